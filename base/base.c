@@ -1,0 +1,148 @@
+#include "base/base.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local char message[MESSAGE_SIZE];
+static atomic_long allocations_before_failure = -1;
+
+void set_message(const char *format, ...) {
+    char next[MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(next, sizeof next, format, arguments);
+    va_end(arguments);
+    memcpy(message, next, strlen(next) + 1);
+}
+
+const char *sinter_last_error(void) {
+    return message;
+}
+
+bool log_enabled(void) {
+    const char *level = getenv("SINTER_LOG");
+    return level && strcmp(level, "info") == 0;
+}
+
+void log_info(const char *format, ...) {
+    if (!log_enabled())
+        return;
+    char line[2 * MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    (void)fprintf(stderr, "sinter: %s\n", line);
+}
+
+void fail_allocation_after(long count) {
+    allocations_before_failure = count;
+}
+
+bool allocation_must_fail(void) {
+    return allocations_before_failure >= 0 && allocations_before_failure-- == 0;
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory = allocation_must_fail() ? NULL : calloc(count ? count : 1, size ? size : 1);
+    if (!memory)
+        set_message("out of host memory for %zu items of %zu bytes", count, size);
+    return memory;
+}
+
+static void *reallocate(void *memory, size_t size) {
+    void *moved = allocation_must_fail() ? NULL : realloc(memory, size);
+    if (!moved)
+        set_message("out of host memory for %zu bytes", size);
+    return moved;
+}
+
+sinter_status reserve(void *array_pointer, int *capacity, int count, size_t item_size) {
+    if (count < *capacity)
+        return SINTER_OK;
+    int wanted = (int)min64(max64(16, 2 * (int64_t)count), INT32_MAX);
+    void *array;
+    memcpy(&array, array_pointer, sizeof array);
+    array = reallocate(array, (size_t)wanted * item_size);
+    if (!array)
+        return SINTER_NO_MEMORY;
+    memcpy(array_pointer, &array, sizeof array);
+    *capacity = wanted;
+    return SINTER_OK;
+}
+
+static bool text_make_room(struct text *text, size_t extra) {
+    if (!text->failed && text->length + extra >= text->capacity) {
+        size_t capacity = 2 * (text->length + extra) + 1024;
+        char *data = reallocate(text->data, capacity);
+        text->failed = !data;
+        if (data) {
+            text->data = data;
+            text->capacity = capacity;
+        }
+    }
+    return !text->failed;
+}
+
+void text_add(struct text *text, const char *string) {
+    size_t size = strlen(string);
+    if (!text_make_room(text, size))
+        return;
+    memcpy(text->data + text->length, string, size + 1);
+    text->length += size;
+}
+
+void text_printf(struct text *text, const char *format, ...) {
+    for (size_t needed = 128; text_make_room(text, needed);) {
+        va_list arguments;
+        va_start(arguments, format);
+        needed = (size_t)vsnprintf(text->data + text->length, text->capacity - text->length, format, arguments);
+        va_end(arguments);
+        if (text->length + needed < text->capacity) {
+            text->length += needed;
+            return;
+        }
+    }
+}
+
+void text_clear(struct text *text) {
+    text->length = 0;
+    text_add(text, "");
+}
+
+void text_free(struct text *text) {
+    free(text->data);
+    *text = (struct text){0};
+}
+
+static uint64_t scramble(uint64_t x, uint64_t odd) {
+    x = (x ^ (x >> 32)) * odd;
+    return (x ^ (x >> 29)) * odd;
+}
+
+static void hash_word(struct hash *hash, uint64_t word) {
+    uint64_t low = scramble(hash->low ^ word, 0x9e3779b97f4a7c15);
+    hash->low = low + hash->high + 1;
+    hash->high = scramble(hash->high + word, 0xd6e8feb86659fd93) ^ (low >> 17);
+}
+
+void hash_bytes(struct hash *hash, const void *data, size_t size) {
+    const char *bytes = data;
+    uint64_t word;
+    hash_word(hash, size);
+    for (; size >= sizeof word; size -= sizeof word, bytes += sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        hash_word(hash, word);
+    }
+    word = 0;
+    if (size)
+        memcpy(&word, bytes, size);
+    hash_word(hash, word);
+}
+
+void hash_string(struct hash *hash, const char *string) {
+    hash_bytes(hash, string, strlen(string));
+}

@@ -1,0 +1,75 @@
+// Failures, logging, allocation and small arithmetic, for every other folder.
+#ifndef SINTER_BASE_H
+#define SINTER_BASE_H
+
+#include "sinter.h"
+
+#include <stdbool.h>
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+enum { MESSAGE_SIZE = 1024 };
+
+// Sets this thread's message. The arguments may quote the previous one.
+void set_message(const char *format, ...) PRINTF_LIKE(1);
+#define FAIL(status, ...) (set_message(__VA_ARGS__), (status))
+
+#define TRY(call)                        \
+    do {                                 \
+        sinter_status tried_ = (call);   \
+        if (tried_ != SINTER_OK)         \
+            return tried_;               \
+    } while (0)
+
+// Prints to stderr, only under SINTER_LOG=info.
+void log_info(const char *format, ...) PRINTF_LIKE(1);
+bool log_enabled(void);
+
+// Zeroed memory, or NULL with a message that gives the size. Release it with free().
+void *allocate(size_t count, size_t size);
+// Makes room for item number `count` in a growing array. On failure the array is unchanged.
+sinter_status reserve(void *array_pointer, int *capacity, int count, size_t item_size);
+// Lets `count` more allocations succeed and fails the next, host or device. Negative turns this off. For tests.
+void fail_allocation_after(long count);
+bool allocation_must_fail(void);
+
+// A growing string. A failed allocation sticks, so callers check once, at the end.
+struct text {
+    char *data;
+    size_t length, capacity;
+    bool failed;
+};
+void text_add(struct text *text, const char *string);
+void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_clear(struct text *text);
+void text_free(struct text *text);
+
+// Wide enough that the caches compare hashes alone. Start from zero.
+struct hash {
+    uint64_t low, high;
+};
+void hash_bytes(struct hash *hash, const void *data, size_t size);
+void hash_string(struct hash *hash, const char *string);
+
+static inline bool hash_equal(struct hash a, struct hash b) {
+    return a.low == b.low && a.high == b.high;
+}
+
+static inline int64_t min64(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t max64(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t divide_up(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+
+static inline int64_t round_up(int64_t a, int64_t b) {
+    return divide_up(a, b) * b;
+}
+
+#endif

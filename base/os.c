@@ -1,0 +1,274 @@
+#include "base/os.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+void os_lock(os_mutex *mutex) {
+    pthread_mutex_lock(mutex);
+}
+
+void os_unlock(os_mutex *mutex) {
+    pthread_mutex_unlock(mutex);
+}
+
+double os_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+int os_core_count(void) {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+// Finds "key : value" in a file under /proc.
+static bool read_field(const char *path, const char *key, char *value, size_t size) {
+    FILE *file = fopen(path, "re");
+    char line[256];
+    bool found = false;
+    while (file && !found && fgets(line, sizeof line, file)) {
+        const char *colon = strchr(line, ':');
+        found = colon && strncmp(line, key, strlen(key)) == 0;
+        if (found) {
+            colon += strspn(colon, ": \t");
+            (void)snprintf(value, size, "%.*s", (int)strcspn(colon, "\n"), colon);
+        }
+    }
+    if (file)
+        (void)fclose(file);
+    return found;
+}
+
+void os_memory(size_t *free_bytes, size_t *total_bytes) {
+    char value[64];
+    *total_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    bool known = read_field("/proc/meminfo", "MemAvailable", value, sizeof value);
+    *free_bytes = known ? strtoull(value, NULL, 10) * 1024 : *total_bytes;
+}
+
+const char *os_cpu_name(char *name, size_t size) {
+    if (!read_field("/proc/cpuinfo", "model name", name, size))
+        (void)snprintf(name, size, "CPU");
+    return name;
+}
+
+struct parallel_job {
+    atomic_int next;
+    int count;
+    void (*work)(void *, int);
+    void *context;
+};
+
+static void *parallel_worker(void *argument) {
+    struct parallel_job *job = argument;
+    for (int i = job->next++; i < job->count; i = job->next++)
+        job->work(job->context, i);
+    return NULL;
+}
+
+void os_parallel(int count, void (*work)(void *context, int index), void *context) {
+    struct parallel_job job = {.count = count, .work = work, .context = context};
+    pthread_t threads[31];
+    int wanted = count < 2 ? 0 : (int)min64(min64(count, os_core_count()) - 1, COUNT_OF(threads)), started = 0;
+    while (started < wanted && pthread_create(&threads[started], NULL, parallel_worker, &job) == 0)
+        started++;
+    parallel_worker(&job);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+}
+
+static sinter_status fill_table(void *handle, const char *library, const struct os_symbol *symbols, int count,
+                                void *table) {
+    for (int i = 0; i < count; i++) {
+        void *address = dlsym(handle, symbols[i].name);
+        if (!address && !symbols[i].optional)
+            return FAIL(SINTER_UNAVAILABLE, "%s has no %s", library, symbols[i].name);
+        memcpy((char *)table + symbols[i].offset, &address, sizeof address);
+    }
+    return SINTER_OK;
+}
+
+sinter_status os_load_library(const char *const *names, const struct os_symbol *symbols, int count, void *table) {
+    bool opened = false;
+    for (int i = 0; names[i]; i++) {
+        void *handle = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
+        if (handle && fill_table(handle, names[i], symbols, count, table) == SINTER_OK)
+            return SINTER_OK;
+        opened |= handle != NULL;
+        if (!opened && i == 0)
+            set_message("%s", dlerror());
+    }
+    return SINTER_UNAVAILABLE;
+}
+
+sinter_status os_find_symbols(const char *library, const struct os_symbol *symbols, int count, void *table) {
+    void *handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
+    return fill_table(handle ? handle : RTLD_DEFAULT, handle ? library : "the program", symbols, count, table);
+}
+
+// The contents end in a NUL that the size does not count.
+static bool read_all(int file, struct blob *blob) {
+    struct stat about;
+    *blob = (struct blob){0};
+    if (fstat(file, &about) != 0 || !S_ISREG(about.st_mode))
+        return false;
+    char *data = allocate((size_t)about.st_size + 1, 1);
+    if (!data || pread(file, data, (size_t)about.st_size, 0) != about.st_size) {
+        free(data);
+        return false;
+    }
+    *blob = (struct blob){data, (size_t)about.st_size};
+    return true;
+}
+
+static bool write_all(int file, const char *data, size_t size) {
+    while (size) {
+        ssize_t written = write(file, data, size);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written <= 0)
+            return false;
+        data += written;
+        size -= (size_t)written;
+    }
+    return true;
+}
+
+bool os_read_file(const char *path, struct blob *blob) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return false;
+    bool ok = read_all(file, blob);
+    close(file);
+    return ok;
+}
+
+bool os_replace_file(const char *path, const struct blob *pieces, int count) {
+    char temporary[PATH_SIZE];
+    if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= (int)sizeof temporary)
+        return false;
+    int file = mkostemp(temporary, O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++)
+        ok = write_all(file, pieces[i].data, pieces[i].size);
+    ok = close(file) == 0 && ok && rename(temporary, path) == 0;
+    if (!ok)
+        unlink(temporary);
+    return ok;
+}
+
+bool os_make_directories(const char *path) {
+    char partial[PATH_SIZE];
+    if (snprintf(partial, sizeof partial, "%s/", path) >= (int)sizeof partial)
+        return false;
+    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(partial, 0700);
+        *slash = '/';
+    }
+    return access(path, W_OK) == 0;
+}
+
+void os_touch(const char *path) {
+    utimensat(AT_FDCWD, path, NULL, 0);
+}
+
+struct dated_file {
+    char name[256];
+    int64_t bytes;
+    time_t touched;
+};
+
+static int newest_first(const void *a, const void *b) {
+    time_t first = ((const struct dated_file *)a)->touched, second = ((const struct dated_file *)b)->touched;
+    return (first < second) - (first > second);
+}
+
+void os_trim_directory(const char *path, const char *suffix, int64_t max_bytes) {
+    DIR *directory = opendir(path);
+    if (!directory)
+        return;
+    struct dated_file *files = NULL;
+    int count = 0, capacity = 0;
+    for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory)) {
+        struct stat about;
+        size_t length = strlen(entry->d_name);
+        if (length < strlen(suffix) || strcmp(entry->d_name + length - strlen(suffix), suffix) != 0 ||
+            fstatat(dirfd(directory), entry->d_name, &about, 0) != 0)
+            continue;
+        if (reserve(&files, &capacity, count, sizeof *files) != SINTER_OK)
+            break;
+        files[count] = (struct dated_file){.bytes = about.st_size, .touched = about.st_mtime};
+        memcpy(files[count++].name, entry->d_name, length + 1);
+    }
+    if (count)
+        qsort(files, (size_t)count, sizeof *files, newest_first);
+    for (int i = 0; i < count; i++) {
+        max_bytes -= files[i].bytes;
+        if (max_bytes < 0)
+            unlinkat(dirfd(directory), files[i].name, 0);
+    }
+    free(files);
+    closedir(directory);
+}
+
+static sinter_status run_with_streams(const char *const *arguments, const int streams[3], struct blob *output) {
+    posix_spawn_file_actions_t actions;
+    int error = posix_spawn_file_actions_init(&actions), exit_status = 0;
+    if (error)
+        return FAIL(SINTER_NO_MEMORY, "cannot run %s: %s", arguments[0], strerror(error));
+    for (int i = 0; !error && i < 3; i++)
+        error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+    pid_t child = 0;
+    if (!error)
+        error = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error)
+        return FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", arguments[0], strerror(error));
+    // A host that ignores SIGCHLD hides the exit status, so empty output counts as failure too.
+    while (waitpid(child, &exit_status, 0) < 0 && errno == EINTR)
+        continue;
+    if (!read_all(streams[1], output))
+        return FAIL(SINTER_NO_MEMORY, "out of host memory for the output of %s", arguments[0]);
+    if (exit_status == 0 && output->size)
+        return SINTER_OK;
+    free(output->data);
+    *output = (struct blob){0};
+    struct blob complaint;
+    set_message("%s failed: %s", arguments[0], read_all(streams[2], &complaint) ? (char *)complaint.data : "");
+    free(complaint.data);
+    return SINTER_DEVICE_FAILED;
+}
+
+// The streams are files in memory: unlike pipes they cannot fill up or raise SIGPIPE in the host.
+sinter_status os_run(const char *const *arguments, const char *input, struct blob *output) {
+    int streams[3];
+    bool ready = true;
+    for (int i = 0; i < 3; i++) {
+        streams[i] = memfd_create("sinter", MFD_CLOEXEC);
+        ready = ready && streams[i] >= 0;
+    }
+    ready = ready && write_all(streams[0], input, strlen(input)) && lseek(streams[0], 0, SEEK_SET) == 0;
+    sinter_status status = ready ? run_with_streams(arguments, streams, output)
+                                 : FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", arguments[0], strerror(errno));
+    for (int i = 0; i < 3; i++)
+        if (streams[i] >= 0)
+            close(streams[i]);
+    return status;
+}

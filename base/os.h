@@ -1,0 +1,56 @@
+// Everything that Sinter asks of the operating system.
+#ifndef SINTER_OS_H
+#define SINTER_OS_H
+
+#include "base/base.h"
+
+#include <pthread.h>
+
+enum { PATH_SIZE = 4096 };
+
+typedef pthread_mutex_t os_mutex;
+#define OS_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+void os_lock(os_mutex *mutex);
+void os_unlock(os_mutex *mutex);
+
+double os_seconds(void);
+int os_core_count(void);
+void os_memory(size_t *free_bytes, size_t *total_bytes);
+const char *os_cpu_name(char *name, size_t size);
+
+// Calls work(context, i) for each i below count, on up to one thread per core, and waits.
+void os_parallel(int count, void (*work)(void *context, int index), void *context);
+
+// One entry of a table of function pointers to fill from a library.
+struct os_symbol {
+    const char *name;
+    size_t offset;
+    bool optional;
+};
+// Opens the first of the NULL-terminated names that has every required symbol. Libraries are never closed.
+sinter_status os_load_library(const char *const *names, const struct os_symbol *symbols, int count, void *table);
+// Fills the table from a library that the process already has, or else from its global symbols.
+sinter_status os_find_symbols(const char *library, const struct os_symbol *symbols, int count, void *table);
+
+struct blob {
+    void *data;
+    size_t size;
+};
+bool os_read_file(const char *path, struct blob *blob);
+// Writes beside the path and renames, so that readers see all of the file or none.
+bool os_replace_file(const char *path, const struct blob *pieces, int count);
+bool os_make_directories(const char *path);
+void os_touch(const char *path);
+// Deletes the least recently touched files with this suffix until the rest fit.
+void os_trim_directory(const char *path, const char *suffix, int64_t max_bytes);
+
+// Runs a program from PATH, without a shell. Its error output becomes the message if it fails.
+sinter_status os_run(const char *const *arguments, const char *input, struct blob *output);
+
+// Declares `const char name[]`: the text of a file in the source tree, ending in NUL.
+#define EMBED_TEXT(name, path)                                                                            \
+    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n.incbin \"" path "\"\n" \
+            ".byte 0\n.popsection");                                                                      \
+    extern const char name[] /* NOLINT(bugprone-macro-parentheses) */
+
+#endif

@@ -1,0 +1,159 @@
+#include "graph/ops.h"
+
+#include "graph/layout.h"
+
+#include <math.h>
+#include <string.h>
+
+#define REQUIRE(condition, reason)                      \
+    do {                                                \
+        if (!(condition))                               \
+            return FAIL(SINTER_INVALID, "%s", reason);  \
+    } while (0)
+#define SUPPORT(condition, reason)                          \
+    do {                                                    \
+        if (!(condition))                                   \
+            return FAIL(SINTER_UNSUPPORTED, "%s", reason);  \
+    } while (0)
+
+static bool divides(int64_t part, int64_t whole) {
+    return part ? whole % part == 0 : whole == 0;
+}
+
+static bool repeats_into(const struct layout *small, const struct layout *large) {
+    for (int d = 0; d < 4; d++)
+        if (!divides(small->ne[d], large->ne[d]))
+            return false;
+    return true;
+}
+
+static sinter_status result_is(struct layout *result, sinter_type type, const int64_t ne[4]) {
+    result->type = type;
+    memcpy(result->ne, ne, sizeof result->ne);
+    return SINTER_OK;
+}
+
+static bool is_index(sinter_type type) {
+    return type == SINTER_I32 || type == SINTER_I64;
+}
+
+static sinter_status rule_given(const struct op_call *call, struct layout *result) {
+    (void)call, (void)result;
+    return SINTER_OK;
+}
+
+static sinter_status rule_element(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0], *y = call->sources[1] ? call->sources[1] : x;
+    SUPPORT(is_float(x->type) && is_float(y->type), "the operands must be F32, F16 or BF16");
+    REQUIRE(repeats_into(y, x) || repeats_into(x, y), "neither operand repeats evenly over the other");
+    const struct layout *larger = repeats_into(y, x) ? x : y;
+    return result_is(result, larger->type, larger->ne);
+}
+
+static sinter_status rule_copy(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0];
+    TRY(layout_check(result));
+    REQUIRE(layout_elements(x) == layout_elements(result), "the element counts differ");
+    SUPPORT(!is_quantised(result->type) || result->type == x->type, "a copy cannot quantise");
+    return SINTER_OK;
+}
+
+static sinter_status rule_get_rows(const struct op_call *call, struct layout *result) {
+    const struct layout *table = call->sources[0], *ids = call->sources[1];
+    REQUIRE(is_index(ids->type), "the ids must be I32 or I64");
+    REQUIRE(table->ne[2] == ids->ne[1] && table->ne[3] == ids->ne[2] && ids->ne[3] == 1,
+            "dimensions 1 and 2 of the ids must equal dimensions 2 and 3 of the table");
+    return result_is(result, is_integer(table->type) ? table->type : SINTER_F32,
+                     (int64_t[]){table->ne[0], ids->ne[0], ids->ne[1], ids->ne[2]});
+}
+
+static sinter_status rule_set_rows(const struct op_call *call, struct layout *table) {
+    const struct layout *rows = call->sources[0], *ids = call->sources[1];
+    REQUIRE(is_index(ids->type), "the ids must be I32 or I64");
+    REQUIRE(rows->ne[0] == table->ne[0] && rows->ne[2] == table->ne[2] && rows->ne[3] == table->ne[3],
+            "the rows and the table must agree in dimensions 0, 2 and 3");
+    REQUIRE(ids->ne[0] == rows->ne[1] && divides(ids->ne[1], rows->ne[2]) && divides(ids->ne[2], rows->ne[3]) &&
+                ids->ne[3] == 1,
+            "there must be one id for each row");
+    SUPPORT(is_float(rows->type) && is_float(table->type), "the rows and the table must be F32, F16 or BF16");
+    return SINTER_OK;
+}
+
+static sinter_status rule_norm(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0];
+    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    REQUIRE(call->params->k[0] >= 0, "epsilon must not be negative");
+    return result_is(result, x->type, x->ne);
+}
+
+// The scores are [keys, queries, heads, batches].
+static sinter_status check_mask_and_sinks(const int64_t scores[4], const struct layout *mask,
+                                          const struct layout *sinks) {
+    REQUIRE(!mask || (is_float(mask->type) && mask->ne[0] == scores[0] && mask->ne[1] >= scores[1] &&
+                      divides(mask->ne[2], scores[2]) && divides(mask->ne[3], scores[3])),
+            "the mask must hold floats, one for each key and query, and repeat evenly over heads and batches");
+    REQUIRE(!sinks || (sinks->type == SINTER_F32 && sinks->ne[0] == scores[2] && layout_elements(sinks) == scores[2]),
+            "there must be one F32 sink for each head");
+    return SINTER_OK;
+}
+
+static sinter_status rule_soft_max(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0];
+    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    TRY(check_mask_and_sinks(x->ne, call->sources[1], call->sources[2]));
+    return result_is(result, x->type, x->ne);
+}
+
+static sinter_status rule_rope(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0], *positions = call->sources[1], *factors = call->sources[2];
+    const struct rope_params *rope = &call->params->rope;
+    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(rope->mode == SINTER_ROPE_ADJACENT || rope->mode == SINTER_ROPE_NEOX, "the mode must be adjacent or NEOX");
+    REQUIRE(rope->dims > 0 && rope->first >= 0 && (int64_t)rope->first + rope->dims <= x->ne[0],
+            "the rotated dimensions must lie within a head");
+    SUPPORT(rope->dims % 2 == 0 && rope->first % 2 == 0 && x->ne[0] % 2 == 0 && x->ne[0] <= INT32_MAX,
+            "the head size and the rotated dimensions must be even");
+    REQUIRE(rope->freq_base > 0 && rope->freq_scale > 0, "the frequency base and scale must be positive");
+    REQUIRE(positions->type == SINTER_I32 && positions->ne[0] == x->ne[2] && layout_elements(positions) == x->ne[2],
+            "there must be one I32 position for each token");
+    REQUIRE(!factors || (factors->type == SINTER_F32 && factors->ne[0] >= rope->dims / 2 && factors->nb[0] == 4 &&
+                         layout_elements(factors) > 0),
+            "there must be one F32 frequency factor for each rotated pair");
+    return result_is(result, x->type, x->ne);
+}
+
+static sinter_status rule_mul_mat(const struct op_call *call, struct layout *result) {
+    const struct layout *w = call->sources[0], *x = call->sources[1];
+    REQUIRE(w->ne[0] == x->ne[0], "the row lengths differ");
+    REQUIRE(divides(w->ne[2], x->ne[2]) && divides(w->ne[3], x->ne[3]),
+            "dimensions 2 and 3 of the first operand must divide those of the second");
+    SUPPORT(!is_integer(w->type) && !is_integer(x->type), "the operands must not be integers");
+    SUPPORT(w->ne[0] < 1 << 30 && w->ne[1] < 1 << 29, "the first operand has too many rows or columns");
+    return result_is(result, SINTER_F32, (int64_t[]){w->ne[1], x->ne[1], x->ne[2], x->ne[3]});
+}
+
+static sinter_status rule_attention(const struct op_call *call, struct layout *result) {
+    const struct layout *q = call->sources[0], *k = call->sources[1], *v = call->sources[2];
+    REQUIRE(q->ne[0] == k->ne[0] && q->ne[0] > 0, "q and k must have the same, non-zero head size");
+    REQUIRE(k->ne[1] == v->ne[1], "k and v must have the same number of keys");
+    for (int d = 2; d < 4; d++)
+        REQUIRE(divides(k->ne[d], q->ne[d]) && divides(v->ne[d], q->ne[d]),
+                "the heads and batches of k and v must divide those of q");
+    SUPPORT(is_float(q->type) && !is_integer(k->type) && !is_integer(v->type), "q, k and v must not be integers");
+    SUPPORT(q->ne[0] <= MAX_HEAD_SIZE && v->ne[0] <= MAX_HEAD_SIZE, "the head size must be at most 576");
+    SUPPORT(k->ne[1] < 1 << 30, "there are too many keys");
+    TRY(check_mask_and_sinks((int64_t[]){k->ne[1], q->ne[1], q->ne[2], q->ne[3]}, call->sources[3], call->sources[4]));
+    return result_is(result, SINTER_F32, (int64_t[]){v->ne[0], q->ne[2], q->ne[1], q->ne[3]});
+}
+
+#define EXPANDED_TEXT(expression) #expression
+
+const struct op_info op_table[OP_COUNT] = {
+#define X(op, required, most, rule) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0},
+    OTHER_OPS(X)
+#undef X
+#define X(op, sources, params, expression) \
+    [OP_##op] = {#op, sources, sources, rule_element, EXPANDED_TEXT(expression), params},
+        ELEMENT_OPS(X)
+#undef X
+};

@@ -1,0 +1,65 @@
+#include "graph/types.h"
+
+#include <math.h>
+#include <string.h>
+
+static const struct type_info types[TYPE_LIMIT] = {
+    [SINTER_F32] = {"f32", CLASS_FLOAT, 1, 4, 1, {0}},
+    [SINTER_F16] = {"f16", CLASS_FLOAT, 1, 2, 1, {0}},
+    [SINTER_BF16] = {"bf16", CLASS_FLOAT, 1, 2, 1, {0}},
+    [SINTER_I16] = {"i16", CLASS_INTEGER, 1, 2, 1, {0}},
+    [SINTER_I32] = {"i32", CLASS_INTEGER, 1, 4, 1, {0}},
+    [SINTER_I64] = {"i64", CLASS_INTEGER, 1, 8, 1, {0}},
+    [SINTER_Q4_0] = {"q4_0", CLASS_BLOCK, 32, 18, 16, {2, 16}},
+    [SINTER_Q5_0] = {"q5_0", CLASS_BLOCK, 32, 22, 16, {2, 4, 16}},
+    [SINTER_Q8_0] = {"q8_0", CLASS_BLOCK, 32, 34, 16, {2, 16, 16}},
+    [SINTER_Q4_K] = {"q4_K", CLASS_BLOCK, 256, 144, 8, {16, 128}},
+    [SINTER_Q5_K] = {"q5_K", CLASS_BLOCK, 256, 176, 8, {16, 32, 128}},
+    [SINTER_Q6_K] = {"q6_K", CLASS_BLOCK, 256, 210, 8, {128, 64, 16, 2}},
+};
+
+const struct type_info *type_info(int type) {
+    return type >= 0 && type < TYPE_LIMIT && types[type].name ? &types[type] : NULL;
+}
+
+static float from_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static uint32_t to_bits(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+float f16_to_f32(uint16_t bits) {
+    uint32_t sign = (uint32_t)(bits & 0x8000) << 16, magnitude = bits & 0x7fffU;
+    if (magnitude >= 0x7c00)
+        return from_bits(sign | 0x7f800000 | magnitude << 13);
+    if (magnitude < 0x400)
+        return from_bits(sign | to_bits((float)magnitude * 0x1p-24F));
+    return from_bits(sign | ((magnitude << 13) + ((127 - 15) << 23)));
+}
+
+uint16_t f32_to_f16(float value) {
+    uint32_t sign = to_bits(value) >> 16 & 0x8000, magnitude = to_bits(value) & 0x7fffffff;
+    if (magnitude > 0x7f800000)
+        return (uint16_t)(sign | 0x7e00);
+    if (magnitude >= to_bits(65520.0F))
+        return (uint16_t)(sign | 0x7c00);
+    if (magnitude < to_bits(0x1p-14F))
+        return (uint16_t)(sign | (uint32_t)rintf(from_bits(magnitude) * 0x1p24F));
+    magnitude -= (127 - 15) << 23;
+    return (uint16_t)(sign | (magnitude + 0xfff + (magnitude >> 13 & 1)) >> 13);
+}
+
+float bf16_to_f32(uint16_t bits) {
+    return from_bits((uint32_t)bits << 16);
+}
+
+uint16_t f32_to_bf16(float value) {
+    uint32_t bits = to_bits(value);
+    return (uint16_t)(isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}

@@ -1,0 +1,42 @@
+// Element types and block formats.
+#ifndef SINTER_TYPES_H
+#define SINTER_TYPES_H
+
+#include "base/base.h"
+
+enum { TYPE_LIMIT = 43, MAX_FIELDS = 4, MAX_BLOCK = 256 };
+
+enum type_class { CLASS_FLOAT, CLASS_INTEGER, CLASS_BLOCK };
+
+struct type_info {
+    const char *name;
+    enum type_class class;
+    int block; // elements in a block; 1 for plain types
+    int bytes; // bytes in a block
+    // The packed layout takes `tile` blocks at a time and gathers each of these fields into a plane of its own.
+    int tile;
+    int fields[MAX_FIELDS];
+};
+
+// NULL for a type that Sinter does not know.
+const struct type_info *type_info(int type);
+
+static inline bool is_float(sinter_type type) {
+    return type_info(type)->class == CLASS_FLOAT;
+}
+
+static inline bool is_integer(sinter_type type) {
+    return type_info(type)->class == CLASS_INTEGER;
+}
+
+static inline bool is_quantised(sinter_type type) {
+    return type_info(type)->class == CLASS_BLOCK;
+}
+
+float f16_to_f32(uint16_t bits);
+float bf16_to_f32(uint16_t bits);
+// Both round to nearest, ties to even.
+uint16_t f32_to_f16(float value);
+uint16_t f32_to_bf16(float value);
+
+#endif

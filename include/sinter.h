@@ -1,0 +1,157 @@
+/* Sinter: fused tensor graphs on the CPU, CUDA, OpenCL and Vulkan.
+ *
+ * Shapes follow ggml: four dimensions, ne[0] the innermost, strides in bytes.
+ * A call that fails returns a status or NULL, and sinter_last_error() says why. A graph keeps its first failure and
+ * later calls pass it along, so it is enough to check sinter_graph_compute().
+ * A device and its tensors may be shared between threads; a graph is used by one thread at a time. */
+#ifndef SINTER_H
+#define SINTER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define SINTER_API __attribute__((visibility("default")))
+#else
+#define SINTER_API
+#endif
+
+typedef struct sinter_device sinter_device;
+typedef struct sinter_graph sinter_graph;
+typedef struct sinter_tensor sinter_tensor;
+
+typedef enum sinter_status {
+    SINTER_OK = 0,
+    SINTER_INVALID = 1,     /* a bad argument, shape or type */
+    SINTER_UNSUPPORTED = 2, /* well formed, but beyond Sinter or this device */
+    SINTER_NO_MEMORY = 3,
+    SINTER_UNAVAILABLE = 4, /* no such device, or its driver or compiler is missing */
+    SINTER_DEVICE_FAILED = 5
+} sinter_status;
+
+/* The values are ggml's type ids, as stored in GGUF files. */
+typedef enum sinter_type {
+    SINTER_F32 = 0,
+    SINTER_F16 = 1,
+    SINTER_Q4_0 = 2,
+    SINTER_Q5_0 = 6,
+    SINTER_Q8_0 = 8,
+    SINTER_Q4_K = 12,
+    SINTER_Q5_K = 13,
+    SINTER_Q6_K = 14,
+    SINTER_I16 = 25,
+    SINTER_I32 = 26,
+    SINTER_I64 = 27,
+    SINTER_BF16 = 30
+} sinter_type;
+
+/* Why this thread's latest failing call failed. Valid until the thread's next call. */
+SINTER_API const char *sinter_last_error(void);
+
+/* Devices ---------------------------------------------------------------------------------------------------------- */
+
+/* The devices on this machine, best first. Names are "cuda0", "vulkan0", "opencl0", "cpu" and so on. */
+SINTER_API int sinter_device_count(void);
+SINTER_API const char *sinter_device_name_at(int index);
+/* A NULL name opens the best device that works. */
+SINTER_API sinter_device *sinter_device_open(const char *name);
+/* Tensors and graphs keep their device alive, so they may be freed in any order. */
+SINTER_API void sinter_device_close(sinter_device *device);
+SINTER_API const char *sinter_device_name(const sinter_device *device);
+SINTER_API const char *sinter_device_description(const sinter_device *device);
+/* Waits for all work sent so far. */
+SINTER_API sinter_status sinter_device_wait(sinter_device *device);
+
+/* Tensors ---------------------------------------------------------------------------------------------------------- */
+
+/* A contiguous, zeroed tensor that lives on the device until it is freed: a weight, a cache or an input. */
+SINTER_API sinter_tensor *sinter_tensor_new(sinter_device *device, sinter_type type, int64_t ne0, int64_t ne1,
+                                            int64_t ne2, int64_t ne3);
+/* Only for tensors from sinter_tensor_new(). Views and results belong to their graph. */
+SINTER_API void sinter_tensor_free(sinter_tensor *tensor);
+/* The name appears in messages. Returns the tensor. */
+SINTER_API sinter_tensor *sinter_tensor_named(sinter_tensor *tensor, const char *name);
+SINTER_API sinter_type sinter_tensor_type(const sinter_tensor *tensor);
+SINTER_API int64_t sinter_tensor_ne(const sinter_tensor *tensor, int dim);
+SINTER_API size_t sinter_tensor_nb(const sinter_tensor *tensor, int dim);
+/* The bytes from the first element to the end of the last. */
+SINTER_API size_t sinter_tensor_bytes(const sinter_tensor *tensor);
+/* Both take effect after all work sent so far, and are done with `data` when they return. */
+SINTER_API sinter_status sinter_tensor_write(sinter_tensor *tensor, const void *data, size_t offset, size_t size);
+SINTER_API sinter_status sinter_tensor_read(const sinter_tensor *tensor, void *data, size_t offset, size_t size);
+
+/* Graphs ----------------------------------------------------------------------------------------------------------- */
+
+/* Nodes take effect in the order in which they were added. */
+SINTER_API sinter_graph *sinter_graph_new(sinter_device *device);
+SINTER_API void sinter_graph_free(sinter_graph *graph);
+/* Makes a result readable. A result that no other node uses always is; others may be fused away. Returns the tensor. */
+SINTER_API sinter_tensor *sinter_graph_keep(sinter_graph *graph, sinter_tensor *tensor);
+/* Fusion is on, unless SINTER_FUSION=0. */
+SINTER_API void sinter_graph_set_fusion(sinter_graph *graph, int enabled);
+/* Starts the work and may return before it ends. Call it again to repeat the graph on new contents. */
+SINTER_API sinter_status sinter_graph_compute(sinter_graph *graph);
+
+/* Views share their parent's bytes. */
+SINTER_API sinter_tensor *sinter_view(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
+                                      int64_t ne3, size_t nb1, size_t nb2, size_t nb3, size_t offset);
+SINTER_API sinter_tensor *sinter_reshape(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
+                                         int64_t ne3);
+/* Dimension i of x becomes dimension axis<i>. */
+SINTER_API sinter_tensor *sinter_permute(sinter_graph *graph, sinter_tensor *x, int axis0, int axis1, int axis2,
+                                         int axis3);
+
+/* A contiguous copy, in the same or another type. */
+SINTER_API sinter_tensor *sinter_cont(sinter_graph *graph, sinter_tensor *x);
+SINTER_API sinter_tensor *sinter_cast(sinter_graph *graph, sinter_tensor *x, sinter_type type);
+/* Writes x into `into`, which has as many elements, and returns a view of `into`. */
+SINTER_API sinter_tensor *sinter_copy(sinter_graph *graph, sinter_tensor *x, sinter_tensor *into);
+/* Row i of the result is row ids[i] of x. An id out of range reads as NaN (0 for integers). */
+SINTER_API sinter_tensor *sinter_get_rows(sinter_graph *graph, sinter_tensor *x, sinter_tensor *ids);
+/* Writes row i of `rows` to row ids[i] of `into`, and returns a view of `into`. An id out of range writes nothing. */
+SINTER_API sinter_tensor *sinter_set_rows(sinter_graph *graph, sinter_tensor *into, sinter_tensor *rows,
+                                          sinter_tensor *ids);
+
+/* The smaller operand repeats over the larger. */
+SINTER_API sinter_tensor *sinter_add(sinter_graph *graph, sinter_tensor *x, sinter_tensor *y);
+SINTER_API sinter_tensor *sinter_sub(sinter_graph *graph, sinter_tensor *x, sinter_tensor *y);
+SINTER_API sinter_tensor *sinter_mul(sinter_graph *graph, sinter_tensor *x, sinter_tensor *y);
+SINTER_API sinter_tensor *sinter_div(sinter_graph *graph, sinter_tensor *x, sinter_tensor *y);
+/* x * scale + bias */
+SINTER_API sinter_tensor *sinter_scale(sinter_graph *graph, sinter_tensor *x, float scale, float bias);
+SINTER_API sinter_tensor *sinter_tanh(sinter_graph *graph, sinter_tensor *x);
+SINTER_API sinter_tensor *sinter_silu(sinter_graph *graph, sinter_tensor *x);
+SINTER_API sinter_tensor *sinter_gelu(sinter_graph *graph, sinter_tensor *x);
+/* silu(gate) * up and gelu(gate) * up */
+SINTER_API sinter_tensor *sinter_swiglu(sinter_graph *graph, sinter_tensor *gate, sinter_tensor *up);
+SINTER_API sinter_tensor *sinter_geglu(sinter_graph *graph, sinter_tensor *gate, sinter_tensor *up);
+
+SINTER_API sinter_tensor *sinter_rms_norm(sinter_graph *graph, sinter_tensor *x, float eps);
+/* softmax(x * scale + mask) along rows. The mask may be NULL. A fully masked row gives zeros. */
+SINTER_API sinter_tensor *sinter_soft_max(sinter_graph *graph, sinter_tensor *x, sinter_tensor *mask, float scale);
+/* w [K, M] and x [K, N] give [M, N] in F32. The last two dimensions of w are shared by groups of x's. */
+SINTER_API sinter_tensor *sinter_mul_mat(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x);
+
+typedef enum sinter_rope_mode { SINTER_ROPE_ADJACENT = 0, SINTER_ROPE_NEOX = 2 } sinter_rope_mode;
+/* Rotates the first `dims` values of each head of x [size, heads, tokens] by I32 positions [tokens].
+ * freq_factors [dims / 2] may be NULL. */
+SINTER_API sinter_tensor *sinter_rope(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
+                                      sinter_tensor *freq_factors, int dims, sinter_rope_mode mode, float freq_base);
+/* The same with linear or YaRN scaling; the parameters are those of ggml_rope_ext. */
+SINTER_API sinter_tensor *sinter_rope_scaled(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
+                                             sinter_tensor *freq_factors, int dims, sinter_rope_mode mode,
+                                             int original_context, float freq_base, float freq_scale, float ext_factor,
+                                             float attn_factor, float beta_fast, float beta_slow);
+/* q [size, tokens, heads], k and v [size, keys, kv heads] and mask [keys, tokens] give [v size, heads, tokens].
+ * The mask may be NULL, and a softcap of 0 means none. */
+SINTER_API sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q, sinter_tensor *k, sinter_tensor *v,
+                                           sinter_tensor *mask, float scale, float softcap);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
