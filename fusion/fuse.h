@@ -1,0 +1,19 @@
+// The one pass: from a graph to the groups that compute it.
+#ifndef SINTER_FUSE_H
+#define SINTER_FUSE_H
+
+#include "fusion/group.h"
+
+struct schedule {
+    struct group *groups; // in the order in which they must run
+    int count, capacity;
+    const char **refusals; // for each node, why it did not join a group next to it; else NULL
+};
+
+// Without `fusion`, every node is its own group. Takes time linear in the node count.
+sinter_status fuse(const struct graph *graph, bool fusion, struct schedule *schedule);
+void schedule_free(struct schedule *schedule);
+// Such as "mat-vec: RMS_NORM 'norm', MUL, MUL_MAT 'q'".
+void group_describe(const struct group *group, const struct graph *graph, struct text *text);
+
+#endif

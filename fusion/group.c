@@ -1,0 +1,30 @@
+#include "fusion/group.h"
+
+#include <math.h>
+
+// The pair that makes this many full turns over the original context.
+static double pair_with_turns(const struct rope_params *rope, double turns) {
+    return rope->dims * log(rope->original_context / (turns * 2 * M_PI)) / (2 * log((double)rope->freq_base));
+}
+
+struct rope_constants rope_constants(const struct rope_params *rope) {
+    struct rope_constants constants = {.log2_ratio = (float)(-2 * log2((double)rope->freq_base) / rope->dims),
+                                       .freq_scale = rope->freq_scale,
+                                       .gain = rope->attn_factor};
+    if (rope->ext_factor != 0) {
+        double start = fmax(0, floor(pair_with_turns(rope, rope->beta_fast)));
+        double end = fmin(rope->dims - 1, ceil(pair_with_turns(rope, rope->beta_slow)));
+        constants.ramp_start = (float)start;
+        constants.ramp_slope = (float)(1 / fmax(0.001, end - start));
+        constants.ramp_gain = rope->ext_factor * (1 - rope->freq_scale);
+        constants.gain *= 1 - 0.1F * logf(rope->freq_scale);
+    }
+    return constants;
+}
+
+struct slope_constants slope_constants(float max_bias, int64_t heads) {
+    int64_t split = 1;
+    while (2 * split <= heads)
+        split *= 2;
+    return (struct slope_constants){max_bias > 0 ? max_bias / (float)split : 0, (float)split};
+}

@@ -1,0 +1,98 @@
+// A group: one anchor, with a short list of steps on its loads and stores. An unfused op is a group of one.
+#ifndef SINTER_GROUP_H
+#define SINTER_GROUP_H
+
+#include "fusion/operand.h"
+
+enum {
+    NONE = -1,
+    MAX_PARTS = 4,
+    INPUT_PART = MAX_PARTS, // the steps that make a product's shared input
+    MAX_STEPS = 96,
+    MAX_GROUP_NODES = 24,
+    MAX_OPERANDS = 16,
+    MATVEC_COLUMNS = 4, // a product with more columns is a GEMM
+};
+
+enum anchor { ANCHOR_MAP, ANCHOR_ROW, ANCHOR_PRODUCT, ANCHOR_ATTENTION };
+
+// Each step makes one value for every position of its part. `a` and `b` are earlier steps, or NONE.
+enum step_code {
+    STEP_LOAD,     // from `operand`; from row `b` of it, if there is a `b`
+    STEP_STORE,    // `a` to `operand`; to row `b` of it, if there is a `b`
+    STEP_ELEMENT,  // `op` on `a` and `b`, with parameters `k`
+    STEP_CONVERT,  // `a`, rounded to `type`
+    STEP_SLOPE,    // the ALiBi slope of the head that `operand`'s map gives; `k` is the maximum bias and head count
+    STEP_ROPE,     // `a` turned by position `b`, with frequency factors `operand` (or NONE)
+    STEP_RMS_NORM, // `a` over its row's root mean square, with epsilon k[0]
+    STEP_SOFT_MAX, // `a` along its row, with sink `b`
+    STEP_DOT,      // the product of weights `operand` and the group's input
+};
+
+struct step {
+    enum step_code code;
+    enum op op;
+    sinter_type type; // of the value: integers stay exact, everything else is computed in F32
+    int part, operand, a, b;
+    float k[2];
+};
+
+// Work over one run of positions. Parts of a group are independent, and share a launch and a product's input.
+struct part {
+    enum anchor anchor;
+    int64_t positions;
+    int64_t row_length; // ROW: the length reduced. PRODUCT: the weights' row count
+    int reduction;      // ROW: the RMS_NORM or SOFT_MAX step
+    int dots[2];        // PRODUCT: one DOT step, or two that meet in the same value, as gate and up do
+    int64_t head_size;  // non-zero if the part has a ROPE step, whose two values must then be computed together
+    struct rope_params rope;
+};
+
+// A weight operand's map takes a column to the start of its matrix.
+struct product {
+    int64_t depth, columns;
+    int input; // a step of INPUT_PART
+    // An RMS_NORM step of INPUT_PART, or NONE. Only multiplications follow it, so it may scale the dots instead.
+    int norm;
+};
+
+// Each operand's map takes a row of the result (head, then query, then batch) to the start of what that row uses.
+struct attention {
+    int q, k, v, mask, sinks, result; // operands; mask and sinks may be NONE
+    int64_t rows, heads;
+    struct softmax_params params;
+};
+
+struct group {
+    enum anchor anchor;
+    int part_count, step_count, operand_count, node_count;
+    struct part parts[MAX_PARTS];
+    struct product product;
+    struct attention attention;
+    struct step *steps;
+    struct operand *operands;
+    int nodes[MAX_GROUP_NODES]; // for messages and profiles
+};
+
+// Where the two values of pair number `pair` lie within a head.
+static inline void rope_pair(const struct rope_params *rope, int64_t pair, int64_t at[2]) {
+    int64_t turn = pair - rope->first / 2;
+    bool split = rope->mode == SINTER_ROPE_NEOX && turn >= 0 && turn < rope->dims / 2;
+    at[0] = split ? rope->first + turn : 2 * pair;
+    at[1] = at[0] + (split ? rope->dims / 2 : 1);
+}
+
+// Pair i turns by position * 2^(i * log2_ratio) / factor * (freq_scale + ramp * ramp_gain), and grows by `gain`.
+// The ramp is 1 - (i - ramp_start) * ramp_slope, held within [0, 1].
+struct rope_constants {
+    float log2_ratio, freq_scale, ramp_start, ramp_slope, ramp_gain, gain;
+};
+struct rope_constants rope_constants(const struct rope_params *rope);
+
+// Head h has slope 2^(-(h + 1) * first) if h < split, and 2^(-(2 * (h - split) + 1) * first / 2) after that.
+struct slope_constants {
+    float first, split;
+};
+struct slope_constants slope_constants(float max_bias, int64_t heads);
+
+#endif

@@ -1,0 +1,418 @@
+// Turns each op into steps. A node starts as a part of its own, which merges with every part whose value it reads.
+#include "fusion/draft.h"
+
+struct lowering {
+    struct draft *draft;
+    const struct node *node;
+    int index;
+    int part;
+};
+
+static const struct layout *source_layout(const struct lowering *at, int source) {
+    return &at->draft->graph->nodes[at->node->sources[source]].layout;
+}
+
+static bool has_source(const struct lowering *at, int source) {
+    return at->node->sources[source] != NO_NODE;
+}
+
+static struct operand source_operand(const struct lowering *at, int source, enum access access) {
+    return make_operand(at->draft->graph, at->node->sources[source], access);
+}
+
+static struct part *current_part(const struct lowering *at) {
+    return &at->draft->group.parts[at->part];
+}
+
+static struct step new_step(const struct lowering *at, enum step_code code, int a, int b) {
+    return (struct step){.code = code, .type = SINTER_F32, .part = at->part, .operand = NONE, .a = a, .b = b};
+}
+
+static void begin_part(struct lowering *at, int64_t positions) {
+    struct group *group = &at->draft->group;
+    if (group->part_count == MAX_PARTS) {
+        draft_refuse(at->draft, "the group is full");
+        return;
+    }
+    at->part = group->part_count++;
+    *current_part(at) = (struct part){.positions = positions, .reduction = NONE, .dots = {NONE, NONE}};
+}
+
+static void combine_anchors(struct draft *draft, struct part *into, const struct part *from) {
+    if (from->anchor == ANCHOR_MAP)
+        return;
+    if (into->anchor == ANCHOR_MAP) {
+        into->anchor = from->anchor;
+        into->row_length = from->row_length;
+        into->reduction = from->reduction;
+        into->dots[0] = from->dots[0];
+        into->dots[1] = from->dots[1];
+    } else if (into->anchor != ANCHOR_PRODUCT || from->anchor != ANCHOR_PRODUCT) {
+        draft_refuse(draft, "a value can pass through only one reduction or product");
+    } else if (into->dots[1] != NONE || from->dots[1] != NONE) {
+        draft_refuse(draft, "at most two products can meet in a value");
+    } else if (draft->operands[draft->steps[into->dots[0]].operand].type !=
+               draft->operands[draft->steps[from->dots[0]].operand].type) {
+        draft_refuse(draft, "products that meet in a value must have the same weight type");
+    } else {
+        into->dots[1] = from->dots[0];
+    }
+}
+
+static void combine_parts(struct draft *draft, struct part *into, const struct part *from) {
+    combine_anchors(draft, into, from);
+    if (from->head_size && into->head_size)
+        draft_refuse(draft, "a value can pass through only one rotation");
+    if (from->head_size) {
+        into->head_size = from->head_size;
+        into->rope = from->rope;
+    }
+}
+
+static void merge_with_part(struct lowering *at, int other) {
+    struct group *group = &at->draft->group;
+    int kept = (int)min64(at->part, other), gone = (int)max64(at->part, other);
+    if (gone == INPUT_PART)
+        draft_refuse(at->draft, "it reads a value that exists only inside a product");
+    if (kept == gone || at->draft->refusal)
+        return;
+    combine_parts(at->draft, &group->parts[kept], &group->parts[gone]);
+    group->part_count--;
+    for (int p = gone; p < group->part_count; p++)
+        group->parts[p] = group->parts[p + 1];
+    for (int i = 0; i < group->step_count; i++) {
+        int *part = &at->draft->steps[i].part;
+        *part = *part == gone ? kept : *part - (*part > gone && *part != INPUT_PART);
+    }
+    at->part = kept;
+}
+
+static int existing_load(const struct draft *draft, const struct operand *operand, int part) {
+    for (int i = 0; operand->access == ACCESS_READ && i < draft->group.step_count; i++) {
+        const struct step *step = &draft->steps[i];
+        if (step->code == STEP_LOAD && step->b == NONE && step->part == part &&
+            same_elements(operand, &draft->operands[step->operand]))
+            return i;
+    }
+    return NONE;
+}
+
+static int load_from_memory(const struct lowering *at, const struct operand *operand, int row) {
+    int existing = existing_load(at->draft, operand, at->part);
+    if (existing != NONE)
+        return existing;
+    struct step step = new_step(at, STEP_LOAD, NONE, row);
+    step.operand = draft_operand(at->draft, operand);
+    step.type = is_integer(operand->type) ? operand->type : SINTER_F32;
+    return draft_step(at->draft, step);
+}
+
+static int load(struct lowering *at, const struct operand *operand, int row) {
+    int held = legal_read(at->draft, operand);
+    if (held == NONE)
+        return load_from_memory(at, operand, row);
+    merge_with_part(at, at->draft->steps[held].part);
+    return held;
+}
+
+static int load_repeated(struct lowering *at, int source, const int64_t ne[4]) {
+    struct operand operand = source_operand(at, source, ACCESS_READ);
+    map_repeated(&operand, ne);
+    return load(at, &operand, NONE);
+}
+
+// Loads a vector that has one entry for each index of dimension 2, such as positions or sinks.
+static int load_along_dim2(struct lowering *at, int source) {
+    const int64_t *ne = at->node->layout.ne;
+    struct operand operand = source_operand(at, source, ACCESS_READ);
+    map_append(&operand.map, ne[0] * ne[1], 0);
+    map_cycled(&operand, 0, ne[2] * ne[3]);
+    return load(at, &operand, NONE);
+}
+
+static int random_access_operand(const struct lowering *at, const struct operand *operand) {
+    legal_read(at->draft, operand);
+    return draft_operand(at->draft, operand);
+}
+
+static int element(const struct lowering *at, enum op op, int a, int b, float k0, float k1) {
+    struct step step = new_step(at, STEP_ELEMENT, a, b);
+    step.op = op;
+    step.k[0] = k0;
+    step.k[1] = k1;
+    return draft_step(at->draft, step);
+}
+
+// Rounds to the destination's type first, so that later steps see what they would have loaded.
+static void store(const struct lowering *at, const struct operand *operand, int value, int row) {
+    struct draft *draft = at->draft;
+    if (draft->refusal)
+        return;
+    sinter_type held = draft->steps[value].type;
+    if (held != operand->type && (operand->type != SINTER_F32 || is_integer(held))) {
+        struct step step = new_step(at, STEP_CONVERT, value, NONE);
+        step.type = operand->type;
+        value = draft_step(draft, step);
+    }
+    legal_write(draft, operand, at->part);
+    struct step step = new_step(at, STEP_STORE, value, row);
+    step.operand = draft_operand(draft, operand);
+    draft_step(draft, step);
+}
+
+static void store_result(const struct lowering *at, int value) {
+    struct operand result = make_operand(at->draft->graph, at->index, ACCESS_WRITE);
+    map_repeated(&result, result.ne);
+    store(at, &result, value, NONE);
+}
+
+static void lower_element(struct lowering *at) {
+    const struct node *node = at->node;
+    int x = load_repeated(at, 0, node->layout.ne);
+    int y = has_source(at, 1) ? load_repeated(at, 1, node->layout.ne) : NONE;
+    store_result(at, element(at, node->op, x, y, node->params.k[0], node->params.k[1]));
+}
+
+static void view_blocks_as_words(struct operand *operand) {
+    const struct type_info *type = type_info(operand->type);
+    int words = type->bytes / 2;
+    operand->ne[0] = operand->ne[0] / type->block * words;
+    for (int d = 1; d < 4; d++)
+        operand->stride[d] = operand->stride[d] / type->block * words;
+    operand->type = SINTER_I16;
+    operand->leaf = (struct region){0};
+}
+
+static void lower_copy(struct lowering *at) {
+    struct operand from = source_operand(at, 0, ACCESS_READ);
+    struct operand to = make_operand(at->draft->graph, at->index, ACCESS_WRITE);
+    if (is_quantised(to.type)) {
+        view_blocks_as_words(&from);
+        view_blocks_as_words(&to);
+        current_part(at)->positions = to.ne[0] * to.ne[1] * to.ne[2] * to.ne[3];
+    }
+    map_repeated(&from, from.ne);
+    map_repeated(&to, to.ne);
+    store(at, &to, load(at, &from, NONE), NONE);
+}
+
+// For rows of shape `ne`: loads each row's id, and maps the table as if every id were zero.
+static int load_row_ids(struct lowering *at, const int64_t ne[4], struct operand *table) {
+    struct operand ids = source_operand(at, 1, ACCESS_READ);
+    map_append(&ids.map, ne[0], 0);
+    for (int d = 1; d < 4; d++)
+        map_cycled(&ids, d - 1, ne[d]);
+    for (int d = 0; d < 4; d++)
+        map_append(&table->map, ne[d], d == 1 ? 0 : table->stride[d]);
+    return load(at, &ids, NONE);
+}
+
+static void lower_get_rows(struct lowering *at) {
+    struct operand table = source_operand(at, 0, ACCESS_READ_ANY);
+    int row = load_row_ids(at, at->node->layout.ne, &table);
+    store_result(at, load(at, &table, row));
+}
+
+static void lower_set_rows(struct lowering *at) {
+    const struct layout *rows = source_layout(at, 0);
+    struct operand table = make_operand(at->draft->graph, at->index, ACCESS_WRITE_ANY);
+    current_part(at)->positions = layout_elements(rows);
+    int value = load_repeated(at, 0, rows->ne);
+    store(at, &table, value, load_row_ids(at, rows->ne, &table));
+}
+
+static void reduce_and_store(const struct lowering *at, struct step step) {
+    struct part row = {.anchor = ANCHOR_ROW, .row_length = at->node->layout.ne[0], .dots = {NONE, NONE}};
+    row.reduction = draft_step(at->draft, step);
+    if (!at->draft->refusal)
+        combine_parts(at->draft, current_part(at), &row);
+    store_result(at, row.reduction);
+}
+
+static void lower_rms_norm(struct lowering *at) {
+    int x = load_repeated(at, 0, at->node->layout.ne);
+    struct step step = new_step(at, STEP_RMS_NORM, x, NONE);
+    step.k[0] = at->node->params.k[0];
+    reduce_and_store(at, step);
+}
+
+static int load_biased_mask(struct lowering *at) {
+    const int64_t *ne = at->node->layout.ne;
+    struct operand mask = source_operand(at, 1, ACCESS_READ);
+    mask.ne[1] = ne[1];
+    map_repeated(&mask, ne);
+    int value = load(at, &mask, NONE);
+    if (!(at->node->params.softmax.max_bias > 0))
+        return value;
+    struct operand head = {.type = SINTER_F32, .region.value = NO_NODE, .tile = 1};
+    map_append(&head.map, ne[0] * ne[1], 0);
+    map_append(&head.map, ne[2], 1);
+    map_append(&head.map, ne[3], 0);
+    struct step slope = new_step(at, STEP_SLOPE, NONE, NONE);
+    slope.operand = draft_operand(at->draft, &head);
+    slope.k[0] = at->node->params.softmax.max_bias;
+    slope.k[1] = (float)ne[2];
+    return element(at, OP_MUL, value, draft_step(at->draft, slope), 0, 0);
+}
+
+static void lower_soft_max(struct lowering *at) {
+    int x = load_repeated(at, 0, at->node->layout.ne);
+    x = element(at, OP_SCALE, x, NONE, at->node->params.softmax.scale, 0);
+    if (has_source(at, 1))
+        x = element(at, OP_ADD, x, load_biased_mask(at), 0, 0);
+    int sink = has_source(at, 2) ? load_along_dim2(at, 2) : NONE;
+    reduce_and_store(at, new_step(at, STEP_SOFT_MAX, x, sink));
+}
+
+static void lower_rope(struct lowering *at) {
+    current_part(at)->head_size = at->node->layout.ne[0];
+    current_part(at)->rope = at->node->params.rope;
+    int x = load_repeated(at, 0, at->node->layout.ne);
+    int position = load_along_dim2(at, 1);
+    struct step step = new_step(at, STEP_ROPE, x, position);
+    if (has_source(at, 2)) {
+        struct operand factors = source_operand(at, 2, ACCESS_READ_ANY);
+        step.operand = random_access_operand(at, &factors);
+    }
+    store_result(at, draft_step(at->draft, step));
+}
+
+static bool depends_on(const struct draft *draft, int step, int on) {
+    bool depends[MAX_STEPS] = {false};
+    depends[on] = true;
+    for (int i = on + 1; i <= step; i++) {
+        const struct step *next = &draft->steps[i];
+        depends[i] = (next->a != NONE && depends[next->a]) || (next->b != NONE && depends[next->b]);
+    }
+    return depends[step];
+}
+
+static bool only_multiplies(const struct draft *draft, int value, int norm) {
+    while (value != norm) {
+        const struct step *step = &draft->steps[value];
+        if (step->code != STEP_ELEMENT || step->op != OP_MUL)
+            return false;
+        bool through_a = depends_on(draft, step->a, norm);
+        if (through_a == depends_on(draft, step->b, norm))
+            return false;
+        value = through_a ? step->a : step->b;
+    }
+    return true;
+}
+
+// Every work-group of a mat-vec reads the whole input anyway, so it can take the norm too and save a launch.
+static void absorb_norm(struct draft *draft, int input, struct product *product) {
+    const struct part *part = &draft->group.parts[0];
+    if (draft->group.part_count != 1 || part->anchor != ANCHOR_ROW || part->head_size ||
+        draft->steps[part->reduction].code != STEP_RMS_NORM || part->row_length != product->depth)
+        draft_refuse(draft, "it needs all of a result that the group is still writing");
+    else if (product->columns > MATVEC_COLUMNS)
+        draft_refuse(draft, "a norm is cheaper done once than in every tile of a GEMM");
+    else if (!only_multiplies(draft, input, part->reduction))
+        draft_refuse(draft, "only multiplications may lie between a norm and a mat-vec");
+    else if (!draft->may_absorb_norm)
+        draft_refuse(draft, "the norm's input or result is also needed elsewhere");
+    if (draft->refusal)
+        return;
+    product->norm = part->reduction;
+    draft->group.part_count = 0;
+    for (int i = 0; i < draft->group.step_count; i++)
+        draft->steps[i].part = INPUT_PART;
+}
+
+static void lower_product_input(struct lowering *at) {
+    struct draft *draft = at->draft;
+    struct operand x = source_operand(at, 1, ACCESS_READ);
+    map_repeated(&x, x.ne);
+    struct product product = {.depth = x.ne[0], .columns = x.ne[1] * x.ne[2] * x.ne[3], .norm = NONE};
+    const struct product *shared = &draft->group.product;
+    at->part = INPUT_PART;
+    product.input = legal_read(draft, &x);
+    if (product.input == NONE)
+        product.input = load_from_memory(at, &x, NONE);
+    else if (shared->input == NONE)
+        absorb_norm(draft, product.input, &product);
+    if (shared->input == NONE)
+        draft->group.product = product;
+    else if (shared->input != product.input || shared->depth != product.depth || shared->columns != product.columns)
+        draft_refuse(draft, "its input is not the one that the group's products share");
+}
+
+static void lower_mul_mat(struct lowering *at) {
+    struct draft *draft = at->draft;
+    const int64_t *ne = at->node->layout.ne;
+    struct operand weights = source_operand(at, 0, ACCESS_READ_ANY);
+    map_append(&weights.map, ne[1], 0);
+    map_shared(&weights, 2, ne[2]);
+    map_shared(&weights, 3, ne[3]);
+    for (int i = 0; i < draft->group.step_count; i++) {
+        const struct step *sibling = &draft->steps[i];
+        if (sibling->code == STEP_DOT && is_quantised(draft->operands[sibling->operand].type) != is_quantised(weights.type))
+            draft_refuse(draft, "quantised and plain weights take different kernels");
+    }
+    lower_product_input(at);
+    begin_part(at, layout_elements(&at->node->layout));
+    struct step step = new_step(at, STEP_DOT, NONE, NONE);
+    step.operand = random_access_operand(at, &weights);
+    int dot = draft_step(draft, step);
+    if (draft->refusal)
+        return;
+    current_part(at)->anchor = ANCHOR_PRODUCT;
+    current_part(at)->row_length = ne[0];
+    current_part(at)->dots[0] = dot;
+    store_result(at, dot);
+}
+
+static void lower_attention(struct lowering *at) {
+    struct draft *draft = at->draft;
+    const int64_t *ne = at->node->layout.ne;
+    int64_t heads = ne[1], queries = ne[2], batches = ne[3];
+    int operands[MAX_SOURCES];
+    for (int s = 0; s < MAX_SOURCES; s++) {
+        operands[s] = NONE;
+        if (!has_source(at, s))
+            continue;
+        struct operand operand = source_operand(at, s, ACCESS_READ_ANY);
+        bool is_cache = s == 1 || s == 2, is_sinks = s == 4;
+        void (*spread)(struct operand *, int, int64_t) = is_cache ? map_shared : map_cycled;
+        spread(&operand, is_sinks ? 0 : 2, heads);
+        map_append(&operand.map, queries, is_cache || is_sinks ? 0 : operand.stride[1]);
+        spread(&operand, 3, batches);
+        operands[s] = draft_operand(draft, &operand);
+    }
+    struct operand result = make_operand(draft->graph, at->index, ACCESS_WRITE_ANY);
+    for (int d = 1; d < 4; d++)
+        map_cycled(&result, d, ne[d]);
+    draft->group.anchor = ANCHOR_ATTENTION;
+    draft->group.attention = (struct attention){.q = operands[0],
+                                                .k = operands[1],
+                                                .v = operands[2],
+                                                .mask = operands[3],
+                                                .sinks = operands[4],
+                                                .result = draft_operand(draft, &result),
+                                                .rows = heads * queries * batches,
+                                                .heads = heads,
+                                                .params = at->node->params.softmax};
+}
+
+void draft_lower(struct draft *draft, int node) {
+    static void (*const lowerings[OP_COUNT])(struct lowering *) = {
+        [OP_CPY] = lower_copy,           [OP_GET_ROWS] = lower_get_rows,
+        [OP_SET_ROWS] = lower_set_rows,  [OP_RMS_NORM] = lower_rms_norm,
+        [OP_SOFT_MAX] = lower_soft_max,  [OP_ROPE] = lower_rope,
+        [OP_MUL_MAT] = lower_mul_mat,    [OP_FLASH_ATTN_EXT] = lower_attention,
+    };
+    struct group *group = &draft->group;
+    struct lowering at = {.draft = draft, .node = &draft->graph->nodes[node], .index = node};
+    enum op op = at.node->op;
+    if (group->node_count == MAX_GROUP_NODES)
+        draft_refuse(draft, "the group is full");
+    else if (group->node_count && (op == OP_FLASH_ATTN_EXT || group->anchor == ANCHOR_ATTENTION))
+        draft_refuse(draft, "attention runs alone");
+    else if (op != OP_MUL_MAT && op != OP_FLASH_ATTN_EXT)
+        begin_part(&at, layout_elements(&at.node->layout));
+    if (draft->refusal)
+        return;
+    (lowerings[op] ? lowerings[op] : lower_element)(&at);
+    group->nodes[group->node_count++] = node;
+}
