@@ -1,0 +1,129 @@
+// What a back end provides. backend/ holds the device's lock around every call but `list` and `compile`.
+#ifndef SINTER_DRIVER_H
+#define SINTER_DRIVER_H
+
+#include "base/os.h"
+#include "fusion/fuse.h"
+#include "kernels/launch.h"
+
+enum { BUFFER_ALIGNMENT = 256, MAX_DRIVER_DEVICES = 16 };
+
+struct device_info {
+    char name[16]; // set by the registry
+    char description[128];
+    char bus_id[16]; // the PCI address, as in "0000:3b:00.0"; empty if unknown
+    int ordinal;     // the driver's own number for it
+    bool is_gpu;     // false for the CPU, and for software devices such as PoCL and lavapipe
+    bool shares_host_memory;
+};
+
+struct packed_range;
+
+struct buffer {
+    struct sinter_device *device;
+    int64_t size;
+    uint64_t address; // the driver's: where kernels find it. A pointer, on the CPU
+    void *handle;     // the driver's
+    bool transient;   // its contents change from graph to graph, so it is never packed
+    struct packed_range *ranges;
+    int range_count, range_capacity;
+};
+
+struct kernel {
+    void *handle; // the driver's
+    struct hash key;
+    int users;
+    uint64_t last_use;
+};
+
+// A graph, fused, placed and compiled. Every region of every operand and binding has a buffer, unless it is empty.
+struct plan {
+    struct schedule schedule;
+    char **labels; // for each group, its kind and nodes
+    struct launch *launches;
+    int launch_count, launch_capacity;
+    int64_t runs;    // before this one
+    void *recording; // the driver's
+
+    struct hash key;
+    uint64_t uid, last_use;
+    bool fusion;
+    struct buffer **buffers;
+    int buffer_count, buffer_capacity;
+};
+
+struct device_counters {
+    int64_t plans, compiles, cache_reads, launches;
+};
+
+struct sinter_device {
+    const struct driver *driver;
+    struct device_info info;
+
+    // Set by the driver's `open`.
+    void *state;
+    struct target target;
+    int64_t max_buffer_size;
+    char identity[512]; // the card, driver, compiler and options: all that a binary depends on, bar its source
+
+    int threads; // that the host asks the CPU device to use; 0 leaves the choice to it
+
+    os_mutex lock;
+    int users;
+    sinter_status failure; // sticks
+    char failure_message[MESSAGE_SIZE];
+    struct buffer *arena;
+    struct plan **plans;
+    int plan_count, plan_capacity;
+    struct kernel **kernels;
+    int kernel_count, kernel_capacity;
+    uint64_t clock;
+    struct device_counters counters;
+};
+
+// Each device has one queue: every call takes effect after those before it. Sizes are never zero.
+// SINTER_DEVICE_FAILED means that the device is lost; only the releasing calls are made after it.
+struct driver {
+    const char *name;
+    // Loads the libraries at first use, and compiles nothing. SINTER_UNAVAILABLE says what is missing.
+    sinter_status (*list)(struct device_info infos[MAX_DRIVER_DEVICES], int *count);
+    // Leaves nothing to close if it fails.
+    sinter_status (*open)(sinter_device *device);
+    void (*close)(sinter_device *device);
+    void (*memory)(sinter_device *device, size_t *free_bytes, size_t *total_bytes);
+    sinter_status (*wait)(sinter_device *device);
+
+    // For `buffer->size` bytes, a multiple of BUFFER_ALIGNMENT, at an address that is one too.
+    sinter_status (*allocate)(struct buffer *buffer);
+    // `release`, `unload` and `discard` are called with the device idle.
+    void (*release)(struct buffer *buffer);
+    // Both are done with `data` when they return. A small write should not wait for the device.
+    sinter_status (*write)(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
+    sinter_status (*read)(struct buffer *buffer, int64_t offset, void *data, int64_t size);
+    // The offset and size are multiples of 4.
+    sinter_status (*fill)(struct buffer *buffer, int64_t offset, uint8_t byte, int64_t size);
+    // The ranges are on one device and do not overlap.
+    sinter_status (*copy)(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset, int64_t size);
+
+    // Optional: host memory that transfers faster, and a read that only `wait` completes.
+    sinter_status (*allocate_pinned)(sinter_device *device, size_t size, void **memory);
+    void (*release_pinned)(sinter_device *device, void *memory);
+    sinter_status (*read_later)(struct buffer *buffer, int64_t offset, void *data, int64_t size);
+
+    // GPUs only. A driver without `lower` runs the plan's groups themselves, and its weights are never packed.
+    sinter_status (*lower)(const struct target *target, const struct group *group, struct launch_sink *sink);
+    // Runs on many threads at once. The caller frees the binary with free().
+    sinter_status (*compile)(const sinter_device *device, const char *source, struct blob *binary);
+    // `shape` is a launch of this kernel: all have the same threads, shared bytes and argument counts.
+    sinter_status (*load)(sinter_device *device, const struct blob *binary, const struct launch *shape, void **handle);
+    void (*unload)(sinter_device *device, void *handle);
+
+    // Starts the plan's work, and may keep a recording of it for the next run. There is at least one group or launch.
+    sinter_status (*run)(sinter_device *device, struct plan *plan);
+    void (*discard)(sinter_device *device, void *recording);
+};
+
+// Each is defined by its folder, which the build may leave out.
+extern const struct driver cuda_driver, vulkan_driver, opencl_driver, cpu_driver;
+
+#endif
