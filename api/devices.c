@@ -1,0 +1,36 @@
+#include "backend/device.h"
+#include "backend/registry.h"
+
+int sinter_device_count(void) {
+    return registry_count();
+}
+
+const char *sinter_device_name_at(int index) {
+    const sinter_device *device = registry_device(index);
+    if (!device)
+        set_message("there is no device number %d", index);
+    return device ? device->info.name : NULL;
+}
+
+sinter_device *sinter_device_open(const char *name) {
+    sinter_device *device = NULL;
+    device_open_named(name, &device);
+    return device;
+}
+
+void sinter_device_close(sinter_device *device) {
+    if (device)
+        device_close(device);
+}
+
+const char *sinter_device_name(const sinter_device *device) {
+    return device ? device->info.name : "";
+}
+
+const char *sinter_device_description(const sinter_device *device) {
+    return device ? device->info.description : "";
+}
+
+sinter_status sinter_device_wait(sinter_device *device) {
+    return device ? device_wait(device) : FAIL(SINTER_INVALID, "sinter_device_wait: the device is NULL");
+}

@@ -1,0 +1,107 @@
+// The calls that add a node. A NULL graph gives NULL, and leaves the message that says why it could not be made.
+#include "api/handles.h"
+#include "graph/build.h"
+
+#define NODE(tensor) node_of(graph, tensor)
+#define ADD_NODE(builder, ...) (graph ? handle_for(graph, builder(&graph->graph, __VA_ARGS__)) : NULL)
+
+static int64_t signed_size(size_t size) {
+    return size > INT64_MAX ? INT64_MAX : (int64_t)size;
+}
+
+sinter_tensor *sinter_view(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2, int64_t ne3,
+                           size_t nb1, size_t nb2, size_t nb3, size_t offset) {
+    const int64_t ne[] = {ne0, ne1, ne2, ne3}, nb[] = {signed_size(nb1), signed_size(nb2), signed_size(nb3)};
+    return ADD_NODE(build_view, NODE(x), ne, nb, signed_size(offset));
+}
+
+sinter_tensor *sinter_reshape(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
+                              int64_t ne3) {
+    const int64_t ne[] = {ne0, ne1, ne2, ne3};
+    return ADD_NODE(build_reshape, NODE(x), ne);
+}
+
+sinter_tensor *sinter_permute(sinter_graph *graph, sinter_tensor *x, int axis0, int axis1, int axis2, int axis3) {
+    const int axes[] = {axis0, axis1, axis2, axis3};
+    return ADD_NODE(build_permute, NODE(x), axes);
+}
+
+sinter_tensor *sinter_cont(sinter_graph *graph, sinter_tensor *x) {
+    return ADD_NODE(build_cont, NODE(x));
+}
+
+sinter_tensor *sinter_cast(sinter_graph *graph, sinter_tensor *x, sinter_type type) {
+    return ADD_NODE(build_cast, NODE(x), type);
+}
+
+sinter_tensor *sinter_copy(sinter_graph *graph, sinter_tensor *x, sinter_tensor *into) {
+    return ADD_NODE(build_copy, NODE(x), NODE(into));
+}
+
+sinter_tensor *sinter_set_rows(sinter_graph *graph, sinter_tensor *into, sinter_tensor *rows, sinter_tensor *ids) {
+    return ADD_NODE(build_set_rows, NODE(into), NODE(rows), NODE(ids));
+}
+
+#define BINARY(name, op)                                                                    \
+    sinter_tensor *sinter_##name(sinter_graph *graph, sinter_tensor *x, sinter_tensor *y) { \
+        return ADD_NODE(build_op, op, NODE(x), NODE(y), 0, 0);                              \
+    }
+#define UNARY(name, op)                                                   \
+    sinter_tensor *sinter_##name(sinter_graph *graph, sinter_tensor *x) { \
+        return ADD_NODE(build_op, op, NODE(x), NO_NODE, 0, 0);            \
+    }
+
+BINARY(get_rows, OP_GET_ROWS)
+BINARY(add, OP_ADD)
+BINARY(sub, OP_SUB)
+BINARY(mul, OP_MUL)
+BINARY(div, OP_DIV)
+BINARY(swiglu, OP_SWIGLU)
+BINARY(geglu, OP_GEGLU)
+BINARY(mul_mat, OP_MUL_MAT)
+UNARY(tanh, OP_TANH)
+UNARY(silu, OP_SILU)
+UNARY(gelu, OP_GELU)
+
+sinter_tensor *sinter_scale(sinter_graph *graph, sinter_tensor *x, float scale, float bias) {
+    return ADD_NODE(build_op, OP_SCALE, NODE(x), NO_NODE, scale, bias);
+}
+
+sinter_tensor *sinter_rms_norm(sinter_graph *graph, sinter_tensor *x, float eps) {
+    return ADD_NODE(build_op, OP_RMS_NORM, NODE(x), NO_NODE, eps, 0);
+}
+
+sinter_tensor *sinter_soft_max(sinter_graph *graph, sinter_tensor *x, sinter_tensor *mask, float scale) {
+    struct softmax_params params = {.scale = scale};
+    return ADD_NODE(build_soft_max, NODE(x), NODE(mask), NO_NODE, params);
+}
+
+sinter_tensor *sinter_rope(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions, sinter_tensor *freq_factors,
+                           int dims, sinter_rope_mode mode, float freq_base) {
+    return sinter_rope_scaled(graph, x, positions, freq_factors, dims, mode, 0, freq_base, 1, 0, 1, 0, 0);
+}
+
+sinter_tensor *sinter_rope_scaled(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
+                                  sinter_tensor *freq_factors, int dims, sinter_rope_mode mode, int original_context,
+                                  float freq_base, float freq_scale, float ext_factor, float attn_factor,
+                                  float beta_fast, float beta_slow) {
+    struct rope_params params = {.dims = dims,
+                                 .mode = (int32_t)mode,
+                                 .original_context = original_context,
+                                 .freq_base = freq_base,
+                                 .freq_scale = freq_scale,
+                                 .ext_factor = ext_factor,
+                                 .attn_factor = attn_factor,
+                                 .beta_fast = beta_fast,
+                                 .beta_slow = beta_slow};
+    return ADD_NODE(build_rope, NODE(x), NODE(positions), NODE(freq_factors), params);
+}
+
+sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q, sinter_tensor *k, sinter_tensor *v,
+                                sinter_tensor *mask, float scale, float softcap) {
+    if (!graph)
+        return NULL;
+    const int qkv[] = {NODE(q), NODE(k), NODE(v)};
+    struct softmax_params params = {.scale = scale, .softcap = softcap};
+    return handle_for(graph, build_attention(&graph->graph, qkv, NODE(mask), NO_NODE, params));
+}

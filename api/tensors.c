@@ -1,0 +1,102 @@
+#include "api/handles.h"
+#include "backend/registry.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static sinter_status make_tensor(sinter_tensor *tensor) {
+    TRY(layout_make_contiguous(&tensor->layout));
+    TRY(buffer_new(tensor->device, layout_span(&tensor->layout), &tensor->buffer));
+    TRY(buffer_fill(tensor->buffer, 0, 0, tensor->buffer->size));
+    return device_open(tensor->device);
+}
+
+sinter_tensor *sinter_tensor_new(sinter_device *device, sinter_type type, int64_t ne0, int64_t ne1, int64_t ne2,
+                                 int64_t ne3) {
+    if (!device) {
+        set_message("sinter_tensor_new: the device is NULL");
+        return NULL;
+    }
+    sinter_tensor *tensor = allocate(1, sizeof *tensor);
+    if (!tensor)
+        return NULL;
+    tensor->device = device;
+    tensor->layout = (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}};
+    atomic_init(&tensor->holders, 1);
+    if (make_tensor(tensor) == SINTER_OK)
+        return tensor;
+    set_message("sinter_tensor_new(type %d, [%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 "]): %s", (int)type, ne0,
+                ne1, ne2, ne3, sinter_last_error());
+    buffer_free(tensor->buffer);
+    free(tensor);
+    return NULL;
+}
+
+void sinter_tensor_free(sinter_tensor *tensor) {
+    if (!tensor || tensor->graph || atomic_fetch_sub(&tensor->holders, 1) > 1)
+        return;
+    buffer_free(tensor->buffer);
+    device_close(tensor->device);
+    free(tensor);
+}
+
+sinter_tensor *sinter_tensor_named(sinter_tensor *tensor, const char *name) {
+    if (!tensor || !name)
+        return tensor;
+    (void)snprintf(tensor->name, sizeof tensor->name, "%s", name);
+    if (tensor->graph)
+        graph_name(&tensor->graph->graph, tensor->node, name);
+    return tensor;
+}
+
+sinter_type sinter_tensor_type(const sinter_tensor *tensor) {
+    return tensor ? tensor->layout.type : SINTER_F32;
+}
+
+int64_t sinter_tensor_ne(const sinter_tensor *tensor, int dim) {
+    return tensor && dim >= 0 && dim < 4 ? tensor->layout.ne[dim] : 0;
+}
+
+size_t sinter_tensor_nb(const sinter_tensor *tensor, int dim) {
+    return tensor && dim >= 0 && dim < 4 ? (size_t)tensor->layout.nb[dim] : 0;
+}
+
+size_t sinter_tensor_bytes(const sinter_tensor *tensor) {
+    return tensor ? (size_t)layout_span(&tensor->layout) : 0;
+}
+
+static sinter_status locate(const sinter_tensor *tensor, const void *data, size_t offset, size_t size,
+                            struct region *region) {
+    if (!tensor || (!data && size))
+        return FAIL(SINTER_INVALID, "the %s is NULL", tensor ? "data" : "tensor");
+    size_t bytes = sinter_tensor_bytes(tensor);
+    if (size > bytes || offset > bytes - size)
+        return FAIL(SINTER_INVALID, "%zu bytes at offset %zu do not fit tensor '%s', which has %zu", size, offset,
+                    tensor->name, bytes);
+    *region = (struct region){.buffer = tensor->buffer};
+    if (tensor->graph) {
+        const struct graph *graph = &tensor->graph->graph;
+        bool is_leaf = graph->nodes[graph->nodes[tensor->node].root].op == OP_NONE;
+        TRY(graph_status(graph));
+        *region = node_region(graph, tensor->node);
+        if (!is_leaf && !tensor->graph->computed)
+            return FAIL(SINTER_INVALID, "result '%s' has not been computed since its graph changed", tensor->name);
+        if (!region->buffer)
+            return FAIL(SINTER_INVALID, "result '%s' was not kept: see sinter_graph_keep", tensor->name);
+    }
+    region->offset += (int64_t)offset;
+    return SINTER_OK;
+}
+
+sinter_status sinter_tensor_write(sinter_tensor *tensor, const void *data, size_t offset, size_t size) {
+    struct region region;
+    TRY(locate(tensor, data, offset, size, &region));
+    return size ? buffer_write(region.buffer, region.offset, data, (int64_t)size) : SINTER_OK;
+}
+
+sinter_status sinter_tensor_read(const sinter_tensor *tensor, void *data, size_t offset, size_t size) {
+    struct region region;
+    TRY(locate(tensor, data, offset, size, &region));
+    return size ? buffer_read(region.buffer, region.offset, data, (int64_t)size) : SINTER_OK;
+}

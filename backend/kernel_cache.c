@@ -1,0 +1,145 @@
+#include "backend/kernel_cache.h"
+
+#include "backend/disk_cache.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_KERNELS = 1024 };
+
+struct pending_kernel {
+    struct kernel *kernel;
+    struct launch shape;
+    char *source;
+    struct blob binary;
+    bool from_disk;
+    sinter_status status;
+    char message[MESSAGE_SIZE];
+};
+
+static sinter_status add_pending(struct kernel_batch *batch, const struct launch *launch, const char *source,
+                                 struct hash key) {
+    sinter_device *device = batch->device;
+    TRY(reserve((void *)&device->kernels, &device->kernel_capacity, device->kernel_count, sizeof(struct kernel *)));
+    TRY(reserve(&batch->pending, &batch->capacity, batch->count, sizeof *batch->pending));
+    size_t size = strlen(source) + 1;
+    struct kernel *kernel = allocate(1, sizeof *kernel);
+    char *copy = allocate(size, 1);
+    if (!kernel || !copy) {
+        free(kernel);
+        free(copy);
+        return SINTER_NO_MEMORY;
+    }
+    kernel->key = key;
+    device->kernels[device->kernel_count++] = kernel;
+    batch->pending[batch->count++] =
+        (struct pending_kernel){.kernel = kernel, .shape = *launch, .source = memcpy(copy, source, size)};
+    return SINTER_OK;
+}
+
+sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, const char *source) {
+    sinter_device *device = batch->device;
+    struct hash key = {0};
+    hash_string(&key, device->identity);
+    hash_string(&key, source);
+    int index = 0;
+    while (index < device->kernel_count && !hash_equal(device->kernels[index]->key, key))
+        index++;
+    if (index == device->kernel_count)
+        TRY(add_pending(batch, launch, source, key));
+    launch->kernel = device->kernels[index];
+    launch->kernel->users++;
+    launch->kernel->last_use = ++device->clock;
+    return SINTER_OK;
+}
+
+static void compile_pending(const sinter_device *device, struct pending_kernel *pending) {
+    pending->from_disk = false;
+    pending->status = device->driver->compile(device, pending->source, &pending->binary);
+    if (pending->status == SINTER_OK)
+        disk_cache_write(pending->kernel->key, pending->source, &pending->binary);
+    else
+        (void)snprintf(pending->message, sizeof pending->message, "%s", sinter_last_error());
+}
+
+static void obtain_binary(void *context, int index) {
+    struct kernel_batch *batch = context;
+    struct pending_kernel *pending = &batch->pending[index];
+    pending->from_disk = disk_cache_read(pending->kernel->key, &pending->binary);
+    if (!pending->from_disk)
+        compile_pending(batch->device, pending);
+}
+
+static sinter_status load_pending(sinter_device *device, struct pending_kernel *pending) {
+    if (pending->status != SINTER_OK)
+        return FAIL(pending->status, "%s", pending->message);
+    void *handle = NULL;
+    TRY(device->driver->load(device, &pending->binary, &pending->shape, &handle));
+    pending->kernel->handle = handle;
+    return SINTER_OK;
+}
+
+sinter_status kernel_batch_build(struct kernel_batch *batch) {
+    sinter_device *device = batch->device;
+    if (!batch->count)
+        return SINTER_OK;
+    double start = os_seconds();
+    int compiled = 0;
+    os_parallel(batch->count, obtain_binary, batch);
+    for (int i = 0; i < batch->count; i++) {
+        struct pending_kernel *pending = &batch->pending[i];
+        sinter_status status = load_pending(device, pending);
+        if (status != SINTER_OK && status != SINTER_UNSUPPORTED && pending->from_disk) {
+            free(pending->binary.data);
+            pending->binary = (struct blob){0};
+            compile_pending(device, pending);
+            status = load_pending(device, pending);
+        }
+        if (status == SINTER_UNSUPPORTED && pending->status == SINTER_OK)
+            batch->oversized_threads = pending->shape.threads;
+        TRY(status);
+        compiled += !pending->from_disk;
+    }
+    device->counters.compiles += compiled;
+    device->counters.cache_reads += batch->count - compiled;
+    if (compiled)
+        disk_cache_trim();
+    log_info("%s: compiled %d kernels and read %d from the cache, in %.0f ms", device->info.name, compiled,
+             batch->count - compiled, (os_seconds() - start) * 1e3);
+    return SINTER_OK;
+}
+
+static void remove_kernel(sinter_device *device, int index) {
+    if (device->kernels[index]->handle)
+        device->driver->unload(device, device->kernels[index]->handle);
+    free(device->kernels[index]);
+    device->kernels[index] = device->kernels[--device->kernel_count];
+}
+
+void kernel_batch_end(struct kernel_batch *batch) {
+    sinter_device *device = batch->device;
+    for (int i = 0; i < batch->count; i++) {
+        free(batch->pending[i].source);
+        free(batch->pending[i].binary.data);
+    }
+    free(batch->pending);
+    for (int i = device->kernel_count - 1; i >= 0; i--)
+        if (!device->kernels[i]->handle)
+            remove_kernel(device, i);
+    kernels_trim(device, MAX_KERNELS);
+}
+
+void kernels_trim(sinter_device *device, int keep) {
+    // No queued work can use a kernel without users, as a plan waits for the device before it lets go of one.
+    while (device->kernel_count > keep) {
+        int oldest = NONE;
+        for (int i = 0; i < device->kernel_count; i++)
+            if (!device->kernels[i]->users &&
+                (oldest == NONE || device->kernels[i]->last_use < device->kernels[oldest]->last_use))
+                oldest = i;
+        if (oldest == NONE)
+            return;
+        remove_kernel(device, oldest);
+    }
+}

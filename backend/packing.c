@@ -1,0 +1,173 @@
+#include "backend/packing.h"
+
+#include "backend/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PLANE_ALIGNMENT = 16 };
+
+// A buffer's ranges are disjoint and in order.
+struct packed_range {
+    int64_t offset, bytes;
+    sinter_type type;
+    bool packed, wanted;
+    bool pinned; // a graph needed it raw, so it stays raw
+};
+
+static int first_range_ending_after(const struct buffer *buffer, int64_t offset) {
+    int low = 0, high = buffer->range_count;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (buffer->ranges[middle].offset + buffer->ranges[middle].bytes > offset)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static bool range_starts_before(const struct buffer *buffer, int index, int64_t end) {
+    return index < buffer->range_count && buffer->ranges[index].offset < end;
+}
+
+static bool reads_as_packed(const struct operand *operand, const struct packed_range *range) {
+    return !operand_is_written(operand) && operand->type == range->type && operand->leaf.offset == range->offset &&
+           operand->leaf.bytes == range->bytes &&
+           (operand->region.offset - range->offset) % type_info(range->type)->bytes == 0;
+}
+
+static sinter_status want_packed(const struct operand *weights) {
+    const struct type_info *type = type_info(weights->type);
+    const struct region *leaf = &weights->leaf;
+    struct buffer *buffer = leaf->buffer;
+    if (type->tile == 1 || !weights->region.bytes || !leaf->bytes || buffer->transient ||
+        leaf->offset % PLANE_ALIGNMENT || leaf->bytes % ((int64_t)type->tile * type->bytes))
+        return SINTER_OK;
+    int at = first_range_ending_after(buffer, leaf->offset);
+    if (range_starts_before(buffer, at, leaf->offset + leaf->bytes))
+        return SINTER_OK;
+    TRY(reserve(&buffer->ranges, &buffer->range_capacity, buffer->range_count, sizeof *buffer->ranges));
+    memmove(buffer->ranges + at + 1, buffer->ranges + at,
+            (size_t)(buffer->range_count++ - at) * sizeof *buffer->ranges);
+    buffer->ranges[at] = (struct packed_range){leaf->offset, leaf->bytes, weights->type, .wanted = true};
+    return SINTER_OK;
+}
+
+// The buffers in which some range is not in the layout that is wanted.
+struct changes {
+    struct buffer **buffers;
+    int count, capacity;
+};
+
+static sinter_status note_change(struct changes *changes, struct buffer *buffer) {
+    for (int i = changes->count - 1; i >= 0; i--)
+        if (changes->buffers[i] == buffer)
+            return SINTER_OK;
+    TRY(reserve((void *)&changes->buffers, &changes->capacity, changes->count, sizeof(struct buffer *)));
+    changes->buffers[changes->count++] = buffer;
+    return SINTER_OK;
+}
+
+static sinter_status emit_changes(void *context, const struct target *target, struct launch_sink *sink) {
+    const struct changes *changes = context;
+    for (int b = 0; b < changes->count; b++) {
+        struct buffer *buffer = changes->buffers[b];
+        for (const struct packed_range *range = buffer->ranges; range < buffer->ranges + buffer->range_count; range++) {
+            struct region tiles = {buffer, NO_NODE, range->offset, range->bytes};
+            if (range->packed != range->wanted)
+                TRY(generate_repack(target, range->type, &tiles, range->wanted, sink));
+        }
+    }
+    return SINTER_OK;
+}
+
+// Records what was done, or, if nothing was, forgets what was wanted.
+static void settle(struct buffer *buffer, bool applied) {
+    int kept = 0;
+    for (int i = 0; i < buffer->range_count; i++) {
+        struct packed_range range = buffer->ranges[i];
+        range.packed = range.wanted = applied ? range.wanted : range.packed;
+        range.pinned &= !range.packed;
+        if (range.packed || range.pinned)
+            buffer->ranges[kept++] = range;
+    }
+    buffer->range_count = kept;
+}
+
+static sinter_status apply_changes(sinter_device *device, struct changes *changes) {
+    for (int b = 0; b < changes->count; b++)
+        plans_drop(device, changes->buffers[b]);
+    return changes->count ? plan_run_once(device, "packing weights", emit_changes, changes) : SINTER_OK;
+}
+
+static sinter_status check_operand(const struct operand *operand, struct changes *changes) {
+    struct buffer *buffer = operand->region.buffer;
+    int64_t end = operand->region.offset + operand->region.bytes;
+    for (int i = first_range_ending_after(buffer, operand->region.offset); range_starts_before(buffer, i, end); i++) {
+        struct packed_range *range = &buffer->ranges[i];
+        if (!reads_as_packed(operand, range)) {
+            range->wanted = false;
+            range->pinned = true;
+        }
+        if (range->wanted != range->packed)
+            TRY(note_change(changes, buffer));
+    }
+    return SINTER_OK;
+}
+
+static sinter_status decide_layouts(const struct schedule *schedule, struct changes *changes) {
+    const struct group *end = schedule->groups + schedule->count;
+    for (const struct group *group = schedule->groups; group < end; group++)
+        for (int i = 0; i < group->step_count; i++)
+            if (group->steps[i].code == STEP_DOT)
+                TRY(want_packed(&group->operands[group->steps[i].operand]));
+    for (const struct group *group = schedule->groups; group < end; group++)
+        for (int i = 0; i < group->operand_count; i++)
+            TRY(check_operand(&group->operands[i], changes));
+    return SINTER_OK;
+}
+
+static void describe_layout(struct operand *operand) {
+    const struct buffer *buffer = operand->region.buffer;
+    int at = first_range_ending_after(buffer, operand->region.offset);
+    if (!range_starts_before(buffer, at, operand->region.offset + operand->region.bytes) || !buffer->ranges[at].packed)
+        return;
+    const struct type_info *type = type_info(operand->type);
+    operand->tile = type->tile;
+    operand->skipped = (operand->region.offset - operand->leaf.offset) / type->bytes * type->block;
+    operand->region = operand->leaf;
+}
+
+sinter_status pack_weights(sinter_device *device, struct schedule *schedule) {
+    struct changes changes = {0};
+    sinter_status status = decide_layouts(schedule, &changes);
+    if (status == SINTER_OK)
+        status = apply_changes(device, &changes);
+    const struct group *end = schedule->groups + schedule->count;
+    for (int b = 0; status == SINTER_OK && b < changes.count; b++)
+        settle(changes.buffers[b], true);
+    for (const struct group *group = schedule->groups; group < end; group++) {
+        for (int i = 0; i < group->operand_count; i++) {
+            if (status == SINTER_OK)
+                describe_layout(&group->operands[i]);
+            else
+                settle(group->operands[i].region.buffer, false);
+        }
+    }
+    free((void *)changes.buffers);
+    return status;
+}
+
+sinter_status unpack_range(struct buffer *buffer, int64_t offset, int64_t bytes) {
+    struct changes changes = {.buffers = &buffer};
+    for (int i = first_range_ending_after(buffer, offset); range_starts_before(buffer, i, offset + bytes); i++) {
+        changes.count |= buffer->ranges[i].packed;
+        buffer->ranges[i].wanted = false;
+    }
+    if (!changes.count)
+        return SINTER_OK;
+    sinter_status status = apply_changes(buffer->device, &changes);
+    settle(buffer, status == SINTER_OK);
+    return status;
+}

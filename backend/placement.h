@@ -1,0 +1,11 @@
+// Gives an address to every result that fusion left movable.
+#ifndef SINTER_PLACEMENT_H
+#define SINTER_PLACEMENT_H
+
+#include "backend/driver.h"
+
+// A result stays at its home if nothing else needs those bytes while it lives, and else goes in the arena.
+sinter_status place_values(const struct graph *graph, struct schedule *schedule, struct buffer *arena,
+                           int64_t *arena_bytes);
+
+#endif

@@ -1,0 +1,289 @@
+#include "backend/plan.h"
+
+#include "backend/kernel_cache.h"
+#include "backend/packing.h"
+#include "backend/placement.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_PLANS = 256, MAX_PLANNED_GROUPS = 16384, FEWEST_THREADS = 64, ARENA_STEP = 1 << 20 };
+
+sinter_status note_failure(sinter_device *device, sinter_status status) {
+    if (status == SINTER_DEVICE_FAILED && device->failure == SINTER_OK) {
+        device->failure = status;
+        (void)snprintf(device->failure_message, sizeof device->failure_message, "%s", sinter_last_error());
+    }
+    return status;
+}
+
+sinter_status buffer_allocate(struct buffer *buffer, int64_t size) {
+    sinter_device *device = buffer->device;
+    if (size > device->max_buffer_size)
+        return FAIL(SINTER_NO_MEMORY, "%s: %" PRId64 " bytes are more than its largest buffer, %" PRId64,
+                    device->info.name, size, device->max_buffer_size);
+    if (allocation_must_fail())
+        return FAIL(SINTER_NO_MEMORY, "%s: cannot allocate %" PRId64 " bytes", device->info.name, size);
+    buffer->size = round_up(max64(size, 1), BUFFER_ALIGNMENT);
+    sinter_status status = device->driver->allocate(buffer);
+    if (status != SINTER_OK)
+        buffer->size = 0;
+    return status;
+}
+
+void wait_for_idle(sinter_device *device) {
+    if (device->failure == SINTER_OK)
+        note_failure(device, device->driver->wait(device));
+}
+
+// Plans share one arena, as they never run at the same time.
+static sinter_status grow_arena(sinter_device *device, int64_t size) {
+    struct buffer *arena = device->arena;
+    if (arena->size && size <= arena->size)
+        return SINTER_OK;
+    if (arena->size) {
+        plans_drop(device, arena);
+        wait_for_idle(device);
+        device->driver->release(arena);
+        *arena = (struct buffer){.device = device, .transient = true};
+    }
+    return buffer_allocate(arena, max64(size, min64(round_up(size + 1, ARENA_STEP), device->max_buffer_size)));
+}
+
+struct builder {
+    struct launch_sink sink;
+    struct plan *plan;
+    struct kernel_batch kernels;
+    int group;
+};
+
+static sinter_status add_launch(struct launch_sink *sink, const struct launch *launch, const char *source) {
+    struct builder *builder = (struct builder *)sink;
+    struct plan *plan = builder->plan;
+    TRY(reserve(&plan->launches, &plan->launch_capacity, plan->launch_count, sizeof *launch));
+    uint32_t *words = allocate((size_t)launch->word_count, sizeof *words);
+    if (!words)
+        return SINTER_NO_MEMORY;
+    struct launch *copy = &plan->launches[plan->launch_count++];
+    *copy = *launch;
+    copy->group = builder->group;
+    copy->words = memcpy(words, launch->words, (size_t)launch->word_count * sizeof *words);
+    copy->kernel = NULL;
+    return kernel_request(&builder->kernels, copy, source);
+}
+
+static void drop_launches(struct plan *plan) {
+    for (int i = 0; i < plan->launch_count; i++) {
+        if (plan->launches[i].kernel)
+            plan->launches[i].kernel->users--;
+        free(plan->launches[i].words);
+    }
+    plan->launch_count = 0;
+}
+
+// A block that turns out too large for the compiled kernel is made smaller.
+static sinter_status make_launches(sinter_device *device, struct plan *plan, launch_emitter emit, void *context) {
+    for (;;) {
+        struct builder builder = {.sink.add = add_launch, .plan = plan, .kernels.device = device};
+        sinter_status status = emit(context, &device->target, &builder.sink);
+        if (status == SINTER_OK)
+            status = kernel_batch_build(&builder.kernels);
+        if (status != SINTER_OK)
+            drop_launches(plan);
+        int too_many = builder.kernels.oversized_threads;
+        kernel_batch_end(&builder.kernels);
+        if (status != SINTER_UNSUPPORTED || too_many <= FEWEST_THREADS || too_many > device->target.max_threads)
+            return status;
+        log_info("%s: %s; trying blocks of %d threads", device->info.name, sinter_last_error(), too_many / 2);
+        device->target.max_threads = too_many / 2;
+    }
+}
+
+static sinter_status lower_groups(void *context, const struct target *target, struct launch_sink *sink) {
+    const sinter_device *device = context;
+    struct builder *builder = (struct builder *)sink;
+    const struct plan *plan = builder->plan;
+    for (; builder->group < plan->schedule.count; builder->group++) {
+        sinter_status status = device->driver->lower(target, &plan->schedule.groups[builder->group], sink);
+        if (status != SINTER_OK)
+            return FAIL(status, "%s (in %s)", sinter_last_error(), plan->labels[builder->group]);
+    }
+    return SINTER_OK;
+}
+
+// Scratch space follows the arena's values. Returns where it ends.
+static int64_t place_scratch(struct plan *plan, struct buffer *arena, int64_t start) {
+    int64_t end = start;
+    for (int i = 0; i < plan->launch_count; i++) {
+        for (int m = 0; m < plan->launches[i].memory_count; m++) {
+            struct binding *binding = &plan->launches[i].memory[m];
+            if (binding->buffer)
+                continue;
+            binding->buffer = arena;
+            binding->offset += start;
+            end = max64(end, binding->offset + binding->bytes);
+        }
+    }
+    return end;
+}
+
+static bool plan_uses(const struct plan *plan, const struct buffer *buffer) {
+    for (int i = plan->buffer_count - 1; i >= 0; i--)
+        if (plan->buffers[i] == buffer)
+            return true;
+    return false;
+}
+
+static sinter_status note_buffer(struct plan *plan, struct buffer *buffer) {
+    // A repeat does no harm, so only recent buffers are searched, which keeps planning linear.
+    enum { RECENT = 16 };
+    for (int i = plan->buffer_count - 1; i >= 0 && i >= plan->buffer_count - RECENT; i--)
+        if (plan->buffers[i] == buffer)
+            return SINTER_OK;
+    TRY(reserve((void *)&plan->buffers, &plan->buffer_capacity, plan->buffer_count, sizeof(struct buffer *)));
+    plan->buffers[plan->buffer_count++] = buffer;
+    return SINTER_OK;
+}
+
+static sinter_status note_buffers(sinter_device *device, struct plan *plan) {
+    TRY(note_buffer(plan, device->arena));
+    for (int g = 0; g < plan->schedule.count; g++) {
+        const struct group *group = &plan->schedule.groups[g];
+        for (int i = 0; i < group->operand_count; i++) {
+            const struct region *region = &group->operands[i].region;
+            if (!region->buffer || region->buffer->device != device)
+                return FAIL(SINTER_INVALID, "a tensor is not on %s (in %s)", device->info.name, plan->labels[g]);
+            if (region->buffer != device->arena && region->offset + region->bytes > region->buffer->size)
+                return FAIL(SINTER_INVALID, "a tensor ends past its buffer (in %s)", plan->labels[g]);
+            TRY(note_buffer(plan, region->buffer));
+        }
+    }
+    return SINTER_OK;
+}
+
+static sinter_status label_groups(struct plan *plan, const struct graph *graph) {
+    plan->labels = allocate((size_t)plan->schedule.count, sizeof(char *));
+    if (!plan->labels)
+        return SINTER_NO_MEMORY;
+    struct text label = {0};
+    bool made = true;
+    for (int g = 0; made && g < plan->schedule.count; g++) {
+        text_clear(&label);
+        group_describe(&plan->schedule.groups[g], graph, &label);
+        plan->labels[g] = label.failed ? NULL : allocate(label.length + 1, 1);
+        made = plan->labels[g] != NULL;
+        if (made)
+            memcpy(plan->labels[g], label.data, label.length);
+    }
+    text_free(&label);
+    return made ? SINTER_OK : SINTER_NO_MEMORY;
+}
+
+static sinter_status fill_plan(sinter_device *device, const struct graph *graph, struct plan *plan) {
+    double start = os_seconds();
+    int64_t arena_bytes = 0;
+    TRY(fuse(graph, plan->fusion, &plan->schedule));
+    TRY(label_groups(plan, graph));
+    TRY(place_values(graph, &plan->schedule, device->arena, &arena_bytes));
+    TRY(note_buffers(device, plan));
+    if (device->driver->lower) {
+        TRY(pack_weights(device, &plan->schedule));
+        TRY(make_launches(device, plan, lower_groups, device));
+        arena_bytes = place_scratch(plan, device->arena, arena_bytes);
+    }
+    TRY(grow_arena(device, arena_bytes));
+    device->counters.plans++;
+    log_info("%s: planned %d nodes as %d groups and %d launches, with %" PRId64 " bytes of temporaries, in %.1f ms",
+             device->info.name, graph->count, plan->schedule.count, plan->launch_count, arena_bytes,
+             (os_seconds() - start) * 1e3);
+    return SINTER_OK;
+}
+
+sinter_status plan_build(sinter_device *device, const struct graph *graph, bool fusion, struct plan **plan) {
+    *plan = allocate(1, sizeof **plan);
+    if (!*plan)
+        return SINTER_NO_MEMORY;
+    (*plan)->fusion = fusion;
+    sinter_status status = fill_plan(device, graph, *plan);
+    if (status != SINTER_OK) {
+        plan_free(device, *plan);
+        *plan = NULL;
+    }
+    return status;
+}
+
+sinter_status plan_run(sinter_device *device, struct plan *plan) {
+    int count = device->driver->lower ? plan->launch_count : plan->schedule.count;
+    plan->last_use = ++device->clock;
+    if (!count)
+        return SINTER_OK;
+    sinter_status status = device->driver->run(device, plan);
+    plan->runs++;
+    device->counters.launches += count;
+    return status;
+}
+
+static void clear_plan(sinter_device *device, struct plan *plan) {
+    if (plan->runs)
+        wait_for_idle(device);
+    if (plan->recording)
+        device->driver->discard(device, plan->recording);
+    drop_launches(plan);
+    free(plan->launches);
+}
+
+void plan_free(sinter_device *device, struct plan *plan) {
+    clear_plan(device, plan);
+    for (int g = 0; plan->labels && g < plan->schedule.count; g++)
+        free(plan->labels[g]);
+    free((void *)plan->labels);
+    free((void *)plan->buffers);
+    schedule_free(&plan->schedule);
+    free(plan);
+}
+
+sinter_status plan_run_once(sinter_device *device, const char *label, launch_emitter emit, void *context) {
+    struct plan plan = {.labels = (char **)&label};
+    sinter_status status = make_launches(device, &plan, emit, context);
+    if (status == SINTER_OK)
+        status = plan_run(device, &plan);
+    if (status == SINTER_OK)
+        status = device->driver->wait(device);
+    note_failure(device, status);
+    clear_plan(device, &plan);
+    return status;
+}
+
+static void remove_plan(sinter_device *device, int index) {
+    plan_free(device, device->plans[index]);
+    device->plans[index] = device->plans[--device->plan_count];
+}
+
+sinter_status plans_add(sinter_device *device, struct plan *plan) {
+    while (device->plan_count) {
+        int oldest = 0;
+        int64_t groups = plan->schedule.count;
+        for (int i = 0; i < device->plan_count; i++) {
+            groups += device->plans[i]->schedule.count;
+            oldest = device->plans[i]->last_use < device->plans[oldest]->last_use ? i : oldest;
+        }
+        if (device->plan_count < MAX_PLANS && groups <= MAX_PLANNED_GROUPS)
+            break;
+        remove_plan(device, oldest);
+    }
+    if (reserve((void *)&device->plans, &device->plan_capacity, device->plan_count, sizeof(struct plan *)) !=
+        SINTER_OK) {
+        plan_free(device, plan);
+        return SINTER_NO_MEMORY;
+    }
+    device->plans[device->plan_count++] = plan;
+    return SINTER_OK;
+}
+
+void plans_drop(sinter_device *device, const struct buffer *buffer) {
+    for (int i = device->plan_count - 1; i >= 0; i--)
+        if (!buffer || plan_uses(device->plans[i], buffer))
+            remove_plan(device, i);
+}

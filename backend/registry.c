@@ -1,0 +1,232 @@
+#include "backend/registry.h"
+
+#include "backend/kernel_cache.h"
+#include "backend/plan.h"
+#include "backend/probe.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct back_end {
+    const char *name;
+    const struct driver *driver; // NULL if the build left it out
+    bool listed;
+    int count;
+    sinter_device devices[MAX_DRIVER_DEVICES];
+    char absence[MESSAGE_SIZE];
+};
+
+#ifdef HAVE_cuda
+#define CUDA_DRIVER (&cuda_driver)
+#else
+#define CUDA_DRIVER NULL
+#endif
+#ifdef HAVE_vulkan
+#define VULKAN_DRIVER (&vulkan_driver)
+#else
+#define VULKAN_DRIVER NULL
+#endif
+#ifdef HAVE_opencl
+#define OPENCL_DRIVER (&opencl_driver)
+#else
+#define OPENCL_DRIVER NULL
+#endif
+
+// Best first.
+static const struct {
+    const char *name;
+    const struct driver *driver;
+} known[] = {{"cuda", CUDA_DRIVER}, {"vulkan", VULKAN_DRIVER}, {"opencl", OPENCL_DRIVER}, {"cpu", &cpu_driver}};
+
+static os_mutex registry_lock = OS_MUTEX_INIT;
+static struct back_end back_ends[COUNT_OF(known)];
+static sinter_device *offered[COUNT_OF(known) * MAX_DRIVER_DEVICES];
+static int offered_count = -1;
+
+static const char *restriction(void) {
+    const char *list = getenv("SINTER_DEVICES");
+    return list && list[0] ? list : NULL;
+}
+
+bool registry_is_restricted(void) {
+    return restriction() != NULL;
+}
+
+// True if SINTER_DEVICES has this entry or, with `any_suffix`, one that starts with it.
+static bool is_listed(const char *name, bool any_suffix) {
+    size_t length = strlen(name);
+    for (const char *entry = restriction(); entry && *entry; entry += strcspn(entry, ", ")) {
+        entry += strspn(entry, ", ");
+        if (!strncmp(entry, name, length) && (any_suffix || strcspn(entry, ", ") == length))
+            return true;
+    }
+    return !restriction();
+}
+
+static struct back_end *list_back_end(int index) {
+    struct back_end *back_end = &back_ends[index];
+    if (back_end->listed)
+        return back_end;
+    back_end->listed = true;
+    back_end->name = known[index].name;
+    back_end->driver = known[index].driver;
+    struct device_info infos[MAX_DRIVER_DEVICES] = {0};
+    int count = 0;
+    if (!back_end->driver)
+        set_message("this build left it out, as its headers were missing");
+    else if (back_end->driver->list(infos, &count) != SINTER_OK)
+        count = 0;
+    else if (!count)
+        set_message("its driver reports no devices");
+    if (!count) {
+        (void)snprintf(back_end->absence, sizeof back_end->absence, "%s", sinter_last_error());
+        log_info("no %s devices: %s", back_end->name, back_end->absence);
+    }
+    for (int i = 0; i < count; i++) {
+        sinter_device *device = &back_end->devices[back_end->count++];
+        *device = (sinter_device){.driver = back_end->driver, .info = infos[i], .lock = OS_MUTEX_INIT};
+        (void)snprintf(device->info.name, sizeof device->info.name, back_end->driver == &cpu_driver ? "%s" : "%s%d",
+                       back_end->name, i);
+        log_info("found %s: %s", device->info.name, device->info.description);
+    }
+    return back_end;
+}
+
+static int rank_of(const sinter_device *device) {
+    return device->info.is_gpu ? 0 : device->driver == &cpu_driver ? 1 : 2;
+}
+
+int registry_count(void) {
+    os_lock(&registry_lock);
+    bool first = offered_count < 0;
+    offered_count = first ? 0 : offered_count;
+    for (int rank = 0; first && rank < 3; rank++) {
+        for (int b = 0; b < COUNT_OF(known); b++) {
+            struct back_end *back_end = is_listed(known[b].name, true) ? list_back_end(b) : NULL;
+            for (int i = 0; back_end && i < back_end->count; i++) {
+                sinter_device *device = &back_end->devices[i];
+                if (rank_of(device) == rank &&
+                    (is_listed(back_end->name, false) || is_listed(device->info.name, false)))
+                    offered[offered_count++] = device;
+            }
+        }
+    }
+    int count = offered_count;
+    os_unlock(&registry_lock);
+    return count;
+}
+
+sinter_device *registry_device(int index) {
+    return index >= 0 && index < registry_count() ? offered[index] : NULL;
+}
+
+// The back end whose name starts this one, or NULL.
+static struct back_end *find_back_end(const char *name) {
+    struct back_end *found = NULL;
+    os_lock(&registry_lock);
+    for (int b = 0; b < COUNT_OF(known); b++)
+        if (!strncmp(name, known[b].name, strlen(known[b].name)))
+            found = list_back_end(b);
+    os_unlock(&registry_lock);
+    return found;
+}
+
+const char *registry_absence(const char *driver_name) {
+    const struct back_end *back_end = find_back_end(driver_name);
+    return !back_end ? "there is no such back end" : back_end->count ? NULL : back_end->absence;
+}
+
+static void stop_device(sinter_device *device) {
+    os_lock(&device->lock);
+    plans_drop(device, NULL);
+    wait_for_idle(device);
+    kernels_trim(device, 0);
+    if (device->arena->size)
+        device->driver->release(device->arena);
+    device->driver->close(device);
+    free(device->arena);
+    free((void *)device->plans);
+    free((void *)device->kernels);
+    device->state = device->arena = NULL;
+    device->plans = NULL;
+    device->kernels = NULL;
+    device->plan_capacity = device->kernel_capacity = 0;
+    device->failure = SINTER_OK;
+    os_unlock(&device->lock);
+}
+
+static sinter_status start_device(sinter_device *device) {
+    device->arena = allocate(1, sizeof *device->arena);
+    if (!device->arena)
+        return SINTER_NO_MEMORY;
+    *device->arena = (struct buffer){.device = device, .transient = true};
+    sinter_status status = device->driver->open(device);
+    if (status != SINTER_OK) {
+        free(device->arena);
+        device->arena = NULL;
+        return status;
+    }
+    status = probe_device(device);
+    if (status != SINTER_OK) {
+        char reason[MESSAGE_SIZE];
+        (void)snprintf(reason, sizeof reason, "%s", sinter_last_error());
+        stop_device(device);
+        set_message("%s", reason);
+    }
+    return status;
+}
+
+sinter_status device_open(sinter_device *device) {
+    os_lock(&registry_lock);
+    sinter_status status = device->users ? SINTER_OK : start_device(device);
+    device->users += status == SINTER_OK;
+    os_unlock(&registry_lock);
+    if (status == SINTER_OK)
+        return SINTER_OK;
+    set_message("cannot open %s (%s): %s", device->info.name, device->info.description, sinter_last_error());
+    log_info("%s", sinter_last_error());
+    return status == SINTER_NO_MEMORY ? status : SINTER_UNAVAILABLE;
+}
+
+void device_close(sinter_device *device) {
+    os_lock(&registry_lock);
+    if (--device->users == 0)
+        stop_device(device);
+    os_unlock(&registry_lock);
+}
+
+static sinter_status find_named(const char *name, sinter_device **device) {
+    struct back_end *back_end = find_back_end(name);
+    if (!back_end)
+        return FAIL(SINTER_UNAVAILABLE, "no device '%s': names are like cpu, cuda0, vulkan0 and opencl0", name);
+    if (!back_end->count)
+        return FAIL(SINTER_UNAVAILABLE, "no device '%s': %s", name, back_end->absence);
+    for (int i = 0; i < back_end->count; i++) {
+        *device = &back_end->devices[i];
+        if (strcmp((*device)->info.name, name) != 0)
+            continue;
+        if (is_listed(back_end->name, false) || is_listed(name, false))
+            return SINTER_OK;
+        return FAIL(SINTER_UNAVAILABLE, "no device '%s': SINTER_DEVICES leaves it out", name);
+    }
+    return FAIL(SINTER_UNAVAILABLE, "no device '%s': the last %s device is %s", name, back_end->name,
+                back_end->devices[back_end->count - 1].info.name);
+}
+
+sinter_status device_open_named(const char *name, sinter_device **device) {
+    sinter_status status;
+    if (name) {
+        status = find_named(name, device);
+        if (status == SINTER_OK)
+            status = device_open(*device);
+    } else {
+        int count = registry_count();
+        status = FAIL(SINTER_UNAVAILABLE, "SINTER_DEVICES names no device of this machine");
+        for (int i = 0; status != SINTER_OK && i < count; i++)
+            status = device_open(*device = offered[i]);
+    }
+    if (status != SINTER_OK)
+        *device = NULL;
+    return status;
+}
