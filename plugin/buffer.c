@@ -1,0 +1,222 @@
+#include "plugin/buffer.h"
+
+#include <stdlib.h>
+
+// The host does arithmetic on a buffer's address but never follows it. It only must not be null.
+enum { BASE_ADDRESS = 4096, PINNED_ALIGNMENT = 64 };
+
+// The context of a host buffer.
+struct storage {
+    struct port *port;
+    struct buffer *buffer;
+    atomic_bool spoilt; // a write was lost, so the contents are not what the host believes
+};
+
+struct place {
+    struct storage *storage;
+    int64_t offset;
+};
+
+static uintptr_t base_address(struct host_buffer *buffer) {
+    (void)buffer;
+    return BASE_ADDRESS;
+}
+
+static struct port *port_of(const struct host_buffer *buffer) {
+    return buffer->type->context;
+}
+
+static sinter_status find_place(const sinter_device *device, const struct host_tensor *tensor, size_t offset,
+                                size_t size, struct place *place) {
+    const struct host_buffer *buffer = tensor->buffer ? tensor->buffer : host_root(tensor)->buffer;
+    if (!buffer || buffer->calls.base != base_address || port_of(buffer)->device != device)
+        return FAIL(SINTER_INVALID, "'%s' is not in a buffer of this device", tensor->name);
+    size_t start = tensor->address - BASE_ADDRESS;
+    if (start > buffer->size || offset > buffer->size - start || size > buffer->size - start - offset)
+        return FAIL(SINTER_INVALID, "'%s' reaches outside its buffer", tensor->name);
+    *place = (struct place){buffer->context, (int64_t)(start + offset)};
+    return SINTER_OK;
+}
+
+static sinter_status find_intact_place(const struct port *port, const struct host_tensor *tensor, size_t offset,
+                                       size_t size, struct place *place) {
+    TRY(find_place(port->device, tensor, offset, size, place));
+    return place->storage->spoilt ? FAIL(SINTER_DEVICE_FAILED, "an earlier write to its buffer failed") : SINTER_OK;
+}
+
+sinter_status locate_tensor(const sinter_device *device, const struct host_tensor *tensor, int64_t size,
+                            struct buffer **buffer, int64_t *offset) {
+    struct place place;
+    TRY(find_place(device, tensor, 0, (size_t)size, &place));
+    *buffer = place.storage->buffer;
+    *offset = place.offset;
+    // The host says what a buffer is for only after allocating it, and without a call.
+    if (tensor->buffer && tensor->buffer->usage == HOST_USAGE_COMPUTE && !(*buffer)->transient)
+        (*buffer)->transient = true;
+    return SINTER_OK;
+}
+
+static void set_spoilt(struct storage *storage, bool spoilt) {
+    if (atomic_exchange(&storage->spoilt, spoilt) != spoilt)
+        storage->port->spoilt_buffers += spoilt ? 1 : -1;
+}
+
+static void check_write(struct storage *storage, sinter_status status) {
+    if (status == SINTER_OK)
+        return;
+    port_fail(storage->port, "write a tensor");
+    set_spoilt(storage, true);
+}
+
+void write_tensor(struct port *port, const struct host_tensor *tensor, const void *data, size_t offset, size_t size) {
+    struct place to;
+    if (find_place(port->device, tensor, offset, size, &to) == SINTER_OK)
+        check_write(to.storage, buffer_write(to.storage->buffer, to.offset, data, (int64_t)size));
+    else if (size)
+        port_fail(port, "write a tensor");
+}
+
+void read_tensor_later(struct port *port, const struct host_tensor *tensor, void *data, size_t offset, size_t size) {
+    struct place from;
+    if (size && (find_intact_place(port, tensor, offset, size, &from) != SINTER_OK ||
+                 port_read_later(port, from.storage->buffer, from.offset, data, size) != SINTER_OK))
+        port_fail_read(port, data, size);
+}
+
+bool copy_tensor(struct port *port, const struct host_tensor *from, const struct host_tensor *to) {
+    struct place source, target;
+    size_t size = host.nbytes(from);
+    if (!from->buffer || from->buffer->type != &port->buffer_type ||
+        find_intact_place(port, from, 0, size, &source) != SINTER_OK ||
+        find_place(port->device, to, 0, size, &target) != SINTER_OK)
+        return false;
+    if (source.storage == target.storage && llabs(source.offset - target.offset) < (int64_t)size)
+        return false;
+    check_write(target.storage, buffer_copy(target.storage->buffer, target.offset, source.storage->buffer,
+                                            source.offset, (int64_t)size));
+    return true;
+}
+
+// A buffer on the device ----------------------------------------------------------------------------------------------
+
+static void on_release(struct host_buffer *buffer) {
+    struct storage *storage = buffer->context;
+    set_spoilt(storage, false);
+    buffer_free(storage->buffer);
+    free(storage);
+}
+
+static void on_fill(struct host_buffer *buffer, const struct host_tensor *tensor, uint8_t byte, size_t offset,
+                    size_t size) {
+    struct place to;
+    if (find_place(port_of(buffer)->device, tensor, offset, size, &to) == SINTER_OK)
+        check_write(to.storage, buffer_fill(to.storage->buffer, to.offset, byte, (int64_t)size));
+    else
+        port_fail(port_of(buffer), "fill a tensor");
+}
+
+static void on_write(struct host_buffer *buffer, const struct host_tensor *tensor, const void *data, size_t offset,
+                     size_t size) {
+    write_tensor(port_of(buffer), tensor, data, offset, size);
+}
+
+static void on_read(struct host_buffer *buffer, const struct host_tensor *tensor, void *data, size_t offset,
+                    size_t size) {
+    struct place from;
+    if (find_intact_place(port_of(buffer), tensor, offset, size, &from) != SINTER_OK ||
+        buffer_read(from.storage->buffer, from.offset, data, (int64_t)size) != SINTER_OK)
+        port_fail_read(port_of(buffer), data, size);
+}
+
+static bool on_copy(struct host_buffer *buffer, const struct host_tensor *from, const struct host_tensor *to) {
+    return copy_tensor(port_of(buffer), from, to);
+}
+
+static void on_clear(struct host_buffer *buffer, uint8_t byte) {
+    struct storage *storage = buffer->context;
+    set_spoilt(storage, false);
+    check_write(storage, buffer_fill(storage->buffer, 0, byte, (int64_t)buffer->size));
+}
+
+static struct host_buffer *allocate_on_device(struct host_buffer_type *type, size_t size) {
+    static const struct host_buffer_calls calls = {.release = on_release,
+                                                   .base = base_address,
+                                                   .fill = on_fill,
+                                                   .write = on_write,
+                                                   .read = on_read,
+                                                   .copy = on_copy,
+                                                   .clear = on_clear};
+    struct port *port = type->context;
+    struct storage *storage = allocate(1, sizeof *storage);
+    if (!storage || buffer_new(port->device, (int64_t)size, &storage->buffer) != SINTER_OK) {
+        host_log(HOST_ERROR, "%s could not allocate %zu bytes: %s", port->name, size, sinter_last_error());
+        free(storage);
+        return NULL;
+    }
+    storage->port = port;
+    return host.backend_buffer_init(type, calls, storage, size);
+}
+
+static const char *device_type_name(struct host_buffer_type *type) {
+    return ((struct port *)type->context)->name;
+}
+
+static size_t device_alignment(struct host_buffer_type *type) {
+    (void)type;
+    return BUFFER_ALIGNMENT;
+}
+
+static size_t device_largest(struct host_buffer_type *type) {
+    return (size_t)((struct port *)type->context)->device->max_buffer_size;
+}
+
+// A pinned buffer is one of the host's own CPU buffers, over memory from the driver -----------------------------------
+
+static void release_pinned(struct host_buffer *buffer) {
+    struct port *port = port_of(buffer);
+    port_wait(port);
+    device_release_pinned(port->device, (void *)buffer->calls.base(buffer)); // NOLINT(performance-no-int-to-ptr)
+}
+
+static struct host_buffer *allocate_pinned(struct host_buffer_type *type, size_t size) {
+    struct port *port = type->context;
+    void *memory = NULL;
+    if (device_allocate_pinned(port->device, size, &memory) != SINTER_OK) {
+        log_info("%s: using ordinary memory for %zu bytes: %s", port->pinned_name, size, sinter_last_error());
+        struct host_buffer_type *ordinary = host.backend_cpu_buffer_type();
+        return ordinary->allocate(ordinary, size);
+    }
+    struct host_buffer *buffer = host.backend_cpu_buffer_from_ptr(memory, size);
+    buffer->type = type;
+    buffer->calls.release = release_pinned;
+    return buffer;
+}
+
+static const char *pinned_type_name(struct host_buffer_type *type) {
+    return ((struct port *)type->context)->pinned_name;
+}
+
+static size_t pinned_alignment(struct host_buffer_type *type) {
+    (void)type;
+    return PINNED_ALIGNMENT;
+}
+
+static bool pinned_is_host_memory(struct host_buffer_type *type) {
+    (void)type;
+    return true;
+}
+
+void describe_buffer_types(struct port *port) {
+    port->buffer_type = (struct host_buffer_type){.name = device_type_name,
+                                                  .allocate = allocate_on_device,
+                                                  .alignment = device_alignment,
+                                                  .largest = device_largest,
+                                                  .device = &port->face,
+                                                  .context = port};
+    port->pinned_type = (struct host_buffer_type){.name = pinned_type_name,
+                                                  .allocate = allocate_pinned,
+                                                  .alignment = pinned_alignment,
+                                                  .is_host_memory = pinned_is_host_memory,
+                                                  .device = &port->face,
+                                                  .context = port};
+}

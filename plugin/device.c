@@ -1,0 +1,136 @@
+#include "plugin/device.h"
+
+#include "plugin/buffer.h"
+#include "plugin/import.h"
+#include "plugin/ops.h"
+#include "plugin/stream.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_LOGGED_REFUSALS = 512 };
+
+static struct port *port_of(const struct host_device *face) {
+    return face->context;
+}
+
+static const char *on_name(struct host_device *face) {
+    return port_of(face)->name;
+}
+
+static const char *on_description(struct host_device *face) {
+    return port_of(face)->device->info.description;
+}
+
+static void on_memory(struct host_device *face, size_t *free_bytes, size_t *total_bytes) {
+    device_memory(port_of(face)->device, free_bytes, total_bytes);
+}
+
+// Hosts never choose a plugin's CPU device, so even that is called a GPU.
+static int32_t on_kind(struct host_device *face) {
+    (void)face;
+    return HOST_DEVICE_GPU;
+}
+
+static struct host_buffer_type *on_buffer_type(struct host_device *face) {
+    return &port_of(face)->buffer_type;
+}
+
+static struct host_buffer_type *on_pinned_type(struct host_device *face) {
+    return port_of(face)->device->driver->allocate_pinned ? &port_of(face)->pinned_type : NULL;
+}
+
+static void on_properties(struct host_device *face, struct host_properties *properties) {
+    const char *bus_id = port_of(face)->device->info.bus_id;
+    *properties = (struct host_properties){.name = on_name(face),
+                                           .description = on_description(face),
+                                           .kind = on_kind(face),
+                                           .bus_id = bus_id[0] ? bus_id : NULL,
+                                           .asynchronous = true,
+                                           .pins_memory = on_pinned_type(face) != NULL,
+                                           .has_events = true,
+                                           .loads_from_mmap = true};
+    on_memory(face, &properties->free_bytes, &properties->total_bytes);
+}
+
+// The message may be "OP(operands): reason". Each op is logged once for each reason, whatever its operands.
+static void log_refusal_once(const char *op_name, const char *message) {
+    static struct hash logged[MAX_LOGGED_REFUSALS];
+    static int count;
+    const char *operands_end = strstr(message, "): ");
+    struct hash key = {0};
+    hash_string(&key, op_name);
+    hash_string(&key, operands_end ? operands_end : message);
+    for (int i = 0; i < count; i++)
+        if (hash_equal(logged[i], key))
+            return;
+    if (count == MAX_LOGGED_REFUSALS)
+        return;
+    logged[count++] = key;
+    log_info("declined %s: %s", op_name, message);
+}
+
+static bool on_supports_op(struct host_device *face, const struct host_tensor *op) {
+    static os_mutex lock = OS_MUTEX_INIT;
+    static struct importer scratch;
+    (void)face;
+    os_lock(&lock);
+    bool supported = import_check(&scratch, op) == SINTER_OK;
+    if (!supported && log_enabled())
+        log_refusal_once(host.op_desc(op), sinter_last_error());
+    os_unlock(&lock);
+    return supported;
+}
+
+static bool on_supports_buffer_type(struct host_device *face, struct host_buffer_type *type) {
+    return type == on_buffer_type(face);
+}
+
+// Asked about ops whose weights are in the host's memory.
+static bool on_wants_op(struct host_device *face, const struct host_tensor *op) {
+    return port_of(face)->device->info.is_gpu && repays_upload(op);
+}
+
+static struct host_event *on_new_event(struct host_device *face) {
+    struct host_event *event = allocate(1, sizeof *event);
+    if (event)
+        event->device = face;
+    return event;
+}
+
+static void on_release_event(struct host_device *face, struct host_event *event) {
+    (void)face;
+    free(event);
+}
+
+static void on_wait_for_event(struct host_device *face, struct host_event *event) {
+    (void)event;
+    port_wait(port_of(face));
+}
+
+void present_device(struct port *port, sinter_device *device, struct host_registry *registry) {
+    *port = (struct port){.device = device, .lock = OS_MUTEX_INIT};
+    port->face = (struct host_device){.name = on_name,
+                                      .description = on_description,
+                                      .memory = on_memory,
+                                      .kind = on_kind,
+                                      .properties = on_properties,
+                                      .new_stream = new_stream,
+                                      .buffer_type = on_buffer_type,
+                                      .pinned_type = on_pinned_type,
+                                      .supports_op = on_supports_op,
+                                      .supports_buffer_type = on_supports_buffer_type,
+                                      .wants_op = on_wants_op,
+                                      .new_event = on_new_event,
+                                      .release_event = on_release_event,
+                                      .wait_for_event = on_wait_for_event,
+                                      .registry = registry,
+                                      .context = port};
+    (void)snprintf(port->name, sizeof port->name, "SINTER_%s", device->info.name);
+    for (char *letter = port->name; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    (void)snprintf(port->pinned_name, sizeof port->pinned_name, "%s_Host", port->name);
+    describe_buffer_types(port);
+}

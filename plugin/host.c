@@ -1,0 +1,161 @@
+// ggml has changed its layouts without changing its interface version, and forks keep its release numbers.
+// So neither is trusted: the host is made to show where it keeps things.
+#include "plugin/host.h"
+
+#include "base/os.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HOST_LIBRARY "libggml-base.so.0"
+enum { OLDEST_MINOR = 12, NEWEST_MINOR = 21, SAMPLE_BYTES = 16384, SAMPLE_NODES = 8 };
+
+struct host_functions host;
+
+struct context_options {
+    size_t size;
+    void *memory;
+    bool descriptors_only;
+};
+
+// Used only to check the layouts.
+struct probe_functions {
+    const void *(*backend_buffer_get_type)(const void *buffer);
+    const void *(*backend_buft_get_device)(const void *buffer_type);
+    const void *(*backend_get_device)(const void *stream);
+    const void *(*backend_dev_backend_reg)(const void *device);
+    void *(*init)(struct context_options options);
+    void (*free)(void *context);
+    struct host_tensor *(*new_tensor_2d)(void *context, int32_t type, int64_t ne0, int64_t ne1);
+    struct host_tensor *(*view_1d)(void *context, struct host_tensor *x, int64_t ne0, size_t offset);
+    struct host_tensor *(*scale)(void *context, struct host_tensor *x, float factor);
+    struct host_tensor *(*set_name)(struct host_tensor *x, const char *name);
+    void (*set_output)(struct host_tensor *x);
+    struct host_graph *(*new_graph_custom)(void *context, size_t nodes, bool gradients);
+    void (*build_forward_expand)(struct host_graph *graph, struct host_tensor *result);
+};
+
+// clang-format off
+#define HOST(name) {"ggml_" #name, offsetof(struct host_functions, name), false}
+#define PROBE(name) {"ggml_" #name, offsetof(struct probe_functions, name), false}
+static const struct os_symbol host_symbols[] = {
+    HOST(backend_buffer_init), HOST(backend_cpu_buffer_from_ptr), HOST(backend_cpu_buffer_type),
+    HOST(version), HOST(op_name), HOST(op_desc), HOST(type_name), HOST(nbytes),
+};
+static const struct os_symbol probe_symbols[] = {
+    PROBE(backend_buffer_get_type), PROBE(backend_buft_get_device), PROBE(backend_get_device),
+    PROBE(backend_dev_backend_reg), PROBE(init), PROBE(free), PROBE(new_tensor_2d), PROBE(view_1d), PROBE(scale),
+    PROBE(set_name), PROBE(set_output), PROBE(new_graph_custom), PROBE(build_forward_expand),
+};
+// clang-format on
+
+static void (*write_log)(enum host_log_level level, const char *format, ...);
+
+void host_log(enum host_log_level level, const char *format, ...) {
+    char line[2 * MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (write_log)
+        write_log(level, "sinter: %s\n", line);
+    else
+        (void)fprintf(stderr, "sinter: %s\n", line);
+}
+
+int host_use_count(const struct host_graph *graph, const struct host_tensor *tensor) {
+    if (!graph->use_counts || !graph->table_size)
+        return -1;
+    size_t slot = ((uintptr_t)tensor >> 4) % graph->table_size;
+    for (size_t tried = 0; tried < graph->table_size && graph->table_occupied[slot / 32] >> slot % 32 & 1; tried++) {
+        if (graph->table_keys[slot] == tensor)
+            return graph->use_counts[slot];
+        slot = slot + 1 < graph->table_size ? slot + 1 : 0;
+    }
+    return -1;
+}
+
+// Each accessor returns the field that follows a table of functions, so it measures the table.
+static bool accessor_reads(const void *(*accessor)(const void *), size_t offset) {
+    const void *words[128];
+    for (int i = 0; i < COUNT_OF(words); i++)
+        words[i] = &words[i];
+    return accessor(words) == (const char *)words + offset;
+}
+
+static sinter_status check_function_tables(const struct probe_functions *ggml) {
+    if (accessor_reads(ggml->backend_buffer_get_type, offsetof(struct host_buffer, type)) &&
+        accessor_reads(ggml->backend_buft_get_device, offsetof(struct host_buffer_type, device)) &&
+        accessor_reads(ggml->backend_get_device, offsetof(struct host_stream, device)) &&
+        accessor_reads(ggml->backend_dev_backend_reg, offsetof(struct host_device, registry)))
+        return SINTER_OK;
+    return FAIL(SINTER_UNSUPPORTED, "its back-end interface has another layout");
+}
+
+static bool lies_in_sample(const void *pointer, const void *memory) {
+    return (uintptr_t)pointer - (uintptr_t)memory < SAMPLE_BYTES;
+}
+
+static sinter_status check_sample_graph(const struct probe_functions *ggml, void *context, const void *memory) {
+    const float factor = 1.5F;
+    struct host_tensor *x = ggml->new_tensor_2d(context, SINTER_F32, 6, 5);
+    struct host_tensor *view = ggml->view_1d(context, x, 3, 8);
+    struct host_tensor *y = ggml->set_name(ggml->scale(context, view, factor), "y");
+    ggml->set_output(y);
+    struct host_graph *graph = ggml->new_graph_custom(context, SAMPLE_NODES, false);
+    ggml->build_forward_expand(graph, y);
+
+    float found;
+    memcpy(&found, y->params, sizeof found);
+    if (x->type != SINTER_F32 || x->ne[0] != 6 || x->ne[1] != 5 || x->nb[0] != 4 || x->nb[3] != 120 ||
+        view->owner != x || view->owner_offset != 8 || y->sources[0] != view || found != factor ||
+        y->flags != (HOST_FLAG_OUTPUT | HOST_FLAG_COMPUTE) || y->address || strcmp(y->name, "y") != 0)
+        return FAIL(SINTER_UNSUPPORTED, "its tensors have another layout");
+    // The host puts the node list right after the graph. No pointer is followed before it is known to be one.
+    if (graph->capacity != SAMPLE_NODES || graph->node_count != 2 || (const void *)graph->nodes != graph + 1 ||
+        graph->nodes[1] != y || graph->uid || graph->table_size > 4 * (size_t)SAMPLE_NODES ||
+        !lies_in_sample(graph->use_counts, memory) || !lies_in_sample(graph->table_occupied, memory) ||
+        !lies_in_sample(graph->table_keys, memory) || host_use_count(graph, view) != 1 || host_use_count(graph, y) != 0)
+        return FAIL(SINTER_UNSUPPORTED, "its graphs have another layout");
+    return SINTER_OK;
+}
+
+static sinter_status check_tensors_and_graphs(const struct probe_functions *ggml) {
+    void *memory = allocate(1, SAMPLE_BYTES);
+    if (!memory)
+        return SINTER_NO_MEMORY;
+    void *context = ggml->init((struct context_options){SAMPLE_BYTES, memory, true});
+    sinter_status status =
+        context ? check_sample_graph(ggml, context, memory) : FAIL(SINTER_NO_MEMORY, "it could not make a context");
+    if (context)
+        ggml->free(context);
+    free(memory);
+    return status;
+}
+
+static bool version_was_tested(const char *version) {
+    long minor = strncmp(version, "0.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
+    return minor >= OLDEST_MINOR && minor <= NEWEST_MINOR;
+}
+
+static sinter_status check_host(void) {
+    struct probe_functions probes;
+    TRY(os_find_symbols(HOST_LIBRARY, host_symbols, COUNT_OF(host_symbols), &host));
+    TRY(os_find_symbols(HOST_LIBRARY, probe_symbols, COUNT_OF(probe_symbols), &probes));
+    TRY(check_function_tables(&probes));
+    return check_tensors_and_graphs(&probes);
+}
+
+sinter_status host_connect(void) {
+    os_find_symbols(HOST_LIBRARY, &(struct os_symbol){"ggml_log_internal", 0, true}, 1, (void *)&write_log);
+    sinter_status status = check_host();
+    if (status != SINTER_OK)
+        return FAIL(status, "this host is not understood: %s (Sinter needs ggml 0.%d to 0.%d, as shared libraries)",
+                    sinter_last_error(), OLDEST_MINOR, NEWEST_MINOR);
+    if (!version_was_tested(host.version()))
+        host_log(HOST_WARNING, "ggml %s has the layouts of 0.%d to 0.%d, but has not been tested", host.version(),
+                 OLDEST_MINOR, NEWEST_MINOR);
+    return SINTER_OK;
+}

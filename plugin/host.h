@@ -1,0 +1,39 @@
+// The ggml library that loaded the plugin.
+#ifndef SINTER_HOST_H
+#define SINTER_HOST_H
+
+#include "base/base.h"
+#include "plugin/abi.h"
+
+struct host_functions {
+    const char *(*version)(void);
+    const char *(*op_name)(int32_t op);
+    const char *(*op_desc)(const struct host_tensor *tensor); // names the variant of a UNARY or GLU
+    const char *(*type_name)(int32_t type);
+    size_t (*nbytes)(const struct host_tensor *tensor);
+    struct host_buffer *(*backend_buffer_init)(struct host_buffer_type *type, struct host_buffer_calls calls,
+                                               void *context, size_t size);
+    struct host_buffer *(*backend_cpu_buffer_from_ptr)(void *memory, size_t size);
+    struct host_buffer_type *(*backend_cpu_buffer_type)(void);
+};
+
+// Filled by host_connect().
+extern struct host_functions host;
+
+// Finds the host's functions, and fails unless its structures are laid out as abi.h says.
+sinter_status host_connect(void);
+// One line in the host's log, or on stderr if it has none.
+void host_log(enum host_log_level level, const char *format, ...) PRINTF_LIKE(2);
+
+// How many sources in the whole graph refer to this tensor, or -1 if the graph does not say.
+int host_use_count(const struct host_graph *graph, const struct host_tensor *tensor);
+
+static inline const struct host_tensor *host_root(const struct host_tensor *tensor) {
+    return tensor->owner ? tensor->owner : tensor;
+}
+
+static inline bool host_is_empty(const struct host_tensor *tensor) {
+    return !tensor->ne[0] || !tensor->ne[1] || !tensor->ne[2] || !tensor->ne[3];
+}
+
+#endif

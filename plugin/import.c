@@ -1,0 +1,164 @@
+#include "plugin/import.h"
+
+#include "plugin/buffer.h"
+#include "plugin/keep.h"
+#include "plugin/ops.h"
+
+#include <string.h>
+
+static sinter_status read_layout(const struct host_tensor *tensor, struct layout *layout) {
+    const struct type_info *type = type_info(tensor->type);
+    const char *name = host.type_name(tensor->type);
+    if (!type || strcmp(type->name, name) != 0)
+        return FAIL(SINTER_UNSUPPORTED, "Sinter has no type %s", name);
+    *layout = (struct layout){.type = (sinter_type)tensor->type};
+    memcpy(layout->ne, tensor->ne, sizeof layout->ne);
+    memcpy(layout->nb, tensor->nb, sizeof layout->nb);
+    return SINTER_OK;
+}
+
+// Gives a root the host's address.
+static sinter_status settle(struct importer *importer, int node, const struct host_tensor *tensor) {
+    struct node *root = &importer->graph.nodes[node];
+    root->kept = true;
+    if (!importer->device || host_is_empty(tensor))
+        return SINTER_OK;
+    TRY(locate_tensor(importer->device, tensor, layout_span(&root->layout), &root->buffer, &root->home));
+    if (root->home % (is_quantised(root->layout.type) ? 2 : type_info(root->layout.type)->bytes))
+        return FAIL(SINTER_UNSUPPORTED, "'%s' is not aligned for its type", tensor->name);
+    return SINTER_OK;
+}
+
+static sinter_status record(struct importer *importer, struct entry *entry, int node) {
+    entry->node = node;
+    graph_name(&importer->graph, node, entry->tensor->name);
+    return graph_status(&importer->graph);
+}
+
+// Bytes that were there before the slice began.
+static sinter_status import_leaf(struct importer *importer, struct entry *entry) {
+    struct layout layout;
+    TRY(read_layout(entry->tensor, &layout));
+    // A view that stands as a leaf must pass the same alignment check before it has an address as after.
+    int64_t offset = host_is_empty(entry->tensor) ? 0 : (int64_t)entry->tensor->owner_offset;
+    TRY(record(importer, entry, graph_leaf(&importer->graph, &layout, NULL, offset)));
+    return settle(importer, entry->node, entry->tensor);
+}
+
+// The host lets a strided view reach past its owner. Such a view becomes a leaf, related to others by address alone.
+static bool lies_within_owner(const struct importer *importer, const struct host_tensor *view) {
+    const struct host_tensor *owner = view->owner;
+    if (!owner || owner->owner || owner->type != view->type || host_is_empty(view) || !type_info(view->type))
+        return false;
+    if (importer->device && (view->buffer != owner->buffer || view->address != owner->address + view->owner_offset))
+        return false;
+    return view->owner_offset % (size_t)type_info(view->type)->bytes == 0 &&
+           view->owner_offset + host.nbytes(view) <= host.nbytes(owner);
+}
+
+// Views are imported when first used: a slice also holds views of other devices' tensors.
+static sinter_status import_bytes(struct importer *importer, struct entry *entry) {
+    const struct host_tensor *tensor = entry->tensor;
+    if (entry->node != NO_NODE)
+        return SINTER_OK;
+    if (!lies_within_owner(importer, tensor))
+        return import_leaf(importer, entry);
+    struct entry *owner = ledger_entry(&importer->ledger, tensor->owner);
+    if (owner->node == NO_NODE)
+        TRY(import_leaf(importer, owner));
+    struct layout layout;
+    TRY(read_layout(tensor, &layout));
+    return record(importer, entry, graph_view(&importer->graph, owner->node, &layout, (int64_t)tensor->owner_offset));
+}
+
+static sinter_status import_sources(struct importer *importer, const struct op_mapping *mapping,
+                                    const struct host_tensor *tensor, struct node_request *request) {
+    for (int s = 0; s < HOST_SOURCES; s++) {
+        if (!tensor->sources[s] || (s && s == mapping->destination_source))
+            continue;
+        if (s >= MAX_SOURCES)
+            return FAIL(SINTER_UNSUPPORTED, "source %d is not understood", s);
+        struct entry *source = ledger_entry(&importer->ledger, tensor->sources[s]);
+        TRY(import_bytes(importer, source));
+        request->sources[s] = source->node;
+    }
+    return SINTER_OK;
+}
+
+// A GLU with one source finds its two operands in the halves of each row.
+static sinter_status split_rows(struct graph *graph, struct node_request *request, bool swapped) {
+    int whole = request->sources[0];
+    if (whole == NO_NODE || request->sources[1] != NO_NODE)
+        return SINTER_OK;
+    struct layout half = graph->nodes[whole].layout;
+    half.ne[0] /= 2;
+    request->sources[swapped] = graph_view(graph, whole, &half, 0);
+    request->sources[!swapped] = graph_view(graph, whole, &half, half.ne[0] * half.nb[0]);
+    return graph_status(graph);
+}
+
+static sinter_status import_op(struct importer *importer, const struct op_mapping *mapping, struct entry *entry) {
+    const struct host_tensor *tensor = entry->tensor;
+    if (!mapping)
+        return FAIL(SINTER_UNSUPPORTED, "Sinter has no such op");
+    struct node_request request = node_request(mapping->op);
+    TRY(map_params(mapping, tensor, &request.params));
+    TRY(import_sources(importer, mapping, tensor, &request));
+    if (mapping->family == FAMILY_GLU)
+        TRY(split_rows(&importer->graph, &request, glu_is_swapped(tensor)));
+
+    // The bytes exist already if the op writes in place, or if the slice lists it a second time.
+    if (tensor->owner || entry->node != NO_NODE) {
+        TRY(import_bytes(importer, entry));
+        request.into = entry->node;
+        return record(importer, entry, graph_add(&importer->graph, &request));
+    }
+    struct layout layout;
+    TRY(read_layout(tensor, &layout));
+    request.layout = &layout;
+    TRY(record(importer, entry, graph_add(&importer->graph, &request)));
+    return settle(importer, entry->node, tensor);
+}
+
+static sinter_status start(struct importer *importer, const sinter_device *device,
+                           const struct host_tensor *const *tensors, int count) {
+    importer->device = device;
+    graph_clear(&importer->graph);
+    return ledger_start(&importer->ledger, tensors, count);
+}
+
+static void count_uses(struct ledger *ledger, struct entry *entry) {
+    for (int s = 0; s < HOST_SOURCES && !entry->in_slice; s++)
+        if (entry->tensor->sources[s])
+            ledger_entry(ledger, entry->tensor->sources[s])->uses++;
+    entry->in_slice = true;
+}
+
+sinter_status import_slice(struct importer *importer, const sinter_device *device, const struct host_graph *slice) {
+    TRY(start(importer, device, slice->nodes, slice->node_count));
+    for (int i = 0; i < slice->node_count; i++) {
+        const struct host_tensor *tensor = slice->nodes[i];
+        if (!(tensor->flags & HOST_FLAG_COMPUTE) || host_is_empty(tensor))
+            continue;
+        const struct op_mapping *mapping = find_mapping(tensor);
+        struct entry *entry = ledger_entry(&importer->ledger, tensor);
+        count_uses(&importer->ledger, entry);
+        sinter_status status = is_view(mapping) ? SINTER_OK : import_op(importer, mapping, entry);
+        if (status != SINTER_OK)
+            return FAIL(status, "%s '%s': %s", host.op_desc(tensor), tensor->name, sinter_last_error());
+    }
+    return choose_kept(&importer->graph, &importer->ledger, slice);
+}
+
+sinter_status import_check(struct importer *importer, const struct host_tensor *op) {
+    const struct op_mapping *mapping = find_mapping(op);
+    if (is_view(mapping) || host_is_empty(op))
+        return SINTER_OK;
+    TRY(start(importer, NULL, &op, 1));
+    return import_op(importer, mapping, ledger_entry(&importer->ledger, op));
+}
+
+void importer_free(struct importer *importer) {
+    graph_free(&importer->graph);
+    ledger_free(&importer->ledger);
+}

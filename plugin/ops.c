@@ -1,0 +1,115 @@
+#include "plugin/ops.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+enum { PRECISION_F32 = 10, HINT_HADAMARD = 1, GLU_SWAPPED = 1, UPLOAD_TOKENS = 32, MAX_HOST_OPS = 256 };
+
+// clang-format off
+#define COPY(index, member) {PARAM_COPY, index, offsetof(union op_params, member)}
+#define HINT(index, value) {PARAM_HINT, index, value}
+#define SAME(op_name) .name = #op_name, .op = OP_##op_name
+#define UNARY(op_name) SAME(op_name), .family = FAMILY_UNARY
+#define GLU(op_name) SAME(op_name), .family = FAMILY_GLU
+
+// Sources keep their order. To add an op, add its row.
+static const struct op_mapping mappings[] = {
+    {.name = "NONE", .op = OP_VIEW},
+    {.name = "VIEW", .op = OP_VIEW},
+    {.name = "RESHAPE", .op = OP_VIEW},
+    {.name = "PERMUTE", .op = OP_VIEW},
+    {.name = "TRANSPOSE", .op = OP_VIEW},
+
+    {.name = "DUP", .op = OP_CPY},
+    {.name = "CONT", .op = OP_CPY},
+    {SAME(CPY), .destination_source = 1},
+    {SAME(GET_ROWS)},
+    {SAME(SET_ROWS), .destination_source = 2},
+
+    {SAME(ADD)}, {SAME(SUB)}, {SAME(MUL)}, {SAME(DIV)}, {SAME(SQR)}, {SAME(SQRT)},
+    {SAME(SCALE), .params = {COPY(0, k[0]), COPY(1, k[1])}},
+    {SAME(CLAMP), .params = {COPY(0, k[0]), COPY(1, k[1])}},
+
+    {UNARY(ABS)}, {UNARY(NEG)}, {UNARY(EXP)}, {UNARY(TANH)}, {UNARY(RELU)}, {UNARY(SIGMOID)}, {UNARY(SILU)},
+    {UNARY(GELU)}, {UNARY(GELU_QUICK)}, {UNARY(GELU_ERF)},
+
+    {GLU(REGLU)}, {GLU(GEGLU)}, {GLU(SWIGLU)}, {GLU(GEGLU_ERF)}, {GLU(GEGLU_QUICK)},
+    {GLU(SWIGLU_OAI), .params = {COPY(2, k[0]), COPY(3, k[1])}},
+
+    {SAME(RMS_NORM), .params = {COPY(0, k[0])}},
+    {SAME(SOFT_MAX), .params = {COPY(0, softmax.scale), COPY(1, softmax.max_bias)}},
+    {SAME(ROPE), .params = {COPY(1, rope.dims), COPY(2, rope.mode), COPY(4, rope.original_context),
+                            COPY(5, rope.freq_base), COPY(6, rope.freq_scale), COPY(7, rope.ext_factor),
+                            COPY(8, rope.attn_factor), COPY(9, rope.beta_fast), COPY(10, rope.beta_slow),
+                            COPY(15, rope.first)}},
+    // Sums are always F32, and a Hadamard matrix can be multiplied like any other.
+    {SAME(MUL_MAT), .params = {HINT(0, PRECISION_F32), HINT(1, HINT_HADAMARD)}},
+    {SAME(FLASH_ATTN_EXT), .params = {COPY(0, softmax.scale), COPY(1, softmax.max_bias), COPY(2, softmax.softcap),
+                                      HINT(3, PRECISION_F32)}},
+};
+// clang-format on
+
+// A family is one op to the host, whose parameter 0 picks the variant.
+static const struct op_mapping families[] = {{.name = "UNARY", .family = FAMILY_UNARY},
+                                             {.name = "GLU", .family = FAMILY_GLU}};
+static const struct op_mapping missing;
+
+static const struct op_mapping *search(enum op_family family, const char *name) {
+    for (int i = 0; family == FAMILY_PLAIN && i < COUNT_OF(families); i++)
+        if (strcmp(families[i].name, name) == 0)
+            return &families[i];
+    for (int i = 0; i < COUNT_OF(mappings); i++)
+        if (mappings[i].family == family && strcmp(mappings[i].name, name) == 0)
+            return &mappings[i];
+    return &missing;
+}
+
+// The host does not check the range of a number that it is asked to name, so only those on its own tensors are asked.
+static const struct op_mapping *look_up(enum op_family family, int32_t number, const struct host_tensor *tensor) {
+    static const struct op_mapping *_Atomic known[FAMILY_COUNT][MAX_HOST_OPS];
+    if (number < 0 || number >= MAX_HOST_OPS)
+        return &missing;
+    const struct op_mapping *mapping = known[family][number];
+    if (!mapping) {
+        mapping = search(family, family == FAMILY_PLAIN ? host.op_name(number) : host.op_desc(tensor));
+        known[family][number] = mapping;
+    }
+    return mapping;
+}
+
+const struct op_mapping *find_mapping(const struct host_tensor *tensor) {
+    const struct op_mapping *mapping = look_up(FAMILY_PLAIN, tensor->op, tensor);
+    if (mapping->family != FAMILY_PLAIN)
+        mapping = look_up(mapping->family, tensor->params[0], tensor);
+    return mapping == &missing ? NULL : mapping;
+}
+
+sinter_status map_params(const struct op_mapping *mapping, const struct host_tensor *tensor, union op_params *params) {
+    int32_t rest[HOST_PARAMS];
+    memcpy(rest, tensor->params, sizeof rest);
+    if (mapping->family != FAMILY_PLAIN)
+        rest[0] = 0;
+    if (mapping->family == FAMILY_GLU && rest[GLU_SWAPPED] == 1)
+        rest[GLU_SWAPPED] = 0;
+    for (int i = 0; i < MAX_MAPPED_PARAMS && mapping->params[i].use != PARAM_END; i++) {
+        const struct param_mapping *param = &mapping->params[i];
+        if (param->use == PARAM_COPY)
+            memcpy((char *)params + param->target, &rest[param->index], sizeof rest[0]);
+        if (param->use == PARAM_COPY || rest[param->index] == param->target)
+            rest[param->index] = 0;
+    }
+    for (int i = 0; i < HOST_PARAMS; i++)
+        if (rest[i])
+            return FAIL(SINTER_UNSUPPORTED, "parameter %d has a value that is not understood", i);
+    return SINTER_OK;
+}
+
+bool glu_is_swapped(const struct host_tensor *tensor) {
+    return tensor->params[GLU_SWAPPED];
+}
+
+bool repays_upload(const struct host_tensor *tensor) {
+    const struct op_mapping *mapping = find_mapping(tensor);
+    // A gather would have a whole table sent to read a few rows.
+    return mapping && mapping->op != OP_GET_ROWS && tensor->ne[mapping->op == OP_ROPE ? 2 : 1] >= UPLOAD_TOKENS;
+}

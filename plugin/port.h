@@ -1,0 +1,43 @@
+// A Sinter device as the host sees it, and the failures that the host's void functions cannot return.
+#ifndef SINTER_PORT_H
+#define SINTER_PORT_H
+
+#include "backend/device.h"
+#include "plugin/host.h"
+
+#include <stdatomic.h>
+
+struct pending_read {
+    void *data;
+    size_t size;
+};
+
+// Lives as long as the process, as the host expects. It is the context of the three structures in it.
+struct port {
+    struct host_device face;
+    struct host_buffer_type buffer_type, pinned_type;
+    sinter_device *device;
+    char name[32], pinned_name[40];
+
+    atomic_bool busy;          // a graph or a read may be unfinished
+    atomic_bool failed;        // since the last graph, with no way to tell the host
+    atomic_int spoilt_buffers; // that have lost a write
+
+    os_mutex lock; // for the reads
+    struct pending_read *reads;
+    int read_count, read_capacity;
+};
+
+// Logs this thread's message as the reason, and makes the next graph fail.
+void port_fail(struct port *port, const char *action);
+// The same, and makes what a read should have given look like NaN in every float type.
+void port_fail_read(struct port *port, void *data, size_t size);
+// Fails once after port_fail(), and for as long as a buffer is spoilt.
+sinter_status port_check(struct port *port);
+
+// Starts a read that port_wait() completes.
+sinter_status port_read_later(struct port *port, struct buffer *buffer, int64_t offset, void *data, size_t size);
+// Waits for graphs and reads. Nothing can observe an unfinished write, as a device has one queue.
+void port_wait(struct port *port);
+
+#endif

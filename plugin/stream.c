@@ -1,0 +1,116 @@
+#include "plugin/stream.h"
+
+#include "plugin/buffer.h"
+#include "plugin/import.h"
+
+#include <stdlib.h>
+
+// The graphs of sinter.h have uids with this bit set.
+#define OWN_UID_BIT ((uint64_t)1 << 63)
+
+struct stream {
+    struct host_stream face;
+    struct port *port;
+    struct importer importer;
+    bool fusion;
+};
+
+static struct port *port_of(const struct host_stream *face) {
+    return ((struct stream *)face->context)->port;
+}
+
+static const char *on_name(struct host_stream *face) {
+    return port_of(face)->name;
+}
+
+static void on_release(struct host_stream *face) {
+    struct stream *stream = face->context;
+    port_wait(stream->port);
+    importer_free(&stream->importer);
+    free(stream);
+}
+
+static void on_write(struct host_stream *face, const struct host_tensor *tensor, const void *data, size_t offset,
+                     size_t size) {
+    write_tensor(port_of(face), tensor, data, offset, size);
+}
+
+static void on_read(struct host_stream *face, const struct host_tensor *tensor, void *data, size_t offset,
+                    size_t size) {
+    read_tensor_later(port_of(face), tensor, data, offset, size);
+}
+
+static bool on_copy(struct host_stream *from_face, struct host_stream *to_face, const struct host_tensor *from,
+                    const struct host_tensor *to) {
+    return from_face->device == to_face->device && copy_tensor(port_of(to_face), from, to);
+}
+
+static void on_wait(struct host_stream *face) {
+    port_wait(port_of(face));
+}
+
+static sinter_status start_slice(struct stream *stream, const struct host_graph *slice) {
+    sinter_device *device = stream->port->device;
+    uint64_t uid = slice->uid & ~OWN_UID_BIT;
+    bool repeated = false;
+    TRY(port_check(stream->port));
+    if (uid)
+        TRY(device_repeat(device, uid, stream->fusion, &repeated));
+    if (repeated)
+        return SINTER_OK;
+    TRY(import_slice(&stream->importer, device, slice));
+    return stream->importer.graph.count ? device_compute(device, &stream->importer.graph, uid, stream->fusion)
+                                        : SINTER_OK;
+}
+
+static enum host_status on_compute(struct host_stream *face, const struct host_graph *slice) {
+    struct stream *stream = face->context;
+    sinter_status status = start_slice(stream, slice);
+    stream->port->busy = true;
+    if (status == SINTER_OK)
+        return HOST_OK;
+    host_log(HOST_ERROR, "%s could not compute a graph: %s", stream->port->name, sinter_last_error());
+    return status == SINTER_NO_MEMORY ? HOST_NO_MEMORY : HOST_FAILED;
+}
+
+// An event stands for all that its device has been sent, so there is nothing to record.
+static void on_record_event(struct host_stream *face, struct host_event *event) {
+    (void)face, (void)event;
+}
+
+static void on_follow_event(struct host_stream *face, struct host_event *event) {
+    if (event->device != face->device)
+        event->device->wait_for_event(event->device, event);
+}
+
+struct host_stream *new_stream(struct host_device *device, const char *options) {
+    static const uint8_t guid[16] = "Sinter back end";
+    (void)options;
+    struct stream *stream = allocate(1, sizeof *stream);
+    if (!stream) {
+        host_log(HOST_ERROR, "%s", sinter_last_error());
+        return NULL;
+    }
+    stream->port = device->context;
+    stream->fusion = fusion_by_default();
+    stream->face = (struct host_stream){.guid = guid,
+                                        .name = on_name,
+                                        .release = on_release,
+                                        .write = on_write,
+                                        .read = on_read,
+                                        .copy = on_copy,
+                                        .wait = on_wait,
+                                        .compute = on_compute,
+                                        .record_event = on_record_event,
+                                        .follow_event = on_follow_event,
+                                        .device = device,
+                                        .context = stream};
+    return &stream->face;
+}
+
+void set_stream_threads(struct host_stream *stream, int threads) {
+    sinter_device *device = port_of(stream)->device;
+    os_lock(&device->lock);
+    device->threads = threads > 0 ? threads : 0;
+    os_unlock(&device->lock);
+}

@@ -1,0 +1,10 @@
+// The handle through which a host sends graphs and asynchronous transfers. A device's streams share its one queue.
+#ifndef SINTER_STREAM_H
+#define SINTER_STREAM_H
+
+#include "plugin/abi.h"
+
+struct host_stream *new_stream(struct host_device *device, const char *options);
+void set_stream_threads(struct host_stream *stream, int threads);
+
+#endif
