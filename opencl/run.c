@@ -1,0 +1,102 @@
+// Runs a plan. Each launch gets a kernel object of its own, so that its arguments are set only once.
+#include "opencl/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LAUNCHES_PER_FLUSH = 32 }; // the device starts on these while the host queues the rest
+
+struct recording {
+    cl_mem words; // of every launch, end to end
+    int count;
+    cl_kernel kernels[];
+};
+
+static sinter_status name_launch(sinter_status status, const struct plan *plan, const struct launch *launch) {
+    return status == SINTER_OK ? status : FAIL(status, "%s: %s", plan->labels[launch->group], sinter_last_error());
+}
+
+static sinter_status upload_words(const struct opencl_state *state, const struct plan *plan, cl_mem *handle) {
+    size_t count = 0;
+    for (int i = 0; i < plan->launch_count; i++)
+        count += (size_t)plan->launches[i].word_count;
+    uint32_t *words = allocate(count, sizeof *words), *next = words;
+    if (!words)
+        return SINTER_NO_MEMORY;
+    for (int i = 0; i < plan->launch_count; i++) {
+        memcpy(next, plan->launches[i].words, (size_t)plan->launches[i].word_count * sizeof *words);
+        next += plan->launches[i].word_count;
+    }
+    cl_int code;
+    *handle =
+        cl.CreateBuffer(state->context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, count * sizeof *words, words, &code);
+    free(words);
+    return opencl_check("clCreateBuffer", code);
+}
+
+// In the order of sinter_kernel's parameters in the prelude.
+static sinter_status prepare_kernel(const struct launch *launch, cl_mem words, cl_uint first_word, cl_kernel *kernel) {
+    TRY(opencl_new_kernel(launch->kernel->handle, kernel));
+    cl_uint position = 0;
+    TRY(CALL_CL(SetKernelArg, *kernel, position++, sizeof(cl_mem), &words));
+    TRY(CALL_CL(SetKernelArg, *kernel, position++, sizeof first_word, &first_word));
+    for (int i = 0; i < launch->memory_count; i++) {
+        cl_mem memory = launch->memory[i].buffer->handle;
+        cl_ulong offset = (cl_ulong)launch->memory[i].offset;
+        TRY(CALL_CL(SetKernelArg, *kernel, position++, sizeof(cl_mem), &memory));
+        TRY(CALL_CL(SetKernelArg, *kernel, position++, sizeof offset, &offset));
+    }
+    return SINTER_OK;
+}
+
+static sinter_status record(sinter_device *device, struct plan *plan) {
+    struct recording *recording = allocate(1, sizeof *recording + (size_t)plan->launch_count * sizeof(cl_kernel));
+    if (!recording)
+        return SINTER_NO_MEMORY;
+    recording->count = plan->launch_count;
+    sinter_status status = upload_words(device->state, plan, &recording->words);
+    cl_uint first_word = 0;
+    for (int i = 0; status == SINTER_OK && i < plan->launch_count; i++) {
+        const struct launch *launch = &plan->launches[i];
+        status =
+            name_launch(prepare_kernel(launch, recording->words, first_word, &recording->kernels[i]), plan, launch);
+        first_word += (cl_uint)launch->word_count;
+    }
+    if (status == SINTER_OK)
+        plan->recording = recording;
+    else
+        opencl_discard(device, recording);
+    return status;
+}
+
+sinter_status opencl_run(sinter_device *device, struct plan *plan) {
+    struct opencl_state *state = device->state;
+    if (!plan->recording)
+        TRY(record(device, plan));
+    const struct recording *recording = plan->recording;
+    if (state->last_run)
+        cl.ReleaseEvent(state->last_run);
+    state->last_run = NULL;
+    state->busy = true;
+    for (int i = 0; i < plan->launch_count; i++) {
+        const struct launch *launch = &plan->launches[i];
+        size_t threads = (size_t)launch->threads, total = threads * (size_t)launch->blocks;
+        bool last = i + 1 == plan->launch_count;
+        TRY(name_launch(QUEUE_CL(EnqueueNDRangeKernel, state->queue, recording->kernels[i], 1, NULL, &total, &threads,
+                                 0, NULL, last ? &state->last_run : NULL),
+                        plan, launch));
+        if (last || (i + 1) % LAUNCHES_PER_FLUSH == 0)
+            TRY(QUEUE_CL(Flush, state->queue));
+    }
+    return SINTER_OK;
+}
+
+void opencl_discard(sinter_device *device, void *handle) {
+    (void)device;
+    struct recording *recording = handle;
+    for (int i = 0; i < recording->count && recording->kernels[i]; i++)
+        cl.ReleaseKernel(recording->kernels[i]);
+    if (recording->words)
+        cl.ReleaseMemObject(recording->words);
+    free(recording);
+}
