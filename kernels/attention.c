@@ -1,0 +1,99 @@
+// Launches for attention.
+#include "kernels/generate.h"
+
+#include "base/os.h"
+#include "kernels/tune.h"
+
+EMBED_TEXT(attention_text, "kernels/portable/attention.kernel");
+
+static void write_row_function(struct writer *writer, const char *name, int slot) {
+    const struct operand *operand = &writer->group->operands[slot];
+    CODE(writer,
+         "FUNCTION Row %s_row(Context ctx, Index result_row, u32 key) {\n    Row row;\n"
+         "    row.type = %s;\n    row.tile = %du;\n    row.slot = %du;\n    row.size = %s;\n    row.aligned = %s;\n",
+         name, type_name(operand->type).text, operand->tile, slot, constant(operand->ne[0]).text,
+         rows_are_aligned(operand, 8) ? "true" : "false");
+    CODE(writer, "    row.stride = %s;\n", index_argument(writer, operand->stride[0]).text);
+    CODE(writer, "    row.start = at%d(ctx, result_row) + key * %s;\n    return row;\n}\n", slot,
+         index_argument(writer, operand->stride[1]).text);
+}
+
+static void define_operand(struct writer *writer, const char *name, int slot) {
+    CODE(writer, "#define HAS_%s %d\n", name, slot != NONE);
+    if (slot == NONE) {
+        CODE(writer, "#define %s_START(row) to_index(0u)\n", name);
+        return;
+    }
+    const struct operand *operand = &writer->group->operands[slot];
+    CODE(writer, "#define %s_SLOT %du\n#define %s_TYPE %s\n#define %s_START(row) at%d(ctx, row)\n#define %s_STRIDE %s\n",
+         name, slot, name, type_name(operand->type).text, name, slot, name,
+         operand->stride[0] == 1 ? "1u" : index_argument(writer, operand->stride[0]).text);
+}
+
+void write_attention(struct writer *writer) {
+    const struct attention *attention = &writer->group->attention;
+    const struct operand *operands = writer->group->operands;
+    struct slope_constants slope = slope_constants(attention->params.max_bias, attention->heads);
+    write_helpers(writer);
+    write_row_function(writer, "q", attention->q);
+    write_row_function(writer, "k", attention->k);
+    write_row_function(writer, "v", attention->v);
+    define_operand(writer, "K", attention->k);
+    define_operand(writer, "V", attention->v);
+    define_operand(writer, "MASK", attention->mask);
+    define_operand(writer, "SINKS", attention->sinks);
+    define_operand(writer, "RESULT", attention->result);
+    define(writer, "K_SIZE", constant(operands[attention->k].ne[0]));
+    define(writer, "V_SIZE", constant(operands[attention->v].ne[0]));
+    define(writer, "KEYS", word_argument(writer, operands[attention->k].ne[1]));
+    define(writer, "HEADS", constant(divisor_argument(writer, attention->heads)));
+    define(writer, "SCALE", float_argument(writer, attention->params.scale));
+    define(writer, "HAS_SOFTCAP", constant(attention->params.softcap != 0));
+    define(writer, "SOFTCAP", float_argument(writer, attention->params.softcap));
+    define(writer, "SLOPE_FIRST", float_argument(writer, slope.first));
+    define(writer, "SLOPE_SPLIT", float_argument(writer, slope.split));
+}
+
+static bool is_aligned_half(const struct operand *operand) {
+    return type_info(operand->type)->bytes == 2 && rows_are_aligned(operand, 8);
+}
+
+static sinter_status generate_pass(const struct target *target, const struct group *group, int64_t splits, bool merging,
+                                   struct launch_sink *sink) {
+    enum { TEAM = 8, FEW_ROWS = 256, SHORT_CACHE = 512, SMALL_HEAD = 128 };
+    const struct attention *attention = &group->attention;
+    const struct operand *k = &group->operands[attention->k], *v = &group->operands[attention->v];
+    bool simple = is_aligned_half(k) && is_aligned_half(v), small = max64(k->ne[0], v->ne[0]) <= SMALL_HEAD;
+    int crew = (int)max64(target->subgroup, TEAM);
+    int64_t partial_words = v->ne[0] + 2, keys = k->ne[1];
+    struct writer writer;
+    writer_start(&writer, target, group);
+    int scratch = bind_scratch(&writer, 0, splits > 1 ? 4 * attention->rows * splits * partial_words : 0, !merging);
+    int threads = writer_threads(&writer, attention->rows <= FEW_ROWS && small ? tune("FA_THREADS", 512) : 128);
+    while (threads > crew && 4 * (threads + threads / crew * partial_words + 4) > target->shared_bytes)
+        threads = writer_threads(&writer, threads / 2);
+    writer.resident = tune("FA_RESIDENT", 1);
+    reserve_team_space(&writer, TEAM);
+    define_shared(&writer, "PARTIALS", threads / crew * partial_words);
+    write_attention(&writer);
+    write_prefetch(&writer);
+    bool prefetch = simple && splits == 1 && attention->rows <= FEW_ROWS && keys <= SHORT_CACHE && tune("FA_PREFETCH", 1);
+    define(&writer, "TEAM", constant(TEAM));
+    define(&writer, "CREW", constant(crew));
+    define(&writer, "AHEAD", constant(simple && small ? tune("FA_AHEAD", 2) : 1));
+    define(&writer, "SCRATCH", constant(scratch));
+    define(&writer, "SPLITS", word_argument(&writer, splits));
+    define(&writer, "SPLIT_KEYS", word_argument(&writer, round_up(divide_up(keys, splits), 32)));
+    define(&writer, "MERGING", word_argument(&writer, merging));
+    define(&writer, "PREFETCHED_KEYS", word_argument(&writer, prefetch ? keys : 0));
+    define(&writer, "SHARING_HEADS", word_argument(&writer, attention->heads / k->ne[2]));
+    return writer_finish(&writer, attention->rows * (merging ? 1 : splits), (const char *[]){attention_text, NULL}, sink);
+}
+
+sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    enum { UNSPLIT_KEYS = 512, FEWEST_KEYS = 256 };
+    int64_t keys = group->operands[group->attention.k].ne[1];
+    int64_t splits = keys <= UNSPLIT_KEYS ? 1 : min64(keys / FEWEST_KEYS, max64(target->cores / group->attention.rows, 1));
+    TRY(generate_pass(target, group, splits, false, sink));
+    return splits > 1 ? generate_pass(target, group, splits, true, sink) : SINTER_OK;
+}

@@ -1,0 +1,126 @@
+// Launches for element-wise work, row reductions and packing.
+#include "kernels/generate.h"
+
+#include "base/os.h"
+
+EMBED_TEXT(map_text, "kernels/portable/map.kernel");
+EMBED_TEXT(row_text, "kernels/portable/row.kernel");
+EMBED_TEXT(repack_text, "kernels/portable/repack.kernel");
+
+static int lane_width(const struct group *group, int64_t run_length) {
+    for (int p = 0; p < group->part_count; p++)
+        if (group->parts[p].head_size)
+            return 2;
+    return run_length % 4 == 0 ? 4 : 1;
+}
+
+static sinter_status generate_map(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    struct writer writer;
+    writer_start(&writer, target, group);
+    int threads = writer_threads(&writer, 256), width = lane_width(group, group->parts[0].positions);
+    int64_t items = group->parts[0].positions / width;
+    write_helpers(&writer);
+    write_lanes_of(&writer, width);
+    define(&writer, "ITEMS", index_argument(&writer, items));
+    CODE(&writer, "FUNCTION void compute(Context ctx, Lanes lanes) {\n");
+    write_body(&writer, &(struct body){.width = width, .results = {NONE, NONE}, .stores = true});
+    CODE(&writer, "}\n");
+    return writer_finish(&writer, divide_up(items, threads), (const char *[]){map_text, NULL}, sink);
+}
+
+static void write_row_hooks(struct writer *writer, int width) {
+    const struct group *group = writer->group;
+    CODE(writer, "FUNCTION Floats row_input(Context ctx, u32 part, Lanes lanes) {\n");
+    for (int p = 0; p < group->part_count; p++) {
+        int input = group->steps[group->parts[p].reduction].a;
+        CODE(writer, p + 1 < group->part_count ? "  if (part == %du) {\n" : "  {\n", p);
+        write_body(writer, &(struct body){.part = p, .width = width, .results = {input, NONE}});
+        CODE(writer, "    return v%d;\n  }\n", input);
+    }
+    CODE(writer, "}\nFUNCTION float row_sink(Context ctx, u32 part, Lanes lanes) {\n");
+    for (int p = 0; p < group->part_count; p++) {
+        int sink = group->steps[group->parts[p].reduction].b;
+        if (sink == NONE)
+            continue;
+        CODE(writer, "  if (part == %du) {\n", p);
+        write_body(writer, &(struct body){.part = p, .width = width, .results = {sink, NONE}});
+        CODE(writer, "    return v%d.v[0];\n  }\n", sink);
+    }
+    CODE(writer, "  return -INFINITE;\n}\n"
+                 "FUNCTION void row_output(Context ctx, u32 part, Lanes lanes, Floats before, Floats after) {\n");
+    for (int p = 0; p < group->part_count; p++) {
+        int reduction = group->parts[p].reduction;
+        struct body body = {.part = p, .width = width, .results = {NONE, NONE}, .stores = true, .given_count = 2};
+        body.given[0] = (struct given_step){group->steps[reduction].a, "before"};
+        body.given[1] = (struct given_step){reduction, "after"};
+        CODE(writer, "  if (part == %du) {\n", p);
+        write_body(writer, &body);
+        CODE(writer, "  }\n");
+    }
+    CODE(writer, "}\n");
+}
+
+static sinter_status generate_row(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    enum { KEPT = 4, SMALL_TEAM = 32, MIDDLE_TEAM = 256, LARGE_TEAM = 1024 };
+    struct writer writer;
+    writer_start(&writer, target, group);
+    int64_t length = group->parts[0].row_length, all_rows = 0;
+    int width = lane_width(group, length);
+    int64_t per_thread = divide_up(length / width, KEPT);
+    int team = per_thread <= SMALL_TEAM ? SMALL_TEAM : per_thread <= MIDDLE_TEAM ? MIDDLE_TEAM : LARGE_TEAM;
+    int threads = writer_threads(&writer, (int)max64(team, 128));
+    team = (int)min64(team, threads);
+    reserve_team_space(&writer, team);
+    write_helpers(&writer);
+    write_lanes_of(&writer, width);
+    struct term rows[MAX_PARTS], epsilons[MAX_PARTS];
+    for (int p = 0; p < group->part_count; p++) {
+        all_rows += group->parts[p].positions / length;
+        rows[p] = index_argument(&writer, group->parts[p].positions / length);
+        epsilons[p] = float_argument(&writer, group->steps[group->parts[p].reduction].k[0]);
+    }
+    define_table(&writer, "PART_ROWS", rows, group->part_count);
+    define_table(&writer, "EPSILON", epsilons, group->part_count);
+    define(&writer, "TEAM", constant(team));
+    define(&writer, "KEPT", constant(KEPT));
+    define(&writer, "ROW_ITEMS", index_argument(&writer, length / width));
+    define(&writer, "SOFT_MAX", term("%d", group->steps[group->parts[0].reduction].code == STEP_SOFT_MAX));
+    write_row_hooks(&writer, width);
+    return writer_finish(&writer, divide_up(all_rows, threads / team), (const char *[]){row_text, NULL}, sink);
+}
+
+sinter_status generate_group(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    switch (group->anchor) {
+    case ANCHOR_MAP:
+        return generate_map(target, group, sink);
+    case ANCHOR_ROW:
+        return generate_row(target, group, sink);
+    case ANCHOR_PRODUCT:
+        return generate_product(target, group, sink);
+    case ANCHOR_ATTENTION:
+        return generate_attention(target, group, sink);
+    }
+    return FAIL(SINTER_UNSUPPORTED, "no kernel does this kind of work");
+}
+
+sinter_status generate_repack(const struct target *target, sinter_type type, const struct region *tiles, bool pack,
+                              struct launch_sink *sink) {
+    enum { LARGEST_TILE_WORDS = 2048 };
+    const struct type_info *info = type_info(type);
+    struct writer writer;
+    writer_start(&writer, target, NULL);
+    bind_region(&writer, tiles, true);
+    writer_threads(&writer, 128);
+    define_shared(&writer, "TILE_WORDS", LARGEST_TILE_WORDS);
+    struct term ends[MAX_FIELDS];
+    for (int i = 0, end = 0; i < MAX_FIELDS; i++) {
+        end += info->fields[i];
+        ends[i] = word_argument(&writer, end / 2);
+    }
+    define_table(&writer, "FIELD_END", ends, MAX_FIELDS);
+    define(&writer, "FIELDS", constant(MAX_FIELDS));
+    define(&writer, "TILE", word_argument(&writer, info->tile));
+    define(&writer, "BLOCK_WORDS", word_argument(&writer, info->bytes / 2));
+    define(&writer, "PACKING", word_argument(&writer, pack));
+    return writer_finish(&writer, tiles->bytes / info->bytes / info->tile, (const char *[]){repack_text, NULL}, sink);
+}

@@ -1,0 +1,23 @@
+// The generators behind generate_group(), and the pieces that a target's own kernels share with them.
+#ifndef SINTER_GENERATE_H
+#define SINTER_GENERATE_H
+
+#include "kernels/hooks.h"
+
+sinter_status generate_product(const struct target *target, const struct group *group, struct launch_sink *sink);
+sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
+
+// See portable/product.kernel for what a task is.
+int64_t part_tasks(const struct part *part);
+int64_t product_tasks(const struct group *group);
+// The operand that serves one side of a part's tasks.
+const struct operand *product_weights(const struct group *group, int part, int side);
+// How many neighbouring columns share their weights.
+int64_t columns_per_matrix(const struct group *group);
+// Writes the input, the epilogue and the tables, and then portable/product.kernel.
+void write_product(struct writer *writer, struct term depth);
+
+// Defines the sizes, parameters and operands that every attention kernel uses, and `q_row`, `k_row` and `v_row`.
+void write_attention(struct writer *writer);
+
+#endif

@@ -1,0 +1,226 @@
+#include "kernels/hooks.h"
+
+static void write_map(struct writer *writer, int index) {
+    const struct operand *operand = &writer->group->operands[index];
+    const struct index_map *map = &operand->map;
+    CODE(writer, "FUNCTION Index at%d(Context ctx, Index p) {\n    Index at = %s;\n", index,
+         operand->skipped ? index_argument(writer, operand->skipped).text : "to_index(0u)");
+    int rank = map->rank - (map->rank && !map->stride[map->rank - 1]);
+    for (int d = 0; d < rank; d++) {
+        struct term scale = term("%s", "");
+        if (map->stride[d] > (d == 0))
+            scale = term(" * %s", index_argument(writer, map->stride[d]).text);
+        if (d + 1 == map->rank) {
+            CODE(writer, "    at += p%s;\n", scale.text);
+            break;
+        }
+        int word = divisor_argument(writer, map->size[d]);
+        if (map->stride[d])
+            CODE(writer, "    at += REMAINDER(p, %du)%s;\n", word, scale.text);
+        CODE(writer, "    p = QUOTIENT(p, %du);\n", word);
+    }
+    CODE(writer, "    return at;\n}\n");
+}
+
+// In the order that positions.kernel expects.
+static int rope_arguments(struct writer *writer, const struct part *part) {
+    struct rope_constants rope = rope_constants(&part->rope);
+    const float floats[] = {rope.log2_ratio, rope.freq_scale, rope.ramp_start, rope.ramp_slope, rope.ramp_gain, rope.gain};
+    int first = writer->launch.word_count;
+    word_argument(writer, part->rope.first);
+    word_argument(writer, part->rope.dims);
+    word_argument(writer, part->rope.mode == SINTER_ROPE_NEOX);
+    for (int i = 0; i < COUNT_OF(floats); i++)
+        float_argument(writer, floats[i]);
+    divisor_argument(writer, part->head_size);
+    return first;
+}
+
+void write_helpers(struct writer *writer) {
+    const struct group *group = writer->group;
+    bool written[OP_COUNT] = {false};
+    for (int i = 0; i < group->operand_count; i++)
+        write_map(writer, i);
+    for (const struct step *step = group->steps; step < group->steps + group->step_count; step++) {
+        if (step->code != STEP_ELEMENT || written[step->op])
+            continue;
+        written[step->op] = true;
+        CODE(writer, "FUNCTION float op_%s(float x, float y, float k0, float k1) {\n    return %s;\n}\n",
+             op_table[step->op].name, op_table[step->op].expression);
+    }
+    struct term rotates[MAX_PARTS], words[MAX_PARTS];
+    for (int p = 0; p < group->part_count; p++) {
+        writer->rope_word[p] = group->parts[p].head_size ? rope_arguments(writer, &group->parts[p]) : 0;
+        rotates[p] = constant(group->parts[p].head_size != 0);
+        words[p] = constant(writer->rope_word[p]);
+    }
+    if (group->part_count) {
+        define(writer, "PARTS", constant(group->part_count));
+        define_table(writer, "PART_ROTATES", rotates, group->part_count);
+        define_table(writer, "PART_ROPE", words, group->part_count);
+    }
+}
+
+void write_lanes_of(struct writer *writer, int width) {
+    define(writer, "WIDTH", constant(width));
+    CODE(writer, "FUNCTION Lanes lanes_of(Context ctx, u32 part, Index item) {\n"
+                 "    if (PART_ROTATES(part) != 0u)\n"
+                 "        return rope_lanes(ctx, PART_ROPE(part), item);\n"
+                 "    return make_lanes(item * WIDTH, item * WIDTH + 1u);\n}\n");
+}
+
+void write_prefetch(struct writer *writer) {
+    enum { SMALL_BYTES = 64 << 10, ALIGNMENT = 16 };
+    CODE(writer, "FUNCTION void prefetch_small_operands(Context ctx) {\n");
+    for (int i = 0; i < writer->group->operand_count; i++) {
+        const struct operand *operand = &writer->group->operands[i];
+        const struct region *region = &operand->region;
+        if (!operand->leaf.bytes || operand_is_written(operand) || is_quantised(operand->type))
+            continue;
+        bool small = region->bytes <= SMALL_BYTES && region->offset % ALIGNMENT == 0;
+        struct term bytes = word_argument(writer, small ? round_up(region->bytes, ALIGNMENT) : 0);
+        CODE(writer, "    if (BLOCK == 0u && THREAD == 0u && %s != 0u) {\n        PREFETCH_RANGE(%du, 0u, %s);\n    }\n",
+             bytes.text, i, bytes.text);
+    }
+    CODE(writer, "}\n");
+}
+
+static bool strides_are_multiples(const struct operand *operand, int first_digit, int count) {
+    bool multiples = is_quantised(operand->type) ||
+                     operand->region.offset % min64(16, (int64_t)count * type_info(operand->type)->bytes) == 0;
+    for (int d = first_digit; d < operand->map.rank; d++)
+        multiples &= operand->map.stride[d] % count == 0;
+    return multiples;
+}
+
+bool rows_are_aligned(const struct operand *operand, int count) {
+    return operand->stride[0] == 1 && operand->ne[0] % count == 0 && operand->stride[1] % count == 0 &&
+           strides_are_multiples(operand, 0, count);
+}
+
+// True if four lanes are one aligned vector of the step's operand.
+static bool is_vector(const struct step *step, const struct operand *operand) {
+    const struct index_map *map = &operand->map;
+    return !is_integer(operand->type) && map->rank && map->stride[0] == 1 && map->size[0] % 4 == 0 &&
+           strides_are_multiples(operand, 1, 4) &&
+           (step->b == NONE || (operand->ne[0] % 4 == 0 && operand->stride[1] % 4 == 0));
+}
+
+// Where lane i of a step finds its operand.
+static struct term lane_position(const struct body *body, const struct operand *operand, bool vector) {
+    const struct index_map *map = &operand->map;
+    if (vector || body->width == 1 || (body->width == 4 && map->rank && !map->stride[0] && map->size[0] % 4 == 0))
+        return term("lanes.first");
+    return term(body->width == 2 ? "i == 0u ? lanes.first : lanes.second" : "lanes.first + i");
+}
+
+// A store rounds by itself, so it passes over a conversion between floats.
+static int stored_value(const struct group *group, const struct step *store) {
+    const struct step *value = &group->steps[store->a];
+    bool rounds = value->code == STEP_CONVERT && is_float(value->type) && is_float(group->steps[value->a].type);
+    return rounds && value->type == group->operands[store->operand].type ? value->a : store->a;
+}
+
+static void write_access(struct writer *writer, const struct body *body, int index) {
+    const struct step *step = &writer->group->steps[index];
+    const struct operand *operand = &writer->group->operands[step->operand];
+    bool vector = body->width == 4 && is_vector(step, operand), integer = is_integer(operand->type);
+    const char *lane = vector ? "0" : "i", *element = vector ? "" : ".v[i]";
+    const char *suffix = integer ? "_integer" : vector ? "4" : "1";
+    struct term row = term("%s", "");
+    if (step->code == STEP_LOAD && step->b != NONE)
+        CODE(writer, "    EACH(i, %du) v%d.v[i] = %s;\n", body->width, index, integer ? "to_i64(0)" : "NOT_A_NUMBER");
+    CODE(writer, vector ? "    " : "    EACH(i, %du) ", body->width);
+    if (step->b != NONE) {
+        CODE(writer, "if (is_row(v%d.v[%s], %s))\n        ", step->b, lane, index_argument(writer, operand->ne[1]).text);
+        row = term(" + to_index(v%d.v[%s]) * %s", step->b, lane, index_argument(writer, operand->stride[1]).text);
+    }
+    if (step->code == STEP_LOAD)
+        CODE(writer, "v%d%s = load%s(ctx, %s, ", index, element, suffix, type_name(operand->type).text);
+    else
+        CODE(writer, "store%s(ctx, %s, ", suffix, type_name(operand->type).text);
+    if (step->code == STEP_LOAD && !integer)
+        CODE(writer, "%du, ", operand->tile);
+    CODE(writer, "%du, at%d(ctx, %s)%s", step->operand, step->operand, lane_position(body, operand, vector).text,
+         row.text);
+    if (step->code == STEP_STORE)
+        CODE(writer, ", v%d%s", stored_value(writer->group, step), element);
+    CODE(writer, ");\n");
+}
+
+static void write_element(struct writer *writer, const struct step *step) {
+    const struct op_info *op = &op_table[step->op];
+    CODE(writer, "op_%s(v%d.v[i], v%d.v[i]", op->name, step->a, step->b == NONE ? step->a : step->b);
+    for (int k = 0; k < 2; k++)
+        CODE(writer, ", %s", k < op->float_params ? float_argument(writer, step->k[k]).text : "0.0f");
+    CODE(writer, ")");
+}
+
+static void write_slope(struct writer *writer, const struct body *body, const struct step *step) {
+    struct slope_constants slope = slope_constants(step->k[0], (int64_t)step->k[1]);
+    CODE(writer, "alibi_slope(to_f32(at%d(ctx, %s)), %s, ", step->operand,
+         lane_position(body, &writer->group->operands[step->operand], false).text,
+         float_argument(writer, slope.first).text);
+    CODE(writer, "%s)", float_argument(writer, slope.split).text);
+}
+
+static void write_value(struct writer *writer, const struct body *body, int index) {
+    const struct step *step = &writer->group->steps[index];
+    if (step->code == STEP_RMS_NORM) { // of a product's input, which scales the dots instead
+        CODE(writer, "    Floats v%d = v%d;\n", index, step->a);
+        return;
+    }
+    if (step->code == STEP_ROPE) {
+        CODE(writer, "    Floats v%d = rope_turn(ctx, %du, lanes, v%d, to_f32(to_i32(v%d.v[0])), %s, %du);\n", index,
+             writer->rope_word[step->part], step->a, step->b, step->operand == NONE ? "false" : "true",
+             step->operand == NONE ? 0 : step->operand);
+        return;
+    }
+    CODE(writer, is_integer(step->type) ? "    Integers v%d;\n" : "    Floats v%d = same_floats(0.0f);\n", index);
+    if (step->code == STEP_LOAD) {
+        write_access(writer, body, index);
+        return;
+    }
+    CODE(writer, "    EACH(i, %du) v%d.v[i] = ", body->width, index);
+    if (step->code == STEP_ELEMENT)
+        write_element(writer, step);
+    else if (step->code == STEP_SLOPE)
+        write_slope(writer, body, step);
+    else
+        CODE(writer, is_integer(step->type) ? "wrapped(%s, to_i64(v%d.v[i]))" : "rounded(%s, to_f32(v%d.v[i]))",
+             type_name(step->type).text, step->a);
+    CODE(writer, ";\n");
+}
+
+static const char *given_value(const struct body *body, int step) {
+    for (int i = 0; i < body->given_count; i++)
+        if (body->given[i].step == step)
+            return body->given[i].value;
+    return NULL;
+}
+
+void write_body(struct writer *writer, const struct body *body) {
+    const struct group *group = writer->group;
+    bool needed[MAX_STEPS] = {false};
+    for (int i = group->step_count - 1; i >= 0; i--) {
+        const struct step *step = &group->steps[i];
+        bool is_store = step->code == STEP_STORE;
+        needed[i] |= i == body->results[0] || i == body->results[1] || (is_store && body->stores && step->part == body->part);
+        if (!needed[i] || given_value(body, i))
+            continue;
+        if (step->a != NONE)
+            needed[is_store ? stored_value(group, step) : step->a] = true;
+        if (step->b != NONE)
+            needed[step->b] = true;
+    }
+    // Every load comes before any store, as a result may take the place of a source.
+    for (int i = 0; i < group->step_count; i++) {
+        if (needed[i] && given_value(body, i))
+            CODE(writer, "    Floats v%d = %s;\n", i, given_value(body, i));
+        else if (needed[i] && group->steps[i].code != STEP_STORE)
+            write_value(writer, body, i);
+    }
+    for (int i = 0; i < group->step_count; i++)
+        if (needed[i] && group->steps[i].code == STEP_STORE)
+            write_access(writer, body, i);
+}

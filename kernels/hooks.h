@@ -1,0 +1,33 @@
+// Writes a group's steps and maps as functions, which the templates call.
+#ifndef SINTER_HOOKS_H
+#define SINTER_HOOKS_H
+
+#include "kernels/writer.h"
+
+enum { MAX_GIVEN = 2 };
+
+// A function body over `Lanes lanes`, in which step i is the variable `v<i>`.
+struct body {
+    int part;
+    int width;       // 1, 2 or 4 lanes
+    int results[2];  // steps to compute, or NONE
+    bool stores;     // whether to make the part's stores too
+    int given_count; // steps whose values the template supplies
+    struct given_step {
+        int step;
+        const char *value;
+    } given[MAX_GIVEN];
+};
+
+// What the bodies call: each operand's map, as `at<operand>(ctx, position)`, the ops, and the rotations' arguments.
+void write_helpers(struct writer *writer);
+void write_body(struct writer *writer, const struct body *body);
+// `Lanes lanes_of(ctx, part, item)`, and WIDTH.
+void write_lanes_of(struct writer *writer, int width);
+// `prefetch_small_operands(ctx)`, for stored tensors such as a norm's weights, which are seldom still in the cache.
+void write_prefetch(struct writer *writer);
+
+// True if every row of the operand can be read in aligned vectors of `count` elements.
+bool rows_are_aligned(const struct operand *operand, int count);
+
+#endif

@@ -1,0 +1,233 @@
+// Launches for products: two mat-vecs and a GEMM.
+#include "kernels/generate.h"
+
+#include "base/os.h"
+#include "kernels/tune.h"
+
+EMBED_TEXT(product_text, "kernels/portable/product.kernel");
+EMBED_TEXT(matvec_text, "kernels/portable/matvec.kernel");
+EMBED_TEXT(quantised_matvec_text, "kernels/portable/quantised_matvec.kernel");
+EMBED_TEXT(gemm_text, "kernels/portable/gemm.kernel");
+
+int64_t part_tasks(const struct part *part) {
+    return part->dots[1] == NONE ? divide_up(part->row_length, 2) : part->row_length;
+}
+
+int64_t product_tasks(const struct group *group) {
+    int64_t tasks = 0;
+    for (int p = 0; p < group->part_count; p++)
+        tasks += part_tasks(&group->parts[p]);
+    return tasks;
+}
+
+const struct operand *product_weights(const struct group *group, int part, int side) {
+    const int *dots = group->parts[part].dots;
+    return &group->operands[group->steps[dots[dots[1] == NONE ? 0 : side]].operand];
+}
+
+int64_t columns_per_matrix(const struct group *group) {
+    int64_t shared = group->product.columns;
+    for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
+        const struct index_map *map = &product_weights(group, matrix / 2, matrix % 2)->map;
+        for (int64_t run = map->rank && !map->stride[0] ? map->size[0] : 1; run;) {
+            int64_t rest = shared % run;
+            shared = run;
+            run = rest;
+        }
+    }
+    return shared;
+}
+
+static bool rows_start_tiles(const struct operand *weights) {
+    int count = weights->tile * type_info(weights->type)->block;
+    return weights->skipped % count == 0 && rows_are_aligned(weights, count);
+}
+
+static void write_weight_tables(struct writer *writer) {
+    enum { START, ROW_STRIDE, STRIDE, SLOT, TILE, ALIGNED, STARTS_TILES, TABLES };
+    static const char *const names[TABLES] = {"MATRIX_START(i, column)", "ROW_STRIDE",  "WEIGHT_STRIDE",
+                                              "WEIGHT_SLOT",             "WEIGHT_TILE", "WEIGHT_IS_ALIGNED",
+                                              "ROWS_START_TILES"};
+    const struct group *group = writer->group;
+    struct term tables[TABLES][2 * MAX_PARTS];
+    for (int i = 0; i < 2 * group->part_count; i++) {
+        const struct operand *weights = product_weights(group, i / 2, i % 2);
+        int slot = (int)(weights - group->operands);
+        bool repeated = i % 2 && group->parts[i / 2].dots[1] == NONE;
+        tables[START][i] = term("at%d(ctx, column)", slot);
+        tables[ROW_STRIDE][i] = repeated ? tables[ROW_STRIDE][i - 1] : index_argument(writer, weights->stride[1]);
+        tables[STRIDE][i] = weights->stride[0] == 1 ? term("to_index(1u)") : index_argument(writer, weights->stride[0]);
+        tables[SLOT][i] = constant(slot);
+        tables[TILE][i] = constant(weights->tile);
+        tables[ALIGNED][i] = constant(rows_are_aligned(weights, 8));
+        tables[STARTS_TILES][i] = constant(is_quantised(weights->type) && rows_start_tiles(weights));
+    }
+    for (int t = 0; t < TABLES; t++)
+        define_table(writer, names[t], tables[t], 2 * group->part_count);
+}
+
+static void write_part_tables(struct writer *writer) {
+    enum { TYPE, ROWS, TASKS, FIRST_TASK, DUAL, TABLES };
+    static const char *const names[TABLES] = {"WEIGHT_TYPE", "PART_ROWS", "PART_TASKS", "PART_FIRST_TASK", "PART_IS_DUAL"};
+    const struct group *group = writer->group;
+    struct term tables[TABLES][MAX_PARTS];
+    int64_t first_task = 0;
+    for (int p = 0; p < group->part_count; p++) {
+        const struct part *part = &group->parts[p];
+        tables[TYPE][p] = type_name(product_weights(group, p, 0)->type);
+        tables[ROWS][p] = word_argument(writer, part->row_length);
+        tables[TASKS][p] = word_argument(writer, part_tasks(part));
+        tables[FIRST_TASK][p] = p ? word_argument(writer, first_task) : constant(0);
+        tables[DUAL][p] = constant(part->dots[1] != NONE);
+        first_task += part_tasks(part);
+    }
+    for (int t = 0; t < TABLES; t++)
+        define_table(writer, names[t], tables[t], group->part_count);
+}
+
+static void write_input(struct writer *writer) {
+    const struct group *group = writer->group;
+    const struct product *product = &group->product;
+    bool has_norm = product->norm != NONE;
+    int width = product->depth % 4 == 0 ? 4 : 1, unnormed = has_norm ? group->steps[product->norm].a : product->input;
+    define(writer, "INPUT_WIDTH", constant(width));
+    define(writer, "HAS_NORM", constant(has_norm));
+    define(writer, "EPSILON", has_norm ? float_argument(writer, group->steps[product->norm].k[0]) : term("0.0f"));
+    CODE(writer, "RECORD(Input) {\n    Floats values, unnormed;\n};\n"
+                 "FUNCTION Input product_input(Context ctx, Index position) {\n"
+                 "    Lanes lanes = make_lanes(position, position);\n");
+    write_body(writer, &(struct body){.part = INPUT_PART, .width = width, .results = {product->input, unnormed}});
+    CODE(writer, "    Input made;\n    made.values = v%d;\n    made.unnormed = v%d;\n    return made;\n}\n",
+         product->input, unnormed);
+}
+
+static void write_epilogue(struct writer *writer) {
+    const struct group *group = writer->group;
+    CODE(writer, "FUNCTION void epilogue(Context ctx, u32 part, Lanes lanes, float first, float second) {\n"
+                 "  Floats both = same_floats(first);\n  both.v[1] = second;\n");
+    for (int p = 0; p < group->part_count; p++) {
+        const int *dots = group->parts[p].dots;
+        bool dual = dots[1] != NONE;
+        struct body body = {.part = p, .width = 2 - dual, .results = {NONE, NONE}, .stores = true, .given_count = 1 + dual};
+        body.given[0] = (struct given_step){dots[0], "both"};
+        body.given[1] = (struct given_step){dots[1], "same_floats(second)"};
+        CODE(writer, "  if (part == %du) {\n", p);
+        write_body(writer, &body);
+        CODE(writer, "  }\n");
+    }
+    CODE(writer, "}\n");
+}
+
+void write_product(struct writer *writer, struct term depth) {
+    define(writer, "DEPTH", depth);
+    write_helpers(writer);
+    write_part_tables(writer);
+    write_weight_tables(writer);
+    write_input(writer);
+    write_epilogue(writer);
+    text_add(&writer->code, product_text);
+}
+
+static sinter_status generate_matvec(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    enum { SHORT_ROW = 128 };
+    struct writer writer;
+    writer_start(&writer, target, group);
+    bool is_short = group->product.depth <= SHORT_ROW;
+    bool simple = true;
+    for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
+        const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
+        simple &= !is_quantised(weights->type) && rows_are_aligned(weights, 8);
+    }
+    int threads = writer_threads(&writer, 128), team = is_short ? 8 : 32;
+    int64_t column_blocks = divide_up(product_tasks(group), threads / team);
+    reserve_team_space(&writer, team);
+    write_product(&writer, word_argument(&writer, group->product.depth));
+    define(&writer, "TEAM", constant(team));
+    define(&writer, "AHEAD", constant(!simple ? 1 : is_short ? 2 : 4));
+    define(&writer, "COLUMN_BLOCKS", word_argument(&writer, column_blocks));
+    return writer_finish(&writer, column_blocks * group->product.columns, (const char *[]){matvec_text, NULL}, sink);
+}
+
+struct matvec_shape {
+    int threads, team, lane_units, slices, columns, most_tasks;
+    int64_t column_runs;
+};
+
+// False if the input does not fit in shared memory.
+static bool shape_quantised_matvec(struct writer *writer, int columns, struct matvec_shape *shape) {
+    enum { PARTIAL_WORDS = 1024, RUN_WORDS = 6, SHORT_ROW = 1024 };
+    const struct target *target = writer->target;
+    int64_t depth = writer->group->product.depth, units = depth / 32;
+    shape->threads = writer_threads(writer, depth <= SHORT_ROW ? 256 : tune("MV_THREADS", 512));
+    shape->team = (int)min64(target->subgroup ? target->subgroup : 16, 32);
+    shape->lane_units = units > shape->team ? tune("MV_UNITS", 2) : 1;
+    shape->slices = (int)divide_up(units, (int64_t)shape->team * shape->lane_units);
+    shape->columns = columns;
+    shape->column_runs = round_up(depth / 16, 8);
+    shape->most_tasks = (int)min64(shape->threads / columns, max64(2 * PARTIAL_WORDS / (2 * shape->slices), 1));
+    int64_t partials = (int64_t)shape->most_tasks * shape->slices * 2;
+    int64_t words = columns * (shape->column_runs * RUN_WORDS + partials + shape->threads / shape->team + 8);
+    return 4 * (words + shape->threads) <= target->shared_bytes;
+}
+
+static sinter_status finish_quantised_matvec(struct writer *writer, const struct matvec_shape *shape,
+                                             struct launch_sink *sink) {
+    const struct product *product = &writer->group->product;
+    int64_t tasks = product_tasks(writer->group), column_sets = product->columns / shape->columns;
+    int teams = shape->threads / shape->team;
+    writer->resident = tune("MV_RESIDENT", 2);
+    int64_t wanted = divide_up((int64_t)writer->target->cores * tune("MV_BLOCKS", 2), column_sets);
+    int64_t blocks = min64(wanted, divide_up(tasks * shape->slices, teams));
+    blocks = min64(tasks, blocks * divide_up(tasks, blocks * shape->most_tasks));
+    reserve_team_space(writer, shape->team);
+    define_shared(writer, "QUANTS", 4 * shape->column_runs * shape->columns);
+    define_shared(writer, "SCALES", 2 * shape->column_runs * shape->columns);
+    define_shared(writer, "SQUARES", (int64_t)teams * shape->columns);
+    define_shared(writer, "PARTIALS", (int64_t)2 * shape->most_tasks * shape->slices * shape->columns);
+    write_product(writer, constant(product->depth));
+    write_prefetch(writer);
+    define(writer, "TEAM", constant(shape->team));
+    define(writer, "LANE_UNITS", constant(shape->lane_units));
+    define(writer, "SLICES", constant(shape->slices));
+    define(writer, "COLUMNS", constant(shape->columns));
+    define(writer, "COLUMN_RUNS", constant(shape->column_runs));
+    define(writer, "INPUT_AHEAD", constant(min64(divide_up(product->depth / 4, shape->threads), 8)));
+    define(writer, "FIRST_PREFETCH", constant(tune("MV_PREFETCH", 1)));
+    define(writer, "KEEP_PREFETCHING", constant(tune("MV_KEEP", 0)));
+    define(writer, "COLUMN_BLOCKS", word_argument(writer, blocks));
+    define(writer, "BLOCK_TASKS", word_argument(writer, divide_up(tasks, blocks)));
+    return writer_finish(writer, blocks * column_sets, (const char *[]){quantised_matvec_text, NULL}, sink);
+}
+
+static sinter_status generate_gemm(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    enum { STEP = 32 };
+    struct writer writer;
+    writer_start(&writer, target, group);
+    int side = target->max_threads >= 256 ? 16 : 8, tile = 4 * side;
+    int64_t matrix_columns = columns_per_matrix(group), matrix_tiles = divide_up(matrix_columns, tile);
+    int64_t task_tiles = divide_up(product_tasks(group), tile / 2);
+    writer_threads(&writer, side * side);
+    define_shared(&writer, "TILES", (int64_t)2 * STEP * tile);
+    write_product(&writer, word_argument(&writer, group->product.depth));
+    define(&writer, "SIDE", constant(side));
+    define(&writer, "STEP", constant(STEP));
+    define(&writer, "TASK_TILES", word_argument(&writer, task_tiles));
+    define(&writer, "MATRIX_TILES", word_argument(&writer, matrix_tiles));
+    define(&writer, "MATRIX_COLUMNS", index_argument(&writer, matrix_columns));
+    int64_t blocks = task_tiles * matrix_tiles * (group->product.columns / matrix_columns);
+    return writer_finish(&writer, blocks, (const char *[]){gemm_text, NULL}, sink);
+}
+
+sinter_status generate_product(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    int64_t matrix_columns = columns_per_matrix(group);
+    if (matrix_columns > MATVEC_COLUMNS)
+        return generate_gemm(target, group, sink);
+    if (is_quantised(product_weights(group, 0, 0)->type) && group->product.depth) {
+        struct writer writer;
+        struct matvec_shape shape;
+        writer_start(&writer, target, group);
+        if (shape_quantised_matvec(&writer, (int)matrix_columns, &shape) || shape_quantised_matvec(&writer, 1, &shape))
+            return finish_quantised_matvec(&writer, &shape, sink);
+    }
+    return generate_matvec(target, group, sink);
+}

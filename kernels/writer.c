@@ -1,0 +1,206 @@
+#include "kernels/writer.h"
+
+#include "base/os.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+EMBED_TEXT(common_text, "kernels/portable/common.kernel");
+EMBED_TEXT(blocks_text, "kernels/portable/blocks.kernel");
+EMBED_TEXT(formats_text, "kernels/portable/formats.kernel");
+EMBED_TEXT(elements_text, "kernels/portable/elements.kernel");
+EMBED_TEXT(positions_text, "kernels/portable/positions.kernel");
+
+#define DECODERS(X) X(Q4_0, q4_0) X(Q5_0, q5_0) X(Q8_0, q8_0) X(Q4_K, q4_K) X(Q5_K, q5_K) X(Q6_K, q6_K)
+#define X(type, name) EMBED_TEXT(name##_text, "kernels/formats/" #name ".kernel");
+DECODERS(X)
+#undef X
+
+static const char *const decoders[TYPE_LIMIT] = {
+#define X(type, name) [SINTER_##type] = name##_text,
+    DECODERS(X)
+#undef X
+};
+
+struct term term(const char *format, ...) {
+    struct term made;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(made.text, sizeof made.text, format, arguments);
+    va_end(arguments);
+    return made;
+}
+
+int bind_region(struct writer *writer, const struct region *region, bool written) {
+    writer->wide |= region->bytes > INT32_MAX;
+    writer->launch.memory[writer->launch.memory_count] =
+        (struct binding){region->buffer, region->offset, region->bytes, written};
+    return writer->launch.memory_count++;
+}
+
+int bind_scratch(struct writer *writer, int64_t offset, int64_t bytes, bool written) {
+    bool wide = writer->wide;
+    int slot = bind_region(writer, &(struct region){NULL, NO_NODE, offset, bytes}, written);
+    writer->too_large |= writer->wide != wide && writer->launch.word_count;
+    return slot;
+}
+
+static bool needs_wide_index(const struct group *group) {
+    int64_t largest = group->product.depth * group->product.columns;
+    for (int p = 0; p < group->part_count; p++)
+        largest = max64(largest, group->parts[p].positions);
+    for (int i = 0; i < group->operand_count; i++) {
+        const struct type_info *type = type_info(group->operands[i].type);
+        largest = max64(largest, group->operands[i].region.bytes / type->bytes * type->block);
+    }
+    // The margin leaves room for the threads past the end of the last block.
+    return largest > INT32_MAX - (1 << 16);
+}
+
+void writer_start(struct writer *writer, const struct target *target, const struct group *group) {
+    *writer = (struct writer){.target = target, .group = group, .resident = 1};
+    writer->wide = target->wide_index || (group && needs_wide_index(group));
+    for (int i = 0; group && i < group->operand_count; i++)
+        bind_region(writer, &group->operands[i].region, operand_is_written(&group->operands[i]));
+}
+
+int writer_threads(struct writer *writer, int wanted) {
+    while (wanted > writer->target->max_threads)
+        wanted /= 2;
+    return writer->launch.threads = wanted;
+}
+
+void define_shared(struct writer *writer, const char *name, int64_t words) {
+    define(writer, name, constant(writer->launch.shared_bytes / 4));
+    writer->launch.shared_bytes += (int)round_up(4 * words, 16);
+}
+
+void reserve_team_space(struct writer *writer, int widest_team) {
+    if (widest_team > writer->target->subgroup)
+        define_shared(writer, "TEAM_SPACE", writer->launch.threads);
+}
+
+static int add_word(struct writer *writer, uint32_t value) {
+    writer->too_large |= writer->launch.word_count == MAX_WORDS;
+    if (writer->too_large)
+        return 0;
+    writer->words[writer->launch.word_count] = value;
+    return writer->launch.word_count++;
+}
+
+static int add_index(struct writer *writer, int64_t value) {
+    int word = add_word(writer, (uint32_t)value);
+    if (writer->wide)
+        add_word(writer, (uint32_t)(value >> 32));
+    return word;
+}
+
+struct term constant(int64_t value) {
+    return term("%" PRId64 "u", value);
+}
+
+struct term word_argument(struct writer *writer, int64_t value) {
+    return term("WORD(%du)", add_word(writer, (uint32_t)value));
+}
+
+struct term float_argument(struct writer *writer, float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return term("FLOAT_ARG(%du)", add_word(writer, bits));
+}
+
+struct term index_argument(struct writer *writer, int64_t value) {
+    return term("INDEX_ARG(%du)", add_index(writer, value));
+}
+
+// Division by a multiply and a shift (Granlund and Montgomery), exact for dividends below 2^31.
+int divisor_argument(struct writer *writer, int64_t value) {
+    int word = add_index(writer, value), shift = 0;
+    if (writer->wide)
+        return word;
+    while (((int64_t)1 << shift) < value)
+        shift++;
+    add_word(writer, (uint32_t)(((((uint64_t)1 << shift) - (uint64_t)value) << 32) / (uint64_t)value + 1));
+    add_word(writer, (uint32_t)shift);
+    return word;
+}
+
+struct term type_name(sinter_type type) {
+    struct term name = term("%s", type_info(type)->name);
+    for (char *letter = name.text; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    return name;
+}
+
+void define(struct writer *writer, const char *name, struct term value) {
+    CODE(writer, "#define %s %s\n", name, value.text);
+}
+
+void define_table(struct writer *writer, const char *name, const struct term *entries, int count) {
+    CODE(writer, "#define %s%s (", name, strchr(name, '(') ? "" : "(i)");
+    while (count > 1 && !strcmp(entries[count - 1].text, entries[count - 2].text))
+        count--;
+    for (int i = 0; i + 1 < count; i++)
+        CODE(writer, "(i) == %du ? %s : ", i, entries[i].text);
+    CODE(writer, "%s)\n", entries[count - 1].text);
+}
+
+static void write_types(const struct group *group, struct text *source) {
+    bool used[TYPE_LIMIT] = {false}, any = false;
+    for (int i = 0; group && i < group->operand_count; i++)
+        any |= used[group->operands[i].type] = is_quantised(group->operands[i].type);
+    for (int type = 0; type < TYPE_LIMIT; type++)
+        if (used[type] || (type_info(type) && !is_quantised(type)))
+            text_printf(source, "#define %s %du\n", type_name(type).text, type);
+    if (!any)
+        return;
+    text_add(source, "#define FORMATS(X)");
+    for (int type = 0; type < TYPE_LIMIT; type++)
+        if (used[type])
+            text_printf(source, " X(%s, %du, %du, %du)", type_info(type)->name, type, type_info(type)->block,
+                        type_info(type)->bytes);
+    text_printf(source, "\n%s", blocks_text);
+    for (int type = 0; type < TYPE_LIMIT; type++)
+        if (used[type])
+            text_add(source, decoders[type]);
+    text_add(source, formats_text);
+}
+
+sinter_status writer_finish(struct writer *writer, int64_t blocks, const char *const *templates,
+                            struct launch_sink *sink) {
+    struct launch *launch = &writer->launch;
+    if (!launch->word_count)
+        add_word(writer, 0);
+    launch->blocks = blocks;
+    launch->words = writer->words;
+    launch->shared_bytes = (int)max64(launch->shared_bytes, 16);
+    struct text source = {0};
+    text_printf(&source,
+                "#define THREADS %du\n#define SHARED_WORDS %d\n#define MEMORY_COUNT %d\n#define WORD_COUNT %d\n"
+                "#define RESIDENT %d\n#define SUBGROUP %d\n#define WIDE_INDEX %d\n#define Index %s\n",
+                launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count, writer->resident,
+                writer->target->subgroup, writer->wide, writer->wide ? "u64" : "u32");
+    text_add(&source, writer->target->prelude);
+    text_add(&source, common_text);
+    write_types(writer->group, &source);
+    text_add(&source, elements_text);
+    text_add(&source, positions_text);
+    text_add(&source, "\n// Generated for this group.\n");
+    text_add(&source, writer->code.data ? writer->code.data : "");
+    for (; *templates; templates++)
+        text_add(&source, *templates);
+    sinter_status status = SINTER_NO_MEMORY;
+    if (writer->too_large || blocks > INT32_MAX)
+        status = FAIL(SINTER_UNSUPPORTED, "the work is too large for one launch");
+    else if (launch->shared_bytes > writer->target->shared_bytes)
+        status = FAIL(SINTER_UNSUPPORTED, "a kernel needs %d bytes of shared memory, and the device has %d",
+                      launch->shared_bytes, writer->target->shared_bytes);
+    else if (!source.failed && !writer->code.failed)
+        status = blocks ? sink->add(sink, launch, source.data) : SINTER_OK;
+    text_free(&source);
+    text_free(&writer->code);
+    return status;
+}

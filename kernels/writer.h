@@ -1,0 +1,52 @@
+// Builds a kernel's source and its arguments together, so that the two cannot disagree.
+#ifndef SINTER_WRITER_H
+#define SINTER_WRITER_H
+
+#include "kernels/launch.h"
+
+struct writer {
+    const struct target *target;
+    const struct group *group; // may be NULL
+    struct launch launch;      // operand i is in slot i
+    uint32_t words[MAX_WORDS];
+    struct text code;
+    bool wide, too_large;
+    int resident; // blocks that should fit on a core at once
+    int rope_word[MAX_PARTS];
+};
+
+// A short expression in kernel text.
+struct term {
+    char text[96];
+};
+struct term term(const char *format, ...) PRINTF_LIKE(1);
+
+void writer_start(struct writer *writer, const struct target *target, const struct group *group);
+// Both return the slot.
+int bind_region(struct writer *writer, const struct region *region, bool written);
+int bind_scratch(struct writer *writer, int64_t offset, int64_t bytes, bool written);
+// The most threads, up to `wanted`, that the target allows. Both are powers of two.
+int writer_threads(struct writer *writer, int wanted);
+// Reserves shared memory, aligned for vectors, and defines `name` as its first word.
+void define_shared(struct writer *writer, const char *name, int64_t words);
+// Words at the start of shared memory for team reductions, if teams this wide need them.
+void reserve_team_space(struct writer *writer, int widest_team);
+// Appends the NULL-terminated templates and passes the launch on. The writer is finished, even on failure.
+sinter_status writer_finish(struct writer *writer, int64_t blocks, const char *const *templates,
+                            struct launch_sink *sink);
+
+// A constant is compiled in. The others are arguments, which may change without a compile.
+struct term constant(int64_t value);
+struct term word_argument(struct writer *writer, int64_t value);
+struct term float_argument(struct writer *writer, float value);
+struct term index_argument(struct writer *writer, int64_t value);
+// Returns the first word, for QUOTIENT and REMAINDER.
+int divisor_argument(struct writer *writer, int64_t value);
+struct term type_name(sinter_type type);
+
+void define(struct writer *writer, const char *name, struct term value);
+// Defines `name(i)` as entry i.
+void define_table(struct writer *writer, const char *name, const struct term *entries, int count);
+#define CODE(writer, ...) text_printf(&(writer)->code, __VA_ARGS__)
+
+#endif
