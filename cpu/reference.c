@@ -1,0 +1,348 @@
+// What each op means. An op is a function that computes one row; rows are shared out among threads.
+#include "cpu/reference.h"
+
+#include "base/os.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define AT(i0, i1, i2, i3) ((const int64_t[]){i0, i1, i2, i3})
+
+enum { MAX_SHARES = 256, SMALL_WORK = 1 << 16 };
+
+struct job {
+    const struct node *node;
+    struct host_tensor result, sources[MAX_SOURCES];
+    // `at` is the start of a row of `rows`, and `scratch` has room for `scratch_size` values.
+    void (*row)(const struct job *job, int64_t at[4], double *scratch);
+    const struct layout *rows;
+    int64_t scratch_size;
+    float *columns; // MUL_MAT: the second operand, decoded once
+    int shares;
+    atomic_bool out_of_memory;
+};
+
+static double get_repeated(struct host_tensor tensor, const int64_t at[4]) {
+    const int64_t *ne = tensor.layout->ne;
+    return host_get(tensor, AT(at[0] % ne[0], at[1] % ne[1], at[2] % ne[2], at[3] % ne[3]));
+}
+
+static double sigmoid(double x) {
+    return 0.5 + 0.5 * tanh(x / 2);
+}
+
+static double gelu(double x) {
+    return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * pow(x, 3)))) / 2;
+}
+
+static double gelu_erf(double x) {
+    return x * erfc(-x / M_SQRT2) / 2;
+}
+
+static double gelu_quick(double x) {
+    return x * sigmoid(1.702 * x);
+}
+
+static double clamp(double x, double low, double high) {
+    return isnan(x) ? x : fmax(low, fmin(high, x));
+}
+
+static double element_value(enum op op, double x, double y, const float k[2]) {
+    // clang-format off
+    switch (op) {
+    case OP_ADD:         return x + y;
+    case OP_SUB:         return x - y;
+    case OP_MUL:         return x * y;
+    case OP_DIV:         return x / y;
+    case OP_SCALE:       return k[0] * x + k[1];
+    case OP_SQR:         return pow(x, 2);
+    case OP_SQRT:        return sqrt(x);
+    case OP_CLAMP:       return clamp(x, k[0], k[1]);
+    case OP_ABS:         return fabs(x);
+    case OP_NEG:         return -x;
+    case OP_EXP:         return exp(x);
+    case OP_TANH:        return tanh(x);
+    case OP_RELU:        return clamp(x, 0, INFINITY);
+    case OP_SIGMOID:     return sigmoid(x);
+    case OP_SILU:        return x * sigmoid(x);
+    case OP_GELU:        return gelu(x);
+    case OP_GELU_QUICK:  return gelu_quick(x);
+    case OP_GELU_ERF:    return gelu_erf(x);
+    case OP_REGLU:       return clamp(x, 0, INFINITY) * y;
+    case OP_GEGLU:       return gelu(x) * y;
+    case OP_SWIGLU:      return x * sigmoid(x) * y;
+    case OP_GEGLU_ERF:   return gelu_erf(x) * y;
+    case OP_GEGLU_QUICK: return gelu_quick(x) * y;
+    case OP_SWIGLU_OAI:  return fmin(x, k[1]) * sigmoid(k[0] * fmin(x, k[1])) * (1 + clamp(y, -k[1], k[1]));
+    default:             return NAN;
+    }
+    // clang-format on
+}
+
+static void element_row(const struct job *job, int64_t at[4], double *scratch) {
+    (void)scratch;
+    for (; at[0] < job->rows->ne[0]; at[0]++) {
+        double x = get_repeated(job->sources[0], at),
+               y = job->sources[1].layout ? get_repeated(job->sources[1], at) : 0;
+        host_set(job->result, at, element_value(job->node->op, x, y, job->node->params.k));
+    }
+}
+
+static void copy_element(struct host_tensor to, const int64_t to_at[4], struct host_tensor from,
+                         const int64_t from_at[4]) {
+    sinter_type to_type = to.layout->type, from_type = from.layout->type;
+    if (to_type == from_type)
+        memmove(host_address(to, to_at), host_address(from, from_at), (size_t)type_info(to_type)->bytes);
+    else if (is_integer(to_type) && is_integer(from_type))
+        integer_encode(to_type, host_address(to, to_at), integer_decode(from_type, host_address(from, from_at)));
+    else
+        host_set(to, to_at, host_get(from, from_at));
+}
+
+static void copy_row(const struct job *job, int64_t at[4], double *scratch) {
+    (void)scratch;
+    const int64_t *ne = job->rows->ne;
+    for (; at[0] < ne[0]; at[0] += type_info(job->rows->type)->block) {
+        int64_t from[4];
+        element_at(job->sources[0].layout, at[0] + ne[0] * (at[1] + ne[1] * (at[2] + ne[2] * at[3])), from);
+        copy_element(job->result, at, job->sources[0], from);
+    }
+}
+
+// The row of the table that this row names, or -1 if there is no such row.
+static int64_t named_row(const struct job *job, const int64_t at[4], struct host_tensor table) {
+    double id = get_repeated(job->sources[1], AT(at[1], at[2], at[3], 0));
+    return id >= 0 && id < (double)table.layout->ne[1] ? (int64_t)id : -1;
+}
+
+static void get_rows_row(const struct job *job, int64_t at[4], double *scratch) {
+    (void)scratch;
+    int64_t id = named_row(job, at, job->sources[0]);
+    for (; at[0] < job->rows->ne[0]; at[0]++) {
+        if (id >= 0)
+            copy_element(job->result, at, job->sources[0], AT(at[0], id, at[2], at[3]));
+        else
+            host_set(job->result, at, is_integer(job->rows->type) ? 0 : NAN);
+    }
+}
+
+static void set_rows_row(const struct job *job, int64_t at[4], double *scratch) {
+    (void)scratch;
+    int64_t id = named_row(job, at, job->result);
+    for (; id >= 0 && at[0] < job->rows->ne[0]; at[0]++)
+        copy_element(job->result, AT(at[0], id, at[2], at[3]), job->sources[0], at);
+}
+
+static void read_row(struct host_tensor tensor, const int64_t at[4], double *values) {
+    for (int64_t i = 0; i < tensor.layout->ne[0]; i++)
+        values[i] = host_get(tensor, AT(i, at[1], at[2], at[3]));
+}
+
+static void write_row(struct host_tensor tensor, const int64_t at[4], const double *values, double factor) {
+    for (int64_t i = 0; i < tensor.layout->ne[0]; i++)
+        host_set(tensor, AT(i, at[1], at[2], at[3]), values[i] * factor);
+}
+
+static void rms_norm_row(const struct job *job, int64_t at[4], double *x) {
+    int64_t length = job->rows->ne[0];
+    read_row(job->sources[0], at, x);
+    double squares = 0;
+    for (int64_t i = 0; i < length; i++)
+        squares += x[i] * x[i];
+    write_row(job->result, at, x, 1 / sqrt(squares / (double)length + job->node->params.k[0]));
+}
+
+// ALiBi: a geometric series over the largest power of two of heads; the other heads fall between its terms.
+static double mask_slope(double max_bias, int64_t head, int64_t heads) {
+    if (!(max_bias > 0))
+        return 1;
+    double series = exp2(floor(log2((double)heads)));
+    double term = (double)head < series ? (double)head + 1 : (double)head - series + 0.5;
+    return exp2(-max_bias * term / series);
+}
+
+// Scores to weights. A sink is one more score, whose weight is dropped. With nothing open, every weight is zero.
+static void normalise_scores(double *scores, int64_t count, struct host_tensor sinks, int64_t head) {
+    double sink = sinks.layout ? host_get(sinks, AT(head, 0, 0, 0)) : -INFINITY, top = sink;
+    for (int64_t i = 0; i < count; i++)
+        top = fmax(top, scores[i]);
+    if (top == -INFINITY)
+        top = 0;
+    double sum = exp(sink - top);
+    for (int64_t i = 0; i < count; i++) {
+        scores[i] = exp(scores[i] - top);
+        sum += scores[i];
+    }
+    for (int64_t i = 0; sum != 0 && i < count; i++)
+        scores[i] /= sum;
+}
+
+static void soft_max_row(const struct job *job, int64_t at[4], double *scores) {
+    const struct softmax_params *params = &job->node->params.softmax;
+    struct host_tensor mask = job->sources[1];
+    double slope = mask_slope(params->max_bias, at[2], job->rows->ne[2]);
+    for (; at[0] < job->rows->ne[0]; at[0]++)
+        scores[at[0]] =
+            host_get(job->sources[0], at) * params->scale + (mask.layout ? slope * get_repeated(mask, at) : 0);
+    normalise_scores(scores, job->rows->ne[0], job->sources[2], at[2]);
+    write_row(job->result, at, scores, 1);
+}
+
+// YaRN: how far a pair keeps its unscaled frequency. Pairs that turn often within the original context do.
+static double unscaled_share(const struct rope_params *rope, int pair) {
+    if (rope->ext_factor == 0)
+        return 0;
+    double pairs_per_e = rope->dims / 2.0 / log((double)rope->freq_base), turns = rope->original_context / (2 * M_PI);
+    double fast = fmax(floor(pairs_per_e * log(turns / rope->beta_fast)), 0);
+    double slow = fmin(ceil(pairs_per_e * log(turns / rope->beta_slow)), rope->dims - 1);
+    return rope->ext_factor * clamp(1 - (pair - fast) / fmax(slow - fast, 0.001), 0, 1);
+}
+
+static void rope_row(const struct job *job, int64_t at[4], double *head) {
+    const struct rope_params *rope = &job->node->params.rope;
+    double position = host_get(job->sources[1], AT(at[2], 0, 0, 0));
+    double gain = rope->attn_factor * (rope->ext_factor != 0 ? 1 + log(1.0 / rope->freq_scale) / 10 : 1);
+    bool halves = rope->mode == SINTER_ROPE_NEOX;
+    read_row(job->sources[0], at, head);
+    for (int pair = 0; pair < rope->dims / 2; pair++) {
+        double angle = position / pow(rope->freq_base, 2.0 * pair / rope->dims), share = unscaled_share(rope, pair);
+        if (job->sources[2].layout)
+            angle /= host_get(job->sources[2], AT(pair, 0, 0, 0));
+        angle *= share + (1 - share) * rope->freq_scale;
+        double *real = head + rope->first + (halves ? pair : 2 * pair),
+               *imaginary = real + (halves ? rope->dims / 2 : 1);
+        double x = *real * gain, y = *imaginary * gain;
+        *real = x * cos(angle) - y * sin(angle);
+        *imaginary = x * sin(angle) + y * cos(angle);
+    }
+    write_row(job->result, at, head, 1);
+}
+
+// Four sums, as one would make the largest products wait on each addition.
+static double dot(const double *a, const float *b, int64_t length) {
+    double sums[4] = {0};
+    int64_t i = 0;
+    for (; i + 4 <= length; i += 4)
+        for (int lane = 0; lane < 4; lane++)
+            sums[lane] += a[i + lane] * b[i + lane];
+    for (; i < length; i++)
+        sums[0] += a[i] * b[i];
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+// One row of the weights, against every column that uses its matrix.
+static void mul_mat_row(const struct job *job, int64_t at[4], double *weights) {
+    const int64_t *w = job->rows->ne, *x = job->sources[1].layout->ne;
+    int64_t sharing2 = x[2] / w[2], sharing3 = x[3] / w[3];
+    read_row(job->sources[0], at, weights);
+    for (int64_t i3 = at[3] * sharing3; i3 < (at[3] + 1) * sharing3; i3++)
+        for (int64_t i2 = at[2] * sharing2; i2 < (at[2] + 1) * sharing2; i2++)
+            for (int64_t i1 = 0; i1 < x[1]; i1++)
+                host_set(job->result, AT(at[1], i1, i2, i3),
+                         dot(weights, job->columns + x[0] * (i1 + x[1] * (i2 + x[2] * i3)), x[0]));
+}
+
+static double cache_value(const struct job *job, int source, const int64_t at[4], int64_t key, int64_t i) {
+    const int64_t *cache = job->sources[source].layout->ne, *q = job->sources[0].layout->ne;
+    return host_get(job->sources[source], AT(i, key, at[1] * cache[2] / q[2], at[3] * cache[3] / q[3]));
+}
+
+// A row of the result is head at[1] of query at[2].
+static void attention_row(const struct job *job, int64_t at[4], double *scores) {
+    const struct softmax_params *params = &job->node->params.softmax;
+    struct host_tensor mask = job->sources[3];
+    int64_t size = job->sources[1].layout->ne[0], keys = job->sources[1].layout->ne[1];
+    double query[MAX_HEAD_SIZE] = {0}, sums[MAX_HEAD_SIZE] = {0};
+    double slope = mask_slope(params->max_bias, at[1], job->rows->ne[1]);
+    read_row(job->sources[0], AT(0, at[2], at[1], at[3]), query);
+    for (int64_t key = 0; key < keys; key++) {
+        double score = 0, bias = mask.layout ? slope * get_repeated(mask, AT(key, at[2], at[1], at[3])) : 0;
+        for (int64_t i = 0; bias != -INFINITY && i < size; i++)
+            score += query[i] * cache_value(job, 1, at, key, i) * params->scale;
+        scores[key] = bias + (params->softcap != 0 ? params->softcap * tanh(score / params->softcap) : score);
+    }
+    normalise_scores(scores, keys, job->sources[4], at[1]);
+    for (int64_t key = 0; key < keys; key++)
+        for (int64_t i = 0; scores[key] != 0 && i < job->rows->ne[0]; i++)
+            sums[i] += scores[key] * cache_value(job, 2, at, key, i);
+    write_row(job->result, at, sums, 1);
+}
+
+static void run_share(void *context, int share) {
+    struct job *job = context;
+    double *scratch = allocate((size_t)job->scratch_size, sizeof *scratch);
+    if (!scratch) {
+        job->out_of_memory = true;
+        return;
+    }
+    int64_t rows = row_count(job->rows), at[4];
+    for (int64_t row = rows * share / job->shares; row < rows * (share + 1) / job->shares; row++) {
+        row_at(job->rows, row, at);
+        job->row(job, at, scratch);
+    }
+    free(scratch);
+}
+
+static sinter_status run_rows(struct job *job, void (*row)(const struct job *, int64_t *, double *),
+                              const struct layout *rows, int64_t scratch_size) {
+    job->row = row;
+    job->rows = rows;
+    job->scratch_size = scratch_size;
+    // Rows that SET_ROWS sends to one place must arrive in order.
+    bool alone = row == set_rows_row || row_count(rows) * max64(rows->ne[0], scratch_size) < SMALL_WORK;
+    job->shares = alone ? 1 : (int)min64(row_count(rows), MAX_SHARES);
+    os_parallel(job->shares, run_share, job);
+    return job->out_of_memory ? FAIL(SINTER_NO_MEMORY, "the reference is out of memory") : SINTER_OK;
+}
+
+static sinter_status run_mul_mat(struct job *job) {
+    const struct layout *w = job->sources[0].layout, *x = job->sources[1].layout;
+    job->columns = allocate((size_t)layout_elements(x), sizeof *job->columns);
+    if (!job->columns)
+        return SINTER_NO_MEMORY;
+    for (int64_t i = 0, at[4]; i < layout_elements(x); i++) {
+        element_at(x, i, at);
+        job->columns[i] = (float)host_get(job->sources[1], at);
+    }
+    sinter_status status = run_rows(job, mul_mat_row, w, w->ne[0]);
+    free(job->columns);
+    return status;
+}
+
+static sinter_status run_job(struct job *job) {
+    const struct layout *result = job->result.layout;
+    switch (job->node->op) {
+    case OP_CPY:
+        return run_rows(job, copy_row, result, 0);
+    case OP_GET_ROWS:
+        return run_rows(job, get_rows_row, result, 0);
+    case OP_SET_ROWS:
+        return run_rows(job, set_rows_row, job->sources[0].layout, 0);
+    case OP_RMS_NORM:
+        return run_rows(job, rms_norm_row, result, result->ne[0]);
+    case OP_SOFT_MAX:
+        return run_rows(job, soft_max_row, result, result->ne[0]);
+    case OP_ROPE:
+        return run_rows(job, rope_row, result, result->ne[0]);
+    case OP_MUL_MAT:
+        return run_mul_mat(job);
+    case OP_FLASH_ATTN_EXT:
+        return run_rows(job, attention_row, result, job->sources[1].layout->ne[1]);
+    default:
+        return run_rows(job, element_row, result, 0);
+    }
+}
+
+sinter_status reference_compute(const struct graph *graph, uint8_t *const *memory) {
+    for (int i = 0; i < graph->count; i++) {
+        if (!node_has_work(graph, i))
+            continue;
+        struct job job = {.node = &graph->nodes[i], .result = host_tensor(graph, memory, i)};
+        for (int s = 0; s < MAX_SOURCES; s++)
+            job.sources[s] = host_tensor(graph, memory, job.node->sources[s]);
+        TRY(run_job(&job));
+    }
+    return SINTER_OK;
+}

@@ -1,0 +1,123 @@
+// How the reference finds, decodes and rounds single values.
+#include "cpu/reference.h"
+
+#include <math.h>
+#include <string.h>
+
+static double half_at(const uint8_t *bytes) {
+    return f16_to_f32((uint16_t)(bytes[0] | bytes[1] << 8));
+}
+
+// Value i of a run of `width`-bit values, dealt out to `stride` bytes from their lowest bits up, then to the next lot.
+static int dealt(const uint8_t *bytes, int i, int width, int stride) {
+    int round = i / stride, per_byte = 8 / width;
+    return bytes[round / per_byte * stride + i % stride] >> (round % per_byte * width) & ((1 << width) - 1);
+}
+
+// Twelve bytes hold eight scales (which = 0) and eight minimums (which = 1), of six bits each.
+static int six_bits(const uint8_t *bytes, int group, int which) {
+    int shared = bytes[4 * which + group % 4];
+    return group < 4 ? shared % 64 : shared / 64 * 16 + dealt(bytes + 8, group % 4 + 4 * which, 4, 4);
+}
+
+static double scaled_less_minimum(const uint8_t *block, int i, int level) {
+    return half_at(block) * six_bits(block + 4, i / 32, 0) * level -
+           half_at(block + 2) * six_bits(block + 4, i / 32, 1);
+}
+
+static double block_decode(sinter_type type, const uint8_t *block, int i) {
+    switch (type) {
+    case SINTER_Q4_0:
+        return half_at(block) * (dealt(block + 2, i, 4, 16) - 8);
+    case SINTER_Q5_0:
+        return half_at(block) * (dealt(block + 6, i, 4, 16) + 16 * dealt(block + 2, i, 1, 1) - 16);
+    case SINTER_Q8_0:
+        return half_at(block) * (int8_t)block[2 + i];
+    case SINTER_Q4_K:
+        return scaled_less_minimum(block, i, dealt(block + 16, i, 4, 32));
+    case SINTER_Q5_K:
+        return scaled_less_minimum(block, i, dealt(block + 48, i, 4, 32) + 16 * dealt(block + 16, i, 1, 32));
+    case SINTER_Q6_K:
+        return half_at(block + 208) * (int8_t)block[192 + i / 16] *
+               (dealt(block, i, 4, 64) + 16 * dealt(block + 128, i, 2, 32) - 32);
+    default:
+        return NAN;
+    }
+}
+
+int64_t integer_decode(sinter_type type, const uint8_t *bytes) {
+    int size = type_info(type)->bytes;
+    int64_t value = bytes[size - 1] < 128 ? 0 : -1;
+    memcpy(&value, bytes, (size_t)size);
+    return value;
+}
+
+void integer_encode(sinter_type type, uint8_t *bytes, int64_t value) {
+    memcpy(bytes, &value, (size_t)type_info(type)->bytes);
+}
+
+double value_decode(sinter_type type, const uint8_t *bytes, int index) {
+    float single;
+    switch (type) {
+    case SINTER_F32:
+        memcpy(&single, bytes, sizeof single);
+        return single;
+    case SINTER_F16:
+        return half_at(bytes);
+    case SINTER_BF16:
+        return bf16_to_f32((uint16_t)(bytes[0] | bytes[1] << 8));
+    default:
+        return is_integer(type) ? (double)integer_decode(type, bytes) : (float)block_decode(type, bytes, index);
+    }
+}
+
+void value_encode(sinter_type type, uint8_t *bytes, double value) {
+    float single = (float)value;
+    if (type == SINTER_F32) {
+        memcpy(bytes, &single, sizeof single);
+    } else if (is_float(type)) {
+        uint16_t narrow = type == SINTER_F16 ? f32_to_f16(single) : f32_to_bf16(single);
+        memcpy(bytes, &narrow, sizeof narrow);
+    } else {
+        integer_encode(type, bytes, fabs(value) < 0x1p63 ? (int64_t)value : 0);
+    }
+}
+
+struct host_tensor host_tensor(const struct graph *graph, uint8_t *const *memory, int index) {
+    if (index == NO_NODE)
+        return (struct host_tensor){0};
+    const struct node *node = &graph->nodes[index];
+    return (struct host_tensor){&node->layout, memory[node->root] + node->offset};
+}
+
+void element_at(const struct layout *layout, int64_t element, int64_t at[4]) {
+    row_at(layout, element / layout->ne[0], at);
+    at[0] = element % layout->ne[0];
+}
+
+void row_at(const struct layout *layout, int64_t row, int64_t at[4]) {
+    at[0] = 0;
+    for (int d = 1; d < 4; d++) {
+        at[d] = row % layout->ne[d];
+        row /= layout->ne[d];
+    }
+}
+
+int64_t row_count(const struct layout *layout) {
+    return layout->ne[1] * layout->ne[2] * layout->ne[3];
+}
+
+uint8_t *host_address(struct host_tensor tensor, const int64_t at[4]) {
+    const int64_t *nb = tensor.layout->nb;
+    int block = type_info(tensor.layout->type)->block;
+    return tensor.data + (block > 1 ? at[0] / block : at[0]) * nb[0] + at[1] * nb[1] + at[2] * nb[2] + at[3] * nb[3];
+}
+
+double host_get(struct host_tensor tensor, const int64_t at[4]) {
+    int block = type_info(tensor.layout->type)->block;
+    return value_decode(tensor.layout->type, host_address(tensor, at), block > 1 ? (int)(at[0] % block) : 0);
+}
+
+void host_set(struct host_tensor tensor, const int64_t at[4], double value) {
+    value_encode(tensor.layout->type, host_address(tensor, at), value);
+}

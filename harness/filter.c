@@ -1,0 +1,38 @@
+#include "harness/filter.h"
+
+#include "harness/scene.h"
+
+#include <stdio.h>
+#include <string.h>
+
+sinter_status filter_set_params(struct filter *filter, const char *pattern) {
+    filter_free(filter);
+    filter->has_params = regcomp(&filter->params, pattern, REG_EXTENDED | REG_NOSUB) == 0;
+    return filter->has_params ? SINTER_OK : FAIL(SINTER_INVALID, "'%s' is not a regular expression", pattern);
+}
+
+static bool lists(const char *list, const char *name) {
+    for (const char *item = list; *item;) {
+        size_t length = 0;
+        for (int depth = 0; item[length] && (depth || item[length] != ','); length++)
+            depth += (item[length] == '(') - (item[length] == ')');
+        if (strncmp(item, name, length) == 0 && (name[length] == '(' || name[length] == '\0'))
+            return true;
+        item += length + (item[length] == ',');
+    }
+    return false;
+}
+
+bool filter_accepts(const struct filter *filter, const char *name) {
+    char params[SCENE_NAME_SIZE];
+    const char *first = strchr(name, '(') + 1;
+    (void)snprintf(params, sizeof params, "%.*s", (int)strlen(first) - 1, first);
+    return (!filter->ops || lists(filter->ops, name)) &&
+           (!filter->has_params || regexec(&filter->params, params, 0, NULL, 0) == 0);
+}
+
+void filter_free(struct filter *filter) {
+    if (filter->has_params)
+        regfree(&filter->params);
+    filter->has_params = false;
+}

@@ -1,0 +1,19 @@
+// Picks cases by name, as the -o and -p flags do.
+#ifndef SINTER_FILTER_H
+#define SINTER_FILTER_H
+
+#include "base/base.h"
+
+#include <regex.h>
+
+struct filter {
+    const char *ops; // ops or whole case names, between commas; NULL for all
+    regex_t params;  // searched for between a name's parentheses
+    bool has_params;
+};
+
+sinter_status filter_set_params(struct filter *filter, const char *pattern);
+bool filter_accepts(const struct filter *filter, const char *name);
+void filter_free(struct filter *filter);
+
+#endif

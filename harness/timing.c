@@ -1,0 +1,98 @@
+#include "harness/timing.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum { FEWEST_SAMPLES = 3, MOST_SAMPLES = 41, LARGEST_BATCH = 256, MOST_COPIES = 128, PAST_CACHE_BYTES = 256 << 20 };
+#define SAMPLING_SECONDS 0.5
+#define SHORTEST_SAMPLE_SECONDS 0.003
+#define LONGEST_GRAPH_SECONDS 0.1
+
+static int by_value(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+double median(double *samples, int count) {
+    qsort(samples, (size_t)count, sizeof *samples, by_value);
+    return samples[count / 2];
+}
+
+sinter_status median_seconds(sinter_device *device, sinter_status (*start)(void *context), void *context,
+                             double *seconds) {
+    double samples[MOST_SAMPLES], end = os_seconds() + SAMPLING_SECONDS;
+    int count = 0, batch = 1;
+    while (count < FEWEST_SAMPLES || (count < MOST_SAMPLES && os_seconds() < end)) {
+        double begun = os_seconds();
+        for (int i = 0; i < batch; i++)
+            TRY(start(context));
+        TRY(device_wait(device));
+        double taken = os_seconds() - begun;
+        if (taken < SHORTEST_SAMPLE_SECONDS && batch < LARGEST_BATCH)
+            batch *= 2;
+        else
+            samples[count++] = taken / batch;
+    }
+    *seconds = median(samples, count);
+    return SINTER_OK;
+}
+
+sinter_status repeated_start(void *repeated_trial) {
+    const struct repeated_trial *run = repeated_trial;
+    bool found;
+    TRY(device_repeat(run->trial.device, run->uid, run->fusion, &found));
+    return found ? SINTER_OK : device_compute(run->trial.device, &run->trial.graph, run->uid, run->fusion);
+}
+
+sinter_status repeated_open(struct repeated_trial *run, sinter_device *device, const struct scene *scene,
+                            const struct truth *truth, bool fusion, int copies) {
+    static atomic_ullong last_uid;
+    *run = (struct repeated_trial){.uid = ++last_uid, .fusion = fusion};
+    TRY(trial_open(&run->trial, device, scene, PLACE_APART, copies));
+    TRY(trial_load(&run->trial, truth));
+    TRY(repeated_start(run));
+    TRY(repeated_start(run));
+    return device_wait(device);
+}
+
+static sinter_status time_copies(sinter_device *device, const struct scene *scene, const struct truth *truth,
+                                 bool fusion, int copies, double *seconds) {
+    struct repeated_trial run;
+    sinter_status status = repeated_open(&run, device, scene, truth, fusion, copies);
+    if (status == SINTER_OK)
+        status = median_seconds(device, repeated_start, &run, seconds);
+    if (status == SINTER_OK)
+        *seconds /= copies;
+    trial_close(&run.trial);
+    return status;
+}
+
+sinter_status time_on_device(sinter_device *device, const struct scene *scene, const struct truth *truth, bool fusion,
+                             double *seconds) {
+    TRY(time_copies(device, scene, truth, fusion, 1, seconds));
+    int64_t bytes = max64(scene_bytes(scene), 1);
+    int64_t copies = min64(divide_up(PAST_CACHE_BYTES, bytes), device->max_buffer_size / 2 / bytes);
+    copies = min64(copies, (int64_t)fmin(MOST_COPIES, LONGEST_GRAPH_SECONDS / *seconds));
+    return copies > 1 ? time_copies(device, scene, truth, fusion, (int)copies, seconds) : SINTER_OK;
+}
+
+int64_t scene_bytes(const struct scene *scene) {
+    int64_t bytes = 0;
+    for (int i = 0; i < scene->graph.count; i++)
+        if (scene->graph.nodes[i].kept)
+            bytes += layout_span(&scene->graph.nodes[i].layout);
+    return bytes;
+}
+
+double scene_flops(const struct scene *scene) {
+    double flops = 0;
+    for (const struct node *node = scene->graph.nodes; node < scene->graph.nodes + scene->graph.count; node++) {
+        if (node->op != OP_MUL_MAT && node->op != OP_FLASH_ATTN_EXT)
+            continue;
+        const int64_t *result = node->layout.ne, *second = scene->graph.nodes[node->sources[1]].layout.ne;
+        int64_t per_row = node->op == OP_MUL_MAT ? second[0] * result[0] : second[1] * (second[0] + result[0]);
+        flops += 2.0 * (double)per_row * (double)row_count(&node->layout);
+    }
+    return flops;
+}

@@ -1,0 +1,87 @@
+// Flash attention.
+#include "tests/ops/cases.h"
+
+#include <math.h>
+
+// Fields left out take the usual values: 4 heads on 2, an F16 cache laid out as llama.cpp's, a causal mask.
+struct attention_case {
+    int size, v_size, queries, keys, heads, kv_heads, batches;
+    const sinter_type *k_type, *v_type;
+    enum arrangement arrangement;
+    bool unmasked, sinks;
+    float max_bias, softcap;
+};
+#define ATTEND(s, ...) attend(s, (struct attention_case){__VA_ARGS__})
+#define TYPE(type) (&(const sinter_type){type})
+
+static int or_else(int given, int usual) {
+    return given ? given : usual;
+}
+
+static void attend(struct scene *s, struct attention_case c) {
+    int heads = or_else(c.heads, 4), kv_heads = or_else(c.kv_heads, 2);
+    enum arrangement arrangement = or_else(c.arrangement, PERMUTED);
+    struct tensor_spec q = ARRANGED(arrangement, SINTER_F32, c.size, c.queries, heads, c.batches);
+    struct tensor_spec k =
+        ARRANGED(arrangement, c.k_type ? *c.k_type : SINTER_F16, c.size, c.keys, kv_heads, c.batches);
+    struct tensor_spec v = k;
+    v.type = c.v_type ? *c.v_type : k.type;
+    v.ne[0] = or_else(c.v_size, c.size);
+    CASE(s, "FLASH_ATTN_EXT", "q=%s,k=%s,v=%s,mask=%d,sinks=%d,max_bias=%g,softcap=%g", SHOW(q), SHOW(k), SHOW(v),
+         !c.unmasked, c.sinks, c.max_bias, c.softcap) {
+        // Scores spread over several units, so that a wrong key or scale shows.
+        int qkv[3] = {filled(s, q, UNIFORM(-5, 5))};
+        qkv[1] = input(s, k);
+        qkv[2] = input(s, v);
+        struct fill bias = c.max_bias > 0 ? UNIFORM(-20, 0) : CAUSAL_MASK(max64(0, c.keys * 7 / 8 - c.queries));
+        int mask = c.unmasked ? NO_NODE : filled(s, F16(c.keys, c.queries + c.sinks, 1, c.batches), bias);
+        int sinks = c.sinks ? filled(s, F32(heads), UNIFORM(2, 6)) : NO_NODE;
+        build_attention(&s->graph, qkv, mask, sinks,
+                        (struct softmax_params){1 / sqrtf((float)c.size), c.max_bias, c.softcap});
+    }
+}
+
+void attention_cases(struct scene *s) {
+    CASE(s, "FLASH_ATTN_EXT", "worked") {
+        // Scores of 0 and log 3, and a sink of log 4, give weights of 1/8 and 3/8.
+        int qkv[3] = {filled(s, F32(2), VALUES(1, 2))};
+        qkv[1] = filled(s, F32(2, 2), VALUES(2, -1, 0, 1));
+        qkv[2] = filled(s, F32(2, 2), VALUES(8, 16, 80, -8));
+        int sink = filled(s, F32(1), VALUES(log(4)));
+        struct softmax_params params = {.scale = logf(3) / 2};
+        expect_answer(s, build_attention(&s->graph, qkv, NO_NODE, sink, params), VALUES(31, -1));
+    }
+    ATTEND(s, .size = 128, .queries = 1, .keys = 256, .heads = 8);
+    ATTEND(s, .size = 128, .queries = 1, .keys = 2051, .heads = 8);
+    ATTEND(s, .size = 128, .queries = 17, .keys = 113, .heads = 8);
+    ATTEND(s, .size = 64, .queries = 3, .keys = 77, .heads = 9, .kv_heads = 3, .batches = 2, .sinks = true);
+    ATTEND(s, .size = 64, .queries = 65, .keys = 130, .heads = 6, .max_bias = 8, .softcap = 3);
+    ATTEND(s, .size = 256, .queries = 2, .keys = 40, .softcap = 3);
+    ATTEND(s, .size = 40, .v_size = 22, .queries = 5, .keys = 7, .kv_heads = 4, .unmasked = true,
+           .k_type = TYPE(SINTER_BF16), .v_type = TYPE(SINTER_F32), .arrangement = UNALIGNED);
+    ATTEND(s, .size = 64, .queries = 4, .keys = 96, .k_type = TYPE(SINTER_Q8_0), .v_type = TYPE(SINTER_Q4_0));
+}
+
+void attention_full_cases(struct scene *s) {
+    static const int sizes[] = {1, 32, 64, 72, 80, 96, 128, 160, 256, 512};
+    static const int key_counts[] = {1, 31, 32, 33, 255, 257, 1500, 4096};
+    static const int both_kernels[] = {1, 35};
+    EACH(int, queries, token_counts)
+        ATTEND(s, .size = 128, .queries = *queries, .keys = 512, .heads = 8);
+    EACH(int, queries, both_kernels) {
+        EACH(int, size, sizes)
+            ATTEND(s, .size = *size, .queries = *queries, .keys = 100);
+        EACH(int, keys, key_counts)
+            ATTEND(s, .size = 64, .queries = *queries, .keys = *keys, .unmasked = *keys % 2);
+        EACH(sinter_type, type, float_types)
+            ATTEND(s, .size = 128, .queries = *queries, .keys = 70, .k_type = type, .sinks = true);
+        EACH(sinter_type, type, block_types)
+            ATTEND(s, .size = 256, .queries = *queries, .keys = 70, .k_type = type);
+        for (enum arrangement arrangement = PADDED; arrangement <= TRANSPOSED; arrangement++)
+            ATTEND(s, .size = 64, .queries = *queries, .keys = 50, .batches = 2, .arrangement = arrangement);
+        ATTEND(s, .size = 576, .v_size = 512, .queries = *queries, .keys = 260, .heads = 16, .kv_heads = 1);
+        ATTEND(s, .size = 64, .queries = *queries, .keys = 3000, .heads = 14, .max_bias = 8, .sinks = true);
+    }
+    ATTEND(s, .size = 128, .queries = 1, .keys = 32768, .heads = 32, .kv_heads = 8);
+    ATTEND(s, .size = 128, .queries = 512, .keys = 1024, .heads = 8);
+}

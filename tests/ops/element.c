@@ -1,0 +1,49 @@
+// Element-wise ops on their own. Every op of the table gets cases without being listed.
+#include "tests/ops/cases.h"
+
+static void apply(struct scene *s, enum op op, struct tensor_spec x, struct tensor_spec y) {
+    static const float parameters[OP_COUNT][2] = {
+        [OP_SCALE] = {1.5F, -0.25F}, [OP_CLAMP] = {-0.5F, 2}, [OP_SWIGLU_OAI] = {1.702F, 3}};
+    bool has_y = op_table[op].required_sources == 2;
+    CASE(s, op_table[op].name, "x=%s%s%s", SHOW(x), has_y ? ",y=" : "", has_y ? SHOW(y) : "") {
+        int first = filled(s, x, UNIFORM(op == OP_SQRT ? 0 : -5, 5));
+        int second = has_y ? filled(s, y, UNIFORM(op == OP_DIV ? 0.25 : -5, 5)) : NO_NODE;
+        build_op(&s->graph, op, first, second, parameters[op][0], parameters[op][1]);
+    }
+}
+
+static void in_place(struct scene *s, struct tensor_spec x, struct tensor_spec y) {
+    CASE(s, "ADD", "x=%s,y=%s,in_place", SHOW(x), SHOW(y)) {
+        int first = input(s, x);
+        binary_in_place(s, OP_ADD, first, input(s, y));
+    }
+}
+
+void element_cases(struct scene *s) {
+    for (enum op op = 0; op < OP_COUNT; op++)
+        if (op_table[op].expression)
+            apply(s, op, F32(67, 5, 3), F32(67, 5, 3));
+    apply(s, OP_ADD, F16(256, 9, 2), F32(256));
+    apply(s, OP_MUL, TENSOR(SINTER_BF16, 256, 33), TENSOR(SINTER_BF16, 1, 33));
+    apply(s, OP_SUB, F32(5, 1, 2), F32(10, 3, 4, 2));
+    apply(s, OP_DIV, ARRANGED(PERMUTED, SINTER_F32, 8, 6, 4, 2), ARRANGED(TRANSPOSED, SINTER_F16, 4, 3, 2));
+    apply(s, OP_SWIGLU, ARRANGED(PADDED, SINTER_F32, 96, 7), ARRANGED(UNALIGNED, SINTER_F32, 96, 7));
+    apply(s, OP_ADD, F32(1), F32(1));
+    in_place(s, ARRANGED(PADDED, SINTER_F16, 129, 17), F32(129));
+}
+
+void element_full_cases(struct scene *s) {
+    for (enum op op = 0; op < OP_COUNT; op++)
+        if (op_table[op].expression)
+            EACH(sinter_type, type, float_types)
+                apply(s, op, TENSOR(*type, 512, 33), TENSOR(*type, 512, 33));
+    EACH(enum arrangement, first, arrangements)
+        EACH(enum arrangement, second, arrangements)
+            apply(s, OP_SUB, ARRANGED(*first, SINTER_F32, 20, 6, 3, 2), ARRANGED(*second, SINTER_F32, 20, 6, 3, 2));
+    for (int repeated = 1; repeated < 16; repeated++)
+        apply(s, OP_MUL, F32(12, 6, 4, 2),
+              F32(repeated & 1 ? 1 : 12, repeated & 2 ? 3 : 6, repeated & 4 ? 1 : 4, repeated & 8 ? 1 : 2));
+    EACH(enum arrangement, arrangement, arrangements)
+        in_place(s, ARRANGED(*arrangement, SINTER_F32, 33, 4, 3), F16(33, 1, 3));
+    apply(s, OP_SWIGLU, F32(14336, 512), F32(14336, 512));
+}

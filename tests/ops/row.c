@@ -1,0 +1,70 @@
+// Ops that reduce a row: norms and softmax.
+#include "tests/ops/cases.h"
+
+#include <math.h>
+
+static void norm(struct scene *s, struct tensor_spec x, float eps) {
+    CASE(s, "RMS_NORM", "x=%s,eps=%g", SHOW(x), eps)
+        rms_norm(s, input(s, x), eps);
+}
+
+static void soft_max(struct scene *s, struct tensor_spec x) {
+    CASE(s, "SOFT_MAX", "x=%s", SHOW(x))
+        build_soft_max(&s->graph, filled(s, x, UNIFORM(-8, 8)), NO_NODE, NO_NODE, (struct softmax_params){.scale = 1});
+}
+
+// With a bias, the mask is finite, as distances are. Without, it is causal.
+static void masked_soft_max(struct scene *s, struct tensor_spec x, struct tensor_spec mask, float max_bias,
+                            bool sinks) {
+    CASE(s, "SOFT_MAX", "x=%s,mask=%s,max_bias=%g,sinks=%d", SHOW(x), SHOW(mask), max_bias, sinks) {
+        int scores = filled(s, x, UNIFORM(-8, 8));
+        int bias = filled(s, mask, max_bias > 0 ? UNIFORM(-20, 0) : CAUSAL_MASK(x.ne[0] / 2));
+        build_soft_max(&s->graph, scores, bias, sinks ? filled(s, F32(spec_ne(x, 2)), UNIFORM(0, 5)) : NO_NODE,
+                       (struct softmax_params){.scale = 0.4F, .max_bias = max_bias});
+    }
+}
+
+static void rows_with_answers(struct scene *s) {
+    CASE(s, "RMS_NORM", "worked") {
+        int x = filled(s, F32(2, 2), VALUES(1, 7, 0, 0));
+        expect_answer(s, rms_norm(s, x, 75), VALUES(0.1, 0.7, 0, 0));
+    }
+    CASE(s, "SOFT_MAX", "large_scores_and_a_closed_row") {
+        int x = filled(s, F32(2, 3), VALUES(1000, 1000, -1000, -999, 1, 2));
+        int mask = filled(s, F32(2, 3), VALUES(0, 0, 0, 0, -INFINITY, -INFINITY));
+        int y = build_soft_max(&s->graph, x, mask, NO_NODE, (struct softmax_params){.scale = 1});
+        expect_answer(s, y, VALUES(0.5, 0.5, 1 / (1 + M_E), M_E / (1 + M_E), 0, 0));
+    }
+}
+
+void row_cases(struct scene *s) {
+    norm(s, F32(64, 5, 4, 3), 1e-6F);
+    norm(s, F32(4096, 2), 1e-5F);
+    norm(s, F32(20001, 2), 0);
+    norm(s, ARRANGED(PADDED, SINTER_F16, 333, 7, 2), 0.1F);
+    norm(s, ARRANGED(TRANSPOSED, SINTER_F32, 3, 70), 1e-6F);
+    soft_max(s, F32(1, 5));
+    soft_max(s, ARRANGED(UNALIGNED, SINTER_F32, 1025, 3));
+    masked_soft_max(s, F32(96, 5, 4, 2), F32(96, 8, 2), 0, false);
+    masked_soft_max(s, F32(33, 3, 6), F16(33, 3), 8, true);
+    rows_with_answers(s);
+}
+
+void row_full_cases(struct scene *s) {
+    static const int lengths[] = {1, 2, 31, 32, 33, 127, 128, 255, 257, 1023, 1024, 2560, 4097, 8192, 16384, 70001};
+    EACH(int, length, lengths) {
+        norm(s, F32(*length, 11), 1e-6F);
+        soft_max(s, F32(*length, 11));
+    }
+    EACH(sinter_type, type, float_types) {
+        norm(s, TENSOR(*type, 512, 33), 1e-6F);
+        masked_soft_max(s, TENSOR(*type, 256, 17, 4), TENSOR(*type, 256, 17), 0, true);
+    }
+    EACH(enum arrangement, arrangement, arrangements) {
+        norm(s, ARRANGED(*arrangement, SINTER_F32, 128, 4, 3, 2), 1e-6F);
+        masked_soft_max(s, ARRANGED(*arrangement, SINTER_F32, 40, 4, 12, 2),
+                        ARRANGED(*arrangement, SINTER_F16, 40, 4, 3, 2), 4, false);
+    }
+    norm(s, F32(4096, 512), 1e-5F);
+    masked_soft_max(s, F32(1024, 512, 8), F32(1024, 512), 0, false);
+}
