@@ -4,14 +4,17 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
+#include <signal.h>
 #include <spawn.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -89,6 +92,87 @@ void os_parallel(int count, void (*work)(void *context, int index), void *contex
     parallel_worker(&job);
     while (started > 0)
         pthread_join(threads[--started], NULL);
+}
+
+// Zero if the file or the number is missing.
+static int64_t number_in_file(const char *directory, const char *name, int index) {
+    char path[PATH_SIZE], line[64];
+    FILE *file = snprintf(path, sizeof path, "%s/%s", directory, name) < (int)sizeof path ? fopen(path, "re") : NULL;
+    if (!file)
+        return 0;
+    char *at = fgets(line, sizeof line, file);
+    (void)fclose(file);
+    int64_t number = 0;
+    for (int i = 0; at && i <= index; i++)
+        number = strtoll(at, &at, 10);
+    return number;
+}
+
+static int64_t within_quota(int64_t cores, int64_t quota, int64_t period) {
+    return quota > 0 && period > 0 ? min64(cores, divide_up(quota, period)) : cores;
+}
+
+int os_core_allowance(void) {
+    const char *root = "/sys/fs/cgroup", *version1 = "/sys/fs/cgroup/cpu";
+    int64_t cores = within_quota(os_core_count(), number_in_file(version1, "cpu.cfs_quota_us", 0),
+                                 number_in_file(version1, "cpu.cfs_period_us", 0));
+    char group[256] = "", path[PATH_SIZE];
+    read_field("/proc/self/cgroup", "0::", group, sizeof group);
+    (void)snprintf(path, sizeof path, "%s%s", root, group);
+    // A quota may be set on any ancestor.
+    for (; strlen(path) >= strlen(root); *strrchr(path, '/') = '\0')
+        cores = within_quota(cores, number_in_file(path, "cpu.max", 0), number_in_file(path, "cpu.max", 1));
+    return (int)cores;
+}
+
+bool os_has_arm_dot_product(void) {
+#ifdef HWCAP_ASIMDDP
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#else
+    return false;
+#endif
+}
+
+long os_process_id(void) {
+    return getpid();
+}
+
+bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument) {
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    // A fault must still reach the host's crash handler.
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    bool started = pthread_create(thread, NULL, body, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+void os_join_thread(os_thread thread) {
+    pthread_join(thread, NULL);
+}
+
+void os_yield(void) {
+    sched_yield();
+}
+
+void os_sleep_while(atomic_int *word, int value) {
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+}
+
+void os_wake(atomic_int *word, int sleepers) {
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, sleepers, NULL, NULL, 0);
+}
+
+void *os_allocate_aligned(size_t size, size_t alignment) {
+    enum { HUGE_PAGE = 2 << 20 };
+    void *memory = NULL;
+    if (posix_memalign(&memory, size >= HUGE_PAGE ? HUGE_PAGE : alignment, size) != 0)
+        return FAIL(NULL, "out of host memory for %zu bytes", size);
+    if (size >= HUGE_PAGE)
+        madvise(memory, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return memory;
 }
 
 static sinter_status fill_table(void *handle, const char *library, const struct os_symbol *symbols, int count,

@@ -5,6 +5,7 @@
 #include "base/base.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 enum { PATH_SIZE = 4096 };
 
@@ -20,6 +21,24 @@ const char *os_cpu_name(char *name, size_t size);
 
 // Calls work(context, i) for each i below count, on up to one thread per core, and waits.
 void os_parallel(int count, void (*work)(void *context, int index), void *context);
+
+// The cores that this process may keep busy: its affinity, or less if a container's quota says so.
+int os_core_allowance(void);
+bool os_has_arm_dot_product(void);
+// Differs in a forked child.
+long os_process_id(void);
+
+typedef pthread_t os_thread;
+// The thread takes no signals, which are the host's to handle.
+bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument);
+void os_join_thread(os_thread thread);
+void os_yield(void);
+// Sleeps until woken, unless the word has already changed. It may return early.
+void os_sleep_while(atomic_int *word, int value);
+void os_wake(atomic_int *word, int sleepers);
+
+// Not zeroed; on huge pages if it is large. NULL comes with a message. Release it with free().
+void *os_allocate_aligned(size_t size, size_t alignment);
 
 // One entry of a table of function pointers to fill from a library.
 struct os_symbol {

@@ -1,0 +1,296 @@
+// Flash attention. The result rows that use one key head form a family, and meet its keys a chunk at a time.
+// A large family goes a panel of rows at a time, as two GEMMs. A small one, as in generation, goes row by row.
+#include "cpu/access.h"
+#include "cpu/job.h"
+#include "cpu/softmax.h"
+
+#include <string.h>
+
+enum {
+    CHUNK = 64,      // keys
+    SINGLE_ROWS = 8, // that go row by row together, and so read each chunk from memory once
+    FEWEST_MULTIPLIES = 1 << 16,
+};
+
+struct attention_job {
+    const struct job *job;
+    const struct variant *variant;
+    const struct attention *attention;
+    const struct operand *q, *k, *v, *mask, *sinks, *result; // the mask and sinks may be NULL
+    struct slope_constants slopes;
+    int64_t key_size, value_size, keys, queries;
+    int64_t key_pitch, value_pitch; // padded
+    int64_t sharing;                // neighbouring heads in a family
+    bool panels;
+    int64_t band_rows, bands_per_family, bands, bands_per_task;
+    int64_t queries_at, sums_at, stage_at, scores_at, masks_at; // offsets of private scratch
+};
+
+// Some rows of one family.
+struct band {
+    const struct attention_job *job;
+    int count;
+    int64_t rows[MAX_PANEL_ROWS], masks[MAX_PANEL_ROWS];
+    float slopes[MAX_PANEL_ROWS];
+    int64_t keys, values; // offsets of the family's
+    float *queries, *sums, *stage, *scores, *mask;
+};
+
+enum openness { ALL_MASKED, ALL_OPEN, MIXED };
+
+// Padded with zeros, and scaled so that its dot with a key is the score, or the argument of the cap's tanh.
+static void read_query(const struct attention_job *job, float *query, int64_t row) {
+    const struct softmax_params *params = &job->attention->params;
+    read_rows(job->variant, query, 0, job->q, map_apply(&job->q->map, row), 1, job->key_size);
+    job->variant->scale(query, query, params->softcap != 0 ? params->scale / params->softcap : params->scale,
+                        job->key_size);
+    memset(query + job->key_size, 0, (size_t)(job->key_pitch - job->key_size) * sizeof *query);
+}
+
+static struct softmax start_row(const struct attention_job *job, int64_t row) {
+    float sink = -INFINITY;
+    if (job->sinks)
+        read_floats(job->variant, &sink, job->sinks, (struct run){map_apply(&job->sinks->map, row), 1, 1});
+    return softmax_start(sink);
+}
+
+static void write_row(const struct attention_job *job, int64_t row, float *sums, float total) {
+    job->variant->scale(sums, sums, softmax_factor(total), job->value_size);
+    write_floats(job->variant, job->result,
+                 (struct run){map_apply(&job->result->map, row), job->result->stride[0], job->value_size}, sums);
+}
+
+static enum openness read_mask(const struct band *band, int r, float *mask, int64_t key, int64_t count) {
+    const struct attention_job *job = band->job;
+    if (!job->mask)
+        return ALL_OPEN;
+    int64_t stride = job->mask->stride[0];
+    read_floats(job->variant, mask, job->mask, (struct run){band->masks[r] + key * stride, stride, count});
+    if (job->variant->all_equal(mask, 0, count))
+        return ALL_OPEN;
+    if (job->variant->all_equal(mask, -INFINITY, count))
+        return ALL_MASKED;
+    if (band->slopes[r] != 1)
+        job->variant->scale(mask, mask, band->slopes[r], count);
+    return MIXED;
+}
+
+static void cap_scores(const struct attention_job *job, float *scores, int64_t count) {
+    float softcap = job->attention->params.softcap, squashed[CHUNK];
+    for (int64_t done = 0; softcap != 0 && done < count; done += CHUNK) {
+        int64_t piece = min64(CHUNK, count - done);
+        job->variant->elements[OP_TANH](squashed, scores + done, scores + done, 0, 0, piece);
+        job->variant->scale(scores + done, squashed, softcap, piece);
+    }
+}
+
+struct chunk {
+    const struct float_kernels *kernels;
+    struct rows rows;
+};
+
+// Keys or values, where they lie if the kernels can read them there, and else as F32 in `stage`.
+static struct chunk find_chunk(const struct attention_job *job, const struct operand *cache, int64_t offset,
+                               int64_t count, float *stage) {
+    if (has_plain_rows(cache))
+        return (struct chunk){&job->variant->floats[cache->type], rows_at(cache, offset)};
+    read_rows(job->variant, stage, cache->ne[0], cache, offset, count, cache->ne[0]);
+    return (struct chunk){&job->variant->floats[SINTER_F32],
+                          {(const uint8_t *)stage, cache->ne[0] * (int64_t)sizeof(float)}};
+}
+
+// A masked key's value is never read, since zero times garbage may be NaN.
+static void add_open_values(const struct attention_job *job, float *sums, struct chunk values, const float *weights,
+                            const float *mask, int64_t count) {
+    for (int64_t first = 0, end = 0; first < count; first = end + 1) {
+        for (end = mask ? first : count; end < count && mask[end] != -INFINITY;)
+            end++;
+        struct rows open = {values.rows.at + first * values.rows.pitch, values.rows.pitch};
+        if (end > first)
+            values.kernels->add_rows(sums, open, end - first, job->value_size, weights + first);
+    }
+}
+
+static void meet_chunk_singly(const struct band *band, int first, int rows, struct softmax *softmax, int64_t key) {
+    const struct attention_job *job = band->job;
+    const struct variant *variant = job->variant;
+    int64_t count = min64(CHUNK, job->keys - key);
+    struct chunk keys = {0}, values = {0};
+    for (int r = 0; r < rows; r++) {
+        enum openness openness = read_mask(band, first + r, band->mask, key, count);
+        if (openness == ALL_MASKED)
+            continue;
+        if (!keys.kernels) {
+            keys = find_chunk(job, job->k, band->keys + key * job->k->stride[1], count, band->stage);
+            values = find_chunk(job, job->v, band->values + key * job->v->stride[1], count,
+                                band->stage + CHUNK * job->key_size);
+        }
+        float *sums = band->sums + r * job->value_pitch;
+        keys.kernels->dot_rows(band->scores, keys.rows, count, job->key_size, band->queries + r * job->key_pitch);
+        cap_scores(job, band->scores, count);
+        if (openness == MIXED)
+            variant->mask_scores(band->scores, band->mask, count);
+        float shrink = softmax_add(variant, &softmax[r], band->scores, band->scores, count);
+        if (shrink != 1)
+            variant->scale(sums, sums, shrink, job->value_size);
+        add_open_values(job, sums, values, band->scores, openness == MIXED ? band->mask : NULL, count);
+    }
+}
+
+static void attend_singly(const struct band *band, int first, int rows) {
+    const struct attention_job *job = band->job;
+    struct softmax softmax[SINGLE_ROWS];
+    for (int r = 0; r < rows; r++) {
+        read_query(job, band->queries + r * job->key_pitch, band->rows[first + r]);
+        softmax[r] = start_row(job, band->rows[first + r]);
+    }
+    memset(band->sums, 0, (size_t)(rows * job->value_pitch) * sizeof(float));
+    for (int64_t key = 0; key < job->keys; key += CHUNK)
+        meet_chunk_singly(band, first, rows, softmax, key);
+    for (int r = 0; r < rows; r++)
+        write_row(job, band->rows[first + r], band->sums + r * job->value_pitch, softmax[r].total);
+}
+
+// Leaves the mask as a panel, if it is mixed.
+static enum openness read_panel_mask(const struct band *band, int64_t key, int64_t count) {
+    const struct variant *variant = band->job->variant;
+    enum openness all = ALL_OPEN;
+    for (int r = 0; r < band->count; r++) {
+        enum openness openness = read_mask(band, r, band->stage + (int64_t)r * CHUNK, key, count);
+        all = r == 0 || openness == all ? openness : MIXED;
+    }
+    if (all != MIXED)
+        return all;
+    variant->fill(band->stage + (int64_t)band->count * CHUNK, 0, (int64_t)(variant->panel_rows - band->count) * CHUNK);
+    variant->transpose(band->mask, variant->panel_rows, band->stage, CHUNK, variant->panel_rows, round_up(count, 4));
+    return MIXED;
+}
+
+static void meet_chunk_as_panel(const struct band *band, struct panel_softmax *softmax, int64_t key) {
+    const struct attention_job *job = band->job;
+    const struct variant *variant = job->variant;
+    int64_t count = min64(CHUNK, job->keys - key), panel = variant->panel_rows;
+    enum openness openness = read_panel_mask(band, key, count);
+    if (openness == ALL_MASKED)
+        return;
+    read_rows(variant, band->stage, job->key_size, job->k, band->keys + key * job->k->stride[1], count, job->key_size);
+    variant->fill(band->scores, 0, count * panel);
+    variant->multiply(band->scores, panel, band->queries, job->key_size,
+                      (struct columns){band->stage, 1, job->key_size, count});
+    cap_scores(job, band->scores, count * panel);
+    if (openness == MIXED)
+        variant->mask_scores(band->scores, band->mask, count * panel);
+    variant->weigh_panel(softmax, band->scores, count, band->sums, job->value_size);
+    read_rows(variant, band->stage, job->value_size, job->v, band->values + key * job->v->stride[1], count,
+              job->value_size);
+    variant->multiply(band->sums, panel, band->scores, count,
+                      (struct columns){band->stage, job->value_size, 1, job->value_size});
+}
+
+static void attend_as_panel(const struct band *band) {
+    const struct attention_job *job = band->job;
+    const struct variant *variant = job->variant;
+    int64_t panel = variant->panel_rows;
+    struct panel_softmax softmax = {0};
+    variant->fill(band->stage, 0, panel * job->key_pitch);
+    for (int r = 0; r < band->count; r++) {
+        read_query(job, band->stage + r * job->key_pitch, band->rows[r]);
+        struct softmax start = start_row(job, band->rows[r]);
+        softmax.top[r] = start.top;
+        softmax.total[r] = start.total;
+    }
+    variant->transpose(band->queries, panel, band->stage, job->key_pitch, panel, job->key_pitch);
+    variant->fill(band->sums, 0, panel * job->value_pitch);
+    for (int64_t key = 0; key < job->keys; key += CHUNK)
+        meet_chunk_as_panel(band, &softmax, key);
+
+    // A GEMM cannot leave out masked values, so a row that is not finite may have met garbage, and is done again.
+    bool suspect[MAX_PANEL_ROWS];
+    variant->transpose(band->stage, job->value_pitch, band->sums, panel, job->value_pitch, panel);
+    for (int r = 0; r < band->count; r++) {
+        float *sums = band->stage + r * job->value_pitch;
+        suspect[r] = job->mask && !isfinite(variant->sum_squares(sums, job->value_size));
+        if (!suspect[r])
+            write_row(job, band->rows[r], sums, softmax.total[r]);
+    }
+    for (int r = 0; r < band->count; r++)
+        if (suspect[r])
+            attend_singly(band, r, 1);
+}
+
+static void find_band(struct band *band, int64_t index) {
+    const struct attention_job *job = band->job;
+    int64_t heads = job->attention->heads, families = heads / job->sharing, family = index / job->bands_per_family;
+    // Last queries first: under a causal mask they take longest.
+    int64_t first = (job->bands_per_family - 1 - index % job->bands_per_family) * job->band_rows;
+    band->count = (int)min64(job->band_rows, job->sharing * job->queries - first);
+    for (int r = 0; r < band->count; r++) {
+        int64_t head = family % families * job->sharing + (first + r) % job->sharing;
+        int64_t query = (first + r) / job->sharing;
+        band->rows[r] = (family / families * job->queries + query) * heads + head;
+        band->masks[r] = job->mask ? map_apply(&job->mask->map, band->rows[r]) : 0;
+        band->slopes[r] = job->slopes.first != 0 ? alibi_slope(job->slopes, head) : 1;
+    }
+    band->keys = map_apply(&job->k->map, band->rows[0]);
+    band->values = map_apply(&job->v->map, band->rows[0]);
+}
+
+static void run_task(void *context, int task, int thread) {
+    const struct attention_job *job = context;
+    struct band band = {.job = job,
+                        .queries = private_at(job->job, thread, job->queries_at),
+                        .sums = private_at(job->job, thread, job->sums_at),
+                        .stage = private_at(job->job, thread, job->stage_at),
+                        .scores = private_at(job->job, thread, job->scores_at),
+                        .mask = private_at(job->job, thread, job->masks_at)};
+    int64_t first = task * job->bands_per_task, end = min64(first + job->bands_per_task, job->bands);
+    for (int64_t index = first; index < end; index++) {
+        find_band(&band, index);
+        if (job->panels)
+            attend_as_panel(&band);
+        else
+            attend_singly(&band, 0, band.count);
+    }
+}
+
+static void choose_bands(struct attention_job *job) {
+    int64_t heads = job->attention->heads, rows = job->attention->rows, panel = job->variant->panel_rows;
+    job->sharing = greatest_divisor(heads / job->k->ne[2], heads / job->v->ne[2]);
+    int64_t family = job->sharing * job->queries;
+    job->panels = family > max64(SINGLE_ROWS, panel / 3);
+    job->band_rows = job->panels ? panel : min64(SINGLE_ROWS, divide_up(rows, job->job->threads));
+    job->bands_per_family = divide_up(family, job->band_rows);
+    job->bands = rows / family * job->bands_per_family;
+    int64_t band_cost = min64(job->band_rows, family) * max64(job->keys, 1) * (job->key_size + job->value_size);
+    job->bands_per_task = max64(FEWEST_MULTIPLIES / band_cost, divide_up(job->bands, 1 << 20));
+}
+
+void run_attention(struct job *job) {
+    const struct attention *attention = &job->group->attention;
+    const struct operand *operands = job->group->operands;
+    struct attention_job work = {.job = job,
+                                 .variant = job->variant,
+                                 .attention = attention,
+                                 .q = &operands[attention->q],
+                                 .k = &operands[attention->k],
+                                 .v = &operands[attention->v],
+                                 .mask = attention->mask == NONE ? NULL : &operands[attention->mask],
+                                 .sinks = attention->sinks == NONE ? NULL : &operands[attention->sinks],
+                                 .result = &operands[attention->result],
+                                 .slopes = slope_constants(attention->params.max_bias, attention->heads)};
+    work.key_size = work.k->ne[0];
+    work.value_size = work.v->ne[0];
+    work.keys = work.k->ne[1];
+    work.queries = work.q->ne[1];
+    work.key_pitch = round_up(work.key_size, PADDING);
+    work.value_pitch = round_up(work.value_size, PADDING);
+    choose_bands(&work);
+    int64_t *used = &job->private_bytes;
+    work.queries_at = claim_floats(used, MAX_PANEL_ROWS * work.key_pitch);
+    work.sums_at = claim_floats(used, MAX_PANEL_ROWS * work.value_pitch);
+    work.stage_at = claim_floats(used, max64(CHUNK, MAX_PANEL_ROWS) * max64(CHUNK, work.key_pitch + work.value_pitch));
+    work.scores_at = claim_floats(used, (int64_t)MAX_PANEL_ROWS * CHUNK);
+    work.masks_at = claim_floats(used, (int64_t)MAX_PANEL_ROWS * CHUNK);
+    if (job->pool)
+        pool_run(job->pool, (int)divide_up(work.bands, work.bands_per_task), run_task, &work);
+}

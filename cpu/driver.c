@@ -1,0 +1,144 @@
+// The `cpu` device: host memory, and a plan's groups run in turn on a pool of threads.
+#include "backend/driver.h"
+#include "cpu/job.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct cpu {
+    struct pool pool;
+    const struct variant *variant;
+    int allowance;
+    char *scratch;
+    int64_t scratch_bytes;
+};
+
+static char *bytes_at(const struct buffer *buffer, int64_t offset) {
+    return (char *)buffer->handle + offset;
+}
+
+static sinter_status cpu_list(struct device_info infos[MAX_DRIVER_DEVICES], int *count) {
+    infos[0] = (struct device_info){.shares_host_memory = true};
+    os_cpu_name(infos[0].description, sizeof infos[0].description);
+    *count = 1;
+    return SINTER_OK;
+}
+
+static sinter_status cpu_open(sinter_device *device) {
+    const struct variant *variant = NULL;
+    TRY(choose_variant(&variant));
+    struct cpu *cpu = os_allocate_aligned(sizeof *cpu, CACHE_LINE);
+    if (!cpu)
+        return SINTER_NO_MEMORY;
+    *cpu = (struct cpu){.variant = variant, .allowance = (int)min64(os_core_allowance(), MAX_POOL_THREADS)};
+    device->state = cpu;
+    device->max_buffer_size = INT64_MAX / 2;
+    (void)snprintf(device->identity, sizeof device->identity, "%s, %s", device->info.description, variant->name);
+    log_info("cpu: %s kernels, up to %d threads", variant->name, cpu->allowance);
+    return SINTER_OK;
+}
+
+static void cpu_close(sinter_device *device) {
+    struct cpu *cpu = device->state;
+    pool_resize(&cpu->pool, 1);
+    free(cpu->scratch);
+    free(cpu);
+}
+
+static void cpu_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes) {
+    (void)device;
+    os_memory(free_bytes, total_bytes);
+}
+
+// Every call has finished its work when it returns.
+static sinter_status cpu_wait(sinter_device *device) {
+    (void)device;
+    return SINTER_OK;
+}
+
+static sinter_status cpu_allocate(struct buffer *buffer) {
+    buffer->handle = os_allocate_aligned((size_t)buffer->size, BUFFER_ALIGNMENT);
+    buffer->address = (uintptr_t)buffer->handle;
+    return buffer->handle ? SINTER_OK : SINTER_NO_MEMORY;
+}
+
+static void cpu_release(struct buffer *buffer) {
+    free(buffer->handle);
+}
+
+static sinter_status cpu_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
+    memmove(bytes_at(buffer, offset), data, (size_t)size);
+    return SINTER_OK;
+}
+
+static sinter_status cpu_read(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
+    memmove(data, bytes_at(buffer, offset), (size_t)size);
+    return SINTER_OK;
+}
+
+static sinter_status cpu_fill(struct buffer *buffer, int64_t offset, uint8_t byte, int64_t size) {
+    memset(bytes_at(buffer, offset), byte, (size_t)size);
+    return SINTER_OK;
+}
+
+static sinter_status cpu_copy(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset,
+                              int64_t size) {
+    return cpu_write(to, to_offset, bytes_at(from, from_offset), size);
+}
+
+static void start_job(struct job *job) {
+    static void (*const runners[])(struct job *) = {[ANCHOR_MAP] = run_map_or_rows,
+                                                    [ANCHOR_ROW] = run_map_or_rows,
+                                                    [ANCHOR_PRODUCT] = run_product,
+                                                    [ANCHOR_ATTENTION] = run_attention};
+    runners[job->group->anchor](job);
+}
+
+// Done before the first group runs, so that running out of memory leaves every tensor as it was.
+static sinter_status reserve_scratch(struct cpu *cpu, const struct schedule *schedule, int threads) {
+    int64_t needed = CACHE_LINE;
+    for (int g = 0; g < schedule->count; g++) {
+        struct job job = {.group = &schedule->groups[g], .variant = cpu->variant, .threads = threads};
+        start_job(&job);
+        needed = max64(needed, job.shared_bytes + threads * job.private_bytes);
+    }
+    if (needed <= cpu->scratch_bytes)
+        return SINTER_OK;
+    free(cpu->scratch);
+    cpu->scratch = allocation_must_fail() ? NULL : os_allocate_aligned((size_t)needed, CACHE_LINE);
+    cpu->scratch_bytes = cpu->scratch ? needed : 0;
+    return cpu->scratch ? SINTER_OK
+                        : FAIL(SINTER_NO_MEMORY, "cpu: cannot allocate %" PRId64 " bytes of scratch", needed);
+}
+
+static sinter_status cpu_run(sinter_device *device, struct plan *plan) {
+    struct cpu *cpu = device->state;
+    int threads = device->threads > 0 ? (int)min64(device->threads, cpu->allowance) : cpu->allowance;
+    TRY(reserve_scratch(cpu, &plan->schedule, threads));
+    pool_resize(&cpu->pool, threads);
+    for (int g = 0; g < plan->schedule.count; g++)
+        start_job(&(struct job){.group = &plan->schedule.groups[g],
+                                .variant = cpu->variant,
+                                .threads = threads,
+                                .pool = &cpu->pool,
+                                .scratch = cpu->scratch});
+    return SINTER_OK;
+}
+
+const struct driver cpu_driver = {
+    .name = "cpu",
+    .list = cpu_list,
+    .open = cpu_open,
+    .close = cpu_close,
+    .memory = cpu_memory,
+    .wait = cpu_wait,
+    .allocate = cpu_allocate,
+    .release = cpu_release,
+    .write = cpu_write,
+    .read = cpu_read,
+    .fill = cpu_fill,
+    .copy = cpu_copy,
+    .run = cpu_run,
+};

@@ -1,0 +1,127 @@
+// A job waits for its tasks, never for its threads: a worker that is asleep, off its core or failed to start just takes
+// none. That is what keeps an oversubscribed machine moving.
+#include "cpu/pool.h"
+
+#include <limits.h>
+
+// Longer than the gap between two groups, and far shorter than the gap between two requests.
+static const double SPIN_SECONDS = 200e-6;
+enum { SPINS_PER_YIELD = 128 };
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+// False if it is time to sleep instead.
+static bool spin_until(const struct pool *pool, bool (*ready)(const struct pool *)) {
+    double deadline = 0;
+    for (;;) {
+        for (int i = 0; i < SPINS_PER_YIELD; i++) {
+            if (ready(pool))
+                return true;
+            relax();
+        }
+        double now = os_seconds();
+        deadline = deadline ? deadline : now + SPIN_SECONDS;
+        if (now > deadline)
+            return false;
+        os_yield();
+    }
+}
+
+static bool has_news(const struct pool *pool) {
+    return pool->unclaimed > 0 || pool->stopping;
+}
+
+static bool is_finished(const struct pool *pool) {
+    return pool->unfinished == 0;
+}
+
+static void take_tasks(struct pool *pool, int thread) {
+    while (pool->unclaimed > 0) {
+        int left = pool->unclaimed--;
+        if (left <= 0)
+            return;
+        // Only now is the job safe to read: it cannot end before this task does.
+        pool->work(pool->context, pool->tasks - left, thread);
+        if (--pool->unfinished == 0 && pool->caller_sleeps)
+            os_wake(&pool->unfinished, 1);
+    }
+}
+
+static void *serve(void *argument) {
+    const struct pool_worker *worker = argument;
+    struct pool *pool = worker->pool;
+    while (!pool->stopping) {
+        take_tasks(pool, 1 + (int)(worker - pool->workers));
+        if (spin_until(pool, has_news))
+            continue;
+        int alarm = pool->alarm;
+        pool->sleepers++;
+        if (!has_news(pool))
+            os_sleep_while(&pool->alarm, alarm);
+        pool->sleepers--;
+    }
+    return NULL;
+}
+
+static void wake_workers(struct pool *pool, int count) {
+    if (!pool->sleepers)
+        return;
+    pool->alarm++;
+    os_wake(&pool->alarm, count);
+}
+
+static void start_workers(struct pool *pool) {
+    pool->tried = true;
+    pool->process = os_process_id();
+    for (; pool->started < pool->size - 1; pool->started++) {
+        struct pool_worker *worker = &pool->workers[pool->started];
+        worker->pool = pool;
+        if (!os_start_thread(&worker->thread, serve, worker))
+            return;
+    }
+}
+
+void pool_resize(struct pool *pool, int size) {
+    // A forked child has none of the workers, so it must not wait for them.
+    bool forked = pool->started && pool->process != os_process_id();
+    if (size == pool->size && !forked)
+        return;
+    pool->stopping = true;
+    wake_workers(pool, INT_MAX);
+    for (int i = 0; !forked && i < pool->started; i++)
+        os_join_thread(pool->workers[i].thread);
+    pool->stopping = false;
+    pool->sleepers = 0;
+    pool->started = 0;
+    pool->tried = false;
+    pool->size = size;
+}
+
+void pool_run(struct pool *pool, int tasks, pool_work *work, void *context) {
+    if (tasks < 2 || pool->size < 2) {
+        for (int task = 0; task < tasks; task++)
+            work(context, task, 0);
+        return;
+    }
+    if (!pool->tried)
+        start_workers(pool);
+    pool->work = work;
+    pool->context = context;
+    pool->tasks = tasks;
+    pool->unfinished = tasks;
+    pool->unclaimed = tasks;
+    wake_workers(pool, tasks - 1);
+    take_tasks(pool, 0);
+    if (spin_until(pool, is_finished))
+        return;
+    pool->caller_sleeps = true;
+    for (int left = pool->unfinished; left; left = pool->unfinished)
+        os_sleep_while(&pool->unfinished, left);
+    pool->caller_sleeps = false;
+}

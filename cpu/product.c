@@ -1,0 +1,229 @@
+// Matrix products. A block of rows and columns is summed over the whole depth, then passed through the part's steps.
+#include "cpu/access.h"
+#include "cpu/product_input.h"
+
+#include <string.h>
+
+enum {
+    // Up to this many columns, reading the weights for each costs less than making panels of them.
+    QUANTISED_MATVEC_COLUMNS = 2,
+    FLOAT_MATVEC_COLUMNS = 4,
+    MATVEC_BLOCK_ROWS = 1024,
+    MATVEC_SHARED_ROWS = 16, // stay in the first-level cache while each column takes its turn
+    // A block's sums and its slice of the input stay in the second-level cache, and a panel in the first.
+    GEMM_BLOCK_ROWS = 128,
+    GEMM_BLOCK_COLUMNS = 256,
+    FLOAT_PANEL_DEPTH = 64,
+    FEWEST_MULTIPLIES = 1 << 16, // in a task
+};
+
+struct product_part {
+    struct program program;
+    const struct operand *weights[2]; // the second may be NULL
+    int64_t form;
+    bool matvec;
+    int64_t sharing; // neighbouring columns that use one matrix
+    int64_t block_rows, block_columns, row_blocks, column_blocks, blocks, blocks_per_task;
+    int tasks;
+    int64_t pitch; // between columns of sums
+};
+
+struct product_job {
+    const struct job *job;
+    struct product_input input;
+    struct product_part parts[MAX_PARTS];
+    int64_t sums, panel, stage; // offsets of private scratch
+};
+
+// One matrix's share of a block.
+struct block {
+    const struct product_job *product;
+    const struct product_part *part;
+    const struct variant *variant;
+    int64_t first_row, rows, first_column, columns, depth;
+    const struct operand *weights;
+    int64_t offset; // of the first row
+    float *sums;
+    void *panel, *stage;
+};
+
+static void dot_rows(const struct block *block) {
+    const struct product_input *input = &block->product->input;
+    sinter_type type = block->weights->type;
+    int64_t at_once = block->columns == 1 ? block->rows : MATVEC_SHARED_ROWS, form = block->part->form;
+    for (int64_t row = 0; row < block->rows; row += at_once) {
+        struct rows weights = rows_at(block->weights, block->offset + row * block->weights->stride[1]);
+        int64_t count = min64(at_once, block->rows - row);
+        for (int64_t c = 0; c < block->columns; c++) {
+            float *dots = block->sums + c * block->part->pitch + row;
+            int64_t column = block->first_column + c;
+            if (is_quantised(type))
+                block->variant->blocks[type].dot_rows(dots, weights, count, block->depth,
+                                                      input_spans(input, form, 0, column), input->columns);
+            else
+                block->variant->floats[type].dot_rows(dots, weights, count, block->depth,
+                                                      input_floats(input, form, column));
+        }
+    }
+}
+
+static void prefetch_rows(struct rows rows, int64_t count, int64_t bytes) {
+    for (int64_t row = 0; row < count; row++)
+        for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE)
+            __builtin_prefetch(rows.at + row * rows.pitch + byte, 0, 2);
+}
+
+static void multiply_quantised_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
+    const struct block_kernels *kernels = &block->variant->blocks[block->weights->type];
+    const struct type_info *type = type_info(block->weights->type);
+    struct rows weights = rows_at(block->weights, block->offset + row * block->weights->stride[1] + k);
+    int64_t bytes = depth / type->block * type->bytes;
+    if (k + depth < block->depth)
+        prefetch_rows((struct rows){weights.at + bytes + CACHE_LINE - 1, weights.pitch}, rows, bytes);
+    // The packer reads a whole panel, so one at an edge is first copied out and filled up with zeros.
+    if (rows < block->variant->panel_rows || depth < SPAN) {
+        memset(block->stage, 0, (size_t)block->variant->panel_rows * MAX_SPAN_BYTES);
+        for (int64_t r = 0; r < rows; r++)
+            memcpy((uint8_t *)block->stage + r * MAX_SPAN_BYTES, weights.at + r * weights.pitch, (size_t)bytes);
+        weights = (struct rows){block->stage, MAX_SPAN_BYTES};
+    }
+    kernels->pack(block->panel, weights);
+    kernels->multiply(block->sums + row, block->part->pitch, block->panel, depth,
+                      input_spans(&block->product->input, block->part->form, k / SPAN, block->first_column),
+                      block->columns);
+}
+
+static void multiply_float_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
+    const struct variant *variant = block->variant;
+    const struct product_input *input = &block->product->input;
+    int64_t offset = block->offset + row * block->weights->stride[1] + k * block->weights->stride[0];
+    if (k + depth < block->depth && has_plain_rows(block->weights))
+        prefetch_rows(rows_at(block->weights, offset + depth), rows, depth * type_info(block->weights->type)->bytes);
+    if (rows < variant->panel_rows)
+        memset(block->stage, 0, (size_t)variant->panel_rows * FLOAT_PANEL_DEPTH * sizeof(float));
+    read_rows(variant, block->stage, FLOAT_PANEL_DEPTH, block->weights, offset, rows, depth);
+    variant->transpose(block->panel, variant->panel_rows, block->stage, FLOAT_PANEL_DEPTH, variant->panel_rows,
+                       round_up(depth, 4));
+    struct columns columns = {input_floats(input, block->part->form, block->first_column) + k, 1, input->pitch,
+                              block->columns};
+    variant->multiply(block->sums + row, block->part->pitch, block->panel, depth, columns);
+}
+
+static void multiply_panels(const struct block *block) {
+    bool quantised = is_quantised(block->weights->type);
+    int64_t panel_depth = quantised ? SPAN : FLOAT_PANEL_DEPTH, panel_rows = block->variant->panel_rows;
+    memset(block->sums, 0, (size_t)(block->columns * block->part->pitch) * sizeof(float));
+    for (int64_t k = 0; k < block->depth; k += panel_depth)
+        for (int64_t row = 0; row < block->rows; row += panel_rows)
+            (quantised ? multiply_quantised_panel : multiply_float_panel)(
+                block, row, min64(panel_rows, block->rows - row), k, min64(panel_depth, block->depth - k));
+}
+
+static void finish_block(const struct block *block, int thread, struct dots dots) {
+    const struct program *program = &block->part->program;
+    int64_t at_once = program->capacity / block->rows, row_length = program->part.row_length;
+    for (int64_t c = 0; c < block->columns; c += at_once) {
+        struct tile tile = {(block->first_column + c) * row_length + block->first_row, block->rows,
+                            min64(at_once, block->columns - c), row_length};
+        program_run_tile(program, thread, tile,
+                         (struct dots){{dots.at[0] + c * dots.pitch, dots.at[1] + c * dots.pitch}, dots.pitch});
+    }
+}
+
+static void run_block(const struct product_job *product, const struct product_part *part, int64_t index, int thread) {
+    const struct job *job = product->job;
+    int64_t column_block = index / part->row_blocks, within = column_block % part->column_blocks * part->block_columns;
+    struct block block = {.product = product,
+                          .part = part,
+                          .variant = job->variant,
+                          .first_row = index % part->row_blocks * part->block_rows,
+                          .first_column = column_block / part->column_blocks * part->sharing + within,
+                          .columns = min64(part->block_columns, part->sharing - within),
+                          .depth = product->input.depth,
+                          .panel = private_at(job, thread, product->panel),
+                          .stage = private_at(job, thread, product->stage)};
+    block.rows = min64(part->block_rows, part->program.part.row_length - block.first_row);
+    float *sums = private_at(job, thread, product->sums);
+    struct dots dots = {{sums, sums}, part->pitch};
+    for (int d = 0; d < 2 && part->weights[d]; d++) {
+        dots.at[d] = block.sums = sums + d * part->block_columns * part->pitch;
+        block.weights = part->weights[d];
+        block.offset = map_apply(&block.weights->map, block.first_column) + block.first_row * block.weights->stride[1];
+        (part->matvec ? dot_rows : multiply_panels)(&block);
+    }
+    finish_block(&block, thread, dots);
+}
+
+static void run_task(void *context, int task, int thread) {
+    const struct product_job *product = context;
+    const struct product_part *part = product->parts;
+    for (; task >= part->tasks; part++)
+        task -= part->tasks;
+    int64_t first = task * part->blocks_per_task, end = min64(first + part->blocks_per_task, part->blocks);
+    for (int64_t index = first; index < end; index++)
+        run_block(product, part, index, thread);
+}
+
+static void choose_method(struct product_part *part, const struct group *group, const struct part *source) {
+    part->sharing = group->product.columns;
+    part->matvec = group->product.depth > 0;
+    for (int d = 0; d < 2; d++) {
+        const struct operand *weights =
+            source->dots[d] == NONE ? NULL : &group->operands[group->steps[source->dots[d]].operand];
+        part->weights[d] = weights;
+        if (weights && weights->map.rank)
+            part->sharing = greatest_divisor(part->sharing, weights->map.stride[0] ? 1 : weights->map.size[0]);
+        part->matvec &= !weights || weights->stride[0] == 1;
+    }
+    bool quantised = is_quantised(part->weights[0]->type);
+    part->matvec &= part->sharing <= (quantised ? QUANTISED_MATVEC_COLUMNS : FLOAT_MATVEC_COLUMNS);
+}
+
+static void choose_blocks(struct product_part *part, const struct job *job, const struct part *source) {
+    const struct product *product = &job->group->product;
+    int64_t head = max64(source->head_size, 1), panel = part->matvec ? PADDING : job->variant->panel_rows;
+    // A block holds whole heads, and whole panels too unless that would make it huge.
+    int64_t unit = head / greatest_divisor(head, panel) * panel;
+    unit = unit > MATVEC_BLOCK_ROWS ? head : unit;
+    part->column_blocks = divide_up(part->sharing, GEMM_BLOCK_COLUMNS);
+    part->block_columns = divide_up(part->sharing, part->column_blocks);
+    part->column_blocks = divide_up(part->sharing, part->block_columns);
+    int64_t slices = product->columns / part->sharing * part->column_blocks;
+    int64_t row_cost = max64(product->depth, 1) * part->block_columns;
+    int64_t rows = items_per_task(job, source->row_length * slices, FEWEST_MULTIPLIES / row_cost);
+    rows = min64(min64(rows, source->row_length), part->matvec ? MATVEC_BLOCK_ROWS : GEMM_BLOCK_ROWS);
+    part->block_rows = round_up(rows, unit);
+    part->pitch = round_up(part->block_rows, max64(panel, PADDING));
+    part->row_blocks = divide_up(source->row_length, part->block_rows);
+    part->blocks = part->row_blocks * slices;
+    // Blocks go out singly, which evens out the threads best, unless they are tiny or countless.
+    part->blocks_per_task = max64(FEWEST_MULTIPLIES / row_cost / part->block_rows, divide_up(part->blocks, 1 << 20));
+    part->tasks = (int)divide_up(part->blocks, part->blocks_per_task);
+}
+
+void run_product(struct job *job) {
+    const struct group *group = job->group;
+    struct product_job product;
+    product.job = job;
+    input_lay_out(&product.input, job);
+    int64_t sums = 0;
+    int tasks = 0;
+    for (int p = 0; p < group->part_count; p++) {
+        struct product_part *part = &product.parts[p];
+        choose_method(part, group, &group->parts[p]);
+        choose_blocks(part, job, &group->parts[p]);
+        program_lay_out(&part->program, job, p, part->block_rows);
+        part->form = input_add_form(&product.input, job, part->weights[0]->type);
+        sums = max64(sums, (part->weights[1] ? 2 : 1) * part->block_columns * part->pitch);
+        tasks += part->tasks;
+    }
+    product.sums = claim_floats(&job->private_bytes, sums);
+    product.panel = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);
+    product.stage = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);
+    if (!job->pool)
+        return;
+    for (int p = 0; p < group->part_count; p++)
+        program_prepare(&product.parts[p].program);
+    input_compute(&product.input);
+    pool_run(job->pool, tasks, run_task, &product);
+}

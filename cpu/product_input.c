@@ -1,0 +1,64 @@
+#include "cpu/product_input.h"
+
+#include <string.h>
+
+enum { FEWEST_VALUES = 16384 }; // in a task
+
+void input_lay_out(struct product_input *input, struct job *job) {
+    const struct product *product = &job->group->product;
+    program_lay_out(&input->program, job, INPUT_PART, 0);
+    input->depth = product->depth;
+    input->columns = product->columns;
+    input->columns_per_task = items_per_task(job, product->columns, FEWEST_VALUES / max64(product->depth, 1));
+    // An odd number of cache lines, so that neighbouring columns do not compete for one cache set.
+    input->pitch = (divide_up(product->depth, PADDING) | 1) * PADDING;
+    input->form_count = 0;
+}
+
+int64_t input_add_form(struct product_input *input, struct job *job, sinter_type weights) {
+    sinter_type type = is_quantised(weights) ? weights : SINTER_F32;
+    for (int f = 0; f < input->form_count; f++)
+        if (input->forms[f].type == type)
+            return input->forms[f].offset;
+    int64_t column_bytes = type == SINTER_F32 ? input->pitch * (int64_t)sizeof(float)
+                                              : divide_up(input->depth, SPAN) * (int64_t)sizeof(struct input_span);
+    struct input_form form = {type, claim_bytes(&job->shared_bytes, input->columns * column_bytes)};
+    input->forms[input->form_count++] = form;
+    return form.offset;
+}
+
+static void keep_piece(const struct product_input *input, struct input_form form, int64_t column, int64_t first,
+                       const float *values, int64_t count) {
+    if (form.type == SINTER_F32) {
+        float *floats = input_floats(input, form.offset, column);
+        memcpy(floats + first, values, (size_t)count * sizeof *values);
+        if (first + count == input->depth)
+            memset(floats + input->depth, 0, (size_t)(input->pitch - input->depth) * sizeof *values);
+        return;
+    }
+    const struct block_kernels *kernels = &input->program.job->variant->blocks[form.type];
+    for (int64_t done = 0; done < count; done += SPAN)
+        kernels->quantise(input_spans(input, form.offset, (first + done) / SPAN, column), values + done,
+                          min64(SPAN, count - done));
+}
+
+static void keep_values(const void *context, const float *values, int64_t first, int64_t count) {
+    const struct product_input *input = context;
+    int64_t length = min64(count, input->depth);
+    for (int64_t done = 0; done < count; done += length)
+        for (int f = 0; f < input->form_count; f++)
+            keep_piece(input, input->forms[f], (first + done) / input->depth, first % input->depth, values + done,
+                       length);
+}
+
+static void run_task(void *context, int task, int thread) {
+    const struct product_input *input = context;
+    int64_t first = task * input->columns_per_task;
+    program_run_rows(&input->program, thread, first, min64(input->columns_per_task, input->columns - first),
+                     keep_values, input);
+}
+
+void input_compute(struct product_input *input) {
+    if (input->depth)
+        pool_run(input->program.job->pool, (int)divide_up(input->columns, input->columns_per_task), run_task, input);
+}

@@ -1,0 +1,34 @@
+// A product's input, computed once for the whole group, in the form that each of its weight types takes.
+#ifndef SINTER_CPU_PRODUCT_INPUT_H
+#define SINTER_CPU_PRODUCT_INPUT_H
+
+#include "cpu/program.h"
+
+struct product_input {
+    struct program program;
+    int64_t depth, columns, columns_per_task;
+    int64_t pitch; // floats between columns
+    int form_count;
+    struct input_form {
+        sinter_type type; // F32 serves all plain weights
+        int64_t offset;   // in shared scratch
+    } forms[MAX_PARTS];
+};
+
+void input_lay_out(struct product_input *input, struct job *job);
+// Asks for the form that these weights take, and returns its offset in shared scratch.
+int64_t input_add_form(struct product_input *input, struct job *job, sinter_type weights);
+void input_compute(struct product_input *input);
+
+// Padded with zeros.
+static inline float *input_floats(const struct product_input *input, int64_t form, int64_t column) {
+    return (float *)shared_at(input->program.job, form) + column * input->pitch;
+}
+
+// All columns' first spans come before their second, so that a GEMM reads straight through.
+static inline struct input_span *input_spans(const struct product_input *input, int64_t form, int64_t span,
+                                             int64_t column) {
+    return (struct input_span *)shared_at(input->program.job, form) + span * input->columns + column;
+}
+
+#endif

@@ -1,0 +1,47 @@
+// Runs the steps of one part of a group, each over a whole tile of positions before the next.
+#ifndef SINTER_CPU_PROGRAM_H
+#define SINTER_CPU_PROGRAM_H
+
+#include "cpu/job.h"
+
+// `runs` runs of `length` positions, `pitch` apart. A step's values for a tile lie one after another.
+struct tile {
+    int64_t first, length, runs, pitch;
+};
+
+struct program {
+    const struct job *job;
+    struct part part;
+    int result; // the step whose values a consumer gets, or NONE
+    int count;
+    uint8_t steps[MAX_STEPS];
+    bool in_place[MAX_STEPS]; // a load whose values can be used where they lie
+    int64_t capacity;         // positions in a tile: whole heads, and whole rows if they are short enough
+
+    // Offsets of scratch.
+    int64_t values[MAX_STEPS], angles; // private
+    int64_t turns;                     // shared
+};
+
+// `part` may be INPUT_PART, whose rows are the product's columns. No tile need be larger than `capacity`, and every
+// tile of `longest_run` positions is accepted.
+void program_lay_out(struct program *program, struct job *job, int part, int64_t longest_run);
+// Called once, after all of the job's scratch is laid out.
+void program_prepare(const struct program *program);
+
+// The values of DOT step d for run r start at at[d] + r * pitch.
+struct dots {
+    const float *at[2];
+    int64_t pitch;
+};
+
+// For a part with no reduction. The tile's runs hold whole heads.
+void program_run_tile(const struct program *program, int thread, struct tile tile, struct dots dots);
+
+// Gets values for `count` positions: whole rows, or a piece of one row that starts at a multiple of SPAN.
+typedef void consumer(const void *context, const float *values, int64_t first, int64_t count);
+// For a part that has rows. The consumer may be NULL.
+void program_run_rows(const struct program *program, int thread, int64_t first_row, int64_t rows, consumer *consume,
+                      const void *context);
+
+#endif

@@ -1,0 +1,233 @@
+// Products with quantised weights. The input is 8-bit, with an F32 scale for each 32 values. Each group's dot is an
+// exact integer, and the sum over groups is F32.
+//
+// No dot is ever converted: it starts from the bits of ANCHOR, so that read as a float it is ANCHOR + dot * UNIT.
+// One fused multiply-add then applies the input's scale and takes ANCHOR off again, exactly, as the scale is cut to
+// 22 bits. Sums are thus in UNITs, which also keeps them from overflowing before the weights' scales apply.
+#ifndef SINTER_CPU_SIMD_BLOCKS_H
+#define SINTER_CPU_SIMD_BLOCKS_H
+
+#include "cpu/simd/formats.h"
+
+#include <float.h>
+
+#define ANCHOR 96.0F
+#define UNIT 0x1p-17F
+enum { INPUT_GROUP = 32, PREFETCH_BYTES = 4096 };
+
+INLINE int weight_offset(struct format format) {
+    return format.bits == 8 ? BYTE_OFFSET : 0;
+}
+
+INLINE bytes dot_operand(bytes quants, struct format format) {
+    return quants + (uint8_t)weight_offset(format);
+}
+
+INLINE floats scaled_dots(ints dots, floats scale, floats drop) {
+    return HAS_FUSED_MULTIPLY_ADD ? multiply_add((floats)dots, scale, drop) : ((floats)dots - ANCHOR) * scale;
+}
+
+// Returns the scale. Magnitudes are compared as integers, so that a NaN wins and reaches every dot.
+static float quantise_group(int8_t *restrict quants, const float *restrict values) {
+    int32_t largest = 0;
+    for (int i = 0; i < INPUT_GROUP; i++) {
+        int32_t magnitude = bits_of(values[i]) & INT32_MAX;
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    float scale = float_of(bits_of(float_of(largest) * (1.0F / LARGEST_INPUT)) & ~3);
+    scale = scale < FLT_MIN ? FLT_MIN : scale;
+    float inverse = 1 / scale;
+    for (int i = 0; i < INPUT_GROUP; i++)
+        quants[i] = (int8_t)bits_of(values[i] * inverse + ROUNDER);
+    return largest ? scale : 0;
+}
+
+INLINE void quantise(struct input_span *span, const float *values, int64_t count, struct format format) {
+    float scale = 0;
+    if (count < SPAN)
+        memset(span->quants, 0, sizeof span->quants);
+    for (int64_t first = 0, g = 0; first < SPAN; first += format.group, g++) {
+        if (first % INPUT_GROUP == 0)
+            scale = first < count ? quantise_group(span->quants + first, values + first) : 0;
+        int16_t sum = 0;
+        for (int i = 0; i < format.group; i++)
+            sum = (int16_t)(sum + span->quants[first + i]);
+        struct input_quad *quad = &span->quads[g / 4];
+        quad->start[g % 4] = bits_of(ANCHOR) - (format.zero + weight_offset(format)) * sum;
+        quad->scale[g % 4] = scale;
+        quad->drop[g % 4] = -ANCHOR * scale;
+        quad->sum[g % 4] = (float)sum * -UNIT * scale;
+    }
+}
+
+// Mat-vec ---------------------------------------------------------------------------------------------------------
+
+INLINE floats dot_quad(floats sums, struct rows weights, const struct input_span *input, int index, unpacker *unpack,
+                       struct format format) {
+    struct quad quad;
+    unpack(&quad, weights, index);
+    int steps = format.group / PIECE_BYTES;
+    ints dots[4];
+    UNROLL
+    for (int g = 0; g < 4; g++) {
+        struct dot dot = {0};
+        UNROLL
+        for (int step = 0; step < steps; step++) {
+            int first = (4 * index + g) * format.group + step * PIECE_BYTES;
+            dot = dot_add(dot, dot_operand(quad.quants[g * steps + step], format), repeat_piece(input->quants + first),
+                          format.bits, step, steps);
+        }
+        dots[g] = dot.total;
+    }
+    const struct input_quad *terms = &input->quads[index];
+    int largest = format.group / 4 * ((1 << format.bits) - 1) * LARGEST_INPUT;
+    ints anchored = sum_quads(dots[0], dots[1], dots[2], dots[3], largest) + (ints)repeat_piece(terms->start);
+    floats scaled = scaled_dots(anchored, (floats)repeat_piece(terms->scale), (floats)repeat_piece(terms->drop));
+    sums = multiply_add(scaled, quad.scales, sums);
+    return format.has_minimums ? multiply_add((floats)repeat_piece(terms->sum), quad.minimums, sums) : sums;
+}
+
+// Takes PIECES rows at a time. They are read side by side, which hides the order of memory from the processor's own
+// prefetcher, so the loop fetches ahead in that order itself.
+INLINE void dot_block_rows(float *dots, struct rows weights, int64_t count, int64_t depth,
+                           const struct input_span *input, int64_t step, sinter_type type, unpacker *unpack,
+                           struct format format) {
+    const struct type_info *info = type_info(type);
+    int64_t span_bytes = (int64_t)SPAN / info->block * info->bytes, spans = divide_up(depth, SPAN);
+    int64_t tail = depth % SPAN, tail_bytes = tail / info->block * info->bytes, quad_values = 4 * (int64_t)format.group;
+    _Alignas(PIECE_BYTES) uint8_t ragged[PIECES][MAX_SPAN_BYTES];
+    if (tail % quad_values)
+        memset(ragged, 0, sizeof ragged);
+    for (int64_t row = 0, taken = 0; row < count; row += taken) {
+        taken = count - row < PIECES ? 1 : PIECES;
+        struct rows span = {weights.at + row * weights.pitch, taken == 1 ? 0 : weights.pitch};
+        const uint8_t *ahead = span.at + PIECES * weights.pitch + PREFETCH_BYTES;
+        floats sums = {0};
+        for (int64_t s = 0; s < spans; s++, span.at += span_bytes, ahead += PIECES * span_bytes) {
+            for (int64_t byte = 0; byte < PIECES * span_bytes; byte += 64)
+                __builtin_prefetch(ahead + byte);
+            int64_t left = depth - s * SPAN;
+            if (left < SPAN && tail % quad_values) {
+                for (int p = 0; p < PIECES; p++)
+                    memcpy(ragged[p], span.at + p * span.pitch, (size_t)tail_bytes);
+                span = (struct rows){ragged[0], MAX_SPAN_BYTES};
+            }
+            UNROLL
+            for (int index = 0; index < SPAN / quad_values; index++)
+                if (format.group != INPUT_GROUP || format.has_minimums || index * quad_values < left)
+                    sums = dot_quad(sums, span, input + s * step, index, unpack, format);
+        }
+        sums = sum_in_pieces(sums) / UNIT;
+        for (int p = 0; p < taken; p++)
+            dots[row + p] = sums[4 * p];
+    }
+}
+
+// GEMM ------------------------------------------------------------------------------------------------------------
+
+// A lane holds four neighbouring quants of one row, or that row's scale for one group.
+struct block_panel {
+    lanes quants[SPAN / 4][PANEL_VECTORS];
+    lanes scales[SPAN / PIECE_BYTES][PANEL_VECTORS], minimums[SPAN / PIECE_BYTES][PANEL_VECTORS];
+};
+
+INLINE void store_turned(lanes (*to)[PANEL_VECTORS], int vector, lanes a, lanes b, lanes c, lanes d) {
+    lanes turned[4] = {a, b, c, d};
+    transpose_pieces(turned);
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        to[i][vector] = turned[i];
+}
+
+INLINE void pack_blocks(struct block_panel *panel, struct rows weights, unpacker *unpack, struct format format) {
+    int runs = 4 * format.group / PIECE_BYTES;
+    for (int v = 0; v < PANEL_VECTORS; v++, weights.at += LANES * weights.pitch) {
+        UNROLL
+        for (int index = 0; index < SPAN / 4 / format.group; index++) {
+            // Piece p of q[j] is row 4p + j, so that turning the pieces leaves the rows in order.
+            struct quad q[4];
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                unpack(&q[j], (struct rows){weights.at + j * weights.pitch, 4 * weights.pitch}, index);
+#define FOUR(field) (lanes) field(q[0]), (lanes)field(q[1]), (lanes)field(q[2]), (lanes)field(q[3])
+#define QUANTS(quad) dot_operand((quad).quants[run], format)
+#define SCALES(quad) ((quad).scales / UNIT)
+#define MINIMUMS(quad) ((quad).minimums / UNIT)
+            UNROLL
+            for (int run = 0; run < runs; run++)
+                store_turned(&panel->quants[4 * (index * runs + run)], v, FOUR(QUANTS));
+            store_turned(&panel->scales[4 * index], v, FOUR(SCALES));
+            if (format.has_minimums)
+                store_turned(&panel->minimums[4 * index], v, FOUR(MINIMUMS));
+        }
+    }
+}
+
+// The integer dots fill the registers, so the float sums stay in memory.
+INLINE void multiply_group(float *restrict sums, int64_t pitch, const struct block_panel *panel, int g,
+                           const struct input_span *input, int columns, struct format format) {
+    int steps = format.group / 4;
+    struct dot dots[BLOCK_COLUMNS][PANEL_VECTORS];
+    UNROLL
+    for (int c = 0; c < columns; c++) {
+        UNROLL
+        for (int v = 0; v < PANEL_VECTORS; v++)
+            dots[c][v] = (struct dot){.total = (ints)repeat_lane(&input[c].quads[g / 4].start[g % 4])};
+    }
+    UNROLL
+    for (int step = 0; step < steps; step++) {
+        UNROLL
+        for (int c = 0; c < columns; c++) {
+            bytes four = (bytes)repeat_lane(&input[c].quants[g * format.group + 4 * step]);
+            UNROLL
+            for (int v = 0; v < PANEL_VECTORS; v++)
+                dots[c][v] =
+                    dot_add(dots[c][v], (bytes)panel->quants[g * steps + step][v], four, format.bits, step, steps);
+        }
+    }
+    UNROLL
+    for (int c = 0; c < columns; c++) {
+        const struct input_quad *terms = &input[c].quads[g / 4];
+        floats scale = repeat_float(terms->scale[g % 4]), drop = repeat_float(terms->drop[g % 4]);
+        floats input_sum = repeat_float(terms->sum[g % 4]);
+        UNROLL
+        for (int v = 0; v < PANEL_VECTORS; v++) {
+            float *at = sums + c * pitch + (int64_t)v * LANES;
+            floats sum =
+                multiply_add(scaled_dots(dots[c][v].total, scale, drop), (floats)panel->scales[g][v], load_floats(at));
+            store_floats(at, format.has_minimums ? multiply_add(input_sum, (floats)panel->minimums[g][v], sum) : sum);
+        }
+    }
+}
+
+INLINE void multiply_blocks(float *sums, int64_t pitch, const struct block_panel *panel, int64_t depth,
+                            const struct input_span *input, int64_t columns, struct format format) {
+    int groups = (int)depth / format.group;
+    int64_t c = 0;
+    for (; c + BLOCK_COLUMNS <= columns; c += BLOCK_COLUMNS)
+        for (int g = 0; g < groups; g++)
+            multiply_group(sums + c * pitch, pitch, panel, g, input + c, BLOCK_COLUMNS, format);
+    for (; c < columns; c++)
+        for (int g = 0; g < groups; g++)
+            multiply_group(sums + c * pitch, pitch, panel, g, input + c, 1, format);
+}
+
+#define X(type, unpack, ...)                                                                                  \
+    static void quantise_##type(struct input_span *span, const float *values, int64_t count) {                \
+        quantise(span, values, count, (struct format){__VA_ARGS__});                                          \
+    }                                                                                                         \
+    static void dot_rows_##type(float *dots, struct rows weights, int64_t count, int64_t depth,               \
+                                const struct input_span *input, int64_t step) {                               \
+        dot_block_rows(dots, weights, count, depth, input, step, type, unpack, (struct format){__VA_ARGS__}); \
+    }                                                                                                         \
+    static void pack_##type(void *panel, struct rows weights) {                                               \
+        pack_blocks(panel, weights, unpack, (struct format){__VA_ARGS__});                                    \
+    }                                                                                                         \
+    static void multiply_##type(float *sums, int64_t pitch, const void *panel, int64_t depth,                 \
+                                const struct input_span *input, int64_t columns) {                            \
+        multiply_blocks(sums, pitch, panel, depth, input, columns, (struct format){__VA_ARGS__});             \
+    }
+BLOCK_FORMATS(X)
+#undef X
+
+#endif

@@ -1,0 +1,182 @@
+// Loops over floats: the element-wise ops, row reductions, rotations and attention's softmax.
+#ifndef SINTER_CPU_SIMD_ELEMENTS_H
+#define SINTER_CPU_SIMD_ELEMENTS_H
+
+#include "cpu/softmax.h"
+
+// A count that is plainly a whole number of vectors needs no scalar loop at its end, so every element is computed
+// by the same instructions, wherever a tile happens to stop.
+INLINE int64_t padded(int64_t count) {
+    return (count + PADDING - 1) & -(int64_t)PADDING;
+}
+
+// NOLINTBEGIN(readability-identifier-naming): the op table spells these as C does
+#define expf plain_exp
+#define tanhf plain_tanh
+#define erff plain_erf
+#define fminf plain_min
+#define fmaxf plain_max
+// NOLINTEND(readability-identifier-naming)
+#define X(op, sources, params, expression)                                                                         \
+    static void element_##op(float *restrict result, const float *restrict xs, const float *restrict ys, float k0, \
+                             float k1, int64_t count) {                                                            \
+        for (int64_t i = 0; i < padded(count); i++) {                                                              \
+            float x = xs[i], y = ys[i];                                                                            \
+            (void)y, (void)k0, (void)k1;                                                                           \
+            result[i] = (expression);                                                                              \
+        }                                                                                                          \
+    }
+ELEMENT_OPS(X)
+#undef X
+#undef expf
+#undef tanhf
+#undef erff
+#undef fminf
+#undef fmaxf
+
+INLINE floats select_floats(ints choice, floats yes, floats no) {
+    return (floats)((choice & (ints)yes) | (~choice & (ints)no));
+}
+
+// The last `count` floats of an array, fewer than a vector, filled up with `filler`.
+INLINE floats load_last(const float *values, int64_t count, float filler) {
+    float last[LANES];
+    store_floats(last, repeat_float(filler));
+    memcpy(last, values, (size_t)count * sizeof *values);
+    return load_floats(last);
+}
+
+static void fill(float *values, float value, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        values[i] = value;
+}
+
+static void scale(float *result, const float *values, float factor, int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        store_floats(result + i, load_floats(values + i) * factor);
+    for (; i < count; i++)
+        result[i] = values[i] * factor;
+}
+
+static float sum_squares(const float *values, int64_t count) {
+    enum { CHAINS = 4, STRIDE = CHAINS * LANES };
+    floats sums[CHAINS] = {0};
+    int64_t i = 0;
+    for (; i + STRIDE <= count; i += STRIDE) {
+        UNROLL
+        for (int64_t c = 0; c < CHAINS; c++) {
+            floats x = load_floats(values + i + c * LANES);
+            sums[c] = multiply_add(x, x, sums[c]);
+        }
+    }
+    for (; i < count; i += LANES) {
+        floats x = i + LANES <= count ? load_floats(values + i) : load_last(values + i, count - i, 0);
+        sums[0] = multiply_add(x, x, sums[0]);
+    }
+    return sum_vector((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+INLINE floats larger(floats a, floats b) {
+    return select_floats(a > b, a, b);
+}
+
+static float largest(const float *values, int64_t count) {
+    floats tops = repeat_float(-INFINITY);
+    for (int64_t i = 0; i < count; i += LANES)
+        tops = larger(i + LANES <= count ? load_floats(values + i) : load_last(values + i, count - i, -INFINITY), tops);
+    tops = larger(tops, PICK(tops, tops, 2, 3, 0, 1));
+    tops = larger(tops, PICK(tops, tops, 1, 0, 3, 2));
+    float top = tops[0];
+    UNROLL
+    for (int p = 1; p < PIECES; p++)
+        top = tops[4 * p] > top ? tops[4 * p] : top;
+    return top;
+}
+
+static bool all_equal(const float *values, float value, int64_t count) {
+    if (values[0] != value)
+        return false;
+    int32_t differences = 0;
+    for (int64_t i = 0; i < count; i++)
+        differences |= bits_of(values[i]) ^ bits_of(value);
+    return !differences;
+}
+
+INLINE floats exp_vector(floats x) {
+    float in[LANES], out[LANES];
+    store_floats(in, x);
+    KEEP_LOOP
+    for (int i = 0; i < LANES; i++)
+        out[i] = plain_exp(in[i]);
+    return load_floats(out);
+}
+
+static float exponentials(float *result, const float *values, float shift, int64_t count) {
+    floats sums = {0};
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        floats weights = exp_vector(load_floats(values + i) - shift);
+        store_floats(result + i, weights);
+        sums += weights;
+    }
+    if (i < count) {
+        floats weights = exp_vector(load_last(values + i, count - i, -INFINITY) - shift);
+        memcpy(result + i, &weights, (size_t)(count - i) * sizeof *result);
+        sums += weights;
+    }
+    return sum_vector(sums);
+}
+
+static void sines(float *restrict cosines, float *restrict sines, const double *restrict turns, double position,
+                  float gain, int64_t count) {
+    const double rounder = 0x1.8p52;
+    for (int64_t i = 0; i < padded(count); i++) {
+        double angle = turns[i] * position;
+        float fraction = (float)(angle - (angle + rounder - rounder)), size = fabsf(fraction);
+        cosines[i] = gain * plain_sine(0.25F - size);
+        sines[i] = gain * plain_sine(copysignf(size < 0.25F ? size : 0.5F - size, fraction));
+    }
+}
+
+static void rotate(float *restrict result, const float *restrict values, const float *restrict cosines,
+                   const float *restrict sines, int64_t pairs, bool split) {
+    for (int64_t i = 0; split && i < pairs; i++)
+        result[i] = values[i] * cosines[i] - values[i + pairs] * sines[i];
+    for (int64_t i = 0; split && i < pairs; i++)
+        result[i + pairs] = values[i] * sines[i] + values[i + pairs] * cosines[i];
+    for (int64_t i = 0; !split && i < pairs; i++) {
+        result[2 * i] = values[2 * i] * cosines[i] - values[2 * i + 1] * sines[i];
+        result[2 * i + 1] = values[2 * i] * sines[i] + values[2 * i + 1] * cosines[i];
+    }
+}
+
+static void mask_scores(float *scores, const float *mask, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        floats bias = load_floats(mask + i);
+        store_floats(scores + i, select_floats(bias == -INFINITY, bias, load_floats(scores + i) + bias));
+    }
+}
+
+// Each lane follows one row, so nothing is summed across a vector.
+static void weigh_panel(struct panel_softmax *softmax, float *scores, int64_t keys, float *sums, int64_t length) {
+    for (int64_t first = 0; first < PANEL_ROWS; first += LANES) {
+        floats before = load_floats(softmax->top + first), top = before;
+        for (int64_t key = 0; key < keys; key++)
+            top = larger(load_floats(scores + key * PANEL_ROWS + first), top);
+        floats shift = select_floats(top == -INFINITY, (floats){0}, top), shrink = exp_vector(before - shift);
+        floats total = load_floats(softmax->total + first) * shrink;
+        for (int64_t key = 0; key < keys; key++) {
+            float *at = scores + key * PANEL_ROWS + first;
+            floats weights = exp_vector(load_floats(at) - shift);
+            store_floats(at, weights);
+            total += weights;
+        }
+        store_floats(softmax->top + first, top);
+        store_floats(softmax->total + first, total);
+        for (int64_t i = 0; i < length; i++)
+            store_floats(sums + i * PANEL_ROWS + first, load_floats(sums + i * PANEL_ROWS + first) * shrink);
+    }
+}
+
+#endif

@@ -1,0 +1,53 @@
+#include "cpu/variant.h"
+
+#include "base/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static bool has_avx2(void) {
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+           ecx & bit_F16C;
+}
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+}
+#endif
+
+static bool always(void) {
+    return true;
+}
+
+// Best first.
+static const struct {
+    const struct variant *variant;
+    bool (*runs_here)(void);
+} choices[] = {
+#if defined(__x86_64__)
+    {&avx512_variant, has_avx512},
+    {&avx2_variant, has_avx2},
+#elif defined(__aarch64__)
+    {&neon_variant, os_has_arm_dot_product},
+#endif
+    {&portable_variant, always},
+};
+
+sinter_status choose_variant(const struct variant **variant) {
+    const char *wanted = getenv("SINTER_CPU_VARIANT");
+    for (int i = 0; i < COUNT_OF(choices); i++) {
+        *variant = choices[i].variant;
+        if ((!wanted || !wanted[0] || !strcmp(wanted, (*variant)->name)) && choices[i].runs_here())
+            return SINTER_OK;
+    }
+    return FAIL(SINTER_UNAVAILABLE,
+                "SINTER_CPU_VARIANT is '%s', which is not one of avx512, avx2, neon and portable "
+                "that this processor runs",
+                wanted);
+}

@@ -1,0 +1,110 @@
+// The inner loops, as compiled for one instruction set. simd/ holds their one source.
+#ifndef SINTER_CPU_VARIANT_H
+#define SINTER_CPU_VARIANT_H
+
+#include "graph/ops.h"
+
+enum {
+    PADDING = 16,        // floats in the widest vector. A "padded" array can be used up to a multiple of this
+    MAX_PANEL_ROWS = 64, // every variant's `panel_rows` divides this
+    SPAN = MAX_BLOCK,    // the depth that a quantised GEMM takes at a time
+    MAX_SPAN_BYTES = 272,
+    MAX_PANEL_BYTES = MAX_PANEL_ROWS * SPAN * 2,
+};
+
+// A group is the 16 or 32 values that share a weight's scale. These describe four groups of a product's input.
+struct input_quad {
+    int32_t start[4]; // what the integer dot starts from
+    float scale[4], drop[4], sum[4];
+};
+
+// SPAN values of one column of a product's input, in 8 bits, made for one weight format.
+struct input_span {
+    int8_t quants[SPAN];
+    struct input_quad quads[4];
+};
+
+// Equally spaced rows.
+struct rows {
+    const uint8_t *at;
+    int64_t pitch; // in bytes
+};
+
+// Columns of floats, of which element k of column c is at[k * step + c * pitch].
+struct columns {
+    const float *at;
+    int64_t step, pitch, count;
+};
+
+// A panel is `panel_rows` rows of weights, turned so that a vector holds one place in each of several rows.
+// A GEMM adds column c of its result, `panel_rows` floats, to sums + c * pitch.
+struct block_kernels {
+    // `count` is a multiple of 32, and at most SPAN. The rest of the span becomes zero.
+    void (*quantise)(struct input_span *span, const float *values, int64_t count);
+    // Span s of the input is input[s * step].
+    void (*dot_rows)(float *dots, struct rows weights, int64_t count, int64_t depth, const struct input_span *input,
+                     int64_t step);
+    // Reads a whole span of each row.
+    void (*pack)(void *panel, struct rows weights);
+    void (*multiply)(float *sums, int64_t pitch, const void *panel, int64_t depth, const struct input_span *input,
+                     int64_t columns);
+};
+
+struct float_kernels {
+    void (*widen)(float *values, const void *from, int64_t count);
+    void (*narrow)(void *to, const float *values, int64_t count);
+    // The input is padded with zeros.
+    void (*dot_rows)(float *dots, struct rows weights, int64_t count, int64_t depth, const float *input);
+    // Adds each of `count` rows, times its factor, to the padded sums.
+    void (*add_rows)(float *sums, struct rows rows, int64_t count, int64_t length, const float *factors);
+};
+
+// The running softmax of each of a panel's rows.
+struct panel_softmax {
+    float top[MAX_PANEL_ROWS], total[MAX_PANEL_ROWS];
+};
+
+// All three arrays are padded, and the result overlaps neither source.
+typedef void element_kernel(float *result, const float *xs, const float *ys, float k0, float k1, int64_t count);
+
+struct variant {
+    const char *name;
+    int panel_rows;
+    struct block_kernels blocks[TYPE_LIMIT];
+    struct float_kernels floats[TYPE_LIMIT];
+    element_kernel *elements[OP_COUNT];
+
+    // `rows` is a multiple of PADDING or is `panel_rows`, and `length` is a multiple of 4. Pitches are in floats.
+    void (*transpose)(float *to, int64_t to_pitch, const float *from, int64_t from_pitch, int64_t rows, int64_t length);
+    void (*multiply)(float *sums, int64_t pitch, const float *panel, int64_t depth, struct columns input);
+
+    // None of these needs padding. `largest` passes over NaN.
+    void (*fill)(float *values, float value, int64_t count);
+    void (*scale)(float *result, const float *values, float factor, int64_t count);
+    float (*sum_squares)(const float *values, int64_t count);
+    float (*largest)(const float *values, int64_t count);
+    bool (*all_equal)(const float *values, float value, int64_t count);
+    // Writes exp(value - shift), and returns the sum.
+    float (*exponentials)(float *result, const float *values, float shift, int64_t count);
+
+    // Of position * turns[i] whole turns, times the gain. All are padded.
+    void (*sines)(float *cosines, float *sines, const double *turns, double position, float gain, int64_t count);
+    // Pair i is values[i] and values[i + pairs] if `split`, else values[2 * i] and the next.
+    void (*rotate)(float *result, const float *values, const float *cosines, const float *sines, int64_t pairs,
+                   bool split);
+
+    // Adds the mask to the padded scores. Where the mask is -inf so is the score, whatever it was.
+    void (*mask_scores)(float *scores, const float *mask, int64_t count);
+    // Turns a panel of scores into weights, and rescales the panel of sums, `length` long, to match.
+    void (*weigh_panel)(struct panel_softmax *softmax, float *scores, int64_t keys, float *sums, int64_t length);
+};
+
+extern const struct variant portable_variant, avx2_variant, avx512_variant, neon_variant;
+
+// The best that this processor runs, or the one that SINTER_CPU_VARIANT names.
+sinter_status choose_variant(const struct variant **variant);
+
+// Exact. Decodes the SPAN values of a whole span.
+void decode_span(float *values, sinter_type type, const uint8_t *blocks);
+
+#endif
