@@ -14,6 +14,7 @@ enum {
 static const VkMemoryPropertyFlags discrete_choices[] = {LOCAL, 0};
 static const VkMemoryPropertyFlags unified_choices[] = {LOCAL | MAPPABLE | CACHED, LOCAL | MAPPABLE, LOCAL, MAPPABLE,
                                                         0};
+static const VkMemoryPropertyFlags pinned_choices[] = {MAPPABLE | CACHED, 0}; // the host computes in it
 static const VkMemoryPropertyFlags staging_choices[] = {MAPPABLE | CACHED, MAPPABLE, 0};
 
 // Vulkan lists a type before any that only adds properties, so the first match is the plainest.
@@ -107,6 +108,47 @@ void vulkan_release(struct buffer *buffer) {
     vulkan_free_allocation(state, buffer->handle);
     free(buffer->handle);
     state->allocated_bytes -= buffer->size;
+}
+
+sinter_status vulkan_allocate_pinned(sinter_device *device, size_t size, void **memory) {
+    struct vulkan_state *state = device->state;
+    if (size > (size_t)device->max_buffer_size)
+        return FAIL(SINTER_NO_MEMORY, "%zu bytes of pinned memory are more than one Vulkan buffer holds", size);
+    struct pinned *pinned = allocate(1, sizeof *pinned);
+    if (!pinned)
+        return SINTER_NO_MEMORY;
+    pinned->buffer = (struct buffer){.device = device, .size = (int64_t)size, .handle = &pinned->allocation};
+    sinter_status status = fill_allocation(state, (int64_t)size, pinned_choices, &pinned->allocation);
+    if (status != SINTER_OK) {
+        vulkan_free_allocation(state, &pinned->allocation);
+        free(pinned);
+        return status;
+    }
+    pinned->next = state->pinned;
+    state->pinned = pinned;
+    *memory = pinned->allocation.mapping;
+    return SINTER_OK;
+}
+
+void vulkan_release_pinned(sinter_device *device, void *memory) {
+    struct vulkan_state *state = device->state;
+    struct pinned **link = &state->pinned;
+    while ((*link)->allocation.mapping != memory)
+        link = &(*link)->next;
+    struct pinned *pinned = *link;
+    *link = pinned->next;
+    vulkan_drain(device);
+    vulkan_free_allocation(state, &pinned->allocation);
+    free(pinned);
+}
+
+struct buffer *vulkan_find_pinned(const struct vulkan_state *state, const void *data, int64_t size, int64_t *offset) {
+    for (struct pinned *pinned = state->pinned; pinned; pinned = pinned->next) {
+        *offset = (int64_t)((uintptr_t)data - (uintptr_t)pinned->allocation.mapping);
+        if (*offset >= 0 && *offset <= pinned->buffer.size - size)
+            return &pinned->buffer;
+    }
+    return NULL;
 }
 
 void vulkan_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes) {

@@ -1,7 +1,7 @@
 // The order of work: barriers within a command buffer, a ring of batches of transfers, submitting and waiting.
 #include "vulkan/state.h"
 
-#include <stdio.h>
+#include "backend/plan.h"
 
 // Waking from the kernel costs more than a small launch, so a wait this short polls instead.
 static const double poll_seconds = 0.02;
@@ -168,13 +168,8 @@ bool vulkan_is_idle(const struct vulkan_state *state) {
 
 void vulkan_drain(sinter_device *device) {
     struct vulkan_state *state = device->state;
-    if (device->failure == SINTER_OK) {
-        if (vulkan_finish(state) == SINTER_OK)
-            return;
-        device->failure = SINTER_DEVICE_FAILED;
-        (void)snprintf(device->failure_message, sizeof device->failure_message, "%s", sinter_last_error());
-    }
-    vk.DeviceWaitIdle(state->device);
+    if (device->failure != SINTER_OK || note_failure(device, vulkan_finish(state)) != SINTER_OK)
+        vk.DeviceWaitIdle(state->device);
 }
 
 sinter_status vulkan_wait(sinter_device *device) {

@@ -24,6 +24,13 @@ struct allocation {
     bool host_cached; // so that the host can read it quickly too
 };
 
+// Host memory that the device copies into directly.
+struct pinned {
+    struct buffer buffer;
+    struct allocation allocation;
+    struct pinned *next;
+};
+
 // The ranges that commands have used since the last barrier.
 struct hazards {
     int count;
@@ -57,6 +64,7 @@ struct vulkan_state {
     VkDescriptorSetLayout argument_layout;
     VkPipelineLayout pipeline_layout;
     int64_t allocated_bytes;
+    struct pinned *pinned;
 
     struct batch batches[BATCH_COUNT];
     struct allocation staging; // BATCH_STAGING_BYTES for each batch
@@ -102,10 +110,15 @@ void vulkan_free_allocation(const struct vulkan_state *state, const struct alloc
 void vulkan_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes);
 sinter_status vulkan_allocate(struct buffer *buffer);
 void vulkan_release(struct buffer *buffer);
+sinter_status vulkan_allocate_pinned(sinter_device *device, size_t size, void **memory);
+void vulkan_release_pinned(sinter_device *device, void *memory);
+// The pinned buffer that holds all of these bytes, and their offset in it; or NULL.
+struct buffer *vulkan_find_pinned(const struct vulkan_state *state, const void *data, int64_t size, int64_t *offset);
 
 // transfer.c
 sinter_status vulkan_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
 sinter_status vulkan_read(struct buffer *buffer, int64_t offset, void *data, int64_t size);
+sinter_status vulkan_read_later(struct buffer *buffer, int64_t offset, void *data, int64_t size);
 sinter_status vulkan_fill(struct buffer *buffer, int64_t offset, uint8_t byte, int64_t size);
 sinter_status vulkan_copy(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset, int64_t size);
 

@@ -39,7 +39,7 @@ sinter_status vulkan_write(struct buffer *buffer, int64_t offset, const void *da
     return SINTER_OK;
 }
 
-sinter_status vulkan_read(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
+static sinter_status read_now(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
     struct vulkan_state *state = buffer->device->state;
     const struct allocation *allocation = buffer->handle;
     if (allocation->host_cached) {
@@ -58,6 +58,20 @@ sinter_status vulkan_read(struct buffer *buffer, int64_t offset, void *data, int
         memcpy((char *)data + done, state->staging.mapping + staged, (size_t)piece.bytes);
     }
     return SINTER_OK;
+}
+
+sinter_status vulkan_read_later(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
+    const struct allocation *allocation = buffer->handle;
+    int64_t pinned_offset;
+    struct buffer *pinned = vulkan_find_pinned(buffer->device->state, data, size, &pinned_offset);
+    if (pinned && !allocation->host_cached)
+        return vulkan_copy(pinned, pinned_offset, buffer, offset, size);
+    return read_now(buffer, offset, data, size);
+}
+
+sinter_status vulkan_read(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
+    TRY(vulkan_read_later(buffer, offset, data, size));
+    return vulkan_wait(buffer->device);
 }
 
 sinter_status vulkan_fill(struct buffer *buffer, int64_t offset, uint8_t byte, int64_t size) {
