@@ -25,8 +25,9 @@ static void define_operand(struct writer *writer, const char *name, int slot) {
         return;
     }
     const struct operand *operand = &writer->group->operands[slot];
-    CODE(writer, "#define %s_SLOT %du\n#define %s_TYPE %s\n#define %s_START(row) at%d(ctx, row)\n#define %s_STRIDE %s\n",
-         name, slot, name, type_name(operand->type).text, name, slot, name,
+    CODE(writer,
+         "#define %s_SLOT %du\n#define %s_TYPE %s\n#define %s_START(row) at%d(ctx, row)\n#define %s_STRIDE %s\n", name,
+         slot, name, type_name(operand->type).text, name, slot, name,
          operand->stride[0] == 1 ? "1u" : index_argument(writer, operand->stride[0]).text);
 }
 
@@ -77,7 +78,8 @@ static sinter_status generate_pass(const struct target *target, const struct gro
     define_shared(&writer, "PARTIALS", threads / crew * partial_words);
     write_attention(&writer);
     write_prefetch(&writer);
-    bool prefetch = simple && splits == 1 && attention->rows <= FEW_ROWS && keys <= SHORT_CACHE && tune("FA_PREFETCH", 1);
+    bool prefetch =
+        simple && splits == 1 && attention->rows <= FEW_ROWS && keys <= SHORT_CACHE && tune("FA_PREFETCH", 1);
     define(&writer, "TEAM", constant(TEAM));
     define(&writer, "CREW", constant(crew));
     define(&writer, "AHEAD", constant(simple && small ? tune("FA_AHEAD", 2) : 1));
@@ -87,13 +89,15 @@ static sinter_status generate_pass(const struct target *target, const struct gro
     define(&writer, "MERGING", word_argument(&writer, merging));
     define(&writer, "PREFETCHED_KEYS", word_argument(&writer, prefetch ? keys : 0));
     define(&writer, "SHARING_HEADS", word_argument(&writer, attention->heads / k->ne[2]));
-    return writer_finish(&writer, attention->rows * (merging ? 1 : splits), (const char *[]){attention_text, NULL}, sink);
+    return writer_finish(&writer, attention->rows * (merging ? 1 : splits), (const char *[]){attention_text, NULL},
+                         sink);
 }
 
 sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
     enum { UNSPLIT_KEYS = 512, FEWEST_KEYS = 256 };
     int64_t keys = group->operands[group->attention.k].ne[1];
-    int64_t splits = keys <= UNSPLIT_KEYS ? 1 : min64(keys / FEWEST_KEYS, max64(target->cores / group->attention.rows, 1));
+    int64_t splits =
+        keys <= UNSPLIT_KEYS ? 1 : min64(keys / FEWEST_KEYS, max64(target->cores / group->attention.rows, 1));
     TRY(generate_pass(target, group, splits, false, sink));
     return splits > 1 ? generate_pass(target, group, splits, true, sink) : SINTER_OK;
 }

@@ -25,7 +25,8 @@ static void write_map(struct writer *writer, int index) {
 // In the order that positions.kernel expects.
 static int rope_arguments(struct writer *writer, const struct part *part) {
     struct rope_constants rope = rope_constants(&part->rope);
-    const float floats[] = {rope.log2_ratio, rope.freq_scale, rope.ramp_start, rope.ramp_slope, rope.ramp_gain, rope.gain};
+    const float floats[] = {rope.log2_ratio, rope.freq_scale, rope.ramp_start,
+                            rope.ramp_slope, rope.ramp_gain,  rope.gain};
     int first = writer->launch.word_count;
     word_argument(writer, part->rope.first);
     word_argument(writer, part->rope.dims);
@@ -79,7 +80,8 @@ void write_prefetch(struct writer *writer) {
             continue;
         bool small = region->bytes <= SMALL_BYTES && region->offset % ALIGNMENT == 0;
         struct term bytes = word_argument(writer, small ? round_up(region->bytes, ALIGNMENT) : 0);
-        CODE(writer, "    if (BLOCK == 0u && THREAD == 0u && %s != 0u) {\n        PREFETCH_RANGE(%du, 0u, %s);\n    }\n",
+        CODE(writer,
+             "    if (BLOCK == 0u && THREAD == 0u && %s != 0u) {\n        PREFETCH_RANGE(%du, 0u, %s);\n    }\n",
              bytes.text, i, bytes.text);
     }
     CODE(writer, "}\n");
@@ -132,7 +134,8 @@ static void write_access(struct writer *writer, const struct body *body, int ind
         CODE(writer, "    EACH(i, %du) v%d.v[i] = %s;\n", body->width, index, integer ? "to_i64(0)" : "NOT_A_NUMBER");
     CODE(writer, vector ? "    " : "    EACH(i, %du) ", body->width);
     if (step->b != NONE) {
-        CODE(writer, "if (is_row(v%d.v[%s], %s))\n        ", step->b, lane, index_argument(writer, operand->ne[1]).text);
+        CODE(writer, "if (is_row(v%d.v[%s], %s))\n        ", step->b, lane,
+             index_argument(writer, operand->ne[1]).text);
         row = term(" + to_index(v%d.v[%s]) * %s", step->b, lane, index_argument(writer, operand->stride[1]).text);
     }
     if (step->code == STEP_LOAD)
@@ -205,7 +208,8 @@ void write_body(struct writer *writer, const struct body *body) {
     for (int i = group->step_count - 1; i >= 0; i--) {
         const struct step *step = &group->steps[i];
         bool is_store = step->code == STEP_STORE;
-        needed[i] |= i == body->results[0] || i == body->results[1] || (is_store && body->stores && step->part == body->part);
+        needed[i] |=
+            i == body->results[0] || i == body->results[1] || (is_store && body->stores && step->part == body->part);
         if (!needed[i] || given_value(body, i))
             continue;
         if (step->a != NONE)

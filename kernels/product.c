@@ -45,9 +45,9 @@ static bool rows_start_tiles(const struct operand *weights) {
 
 static void write_weight_tables(struct writer *writer) {
     enum { START, ROW_STRIDE, STRIDE, SLOT, TILE, ALIGNED, STARTS_TILES, TABLES };
-    static const char *const names[TABLES] = {"MATRIX_START(i, column)", "ROW_STRIDE",  "WEIGHT_STRIDE",
-                                              "WEIGHT_SLOT",             "WEIGHT_TILE", "WEIGHT_IS_ALIGNED",
-                                              "ROWS_START_TILES"};
+    static const char *const names[TABLES] = {
+        "MATRIX_START(i, column)", "ROW_STRIDE",      "WEIGHT_STRIDE", "WEIGHT_SLOT", "WEIGHT_TILE",
+        "WEIGHT_IS_ALIGNED",       "ROWS_START_TILES"};
     const struct group *group = writer->group;
     struct term tables[TABLES][2 * MAX_PARTS];
     for (int i = 0; i < 2 * group->part_count; i++) {
@@ -68,7 +68,8 @@ static void write_weight_tables(struct writer *writer) {
 
 static void write_part_tables(struct writer *writer) {
     enum { TYPE, ROWS, TASKS, FIRST_TASK, DUAL, TABLES };
-    static const char *const names[TABLES] = {"WEIGHT_TYPE", "PART_ROWS", "PART_TASKS", "PART_FIRST_TASK", "PART_IS_DUAL"};
+    static const char *const names[TABLES] = {"WEIGHT_TYPE", "PART_ROWS", "PART_TASKS", "PART_FIRST_TASK",
+                                              "PART_IS_DUAL"};
     const struct group *group = writer->group;
     struct term tables[TABLES][MAX_PARTS];
     int64_t first_task = 0;
@@ -108,7 +109,8 @@ static void write_epilogue(struct writer *writer) {
     for (int p = 0; p < group->part_count; p++) {
         const int *dots = group->parts[p].dots;
         bool dual = dots[1] != NONE;
-        struct body body = {.part = p, .width = 2 - dual, .results = {NONE, NONE}, .stores = true, .given_count = 1 + dual};
+        struct body body = {
+            .part = p, .width = 2 - dual, .results = {NONE, NONE}, .stores = true, .given_count = 1 + dual};
         body.given[0] = (struct given_step){dots[0], "both"};
         body.given[1] = (struct given_step){dots[1], "same_floats(second)"};
         CODE(writer, "  if (part == %du) {\n", p);

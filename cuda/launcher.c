@@ -1,0 +1,114 @@
+#include "cuda/launcher.h"
+
+#include "kernels/tune.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct cuda_kernel {
+    void *module, *function;
+};
+
+static sinter_status prepare_function(sinter_device *device, struct cuda_kernel *kernel, const struct launch *shape) {
+    int max_threads = 0;
+    TRY(CU(device, ModuleGetFunction, &kernel->function, kernel->module, "sinter_kernel"));
+    TRY(CU(device, FuncGetAttribute, &max_threads, CU_FUNCTION_MAX_THREADS, kernel->function));
+    if (max_threads < shape->threads)
+        return FAIL(SINTER_UNSUPPORTED, "a kernel needs %d threads in a block, and can have %d", shape->threads,
+                    max_threads);
+    if (tune("CARVEOUT", 50) >= 0)
+        TRY(CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_SHARED_CARVEOUT, tune("CARVEOUT", 50)));
+    return CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_DYNAMIC_SHARED_BYTES, shape->shared_bytes);
+}
+
+sinter_status cuda_load_kernel(sinter_device *device, const struct blob *binary, const struct launch *shape,
+                               void **handle) {
+    struct cuda_kernel *kernel = allocate(1, sizeof *kernel);
+    if (!kernel)
+        return SINTER_NO_MEMORY;
+    cuda_enter(device);
+    sinter_status status = CU(device, ModuleLoadData, &kernel->module, binary->data);
+    if (status == SINTER_OK) {
+        status = prepare_function(device, kernel, shape);
+        if (status != SINTER_OK)
+            cu.ModuleUnload(kernel->module);
+    }
+    if (status == SINTER_OK)
+        *handle = kernel;
+    else
+        free(kernel);
+    return cuda_leave(status);
+}
+
+void cuda_unload_kernel(sinter_device *device, void *handle) {
+    struct cuda_kernel *kernel = handle;
+    cuda_enter(device);
+    cu.ModuleUnload(kernel->module);
+    cuda_leave(SINTER_OK);
+    free(kernel);
+}
+
+// With `early`, the kernel may start while the one before it runs, and waits for it by itself.
+static sinter_status launch_kernel(sinter_device *device, const struct launch *launch, bool early) {
+    const struct cuda_state *state = device->state;
+    uint64_t arguments[MAX_MEMORY + MAX_WORDS / 2 + 1];
+    for (int i = 0; i < launch->memory_count; i++)
+        arguments[i] = launch->memory[i].buffer->address + (uint64_t)launch->memory[i].offset;
+    arguments[launch->memory_count + launch->word_count / 2] = 0;
+    memcpy(arguments + launch->memory_count, launch->words, (size_t)launch->word_count * sizeof(uint32_t));
+    struct cu_launch_attribute attribute = {.id = CU_LAUNCH_EARLY, .value.flag = 1};
+    struct cu_launch config = {.grid = {(unsigned)launch->blocks, 1, 1},
+                               .block = {(unsigned)launch->threads, 1, 1},
+                               .shared_bytes = (unsigned)launch->shared_bytes,
+                               .stream = state->stream,
+                               .attributes = &attribute,
+                               .attribute_count = early};
+    const struct cuda_kernel *kernel = launch->kernel->handle;
+    return CU(device, LaunchKernelEx, &config, kernel->function, (void *[]){arguments}, NULL);
+}
+
+static sinter_status launch_all(sinter_device *device, const struct plan *plan) {
+    bool can_overlap = device->target.generation >= 90 && tune("PDL", 1);
+    for (int i = 0; i < plan->launch_count; i++) {
+        sinter_status status = launch_kernel(device, &plan->launches[i], can_overlap && i > 0);
+        if (status != SINTER_OK)
+            return FAIL(status, "%s (launching %s)", sinter_last_error(), plan->labels[plan->launches[i].group]);
+    }
+    return SINTER_OK;
+}
+
+// Gives NULL on any trouble, such as another thread synchronising the device: the plan is then launched directly.
+static void *record(sinter_device *device, const struct plan *plan) {
+    const struct cuda_state *state = device->state;
+    void *graph = NULL, *executable = NULL;
+    if (cu.StreamBeginCapture(state->stream, CU_CAPTURE_RELAXED))
+        return NULL;
+    bool captured = launch_all(device, plan) == SINTER_OK;
+    captured &= !cu.StreamEndCapture(state->stream, &graph);
+    if (captured && cu.GraphInstantiateWithFlags(&executable, graph, 0))
+        executable = NULL;
+    if (graph)
+        cu.GraphDestroy(graph);
+    return executable;
+}
+
+sinter_status cuda_run(sinter_device *device, struct plan *plan) {
+    struct cuda_state *state = cuda_enter(device);
+    // A plan is recorded once it repeats, and tried again ever more rarely if that fails.
+    bool due = plan->runs && !(plan->runs & (plan->runs - 1));
+    if (!plan->recording && due && plan->launch_count > 1)
+        plan->recording = record(device, plan);
+    sinter_status status =
+        plan->recording ? CU(device, GraphLaunch, plan->recording, state->stream) : launch_all(device, plan);
+    state->busy = true;
+    (void)snprintf(state->running, sizeof state->running, plan->launch_count > 1 ? "%.110s ... %.110s" : "%.250s",
+                   plan->labels[plan->launches[0].group], plan->labels[plan->launches[plan->launch_count - 1].group]);
+    return cuda_leave(status);
+}
+
+void cuda_discard(sinter_device *device, void *recording) {
+    cuda_enter(device);
+    cu.GraphExecDestroy(recording);
+    cuda_leave(SINTER_OK);
+}

@@ -1,0 +1,44 @@
+#include "cuda/library.h"
+
+struct cuda_library cu;
+
+sinter_status cuda_load(void) {
+    static const struct os_symbol symbols[] = {
+#define X(name, suffix, parameters) {"cu" #name suffix, offsetof(struct cuda_library, name), false},
+        CUDA_FUNCTIONS(X)
+#undef X
+    };
+    if (os_load_library((const char *[]){"libcuda.so.1", NULL}, symbols, COUNT_OF(symbols), &cu) != SINTER_OK)
+        return FAIL(SINTER_UNAVAILABLE, "no NVIDIA driver for CUDA 12 or later is installed (%s)", sinter_last_error());
+    int code = cu.Init(0);
+    if (code == CU_NO_DEVICE)
+        return FAIL(SINTER_UNAVAILABLE, "the NVIDIA driver finds no card");
+    return cuda_check(NULL, code, "cuInit") == SINTER_OK ? SINTER_OK : SINTER_UNAVAILABLE;
+}
+
+sinter_status cuda_check(const sinter_device *device, int code, const char *call) {
+    if (!code)
+        return SINTER_OK;
+    const char *meaning = NULL;
+    if (cu.GetErrorString(code, &meaning) || !meaning)
+        meaning = "unknown error";
+    const struct cuda_state *state = device ? device->state : NULL;
+    set_message("%s: %s failed: %s (%d)", device ? device->info.name : "cuda", call, meaning, code);
+    if (code == CU_OUT_OF_MEMORY)
+        return SINTER_NO_MEMORY;
+    if (state && state->busy)
+        set_message("%s, while running %s", sinter_last_error(), state->running);
+    return SINTER_DEVICE_FAILED;
+}
+
+struct cuda_state *cuda_enter(const sinter_device *device) {
+    struct cuda_state *state = device->state;
+    cu.CtxPushCurrent(state->context); // if this fails, so does the next call
+    return state;
+}
+
+sinter_status cuda_leave(sinter_status status) {
+    void *context;
+    cu.CtxPopCurrent(&context);
+    return status;
+}
