@@ -94,9 +94,11 @@ int layer_whole(struct scene *s, const struct layer *layer, int x) {
 }
 
 static int promised_groups(const struct layer *layer) {
-    int groups = 5 + (layer->architecture == QWEN3); // the head norms are a group
-    groups += layer->flash ? 0 : 2;                  // two products and a softmax stand for attention
-    return groups + (layer->tokens > 4 ? 2 : 0);     // a GEMM does not take in its norm
+    int head_norms = layer->architecture == QWEN3;
+    // Without flash: two products and a softmax, and a copy if there are tokens to put back in order.
+    int attention = layer->flash ? 1 : 3 + (layer->tokens > 1);
+    int lone_norms = layer->tokens > 4 ? 2 : 0; // a GEMM does not take in its norm
+    return 4 + head_norms + attention + lone_norms;
 }
 
 void layer_case(struct scene *s, struct layer layer) {

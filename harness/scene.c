@@ -21,7 +21,7 @@ bool scene_begin(struct scene *s, const char *op, const char *format, ...) {
     s->fewest_groups = 0;
     s->most_groups = MAX_NODES;
     s->runs = USUAL_RUNS;
-    return s->wanted(s);
+    return !s->wanted || s->wanted(s);
 }
 
 bool scene_end(struct scene *s) {

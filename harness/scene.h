@@ -28,7 +28,7 @@ struct scene {
     int runs; // that must all give the same bits
 
     // A list of cases is a function that describes each in turn to whoever set these.
-    bool (*wanted)(struct scene *scene);
+    bool (*wanted)(struct scene *scene); // NULL wants all
     void (*visit)(struct scene *scene);
     void *visitor;
 };

@@ -1,0 +1,238 @@
+// The public API, through sinter.h alone, on every device. This file is also compiled as C++.
+#include "tests/check.h"
+
+#include <pthread.h>
+
+enum { MAX_HELD = 16, THREADS = 4 };
+
+// Each test gets a fresh graph, and its tensors are freed after it.
+static sinter_device *device;
+static sinter_graph *graph;
+static sinter_tensor *held[MAX_HELD];
+static int held_count;
+
+static sinter_tensor *tensor(sinter_type type, int64_t ne0, int64_t ne1, const void *data) {
+    sinter_tensor *made = held[held_count++] = sinter_tensor_new(device, type, ne0, ne1, 1, 1);
+    if (data)
+        sinter_tensor_write(made, data, 0, sinter_tensor_bytes(made));
+    return made;
+}
+
+static int holds(const sinter_tensor *result, const float *want, int count) {
+    float got[8];
+    int same = sinter_tensor_read(result, got, 0, (size_t)count * sizeof *got) == SINTER_OK;
+    for (int i = 0; same && i < count; i++)
+        same = is_near(got[i], want[i]);
+    return same;
+}
+
+static const float one_to_six[] = {1, 2, 3, 4, 5, 6};
+
+static void a_graph_repeats_on_new_contents_fused_or_not(void) {
+    const float want[] = {0.6324555F, 2.529822F}, next[] = {-3, 3}, want_next[] = {3, 3};
+    sinter_tensor *x = tensor(SINTER_F32, 2, 1, NULL), *y = sinter_mul(graph, x, sinter_rms_norm(graph, x, 1e-8F));
+    for (int run = 0; run < 8; run++) {
+        sinter_graph_set_fusion(graph, run < 4);
+        CHECK(sinter_tensor_write(x, run % 2 ? next : one_to_six, 0, sizeof next) == SINTER_OK);
+        CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, run % 2 ? want_next : want, 2));
+    }
+    CHECK(sinter_device_wait(device) == SINTER_OK);
+}
+
+static void tensors_start_zeroed_and_take_any_byte_range(void) {
+    sinter_tensor *blocks = tensor(SINTER_Q4_0, 64, 3, NULL);
+    CHECK(sinter_tensor_type(blocks) == SINTER_Q4_0 && sinter_tensor_ne(blocks, 1) == 3);
+    CHECK(sinter_tensor_nb(blocks, 0) == 18 && sinter_tensor_nb(blocks, 1) == 36 && sinter_tensor_bytes(blocks) == 108);
+    char bytes[5];
+    CHECK(sinter_tensor_write(blocks, "abc", 101, 3) == SINTER_OK);
+    CHECK(sinter_tensor_read(blocks, bytes, 100, 5) == SINTER_OK && memcmp(bytes, "\0abc", 5) == 0);
+    CHECK(sinter_tensor_write(blocks, NULL, 108, 0) == SINTER_OK &&
+          sinter_tensor_read(blocks, NULL, 0, 0) == SINTER_OK);
+    CHECK(sinter_tensor_read(blocks, bytes, 104, 5) == SINTER_INVALID);
+    CHECK(sinter_tensor_write(blocks, bytes, SIZE_MAX, 2) == SINTER_INVALID);
+}
+
+static void impossible_tensors_are_refused(void) {
+    CHECK(!tensor(SINTER_Q4_K, 100, 1, NULL) && error_mentions("multiple of 256"));
+    CHECK(!tensor(SINTER_F32, -1, 1, NULL) && error_mentions("negative"));
+    CHECK(!tensor(SINTER_F32, INT64_MAX, INT64_MAX, NULL) && error_mentions("larger than"));
+    CHECK(!tensor((sinter_type)4, 1, 1, NULL) && error_mentions("not known"));
+    CHECK(!tensor(SINTER_F32, 1 << 22, 1 << 21, NULL) && error_mentions("bytes"));
+    CHECK(tensor(SINTER_F32, 0, 3, NULL) != NULL);
+}
+
+static void the_first_failure_reaches_compute(void) {
+    sinter_tensor *w = sinter_tensor_named(tensor(SINTER_F32, 3, 2, NULL), "weights");
+    sinter_tensor *y = sinter_mul_mat(graph, w, tensor(SINTER_F32, 4, 1, NULL));
+    CHECK(!y && !sinter_silu(graph, y) && !sinter_silu(graph, w));
+    CHECK(sinter_graph_compute(graph) == SINTER_INVALID);
+    CHECK(error_mentions("MUL_MAT('weights' f32 [3,2,1,1], f32 [4,1,1,1])"));
+}
+
+static void a_view_must_fit_its_parent(void) {
+    CHECK(!sinter_view(graph, tensor(SINTER_F32, 3, 2, NULL), 3, 2, 1, 1, 12, 24, 24, 4));
+    CHECK(sinter_graph_compute(graph) == SINTER_INVALID && error_mentions("ends"));
+}
+
+static void a_result_belongs_to_its_graph(void) {
+    sinter_graph *other = sinter_graph_new(device);
+    sinter_tensor *y = sinter_silu(graph, sinter_tanh(other, tensor(SINTER_F32, 2, 1, NULL)));
+    sinter_graph_free(other);
+    CHECK(!y && sinter_graph_compute(graph) == SINTER_INVALID && error_mentions("another graph"));
+}
+
+static void only_kept_results_can_be_read(void) {
+    const float doubled[] = {2, 4}, squared[] = {4, 16};
+    sinter_tensor *twice = sinter_scale(graph, tensor(SINTER_F32, 2, 1, one_to_six), 2, 0);
+    sinter_tensor *y = sinter_mul(graph, twice, twice);
+    CHECK(!holds(y, squared, 2) && error_mentions("not been computed"));
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, squared, 2));
+    CHECK(!holds(twice, doubled, 2) && error_mentions("not kept"));
+    CHECK(sinter_graph_keep(graph, twice) == twice);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(twice, doubled, 2) && holds(y, squared, 2));
+}
+
+static void views_and_copies_share_bytes(void) {
+    const float transposed[] = {1, 4, 2, 5, 3, 6}, shifted[] = {1, 1, 2, 3, 4, 6};
+    sinter_tensor *x = tensor(SINTER_F32, 6, 1, one_to_six);
+    sinter_tensor *y = sinter_cont(graph, sinter_permute(graph, sinter_reshape(graph, x, 3, 2, 1, 1), 1, 0, 2, 3));
+    sinter_tensor *first_four = sinter_view(graph, x, 4, 1, 1, 1, 16, 16, 16, 0);
+    sinter_copy(graph, first_four, sinter_view(graph, x, 4, 1, 1, 1, 16, 16, 16, 4));
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, transposed, 6) && holds(x, shifted, 6));
+}
+
+static void rows_pass_through_a_half_cache(void) {
+    const int32_t slots[] = {2, 0}, wanted[] = {0, 1};
+    const float want[] = {3, 4, 0, 0};
+    sinter_tensor *cache = tensor(SINTER_F16, 2, 3, NULL), *rows = tensor(SINTER_F32, 2, 2, one_to_six);
+    sinter_set_rows(graph, cache, rows, tensor(SINTER_I32, 2, 1, slots));
+    sinter_tensor *y = sinter_get_rows(graph, cache, tensor(SINTER_I32, 2, 1, wanted));
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, want, 4));
+}
+
+// Each call's operands and parameters, in an order that shows if two are swapped.
+static void element_calls_reach_their_ops(void) {
+    sinter_tensor *x = tensor(SINTER_F32, 1, 1, one_to_six), *three = sinter_scale(graph, x, 4, -1);
+    sinter_tensor *y = sinter_div(graph, sinter_sub(graph, x, three), sinter_add(graph, x, three));
+    y = sinter_add(graph, y, sinter_mul(graph, sinter_tanh(graph, x), sinter_gelu(graph, x)));
+    y = sinter_add(graph, y, sinter_div(graph, sinter_swiglu(graph, x, three), sinter_geglu(graph, x, three)));
+    y = sinter_add(graph, y, sinter_cast(graph, sinter_cast(graph, sinter_silu(graph, x), SINTER_BF16), SINTER_F32));
+    const float want = -0.5F + 0.76159416F * 0.84119199F + 0.73105858F / 0.84119199F + 0.73046875F;
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, &want, 1));
+}
+
+static void transformer_calls_reach_their_ops(void) {
+    const int32_t position = 2;
+    const float closed[] = {-INFINITY, 0}, row[] = {3, 4}, weights[] = {0.11920292F, 0.88079708F};
+    const float turned[] = {cosf(2) - 2 * sinf(2), sinf(2) + 2 * cosf(2)}, product[] = {5, 11};
+    const float scaled[] = {3 * (cosf(1) - 2 * sinf(1)), 3 * (sinf(1) + 2 * cosf(1))};
+    sinter_tensor *x = tensor(SINTER_F32, 2, 1, one_to_six), *matrix = tensor(SINTER_F32, 2, 2, one_to_six);
+    sinter_tensor *at = tensor(SINTER_I32, 1, 1, &position);
+    sinter_tensor *a = sinter_rope(graph, x, at, NULL, 2, SINTER_ROPE_NEOX, 10000);
+    sinter_tensor *b = sinter_rope_scaled(graph, x, at, NULL, 2, SINTER_ROPE_NEOX, 0, 10000, 0.5F, 0, 3, 32, 1);
+    sinter_tensor *c = sinter_soft_max(graph, x, NULL, 2), *d = sinter_mul_mat(graph, matrix, x);
+    sinter_tensor *e = sinter_attention(graph, x, matrix, matrix, tensor(SINTER_F32, 2, 1, closed), 1, 0);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK);
+    CHECK(holds(a, turned, 2) && holds(b, scaled, 2) && holds(c, weights, 2) && holds(d, product, 2) &&
+          holds(e, row, 2));
+}
+
+// A product may pack its weights, which a write of a few bytes must still reach.
+static void a_quantised_weight_can_be_changed_between_runs(void) {
+    enum { BLOCK_BYTES = 34, DEPTH = 512, ROWS = 64 };
+    static float ones[DEPTH];
+    for (int i = 0; i < DEPTH; i++)
+        ones[i] = 1;
+    sinter_tensor *w = tensor(SINTER_Q8_0, DEPTH, ROWS, NULL);
+    sinter_tensor *y = sinter_mul_mat(graph, w, tensor(SINTER_F32, DEPTH, 1, ones));
+    for (unsigned char level = 1; level <= 3; level++) {
+        const unsigned char block[] = {0x00, 0x3c, level}; // a scale of 1, and the first value
+        float got[2];
+        CHECK(sinter_tensor_write(w, block, sinter_tensor_nb(w, 1) + BLOCK_BYTES, sizeof block) == SINTER_OK);
+        CHECK(sinter_graph_compute(graph) == SINTER_OK && sinter_tensor_read(y, got, 0, sizeof got) == SINTER_OK);
+        CHECK(got[0] == 0 && fabsf(got[1] - (float)level) < 0.01F);
+    }
+}
+
+static void a_graph_keeps_its_inputs_alive(void) {
+    const float want[] = {3, 6};
+    sinter_tensor *x = sinter_tensor_new(device, SINTER_F32, 2, 1, 1, 1), *y = sinter_scale(graph, x, 3, 0);
+    CHECK(sinter_tensor_write(x, one_to_six, 0, sizeof want) == SINTER_OK);
+    sinter_tensor_free(x);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, want, 2));
+}
+
+static void *scale_repeatedly(void *shared) {
+    int right = 1;
+    for (int i = 1; right && i <= 20; i++) {
+        const float want[] = {(float)i, 2 * (float)i};
+        sinter_graph *own = sinter_graph_new(device);
+        sinter_tensor *y = sinter_scale(own, (sinter_tensor *)shared, (float)i, 0);
+        for (int run = 0; right && run < 3; run++)
+            right = sinter_graph_compute(own) == SINTER_OK && holds(y, want, 2);
+        sinter_graph_free(own);
+    }
+    return right ? shared : NULL;
+}
+
+static void threads_share_a_device_and_a_tensor(void) {
+    sinter_tensor *x = tensor(SINTER_F32, 2, 1, one_to_six);
+    pthread_t threads[THREADS];
+    int started = 0, right = 0;
+    while (started < THREADS && pthread_create(&threads[started], NULL, scale_repeatedly, x) == 0)
+        started++;
+    for (int i = 0; i < started; i++) {
+        void *result = NULL;
+        right += pthread_join(threads[i], &result) == 0 && result != NULL;
+    }
+    CHECK(right == THREADS);
+}
+
+static void run_on_device(const char *name) {
+    static void (*const tests[])(void) = {a_graph_repeats_on_new_contents_fused_or_not,
+                                          tensors_start_zeroed_and_take_any_byte_range,
+                                          impossible_tensors_are_refused,
+                                          the_first_failure_reaches_compute,
+                                          a_view_must_fit_its_parent,
+                                          a_result_belongs_to_its_graph,
+                                          only_kept_results_can_be_read,
+                                          views_and_copies_share_bytes,
+                                          rows_pass_through_a_half_cache,
+                                          element_calls_reach_their_ops,
+                                          transformer_calls_reach_their_ops,
+                                          a_quantised_weight_can_be_changed_between_runs,
+                                          a_graph_keeps_its_inputs_alive,
+                                          threads_share_a_device_and_a_tensor};
+    device = sinter_device_open(name);
+    CHECK(device && strcmp(sinter_device_name(device), name) == 0);
+    printf("%s: %s\n", name, sinter_device_description(device));
+    for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
+        graph = sinter_graph_new(device);
+        RUN(tests[i]());
+        sinter_graph_free(graph);
+        while (held_count)
+            sinter_tensor_free(held[--held_count]);
+    }
+    // A tensor outlives the closing of its device.
+    sinter_tensor *last = sinter_tensor_new(device, SINTER_F32, 2, 1, 1, 1);
+    sinter_device_close(device);
+    CHECK(sinter_tensor_write(last, one_to_six, 0, 8) == SINTER_OK && holds(last, one_to_six, 2));
+    sinter_tensor_free(last);
+}
+
+static void missing_things_fail_with_a_message(void) {
+    CHECK(sinter_device_count() >= 1 && !sinter_device_name_at(sinter_device_count()) && !sinter_device_name_at(-1));
+    CHECK(!sinter_device_open("abacus0") && error_mentions("abacus0"));
+    CHECK(!sinter_tensor_new(NULL, SINTER_F32, 1, 1, 1, 1) && !sinter_graph_new(NULL) && !sinter_silu(NULL, NULL));
+    CHECK(sinter_graph_compute(NULL) == SINTER_INVALID && sinter_tensor_read(NULL, NULL, 0, 0) == SINTER_INVALID);
+    sinter_graph_free(NULL);
+    sinter_tensor_free(NULL);
+    sinter_device_close(NULL);
+}
+
+int main(void) {
+    RUN(missing_things_fail_with_a_message());
+    for (int i = 0; i < sinter_device_count(); i++)
+        RUN(run_on_device(sinter_device_name_at(i)));
+    return finish_tests();
+}

@@ -1,0 +1,150 @@
+// What every device must do when things go wrong or go on for long: no memory, a lost device, a damaged cache.
+#include "backend/registry.h"
+#include "harness/trial.h"
+#include "tests/check.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static sinter_device *device;
+static struct scene scene;
+static struct truth truth;
+
+static sinter_status run_checked(void) {
+    double error = 0;
+    return check_on_device(device, &scene, &truth, PLACE_APART, true, &error);
+}
+
+static sinter_status reopen(void) {
+    device_close(device);
+    return device_open(device);
+}
+
+static void any_allocation_may_fail(void) {
+    CHECK(run_checked() == SINTER_OK);
+    for (long count = 0;; count++) {
+        fail_allocation_after(count);
+        sinter_status status = run_checked();
+        // Still armed, if the run made no more allocations than that.
+        bool survived_all = false;
+        for (long i = 0; i <= count; i++)
+            survived_all |= allocation_must_fail();
+        fail_allocation_after(-1);
+        CHECK(status == SINTER_OK || (status == SINTER_NO_MEMORY && !survived_all));
+        if (survived_all)
+            break;
+    }
+    CHECK(run_checked() == SINTER_OK);
+}
+
+// As a conversation grows, each step is a new graph.
+static void plans_are_bounded_and_new_sizes_do_not_compile(void) {
+    enum { SIZES = 600, SETTLED = 300, BYTES = SIZES * 256 };
+    struct buffer *buffer;
+    struct graph graph = {0};
+    CHECK(buffer_new(device, 3 * BYTES, &buffer) == SINTER_OK && buffer_fill(buffer, 0, 0, 3 * BYTES) == SINTER_OK);
+    int64_t kernels = 0;
+    for (int tokens = 1; tokens <= SIZES; tokens++) {
+        graph_clear(&graph);
+        int w = graph_leaf(&graph, &(struct layout){SINTER_F32, 0, {64, 64, 1, 1}, {4, 256}}, buffer, 0);
+        int x = graph_leaf(&graph, &(struct layout){SINTER_F32, 0, {64, tokens + 64, 1, 1}, {4, 256}}, buffer, 0);
+        int y = build_op(&graph, OP_MUL_MAT, w, x, 0, 0);
+        CHECK(y != NO_NODE);
+        graph.nodes[y].kept = true;
+        graph.nodes[y].buffer = buffer;
+        graph.nodes[y].home = 3 * BYTES / 2;
+        CHECK(device_compute(device, &graph, 0, true) == SINTER_OK);
+        kernels = tokens == SETTLED ? device->kernel_count : kernels;
+    }
+    CHECK(device->plan_count < SETTLED && device->kernel_count == kernels);
+    graph_free(&graph);
+    buffer_free(buffer);
+}
+
+static sinter_status lose_device(sinter_device *lost) {
+    return FAIL(SINTER_DEVICE_FAILED, "%s fell off the bus", lost->info.name);
+}
+
+static void a_lost_device_fails_every_later_call(void) {
+    struct trial trial;
+    CHECK(trial_open(&trial, device, &scene, PLACE_APART, 1) == SINTER_OK);
+    const struct driver *real = device->driver;
+    struct driver failing = *real;
+    failing.wait = lose_device;
+    CHECK(device_wait(device) == SINTER_OK);
+    device->driver = &failing;
+    sinter_status status = device_wait(device);
+    device->driver = real;
+    char byte;
+    CHECK(status == SINTER_DEVICE_FAILED && device_compute(device, &trial.graph, 0, true) == SINTER_DEVICE_FAILED);
+    CHECK(buffer_read(trial.pools[0], 0, &byte, 1) == SINTER_DEVICE_FAILED && error_mentions("fell off the bus"));
+    trial_close(&trial);
+    CHECK(reopen() == SINTER_OK && run_checked() == SINTER_OK);
+}
+
+enum damage { INTACT, FLIPPED, TRUNCATED, REMOVED };
+
+static bool damage_entries(const char *directory, enum damage damage) {
+    char pattern[PATH_SIZE];
+    (void)snprintf(pattern, sizeof pattern, "%s/*", directory);
+    glob_t found;
+    bool done = glob(pattern, 0, NULL, &found) == 0;
+    for (size_t i = 0; done && i < found.gl_pathc; i++) {
+        struct blob entry = {0};
+        done = os_read_file(found.gl_pathv[i], &entry);
+        if (done && damage == FLIPPED)
+            ((char *)entry.data)[entry.size - 100] ^= 1;
+        entry.size /= damage == TRUNCATED ? 2 : 1;
+        done = done &&
+               (damage == REMOVED ? unlink(found.gl_pathv[i]) == 0 : os_replace_file(found.gl_pathv[i], &entry, 1));
+        free(entry.data);
+    }
+    globfree(&found);
+    return done;
+}
+
+// Opening a device takes one kernel, its probe, and checks that kernel's answer.
+static void a_damaged_cache_entry_is_compiled_again(void) {
+    char directory[] = "/tmp/sinter-cache-XXXXXX";
+    CHECK(mkdtemp(directory) && setenv("SINTER_CACHE_DIR", directory, 1) == 0 && reopen() == SINTER_OK);
+    for (enum damage damage = INTACT; damage <= TRUNCATED; damage++) {
+        int64_t compiles = device->counters.compiles;
+        CHECK(damage_entries(directory, damage) && reopen() == SINTER_OK);
+        CHECK((device->counters.compiles > compiles) == (damage != INTACT));
+    }
+    CHECK(damage_entries(directory, REMOVED) && rmdir(directory) == 0);
+    CHECK(setenv("SINTER_CACHE_DIR", "/dev/null/unwritable", 1) == 0 && reopen() == SINTER_OK);
+}
+
+static void test_device(void) {
+    CHECK(device_open(device) == SINTER_OK);
+    printf("%s: %s\n", device->info.name, device->info.description);
+    RUN(any_allocation_may_fail());
+    RUN(plans_are_bounded_and_new_sizes_do_not_compile());
+    RUN(a_lost_device_fails_every_later_call());
+    if (device->driver->lower) {
+        char usual[PATH_SIZE];
+        (void)snprintf(usual, sizeof usual, "%s", getenv("SINTER_CACHE_DIR") ? getenv("SINTER_CACHE_DIR") : "");
+        RUN(a_damaged_cache_entry_is_compiled_again());
+        setenv("SINTER_CACHE_DIR", usual, 1);
+    }
+    device_close(device);
+}
+
+static void test_devices(struct scene *s) {
+    tests_run++;
+    CHECK(truth_find(&truth, s, 0) == SINTER_OK);
+    for (int i = 0; (device = registry_device(i)); i++)
+        RUN(test_device());
+    truth_free(&truth);
+}
+
+int main(void) {
+    scene.visit = test_devices;
+    CASE(&scene, "RMS_NORM_MUL_MAT", "packed_weights_and_a_temporary") {
+        int w = weights(&scene, TENSOR(SINTER_Q4_0, 512, 64));
+        mul_mat(&scene, w, rms_norm(&scene, input(&scene, F32(512, 17)), 1e-6F));
+    }
+    return finish_tests();
+}

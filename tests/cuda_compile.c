@@ -1,0 +1,178 @@
+// Compiles every CUDA kernel that the suite needs, for each generation of card, without a GPU.
+// The cases are planned on a device that keeps the sources and runs nothing. `--full` adds the full suite's cases.
+#include "backend/plan.h"
+#include "cuda/compiler.h"
+#include "harness/trial.h"
+#include "tests/ops/cases.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct card {
+    int generation, cores, shared_bytes;
+} cards[] = {{75, 40, 64 << 10}, {86, 28, 99 << 10}, {90, 132, 227 << 10}, {120, 170, 99 << 10}};
+
+struct source {
+    char *text;
+    char needed_by[SCENE_NAME_SIZE];
+};
+
+static struct {
+    const struct card *card;
+    bool full;
+    const char *case_name;
+    struct source *sources;
+    int count, capacity, passed, failed;
+    os_mutex lock;
+} run = {.lock = OS_MUTEX_INIT};
+
+static sinter_status add_source(const char *text) {
+    for (int i = 0; i < run.count; i++)
+        if (strcmp(run.sources[i].text, text) == 0)
+            return SINTER_OK;
+    TRY(reserve(&run.sources, &run.capacity, run.count, sizeof *run.sources));
+    struct source *source = &run.sources[run.count];
+    (void)snprintf(source->needed_by, sizeof source->needed_by, "%s", run.case_name);
+    source->text = strdup(text);
+    run.count += source->text != NULL;
+    return source->text ? SINTER_OK : SINTER_NO_MEMORY;
+}
+
+static sinter_status keep_source(const sinter_device *device, const char *source, struct blob *binary) {
+    (void)device;
+    *binary = (struct blob){0};
+    os_lock(&run.lock);
+    sinter_status status = add_source(source);
+    os_unlock(&run.lock);
+    return status;
+}
+
+static sinter_status load_nothing(sinter_device *device, const struct blob *binary, const struct launch *shape,
+                                  void **handle) {
+    (void)binary;
+    *handle = device;
+    if (shape->threads > device->target.max_threads || shape->shared_bytes > device->target.shared_bytes)
+        return FAIL(SINTER_INVALID, "a launch is beyond the card's limits");
+    return SINTER_OK;
+}
+
+static void unload_nothing(sinter_device *device, void *handle) {
+    (void)device, (void)handle;
+}
+
+static sinter_status run_nothing(sinter_device *device, struct plan *plan) {
+    (void)device, (void)plan;
+    return SINTER_OK;
+}
+
+static sinter_status wait_for_nothing(sinter_device *device) {
+    (void)device;
+    return SINTER_OK;
+}
+
+static sinter_status allocate_nothing(struct buffer *buffer) {
+    (void)buffer;
+    return SINTER_OK;
+}
+
+static void release_nothing(struct buffer *buffer) {
+    (void)buffer;
+}
+
+static sinter_status read_nothing(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
+    (void)buffer, (void)offset, (void)data, (void)size;
+    return SINTER_OK;
+}
+
+static sinter_status plan_case(sinter_device *device, const struct scene *scene, bool fusion, bool raw) {
+    struct trial trial;
+    sinter_status status = trial_open(&trial, device, scene, PLACE_APART, 1);
+    if (status == SINTER_OK) {
+        trial.pools[POOL_LASTING]->transient = raw;
+        status = device_compute(device, &trial.graph, 0, fusion);
+    }
+    // Reading the weights back unpacks them.
+    if (status == SINTER_OK)
+        status = buffer_read(trial.pools[POOL_LASTING], 0, NULL, trial.pools[POOL_LASTING]->size);
+    trial_close(&trial);
+    return status;
+}
+
+static void count_outcome(sinter_status status, const char *case_name) {
+    os_lock(&run.lock);
+    *(status == SINTER_OK ? &run.passed : &run.failed) += 1;
+    if (status != SINTER_OK)
+        printf("sm_%d %s: FAIL  %s\n", run.card->generation, case_name, sinter_last_error());
+    os_unlock(&run.lock);
+}
+
+static bool is_selected(struct scene *scene) {
+    return run.full || !scene->full_only;
+}
+
+static void collect_sources(struct scene *scene) {
+    run.case_name = scene->name;
+    for (int variant = 0; variant < 4; variant++) {
+        sinter_status status = plan_case(scene->visitor, scene, variant & 1, variant & 2);
+        if (status != SINTER_OK)
+            count_outcome(status, scene->name);
+    }
+}
+
+static sinter_status compile_text(const char *text) {
+    struct blob binary = {0};
+    sinter_status status = cuda_compile(run.card->generation, text, &binary);
+    free(binary.data);
+    return status == SINTER_OK && !binary.size ? FAIL(SINTER_INVALID, "the binary is empty") : status;
+}
+
+static void compile_source(void *context, int index) {
+    (void)context;
+    count_outcome(compile_text(run.sources[index].text), run.sources[index].needed_by);
+    free(run.sources[index].text);
+}
+
+static void compile_suite(sinter_device *device) {
+    static struct scene scene = {.wanted = is_selected, .visit = collect_sources};
+    double start = os_seconds();
+    scene.visitor = device;
+    device->target = cuda_target(run.card->generation, run.card->cores, run.card->shared_bytes);
+    (void)snprintf(device->identity, sizeof device->identity, "sm_%d", run.card->generation);
+    run.count = 0;
+    every_case(&scene);
+    os_parallel(run.count, compile_source, NULL);
+    printf("sm_%d: %d kernels in %.0f s\n", run.card->generation, run.count, os_seconds() - start);
+    (void)fflush(stdout);
+}
+
+int main(int count, char **arguments) {
+    const struct driver driver = {.name = "cuda",
+                                  .wait = wait_for_nothing,
+                                  .allocate = allocate_nothing,
+                                  .release = release_nothing,
+                                  .read = read_nothing,
+                                  .lower = cuda_driver.lower,
+                                  .compile = keep_source,
+                                  .load = load_nothing,
+                                  .unload = unload_nothing,
+                                  .run = run_nothing};
+    static sinter_device device = {.max_buffer_size = MAX_TENSOR_SIZE, .lock = OS_MUTEX_INIT};
+    static struct buffer arena = {.device = &device, .transient = true};
+    device.driver = &driver;
+    device.arena = &arena;
+    run.full = count > 1 && strcmp(arguments[1], "--full") == 0;
+    // A kernel found on disk would not be offered for compiling.
+    setenv("SINTER_CACHE_DIR", "/dev/null/no-cache", 1);
+    int skipped = 0;
+    for (run.card = cards; run.card < cards + COUNT_OF(cards); run.card++) {
+        if (compile_text("extern \"C\" __global__ void sinter_kernel() {}") == SINTER_OK) {
+            compile_suite(&device);
+        } else {
+            printf("sm_%d: SKIPPED  %s\n", run.card->generation, sinter_last_error());
+            skipped++;
+        }
+    }
+    printf("%d passed, %d failed, %d skipped\n", run.passed, run.failed, skipped);
+    return run.failed != 0;
+}
