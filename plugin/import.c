@@ -150,12 +150,21 @@ sinter_status import_slice(struct importer *importer, const sinter_device *devic
     return choose_kept(&importer->graph, &importer->ledger, slice);
 }
 
-sinter_status import_check(struct importer *importer, const struct host_tensor *op) {
+static sinter_status import_alone(struct importer *importer, const struct host_tensor *op) {
     const struct op_mapping *mapping = find_mapping(op);
     if (is_view(mapping) || host_is_empty(op))
         return SINTER_OK;
     TRY(start(importer, NULL, &op, 1));
     return import_op(importer, mapping, ledger_entry(&importer->ledger, op));
+}
+
+sinter_status import_check(struct importer *importer, const struct host_tensor *op) {
+    TRY(import_alone(importer, op));
+    // A scheduler does not keep an in-place op with the maker of its bytes, and would have it write the host's memory.
+    const struct host_tensor *owner = op->owner;
+    if (owner && !owner->buffer && !is_view(find_mapping(op)) && import_alone(importer, owner) != SINTER_OK)
+        return FAIL(SINTER_UNSUPPORTED, "it writes into the result of %s, which is declined", host.op_desc(owner));
+    return SINTER_OK;
 }
 
 void importer_free(struct importer *importer) {
