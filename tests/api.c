@@ -18,12 +18,16 @@ static sinter_tensor *tensor(sinter_type type, int64_t ne0, int64_t ne1, const v
     return made;
 }
 
+// Within the tightest limit of the numerical contract.
 static int holds(const sinter_tensor *result, const float *want, int count) {
-    float got[8];
-    int same = sinter_tensor_read(result, got, 0, (size_t)count * sizeof *got) == SINTER_OK;
-    for (int i = 0; same && i < count; i++)
-        same = is_near(got[i], want[i]);
-    return same;
+    float got[8], differences = 0, squares = 0;
+    if (sinter_tensor_read(result, got, 0, (size_t)count * sizeof *got) != SINTER_OK)
+        return 0;
+    for (int i = 0; i < count; i++) {
+        differences += (got[i] - want[i]) * (got[i] - want[i]);
+        squares += want[i] * want[i];
+    }
+    return differences <= 1e-7F * squares;
 }
 
 static const float one_to_six[] = {1, 2, 3, 4, 5, 6};

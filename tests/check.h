@@ -21,10 +21,6 @@ static int tests_run, tests_failed;
 
 #define RUN(call) (tests_run++, call)
 
-static inline int is_near(double got, double want) {
-    return fabs(got - want) <= 2e-6 * fabs(want);
-}
-
 static inline int error_mentions(const char *words) {
     return strstr(sinter_last_error(), words) != NULL;
 }

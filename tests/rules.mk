@@ -1,4 +1,4 @@
-.PHONY: setup test test-full test-programs lint format
+.PHONY: setup test test-full test-programs test-sanitized lint format
 
 HARNESS := $(call objects,harness)
 CASES := $(filter-out %/main.o,$(call objects,tests/ops))
@@ -32,11 +32,27 @@ test: test-programs
 test-full: test-programs
 	@tests/run.sh $(BUILD) --full
 
-setup:
+# Remaking an included file restarts make, so that the other goals of `make setup test` see the new headers.
+ifeq ($(filter setup,$(MAKECMDGOALS))$(MAKE_RESTARTS),setup)
+-include $(BUILD)/set-up
+$(BUILD)/set-up: FORCE
 	@scripts/setup.sh
+	@mkdir -p $(@D) && touch $@
+endif
+setup:
+	@:
 
 lint:
-	@scripts/lint.sh $(BUILD) $(SOURCE_FLAGS) $(CPPFLAGS)
+	@scripts/lint.sh $(SOURCE_FLAGS) $(CPPFLAGS)
 
 format:
 	@scripts/lint.sh --format
+
+# The host code on the CPU device, under the address and undefined-behaviour sanitizers.
+SANITIZED := $(addprefix $(BUILD)/sanitized/test-,backend-ops backend api)
+test-sanitized:
+	$(MAKE) BUILD=$(BUILD)/sanitized BACK_ENDS=cuda CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' $(SANITIZED)
+	@for program in $(SANITIZED); do \
+		SINTER_DEVICES=cpu ASAN_OPTIONS=allocator_may_return_null=1 $$program >$$program.log 2>&1 || \
+			{ grep -v ': OK' $$program.log; exit 1; }; \
+	done

@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Installs what the build and the tests lack, on Debian or Ubuntu. What cannot be installed is skipped by name.
+# usage: setup.sh [--lint]    --lint adds the tools of `make lint`
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+# shellcheck source=scripts/tools.sh
+. scripts/tools.sh
+
+packages=(gcc g++ make libc6-dev binutils python3-venv ca-certificates curl bzip2
+    ocl-icd-opencl-dev pocl-opencl-icd libvulkan-dev mesa-vulkan-drivers glslc)
+python_tools=()
+if [[ ${1:-} == --lint ]]; then
+    packages+=(git clang-format-14 clang-tidy-14 shellcheck)
+    # The last three are imported by the scripts that mypy checks.
+    python_tools=(ruff mypy numpy gguf huggingface_hub)
+fi
+
+skip() {
+    echo "setup: skipped $1: $2"
+}
+
+apt_get() {
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" >/dev/null
+}
+
+install_packages() {
+    local package missing=()
+    for package in "${packages[@]}"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        skip "${missing[*]}" "this system has no apt-get; install its equivalents"
+        return
+    fi
+    echo "setup: installing ${missing[*]}"
+    apt_get update
+    apt_get install -y --no-install-recommends "${missing[@]}" && return
+    for package in "${missing[@]}"; do
+        apt_get install -y --no-install-recommends "$package" || skip "$package" "apt-get could not install it"
+    done
+}
+
+pip_install() {
+    { [[ -x $TOOLS/python/bin/pip ]] || python3 -m venv "$TOOLS/python"; } &&
+        "$TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+has_nvrtc() {
+    [[ -d $NVRTC_LIBRARIES ]] || PATH=$PATH:/sbin ldconfig -p | grep 'libnvrtc\.so\.1[23]' >/dev/null ||
+        compgen -G "${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so.1[23]" >/dev/null
+}
+
+install_packages
+if ! has_nvrtc; then
+    echo "setup: installing NVRTC in .tools"
+    pip_install --target "$TOOLS/nvrtc" 'nvidia-cuda-nvrtc-cu12>=12.8' || skip NVRTC "pip could not install it"
+fi
+if ((${#python_tools[@]})); then
+    pip_install "${python_tools[@]}" || skip "${python_tools[*]}" "pip could not install them"
+fi

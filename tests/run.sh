@@ -1,0 +1,104 @@
+#!/usr/bin/env bash
+# Runs every test program, one to a core, and adds up their last lines.
+# A back end that this machine lacks is skipped by name. With CI set, only a missing NVIDIA card is forgiven.
+# usage: run.sh BUILD [--full]
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+# shellcheck source=scripts/tools.sh
+. scripts/tools.sh
+
+build=$1
+full=("${@:2}")
+logs=$build/test-logs
+ops=$build/test-backend-ops
+lowest_limits=(--wide-index --max-threads 64 --shared-bytes 16384 --subgroup 0)
+summary='^([0-9]+) passed, ([0-9]+) failed(, ([0-9]+) skipped)?$'
+rm -rf "$logs" && mkdir -p "$logs" || exit
+
+# A program that crashes, or exits with a failure that it did not count, is one failure.
+run_and_report() {
+    local name=$1 log=$logs/$1.log start=$SECONDS status=0 passed=0 failed=1 skipped=0
+    "${@:2}" >"$log" 2>&1 </dev/null || status=$?
+    if [[ $(tail -n 1 "$log") =~ $summary ]]; then
+        passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]} skipped=${BASH_REMATCH[4]:-0}
+    fi
+    if [[ -n ${CI:-} ]]; then
+        failed=$((failed + skipped)) skipped=0
+    fi
+    ((status == 0 || failed > 0)) || failed=1
+    echo "$passed $failed $skipped" >"$logs/$name.count"
+    ((failed + skipped == 0)) || grep -v ': OK' "$log" | tail -n 60 | sed 's/^/    /'
+    printf '%-30s %5d ok %3d wrong %3d skipped %5d s\n' "$name" "$passed" "$failed" "$skipped" $((SECONDS - start))
+}
+
+start() {
+    while (($(jobs -pr | wc -l) >= $(nproc))); do
+        wait -n
+    done
+    run_and_report "$@" &
+}
+
+absent() {
+    echo "$1"
+    echo "0 passed, 0 failed, 1 skipped"
+}
+
+expect() {
+    if "$@"; then echo "1 passed, 0 failed"; else echo "0 passed, 1 failed"; fi
+}
+
+example_prints_its_answer() {
+    [[ $("$build/rms_norm_mul" cpu) == "cpu: 0.632456 2.529822" ]]
+}
+
+mistakes_fail() {
+    ! "$ops" -b abacus && ! "$ops" -b cpu -o NO_SUCH_OP && ! "$ops" -b cpu -p no_such_parameter &&
+        ! "$ops" no_such_mode && ! "$ops" --shard 3/2 && ! "$build/sinter-bench" -b cpu -o NO_SUCH_OP
+}
+
+modes_and_benchmarks_run() {
+    "$ops" perf -b cpu -o SILU | grep 'GB/s=' && "$ops" support -b cpu -o SILU --output csv | grep '^cpu,"SILU(.*,OK,' &&
+        "$build/sinter-bench" -b cpu -o RMS_NORM_MUL,HOST -p 'tokens=1$|layers'
+}
+
+# Each case must have a name of its own, or a failure could not be repeated.
+shards_divide_distinct_cases() {
+    diff <("$ops" --full --list | sort -u) <(for i in 1 2 3; do "$ops" --full --list --shard $i/3; done | sort)
+}
+
+devices=$("$ops" support -o NEG)
+for back_end in opencl vulkan cuda; do
+    if reason=$(grep "^$back_end .*SKIPPED" <<<"$devices"); then
+        CI=$([[ $back_end == cuda ]] || echo "${CI:-}") start "$back_end" absent "$reason"
+        continue
+    fi
+    start "$back_end" "$ops" -b "$back_end" "${full[@]}"
+    if ((${#full[@]})); then
+        start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}"
+        start "$back_end-narrow-subgroup" "$ops" -b "$back_end" --subgroup 4 --cores 132
+    else
+        start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}" --cores 132 --shard 1/7
+    fi
+done
+start cuda-compile "$build/test-cuda_compile" "${full[@]}"
+start plugin env FULL="${#full[@]}" tests/plugin/run.sh "$build"
+start cpu "$ops" -b cpu "${full[@]}"
+for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
+    start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
+done
+for program in reference harness backend api; do
+    start "$program" "$build/test-$program"
+done
+if [[ -x $build/test-api-c++ ]]; then
+    start api-c++ "$build/test-api-c++"
+else
+    start api-c++ absent "there is no C++ compiler"
+fi
+for check in example_prints_its_answer mistakes_fail modes_and_benchmarks_run shards_divide_distinct_cases; do
+    start "${check//_/-}" expect "$check"
+done
+wait
+
+awk '{ passed += $1; failed += $2; skipped += $3 }
+     END { if (skipped) print skipped " skipped, as named above"
+           print passed " passed, " failed " failed"; exit failed > 0 }' "$logs"/*.count
