@@ -7,13 +7,6 @@
 // Strided elements pass through a contiguous buffer of this many, which the vector kernels then convert.
 enum { STAGE = 256 };
 
-struct run run_at(const struct index_map *map, int64_t position, int64_t most) {
-    if (map->rank == 0)
-        return (struct run){0, 0, most};
-    int64_t left = map->rank == 1 ? most : map->size[0] - position % map->size[0];
-    return (struct run){map_apply(map, position), map->stride[0], min64(most, left)};
-}
-
 static int64_t bytes_of(const struct operand *operand, int64_t elements) {
     const struct type_info *type = type_info(operand->type);
     return (type->block == 1 ? elements : elements / type->block) * type->bytes;
@@ -29,12 +22,12 @@ struct rows rows_at(const struct operand *operand, int64_t offset) {
 }
 
 // Only a run of whole, contiguous rows' elements can be asked of a quantised operand.
-static void read_blocks(float *values, const struct operand *operand, struct run run) {
+static void read_blocks(float *values, const struct operand *operand, const struct run *run) {
     const struct type_info *type = type_info(operand->type);
-    for (int64_t done = 0, count = 0; done < run.count; done += count) {
-        const uint8_t *blocks = element_address(operand, run.offset + done);
-        int64_t skipped = (run.offset + done) % type->block;
-        count = min64(SPAN - skipped, run.count - done);
+    for (int64_t done = 0, count = 0; done < run->count; done += count) {
+        const uint8_t *blocks = element_address(operand, run->offset + done);
+        int64_t skipped = (run->offset + done) % type->block;
+        count = min64(SPAN - skipped, run->count - done);
         if (count == SPAN) {
             decode_span(values + done, operand->type, blocks);
             continue;
@@ -56,61 +49,62 @@ static void copy_strided(uint8_t *to, int64_t to_stride, const uint8_t *from, in
         memcpy(to + i * to_stride * 2, from + i * from_stride * 2, 2);
 }
 
-void read_floats(const struct variant *variant, float *values, const struct operand *operand, struct run run) {
+void read_floats(const struct variant *variant, float *values, const struct operand *operand, const struct run *run) {
     const struct type_info *type = type_info(operand->type);
     const struct float_kernels *kernels = &variant->floats[operand->type];
-    const uint8_t *from = element_address(operand, run.offset);
+    const uint8_t *from = element_address(operand, run->offset);
     if (type->class == CLASS_BLOCK) {
         read_blocks(values, operand, run);
-    } else if (run.stride == 1 || run.count == 1) {
-        kernels->widen(values, from, run.count);
-    } else if (run.stride == 0) {
+    } else if (run->stride == 1 || run->count == 1) {
+        kernels->widen(values, from, run->count);
+    } else if (run->stride == 0) {
         kernels->widen(values, from, 1);
-        variant->fill(values, values[0], run.count);
+        variant->fill(values, values[0], run->count);
     } else {
         uint8_t stage[STAGE * sizeof(float)];
-        for (int64_t done = 0; done < run.count; done += STAGE) {
-            int64_t count = min64(STAGE, run.count - done);
-            copy_strided(stage, 1, from + done * run.stride * type->bytes, run.stride, count, type->bytes);
+        for (int64_t done = 0; done < run->count; done += STAGE) {
+            int64_t count = min64(STAGE, run->count - done);
+            copy_strided(stage, 1, from + done * run->stride * type->bytes, run->stride, count, type->bytes);
             kernels->widen(values + done, stage, count);
         }
     }
 }
 
-void write_floats(const struct variant *variant, const struct operand *operand, struct run run, const float *values) {
+void write_floats(const struct variant *variant, const struct operand *operand, const struct run *run,
+                  const float *values) {
     const struct float_kernels *kernels = &variant->floats[operand->type];
-    uint8_t *to = element_address(operand, run.offset);
-    if (run.stride == 1 || run.count == 1) {
-        kernels->narrow(to, values, run.count);
+    uint8_t *to = element_address(operand, run->offset);
+    if (run->stride == 1 || run->count == 1) {
+        kernels->narrow(to, values, run->count);
         return;
     }
     int size = type_info(operand->type)->bytes;
     uint8_t stage[STAGE * sizeof(float)];
-    for (int64_t done = 0; done < run.count; done += STAGE) {
-        int64_t count = min64(STAGE, run.count - done);
+    for (int64_t done = 0; done < run->count; done += STAGE) {
+        int64_t count = min64(STAGE, run->count - done);
         kernels->narrow(stage, values + done, count);
-        copy_strided(to + done * run.stride * size, run.stride, stage, 1, count, size);
+        copy_strided(to + done * run->stride * size, run->stride, stage, 1, count, size);
     }
 }
 
-void read_integers(int64_t *values, const struct operand *operand, struct run run) {
-    const void *from = element_address(operand, run.offset);
-    for (int64_t i = 0; operand->type == SINTER_I16 && i < run.count; i++)
-        values[i] = ((const int16_t *)from)[i * run.stride];
-    for (int64_t i = 0; operand->type == SINTER_I32 && i < run.count; i++)
-        values[i] = ((const int32_t *)from)[i * run.stride];
-    for (int64_t i = 0; operand->type == SINTER_I64 && i < run.count; i++)
-        values[i] = ((const int64_t *)from)[i * run.stride];
+void read_integers(int64_t *values, const struct operand *operand, const struct run *run) {
+    const void *from = element_address(operand, run->offset);
+    for (int64_t i = 0; operand->type == SINTER_I16 && i < run->count; i++)
+        values[i] = ((const int16_t *)from)[i * run->stride];
+    for (int64_t i = 0; operand->type == SINTER_I32 && i < run->count; i++)
+        values[i] = ((const int32_t *)from)[i * run->stride];
+    for (int64_t i = 0; operand->type == SINTER_I64 && i < run->count; i++)
+        values[i] = ((const int64_t *)from)[i * run->stride];
 }
 
-void write_integers(const struct operand *operand, struct run run, const int64_t *values) {
-    void *to = element_address(operand, run.offset);
-    for (int64_t i = 0; operand->type == SINTER_I16 && i < run.count; i++)
-        ((int16_t *)to)[i * run.stride] = (int16_t)values[i];
-    for (int64_t i = 0; operand->type == SINTER_I32 && i < run.count; i++)
-        ((int32_t *)to)[i * run.stride] = (int32_t)values[i];
-    for (int64_t i = 0; operand->type == SINTER_I64 && i < run.count; i++)
-        ((int64_t *)to)[i * run.stride] = values[i];
+void write_integers(const struct operand *operand, const struct run *run, const int64_t *values) {
+    void *to = element_address(operand, run->offset);
+    for (int64_t i = 0; operand->type == SINTER_I16 && i < run->count; i++)
+        ((int16_t *)to)[i * run->stride] = (int16_t)values[i];
+    for (int64_t i = 0; operand->type == SINTER_I32 && i < run->count; i++)
+        ((int32_t *)to)[i * run->stride] = (int32_t)values[i];
+    for (int64_t i = 0; operand->type == SINTER_I64 && i < run->count; i++)
+        ((int64_t *)to)[i * run->stride] = values[i];
 }
 
 void read_rows(const struct variant *variant, float *values, int64_t pitch, const struct operand *operand,
@@ -125,5 +119,5 @@ void read_rows(const struct variant *variant, float *values, int64_t pitch, cons
     }
     for (int64_t row = 0; row < count; row++)
         read_floats(variant, values + row * pitch, operand,
-                    (struct run){offset + row * operand->stride[1], operand->stride[0], length});
+                    &(struct run){offset + row * operand->stride[1], operand->stride[0], length});
 }

@@ -50,14 +50,14 @@ static void read_query(const struct attention_job *job, float *query, int64_t ro
 static struct softmax start_row(const struct attention_job *job, int64_t row) {
     float sink = -INFINITY;
     if (job->sinks)
-        read_floats(job->variant, &sink, job->sinks, (struct run){map_apply(&job->sinks->map, row), 1, 1});
+        read_floats(job->variant, &sink, job->sinks, &(struct run){map_apply(&job->sinks->map, row), 1, 1});
     return softmax_start(sink);
 }
 
 static void write_row(const struct attention_job *job, int64_t row, float *sums, float total) {
     job->variant->scale(sums, sums, softmax_factor(total), job->value_size);
     write_floats(job->variant, job->result,
-                 (struct run){map_apply(&job->result->map, row), job->result->stride[0], job->value_size}, sums);
+                 &(struct run){map_apply(&job->result->map, row), job->result->stride[0], job->value_size}, sums);
 }
 
 static enum openness read_mask(const struct band *band, int r, float *mask, int64_t key, int64_t count) {
@@ -65,7 +65,7 @@ static enum openness read_mask(const struct band *band, int r, float *mask, int6
     if (!job->mask)
         return ALL_OPEN;
     int64_t stride = job->mask->stride[0];
-    read_floats(job->variant, mask, job->mask, (struct run){band->masks[r] + key * stride, stride, count});
+    read_floats(job->variant, mask, job->mask, &(struct run){band->masks[r] + key * stride, stride, count});
     if (job->variant->all_equal(mask, 0, count))
         return ALL_OPEN;
     if (job->variant->all_equal(mask, -INFINITY, count))

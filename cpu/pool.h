@@ -3,8 +3,9 @@
 #define SINTER_CPU_POOL_H
 
 #include "base/os.h"
+#include "cpu/variant.h"
 
-enum { MAX_POOL_THREADS = 256, CACHE_LINE = 64 };
+enum { MAX_POOL_THREADS = 256 };
 
 // `thread` is 0 for the caller, and below the pool's size.
 typedef void pool_work(void *context, int task, int thread);

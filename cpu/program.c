@@ -92,17 +92,17 @@ void program_prepare(const struct program *program) {
 }
 
 static void move_run(const struct evaluation *at, const struct step *step, void *values, int64_t index,
-                     struct run run) {
+                     struct run *run) {
     const struct operand *operand = &at->group->operands[step->operand];
     bool exists = true, integer = is_integer(operand->type);
     if (step->b != NONE) {
         int64_t id = ((const int64_t *)at->values[step->b])[index];
         exists = id >= 0 && id < operand->ne[1];
-        run.offset += exists ? id * operand->stride[1] : 0;
+        run->offset += exists ? id * operand->stride[1] : 0;
     }
     if (step->code == STEP_SLOPE) {
         struct slope_constants slopes = slope_constants(step->k[0], (int64_t)step->k[1]);
-        at->variant->fill((float *)values + index, alibi_slope(slopes, run.offset), run.count);
+        at->variant->fill((float *)values + index, alibi_slope(slopes, run->offset), run->count);
     } else if (step->code == STEP_STORE) {
         if (exists && integer)
             write_integers(operand, run, (const int64_t *)at->values[step->a] + index);
@@ -112,11 +112,11 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
         if (exists)
             read_integers((int64_t *)values + index, operand, run);
         else
-            memset((int64_t *)values + index, 0, (size_t)run.count * sizeof(int64_t));
+            memset((int64_t *)values + index, 0, (size_t)run->count * sizeof(int64_t));
     } else if (exists) {
         read_floats(at->variant, (float *)values + index, operand, run);
     } else {
-        at->variant->fill((float *)values + index, NAN, run.count);
+        at->variant->fill((float *)values + index, NAN, run->count);
     }
 }
 
@@ -131,7 +131,7 @@ static void move_tile(const struct evaluation *at, const struct step *step, void
                 most = min64(most, operand->ne[0] - position % operand->ne[0]);
             struct run run = run_at(&operand->map, position, most);
             run.count = step->code == STEP_SLOPE && run.stride ? 1 : run.count;
-            move_run(at, step, values, r * tile.length + done, run);
+            move_run(at, step, values, r * tile.length + done, &run);
             done += run.count;
         }
     }

@@ -5,6 +5,7 @@
 #include "graph/ops.h"
 
 enum {
+    CACHE_LINE = 64,
     PADDING = 16,        // floats in the widest vector. A "padded" array can be used up to a multiple of this
     MAX_PANEL_ROWS = 64, // every variant's `panel_rows` divides this
     SPAN = MAX_BLOCK,    // the depth that a quantised GEMM takes at a time

@@ -87,39 +87,53 @@ INLINE floats dot_quad(floats sums, struct rows weights, const struct input_span
     return format.has_minimums ? multiply_add((floats)repeat_piece(terms->sum), quad.minimums, sums) : sums;
 }
 
+// The last `count` values of rows that end within a span. A part of a quad is copied out and filled up with zeros.
+INLINE floats dot_tail(floats sums, struct rows weights, int64_t count, const struct input_span *input,
+                       unpacker *unpack, struct format format) {
+    uint8_t ragged[PIECES][MAX_SPAN_BYTES];
+    int64_t quad_values = 4 * (int64_t)format.group;
+    if (count % quad_values) {
+        for (int p = 0; p < PIECES; p++) {
+            memset(ragged[p] + count / quad_values * 4 * format.bytes, 0, 4 * (size_t)format.bytes);
+            for (int64_t b = 0; b < count / format.block; b++)
+                memcpy(ragged[p] + b * format.bytes, weights.at + p * weights.pitch + b * format.bytes,
+                       (size_t)format.bytes);
+        }
+        weights = (struct rows){ragged[0], MAX_SPAN_BYTES};
+    }
+    for (int index = 0; index * quad_values < count; index++)
+        sums = dot_quad(sums, weights, input, index, unpack, format);
+    return sums;
+}
+
 // Takes PIECES rows at a time. They are read side by side, which hides the order of memory from the processor's own
 // prefetcher, so the loop fetches ahead in that order itself.
 INLINE void dot_block_rows(float *dots, struct rows weights, int64_t count, int64_t depth,
-                           const struct input_span *input, int64_t step, sinter_type type, unpacker *unpack,
-                           struct format format) {
-    const struct type_info *info = type_info(type);
-    int64_t span_bytes = (int64_t)SPAN / info->block * info->bytes, spans = divide_up(depth, SPAN);
-    int64_t tail = depth % SPAN, tail_bytes = tail / info->block * info->bytes, quad_values = 4 * (int64_t)format.group;
-    _Alignas(PIECE_BYTES) uint8_t ragged[PIECES][MAX_SPAN_BYTES];
-    if (tail % quad_values)
-        memset(ragged, 0, sizeof ragged);
+                           const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
+    int64_t span_bytes = (int64_t)SPAN / format.block * format.bytes;
     for (int64_t row = 0, taken = 0; row < count; row += taken) {
         taken = count - row < PIECES ? 1 : PIECES;
         struct rows span = {weights.at + row * weights.pitch, taken == 1 ? 0 : weights.pitch};
         const uint8_t *ahead = span.at + PIECES * weights.pitch + PREFETCH_BYTES;
+        const struct input_span *next = input;
         floats sums = {0};
-        for (int64_t s = 0; s < spans; s++, span.at += span_bytes, ahead += PIECES * span_bytes) {
-            for (int64_t byte = 0; byte < PIECES * span_bytes; byte += 64)
-                __builtin_prefetch(ahead + byte);
-            int64_t left = depth - s * SPAN;
-            if (left < SPAN && tail % quad_values) {
-                for (int p = 0; p < PIECES; p++)
-                    memcpy(ragged[p], span.at + p * span.pitch, (size_t)tail_bytes);
-                span = (struct rows){ragged[0], MAX_SPAN_BYTES};
-            }
+        for (int64_t s = 0; s < depth / SPAN; s++, span.at += span_bytes, ahead += PIECES * span_bytes, next += step) {
             UNROLL
-            for (int index = 0; index < SPAN / quad_values; index++)
-                if (format.group != INPUT_GROUP || format.has_minimums || index * quad_values < left)
-                    sums = dot_quad(sums, span, input + s * step, index, unpack, format);
+            for (int64_t byte = 0; byte < PIECES * span_bytes; byte += CACHE_LINE)
+                __builtin_prefetch(ahead + byte);
+            UNROLL
+            for (int index = 0; index < SPAN / 4 / format.group; index++)
+                sums = dot_quad(sums, span, next, index, unpack, format);
+        }
+        if (format.block < SPAN && depth % SPAN) {
+            for (int64_t byte = 0; byte < PIECES * (depth % SPAN / format.block * format.bytes); byte += CACHE_LINE)
+                __builtin_prefetch(ahead + byte);
+            sums = dot_tail(sums, span, depth % SPAN, next, unpack, format);
         }
         sums = sum_in_pieces(sums) / UNIT;
-        for (int p = 0; p < taken; p++)
-            dots[row + p] = sums[4 * p];
+        UNROLL
+        for (int p = 0; p < PIECES; p++)
+            dots[row + (taken == 1 ? 0 : p)] = sums[4 * p];
     }
 }
 
@@ -212,20 +226,20 @@ INLINE void multiply_blocks(float *sums, int64_t pitch, const struct block_panel
             multiply_group(sums + c * pitch, pitch, panel, g, input + c, 1, format);
 }
 
-#define X(type, unpack, ...)                                                                                  \
-    static void quantise_##type(struct input_span *span, const float *values, int64_t count) {                \
-        quantise(span, values, count, (struct format){__VA_ARGS__});                                          \
-    }                                                                                                         \
-    static void dot_rows_##type(float *dots, struct rows weights, int64_t count, int64_t depth,               \
-                                const struct input_span *input, int64_t step) {                               \
-        dot_block_rows(dots, weights, count, depth, input, step, type, unpack, (struct format){__VA_ARGS__}); \
-    }                                                                                                         \
-    static void pack_##type(void *panel, struct rows weights) {                                               \
-        pack_blocks(panel, weights, unpack, (struct format){__VA_ARGS__});                                    \
-    }                                                                                                         \
-    static void multiply_##type(float *sums, int64_t pitch, const void *panel, int64_t depth,                 \
-                                const struct input_span *input, int64_t columns) {                            \
-        multiply_blocks(sums, pitch, panel, depth, input, columns, (struct format){__VA_ARGS__});             \
+#define X(type, unpack, ...)                                                                            \
+    static void quantise_##type(struct input_span *span, const float *values, int64_t count) {          \
+        quantise(span, values, count, (struct format){__VA_ARGS__});                                    \
+    }                                                                                                   \
+    static void dot_rows_##type(float *dots, struct rows weights, int64_t count, int64_t depth,         \
+                                const struct input_span *input, int64_t step) {                         \
+        dot_block_rows(dots, weights, count, depth, input, step, unpack, (struct format){__VA_ARGS__}); \
+    }                                                                                                   \
+    static void pack_##type(void *panel, struct rows weights) {                                         \
+        pack_blocks(panel, weights, unpack, (struct format){__VA_ARGS__});                              \
+    }                                                                                                   \
+    static void multiply_##type(float *sums, int64_t pitch, const void *panel, int64_t depth,           \
+                                const struct input_span *input, int64_t columns) {                      \
+        multiply_blocks(sums, pitch, panel, depth, input, columns, (struct format){__VA_ARGS__});       \
     }
 BLOCK_FORMATS(X)
 #undef X

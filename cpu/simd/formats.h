@@ -3,20 +3,28 @@
 #ifndef SINTER_CPU_SIMD_FORMATS_H
 #define SINTER_CPU_SIMD_FORMATS_H
 
-// X(type, unpack, values in a group, bits in a quant, zero, has minimums)
-// A weight is scale * (quant - zero) - minimum. Quants are unsigned, except that those of 8 bits are signed.
-#define BLOCK_FORMATS(X)                          \
-    X(SINTER_Q4_0, unpack_q4_0, 32, 4, 8, false)  \
-    X(SINTER_Q5_0, unpack_q5_0, 32, 5, 16, false) \
-    X(SINTER_Q8_0, unpack_q8_0, 32, 8, 0, false)  \
-    X(SINTER_Q4_K, unpack_q4_k, 32, 4, 0, true)   \
-    X(SINTER_Q5_K, unpack_q5_k, 32, 5, 0, true)   \
-    X(SINTER_Q6_K, unpack_q6_k, 16, 6, 32, false)
+// X(type, unpack, then the fields of struct format)
+// clang-format off
+#define BLOCK_FORMATS(X)                                     \
+    X(SINTER_Q4_0, unpack_q4_0,  32,  18, 32, 4,  8, false)  \
+    X(SINTER_Q5_0, unpack_q5_0,  32,  22, 32, 5, 16, false)  \
+    X(SINTER_Q8_0, unpack_q8_0,  32,  34, 32, 8,  0, false)  \
+    X(SINTER_Q4_K, unpack_q4_k, 256, 144, 32, 4,  0, true)   \
+    X(SINTER_Q5_K, unpack_q5_k, 256, 176, 32, 5,  0, true)   \
+    X(SINTER_Q6_K, unpack_q6_k, 256, 210, 16, 6, 32, false)
+// clang-format on
 
+// A weight is scale * (quant - zero) - minimum. Quants are unsigned, except that those of 8 bits are signed.
 struct format {
-    int group, bits, zero;
+    int block, bytes; // as in the type table, but known when compiling
+    int group;        // values that share a scale: 16 or 32
+    int bits, zero;
     bool has_minimums;
 };
+
+#define X(type, unpack, block, bytes, ...) _Static_assert(SPAN / (block) * (bytes) <= MAX_SPAN_BYTES, "span too large");
+BLOCK_FORMATS(X)
+#undef X
 
 // Four groups: their quants in order, 16 to a vector, and a scale and minimum in each lane.
 struct quad {
