@@ -1,5 +1,5 @@
-// Checks each GPU driver below the generator: transfers, arguments, large grids and its prelude.
-// It runs the devices named on the command line, with their optional features and then without.
+// Checks each driver below the generator: transfers, arguments, large grids and its prelude.
+// It runs the devices that SINTER_DEVICES allows, with their optional features and then without.
 #include "backend/device.h"
 #include "backend/plan.h"
 #include "backend/registry.h"
@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-EMBED_TEXT(dialect_kernel, "tests/drivers/dialect.kernel");
+EMBED_TEXT(dialect_kernel, "tests/drivers.kernel");
 
 enum {
     THREADS = 64,
@@ -248,10 +248,9 @@ static sinter_status check_buffer(struct buffer *buffer) {
     return check_prelude(buffer);
 }
 
-static sinter_status check_device(const char *name) {
-    sinter_device *device;
+static sinter_status check_device(sinter_device *device) {
     struct buffer *buffer;
-    TRY(device_open_named(name, &device));
+    TRY(device_open(device));
     sinter_status status = buffer_new(device, BUFFER_BYTES, &buffer);
     if (status == SINTER_OK)
         status = device->driver->lower ? check_buffer(buffer) : check_transfers(buffer);
@@ -270,20 +269,19 @@ static void use_optional_features(bool wanted) {
 #endif
 }
 
-int main(int count, char **names) {
-    if (count < 2) {
-        (void)fprintf(stderr, "usage: %s DEVICE...\n", names[0]);
-        return 2;
-    }
+int main(void) {
     int failures = 0;
-    for (int i = 1; i < count; i++) {
+    for (int i = 0; i < registry_count(); i++) {
+        sinter_device *device = registry_device(i);
         for (int optional = 1; optional >= 0; optional--) {
             use_optional_features(optional);
-            bool passed = check_device(names[i]) == SINTER_OK;
-            printf("%s %s optional features: %s\n", names[i], optional ? "with" : "without",
+            bool passed = check_device(device) == SINTER_OK;
+            printf("%s %s optional features: %s\n", device->info.name, optional ? "with" : "without",
                    passed ? "OK" : sinter_last_error());
             failures += !passed;
         }
     }
-    return failures != 0;
+    if (registry_count() == 0)
+        printf("SINTER_DEVICES names no device of this machine\n");
+    return failures != 0 || registry_count() == 0;
 }
