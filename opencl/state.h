@@ -49,6 +49,6 @@ sinter_status opencl_new_kernel(cl_program program, cl_kernel *kernel);
 
 // run.c
 sinter_status opencl_run(sinter_device *device, struct plan *plan);
-void opencl_discard(sinter_device *device, void *recording);
+void opencl_discard(sinter_device *device, void *handle);
 
 #endif

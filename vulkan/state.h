@@ -131,6 +131,6 @@ void vulkan_unload(sinter_device *device, void *handle);
 
 // run.c
 sinter_status vulkan_run(sinter_device *device, struct plan *plan);
-void vulkan_discard(sinter_device *device, void *recording);
+void vulkan_discard(sinter_device *device, void *handle);
 
 #endif
