@@ -4,6 +4,7 @@
 #include "backend/plan.h"
 #include "backend/registry.h"
 #include "opencl/features.h"
+#include "tests/check.h"
 #include "vulkan/features.h"
 
 #include <math.h>
@@ -269,19 +270,18 @@ static void use_optional_features(bool wanted) {
 #endif
 }
 
+static void driver_works(sinter_device *device, bool optional_features) {
+    use_optional_features(optional_features);
+    bool passed = check_device(device) == SINTER_OK;
+    printf("%s %s optional features: %s\n", device->info.name, optional_features ? "with" : "without",
+           passed ? "OK" : "FAIL");
+    CHECK(passed);
+}
+
 int main(void) {
-    int failures = 0;
     for (int i = 0; i < registry_count(); i++) {
-        sinter_device *device = registry_device(i);
-        for (int optional = 1; optional >= 0; optional--) {
-            use_optional_features(optional);
-            bool passed = check_device(device) == SINTER_OK;
-            printf("%s %s optional features: %s\n", device->info.name, optional ? "with" : "without",
-                   passed ? "OK" : sinter_last_error());
-            failures += !passed;
-        }
+        RUN(driver_works(registry_device(i), true));
+        RUN(driver_works(registry_device(i), false));
     }
-    if (registry_count() == 0)
-        printf("SINTER_DEVICES names no device of this machine\n");
-    return failures != 0 || registry_count() == 0;
+    return finish_tests() || tests_run == 0;
 }

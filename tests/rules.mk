@@ -2,7 +2,7 @@
 
 HARNESS := $(call objects,harness)
 CASES := $(filter-out %/main.o,$(call objects,tests/ops))
-UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness backend cuda_compile)
+UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness backend drivers cuda_compile)
 # Sources that see only what a user does: the header and a library.
 AS_A_USER = $(CPPFLAGS) $(CFLAGS) -I. -Iinclude -Wall -Wextra -Wpedantic $(LDFLAGS)
 
@@ -13,6 +13,8 @@ $(BUILD)/test-backend-ops: $(BUILD)/tests/ops/main.o $(CASES) $(HARNESS) $(CORE)
 
 $(UNIT_TESTS): $(BUILD)/test-%: $(BUILD)/tests/%.o $(CASES) $(HARNESS) $(CORE) $(API)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(BUILD)/tests/drivers.o: tests/drivers.kernel
 
 $(BUILD)/test-api: tests/api.c tests/check.h $(BUILD)/libsinter.a
 	$(CC) -std=c11 $(AS_A_USER) $< $(BUILD)/libsinter.a $(LIBS) -o $@
