@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.." || exit
 # shellcheck source=scripts/tools.sh
 . scripts/tools.sh
 
-packages=(gcc g++ make libc6-dev binutils python3-venv ca-certificates curl bzip2
+packages=(gcc g++ make libc6-dev binutils python3-venv
     ocl-icd-opencl-dev pocl-opencl-icd libvulkan-dev mesa-vulkan-drivers glslc)
 python_tools=()
 if [[ ${1:-} == --lint ]]; then
@@ -57,6 +57,9 @@ install_packages
 if ! has_nvrtc; then
     echo "setup: installing NVRTC in .tools"
     pip_install --target "$TOOLS/nvrtc" 'nvidia-cuda-nvrtc-cu12>=12.8' || skip NVRTC "pip could not install it"
+fi
+if [[ -z ${LLAMA_PREFIX:-} ]] && ! command -v llama-completion micromamba >/dev/null; then
+    skip "llama.cpp, for the plugin's tests" "set LLAMA_PREFIX, or install micromamba and the tests will fetch it"
 fi
 if ((${#python_tools[@]})); then
     pip_install "${python_tools[@]}" || skip "${python_tools[*]}" "pip could not install them"

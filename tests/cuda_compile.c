@@ -19,7 +19,7 @@ struct source {
 };
 
 static struct {
-    const struct card *card;
+    struct card card;
     bool full;
     const char *case_name;
     struct source *sources;
@@ -103,7 +103,7 @@ static void count_outcome(sinter_status status, const char *case_name) {
     os_lock(&run.lock);
     *(status == SINTER_OK ? &run.passed : &run.failed) += 1;
     if (status != SINTER_OK)
-        printf("sm_%d %s: FAIL  %s\n", run.card->generation, case_name, sinter_last_error());
+        printf("sm_%d %s: FAIL  %s\n", run.card.generation, case_name, sinter_last_error());
     os_unlock(&run.lock);
 }
 
@@ -122,7 +122,7 @@ static void collect_sources(struct scene *scene) {
 
 static sinter_status compile_text(const char *text) {
     struct blob binary = {0};
-    sinter_status status = cuda_compile(run.card->generation, text, &binary);
+    sinter_status status = cuda_compile(run.card.generation, text, &binary);
     free(binary.data);
     return status == SINTER_OK && !binary.size ? FAIL(SINTER_INVALID, "the binary is empty") : status;
 }
@@ -137,12 +137,12 @@ static void compile_suite(sinter_device *device) {
     static struct scene scene = {.wanted = is_selected, .visit = collect_sources};
     double start = os_seconds();
     scene.visitor = device;
-    device->target = cuda_target(run.card->generation, run.card->cores, run.card->shared_bytes);
-    (void)snprintf(device->identity, sizeof device->identity, "sm_%d", run.card->generation);
+    device->target = cuda_target(run.card.generation, run.card.cores, run.card.shared_bytes);
+    (void)snprintf(device->identity, sizeof device->identity, "sm_%d", run.card.generation);
     run.count = 0;
     every_case(&scene);
     os_parallel(run.count, compile_source, NULL);
-    printf("sm_%d: %d kernels in %.0f s\n", run.card->generation, run.count, os_seconds() - start);
+    printf("sm_%d: %d kernels in %.0f s\n", run.card.generation, run.count, os_seconds() - start);
     (void)fflush(stdout);
 }
 
@@ -165,11 +165,12 @@ int main(int count, char **arguments) {
     // A kernel found on disk would not be offered for compiling.
     setenv("SINTER_CACHE_DIR", "/dev/null/no-cache", 1);
     int skipped = 0;
-    for (run.card = cards; run.card < cards + COUNT_OF(cards); run.card++) {
+    EACH(struct card, card, cards) {
+        run.card = *card;
         if (compile_text("extern \"C\" __global__ void sinter_kernel() {}") == SINTER_OK) {
             compile_suite(&device);
         } else {
-            printf("sm_%d: SKIPPED  %s\n", run.card->generation, sinter_last_error());
+            printf("sm_%d: SKIPPED  %s\n", run.card.generation, sinter_last_error());
             skipped++;
         }
     }

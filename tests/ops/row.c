@@ -18,7 +18,7 @@ static void masked_soft_max(struct scene *s, struct tensor_spec x, struct tensor
                             bool sinks) {
     CASE(s, "SOFT_MAX", "x=%s,mask=%s,max_bias=%g,sinks=%d", SHOW(x), SHOW(mask), max_bias, sinks) {
         int scores = filled(s, x, UNIFORM(-8, 8));
-        int bias = filled(s, mask, max_bias > 0 ? UNIFORM(-20, 0) : CAUSAL_MASK(x.ne[0] / 2));
+        int bias = filled(s, mask, max_bias > 0 ? UNIFORM(-20, 0) : CAUSAL_MASK(x.ne[0] * 0.5));
         build_soft_max(&s->graph, scores, bias, sinks ? filled(s, F32(spec_ne(x, 2)), UNIFORM(0, 5)) : NO_NODE,
                        (struct softmax_params){.scale = 0.4F, .max_bias = max_bias});
     }
