@@ -1,0 +1,167 @@
+// The mapping of the host's ops: their sources and parameters, and what is declined.
+#include "tests/plugin/rig.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const double ELEMENT_LIMIT = 1e-7, PRODUCT_LIMIT = 5e-4;
+
+static tensor *new_f32(struct rig *rig, int64_t ne0, int64_t ne1, int64_t ne2) {
+    return ggml_new_tensor_3d(rig->context, GGML_TYPE_F32, ne0, ne1, ne2);
+}
+
+static bool agrees(int index, tensor *ours, tensor *theirs, void *limit) {
+    float *found = malloc(ggml_nbytes(ours));
+    (void)index;
+    ggml_backend_tensor_get(ours, found, 0, ggml_nbytes(ours));
+    EXPECT(error_of(found, theirs->data, ggml_nelements(ours)) <= *(const double *)limit);
+    free(found);
+    return true;
+}
+
+// Every leaf gets seeded values; integer leaves count up from 1.
+static void check_against_cpu(struct rig *rig, tensor *result, double limit) {
+    ggml_build_forward_expand(rig->graph, result);
+    allocate_all(rig);
+    uint64_t seed = 0;
+    for (tensor *x = ggml_get_first_tensor(rig->context); x; x = ggml_get_next_tensor(rig->context, x)) {
+        EXPECT(ggml_backend_supports_op(rig->sinter, x));
+        if (x->op == GGML_OP_NONE && x->type != GGML_TYPE_I32)
+            set_seeded(x, ++seed);
+        for (int32_t i = 0; x->op == GGML_OP_NONE && x->type == GGML_TYPE_I32 && i < x->ne[0]; i++)
+            ggml_backend_tensor_set(x, &(int32_t){i + 1}, (size_t)i * sizeof i, sizeof i);
+    }
+    const tensor *checked = result;
+    EXPECT(ggml_backend_compare_graph_backend(rig->sinter, rig->cpu, rig->graph, agrees, &limit, &checked, 1));
+    rig_reset(rig);
+}
+
+static void the_founding_case(struct rig *rig) {
+    tensor *x = new_row(rig, 2), *y = ggml_mul(rig->context, x, ggml_rms_norm(rig->context, x, 1e-8F));
+    ggml_build_forward_expand(rig->graph, y);
+    allocate_all(rig);
+    float values[2] = {1, 2};
+    ggml_backend_tensor_set(x, values, 0, sizeof values);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS);
+    ggml_backend_tensor_get(y, values, 0, sizeof values);
+    EXPECT(fabsf(values[0] - 0.632456F) < 1e-6F && fabsf(values[1] - 2.529822F) < 1e-6F);
+}
+
+static void glu_takes_the_right_halves(struct rig *rig) {
+    check_against_cpu(rig, ggml_swiglu(rig->context, new_f32(rig, 64, 3, 1)), ELEMENT_LIMIT);
+    check_against_cpu(rig, ggml_swiglu_swapped(rig->context, new_f32(rig, 64, 3, 1)), ELEMENT_LIMIT);
+    tensor *gate = new_f32(rig, 32, 3, 1), *up = new_f32(rig, 32, 3, 1);
+    check_against_cpu(rig, ggml_swiglu_oai(rig->context, gate, up, 1.702F, 0.5F), ELEMENT_LIMIT);
+}
+
+static void parameters_reach_their_fields(struct rig *rig) {
+    tensor *x = ggml_rms_norm(rig->context, new_f32(rig, 64, 3, 1), 0.25F);
+    check_against_cpu(rig, ggml_clamp(rig->context, ggml_scale_bias(rig->context, x, 2, 0.5F), -1, 2), ELEMENT_LIMIT);
+
+    x = new_f32(rig, 64, 2, 3);
+    tensor *positions = ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, 3);
+    x = ggml_rope_ext(rig->context, x, positions, NULL, 48, GGML_ROPE_TYPE_NEOX, 512, 5000, 0.5F, 0.75F, 1.25F, 24, 2);
+    check_against_cpu(rig, x, ELEMENT_LIMIT);
+
+    x = new_f32(rig, 32, 3, 4);
+    x = ggml_soft_max_ext(rig->context, x, new_f32(rig, 32, 3, 1), 0.5F, 8);
+    ggml_soft_max_add_sinks(x, new_row(rig, 4));
+    check_against_cpu(rig, x, ELEMENT_LIMIT);
+
+    tensor *q = new_f32(rig, 64, 2, 4), *mask = ggml_new_tensor_2d(rig->context, GGML_TYPE_F16, 32, 2);
+    tensor *k = ggml_new_tensor_3d(rig->context, GGML_TYPE_F16, 64, 32, 2), *v = ggml_dup_tensor(rig->context, k);
+    x = ggml_flash_attn_ext(rig->context, q, k, v, mask, 0.5F, 4, 2);
+    ggml_flash_attn_ext_add_sinks(x, new_row(rig, 4));
+    ggml_flash_attn_ext_set_prec(x, GGML_PREC_F32);
+    check_against_cpu(rig, x, PRODUCT_LIMIT);
+}
+
+static void copies_of_every_kind(struct rig *rig) {
+    tensor *x = ggml_cont(rig->context, ggml_transpose(rig->context, new_f32(rig, 8, 6, 1)));
+    x = ggml_cast(rig->context, ggml_cast(rig->context, ggml_dup(rig->context, x), GGML_TYPE_F16), GGML_TYPE_F32);
+    tensor *ids = ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, 8);
+    check_against_cpu(rig, ggml_set_rows(rig->context, new_f32(rig, 6, 10, 1), x, ids), 0);
+}
+
+static tensor *new_product(struct rig *rig, enum ggml_type type, int64_t tokens) {
+    return ggml_mul_mat(rig->context, ggml_new_tensor_2d(rig->context, type, 256, 8), new_f32(rig, 256, tokens, 1));
+}
+
+static void what_is_not_understood_is_declined(struct rig *rig) {
+    tensor *product = new_product(rig, GGML_TYPE_F16, 1);
+    ggml_mul_mat_set_prec(product, GGML_PREC_F32);
+    EXPECT(ggml_backend_supports_op(rig->sinter, product));
+    for (int i = 0; i < COUNT_OF(product->op_params); i++) {
+        tensor odd = *product;
+        odd.op_params[i] = 7;
+        EXPECT(!ggml_backend_supports_op(rig->sinter, &odd));
+    }
+    for (int s = 2; s < GGML_MAX_SRC; s++) {
+        tensor odd = *product;
+        odd.src[s] = product->src[1];
+        EXPECT(!ggml_backend_supports_op(rig->sinter, &odd));
+    }
+    EXPECT(!ggml_backend_supports_op(rig->sinter, new_product(rig, GGML_TYPE_F64, 1)));
+    EXPECT(!ggml_backend_supports_op(rig->sinter, ggml_map_custom1(rig->context, product, NULL, 1, NULL)));
+}
+
+static void a_declined_op_fails_its_graph(struct rig *rig) {
+    tensor *x = new_row(rig, 8), *a = ggml_scale(rig->context, x, 2);
+    ggml_build_forward_expand(rig->graph, ggml_map_custom1(rig->context, a, NULL, 1, NULL));
+    allocate_all(rig);
+    set_all(x, 1);
+    rig->errors_expected = 1;
+    EXPECT(run_all(rig) == GGML_STATUS_FAILED && holds(a, NAN));
+}
+
+static void triple(tensor *result, const tensor *x, int thread, int threads, void *unused) {
+    (void)threads, (void)unused;
+    for (int64_t i = 0; thread == 0 && i < x->ne[0]; i++)
+        ((float *)result->data)[i] = 3 * ((const float *)x->data)[i];
+}
+
+// CLAMP writes in place, here into memory of the host's CPU.
+static void the_host_takes_what_is_declined(struct rig *rig) {
+    tensor *x = new_row(rig, 8);
+    allocate_all(rig);
+    set_all(x, 1);
+    tensor *y = ggml_map_custom1(rig->context, ggml_scale(rig->context, x, 2), triple, 1, NULL);
+    y = ggml_add(rig->context, ggml_clamp(rig->context, y, 0, 5), x);
+    ggml_build_forward_expand(rig->graph, y);
+    ggml_backend_sched_t scheduler =
+        ggml_backend_sched_new((ggml_backend_t[]){rig->sinter, rig->cpu}, NULL, 2, 64, false, false);
+    ggml_backend_sched_set_tensor_backend(scheduler, y, rig->sinter);
+    EXPECT(ggml_backend_sched_alloc_graph(scheduler, rig->graph));
+    EXPECT(ggml_backend_sched_graph_compute(scheduler, rig->graph) == GGML_STATUS_SUCCESS && holds(y, 6));
+    ggml_backend_sched_free(scheduler);
+}
+
+static void empty_tensors_need_no_memory(struct rig *rig) {
+    tensor *table = new_f32(rig, 64, 16, 1), *ids = ggml_new_tensor_1d(rig->context, GGML_TYPE_I64, 0);
+    tensor *rows = ggml_scale(rig->context, new_f32(rig, 64, 0, 1), 2);
+    ggml_build_forward_expand(rig->graph, ggml_set_rows(rig->context, table, rows, ids));
+    allocate_all(rig);
+    rows->data = ids->data = NULL;
+    rows->buffer = ids->buffer = NULL;
+    set_all(table, 3);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(table, 3));
+}
+
+static void one_token_is_not_worth_an_upload(struct rig *rig) {
+    tensor *ids = ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, 512);
+    EXPECT(!ggml_backend_offload_op(rig->sinter, new_product(rig, GGML_TYPE_F16, 1)));
+    EXPECT(!ggml_backend_offload_op(rig->sinter, ggml_get_rows(rig->context, new_f32(rig, 64, 1000, 1), ids)));
+}
+
+const struct test op_tests[] = {
+    {"the founding case", the_founding_case},
+    {"GLU takes the right halves", glu_takes_the_right_halves},
+    {"parameters reach their fields", parameters_reach_their_fields},
+    {"copies of every kind", copies_of_every_kind},
+    {"what is not understood is declined", what_is_not_understood_is_declined},
+    {"a declined op fails its graph", a_declined_op_fails_its_graph},
+    {"the host takes what is declined", the_host_takes_what_is_declined},
+    {"empty tensors need no memory", empty_tensors_need_no_memory},
+    {"one token is not worth an upload", one_token_is_not_worth_an_upload},
+    {0},
+};

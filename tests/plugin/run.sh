@@ -1,0 +1,243 @@
+#!/usr/bin/env bash
+# Tests the plugin inside llama.cpp, against that host's own CPU back end. docs/hosts.md lists the variables.
+# usage: tests/plugin/run.sh BUILD_DIR
+# shellcheck disable=SC2317  # the tests are called through `check`
+set -uo pipefail
+
+if [[ $# -ne 1 || ! -f $1/libggml-sinter.so ]]; then
+    echo "usage: $0 BUILD_DIR, which holds libggml-sinter.so" >&2
+    exit 2
+fi
+here=$(dirname "$(realpath "$0")")
+plugin=$(realpath "$1/libggml-sinter.so")
+work=$(dirname "$plugin")/plugin-tests
+log=$work/test.log
+passed=0 failed=0
+mkdir -p "$work"
+# shellcheck source=tests/plugin/host.sh
+source "$here/host.sh"
+
+unset SINTER_DEVICES SINTER_FUSION SINTER_LOG
+export GGML_BACKEND_PATH=$plugin
+
+pass() {
+    passed=$((passed + 1))
+    echo "ok    $*"
+}
+
+fail() {
+    failed=$((failed + 1))
+    echo "FAIL  $*"
+}
+
+skip() {
+    if [[ ${CI:-} == 1 || ${CI:-} == true ]]; then fail "$*"; else echo "skip  $*"; fi
+}
+
+# check NAME COMMAND...: the command's last line of output is shown if it passes, and its errors too if it fails.
+check() {
+    local name=$1 output start=$SECONDS
+    shift
+    if output=$("$@" 2>"$log" </dev/null); then
+        pass "$name${output:+: ${output##*$'\n'}} ($((SECONDS - start)) s)"
+    else
+        fail "$name"
+        { grep -a 'sinter:' "$log" | tail -n 5; tail -n 5 "$log"; echo "$output"; } | cut -c 1-300 | sed 's/^/      /'
+    fi
+}
+
+finish() {
+    echo "$passed passed, $failed failed"
+    exit $((failed > 0))
+}
+
+# The interface -------------------------------------------------------------------------------------------------------
+
+compile() {
+    local program=$1
+    shift
+    "${CC:-cc}" -std=c11 -D_GNU_SOURCE -O1 -Wall -Wextra -I"$here/../.." "$@" -o "$work/$program"
+}
+
+compile_for_host() {
+    local link=(-isystem "$host/include" -L"$host/lib" "-Wl,-rpath,$host/lib,--allow-shlib-undefined")
+    compile logits "$here/logits.c" "${link[@]}" -lllama -lggml -lggml-base -lm &&
+        compile host-tests "$here"/{rig,slices,ops,transfers,random_graphs}.c "${link[@]}" -lggml -lggml-base -lm
+}
+
+exports_one_symbol() {
+    [[ $(nm -D --defined-only "$plugin" | awk '{print $3}') == ggml_backend_init ]]
+}
+
+# strange_host DEVICES MESSAGE ARGUMENTS...: expects that many devices, and one line that matches, or none if empty.
+strange_host() {
+    local devices=$1 message=$2 said
+    shift 2
+    said=$(SINTER_DEVICES=cpu LD_LIBRARY_PATH=${host:-}/lib "$work/strange-host" "$plugin" "$@" 2>&1) || return 1
+    echo "$said" >&2
+    [[ -z $message && $said == "$devices devices" ]] ||
+        [[ -n $message && $said == sinter:*"$message"*$'\n'"$devices devices" && $(wc -l <<<"$said") -eq 2 ]]
+}
+
+test_strange_hosts() {
+    local copy=$work/libggml-copy.so.0 part
+    LC_ALL=C sed 's/libggml-base\.so\.0/libggml-copy.so.0/g' "$host/lib/libggml-base.so.0" >"$copy"
+    check "a known host gets its device in silence" strange_host 1 "" none "$copy"
+    check "an untested version is warned of" strange_host 1 "has not been tested" version "$copy"
+    for part in tables tensors graphs; do
+        check "a host with other $part is refused" strange_host 0 "another layout" "$part" "$copy"
+    done
+}
+
+# Lines such as "SINTER_CPU: description (memory)".
+list_devices() {
+    "$host/bin/llama-completion" --list-devices 2>&1 | sed -n 's/^ *\(SINTER_[A-Z0-9]*: \)/\1/p'
+}
+
+is_software() {
+    grep -qiE "^$1: .*(llvmpipe|lavapipe|swiftshader|pthread-|cpu-)" <<<"$all_devices"
+}
+
+offers_gpus_or_else_the_cpu() {
+    local offered device
+    offered=$(list_devices | cut -d: -f1 | xargs)
+    echo "$offered"
+    for device in $offered; do
+        ! is_software "$device" || return 1
+    done
+    [[ $offered == SINTER_CPU || (-n $offered && $offered != *SINTER_CPU*) ]]
+}
+
+a_missing_device_is_explained() {
+    SINTER_DEVICES=cuda15 "$host/bin/llama-completion" --list-devices 2>&1 | grep -a 'sinter: no devices: '
+}
+
+each_refusal_is_logged_once() {
+    local said
+    said=$(SINTER_DEVICES=cpu SINTER_LOG=info "$work/host-tests" SINTER_CPU 2>&1)
+    [[ $(grep -c 'declined MAP_CUSTOM1: ' <<<"$said") -eq 1 && $said == *"declined MUL_MAT: Sinter has no type f64"* ]]
+}
+
+test_interface() {
+    local device=$1 line status count
+    RANDOM_GRAPHS=$2 "$work/host-tests" "$device" >"$log" 2>&1
+    status=$?
+    grep -avE '^(ok|FAIL) ' "$log" | head -n 20
+    while IFS= read -r line; do
+        fail "$device: $line"
+    done < <(sed -n 's/^FAIL //p' "$log")
+    count=$(grep -c '^ok ' "$log")
+    passed=$((passed + count))
+    echo "ok    $device: $count tests of slices, ops and transfers"
+    # 1 means failures that are counted already.
+    [[ $status -eq 0 ]] || { [[ $status -eq 1 ]] && grep -q '^FAIL ' "$log"; } ||
+        fail "$device: the tests ended with status $status"
+}
+
+# A real model --------------------------------------------------------------------------------------------------------
+
+# writes_sense DEVICE MODEL OPTIONS...: two splits are the token embedding on the host and all the rest on the device.
+writes_sense() {
+    local device=$1 model=$2 text
+    shift 2
+    text=$("$host/bin/llama-completion" -dev "$device" -ngl 99 -m "$model" -c 256 -n 3 --temp 0 -no-cnv --no-warmup \
+        -fit off -v -p "The capital of France is" "$@" 2>"$work/llama.log")
+    grep -aE 'sinter:|graph splits|Flash Attention| E ' "$work/llama.log" >&2
+    echo "$text"
+    [[ $text == "The capital of France is Paris"* ]] && grep -aq 'graph splits = 2$' "$work/llama.log" &&
+        ! grep -aq 'set to disabled' "$work/llama.log"
+}
+
+perplexity() {
+    "$host/bin/llama-perplexity" -dev "$1" -ngl 99 -m "$2" -f "$work/text.txt" -c "$3" -b "$3" --chunks "$4" \
+        --no-warmup -fit off 2>&1 | tee /dev/stderr | sed -n 's/.*Final estimate: PPL = \([0-9.]*\).*/\1/p'
+}
+
+# perplexity_agrees DEVICE MODEL CONTEXT CHUNKS
+perplexity_agrees() {
+    local ours theirs record
+    record=$work/$(basename "$2" .gguf)-$3-$4.perplexity
+    [[ $record -nt $work/text.txt ]] || perplexity none "${@:2}" >"$record"
+    theirs=$(<"$record") && ours=$(perplexity "$@") || return 1
+    echo "$ours against $theirs"
+    awk -v a="$ours" -v b="$theirs" 'BEGIN { exit !(b > 1 && a >= b * 0.995 && a <= b * 1.005) }'
+}
+
+# meets_logits_contract DEVICE MODEL TOKENS: the peer is the host's CPU, and the baseline an F32 copy of the weights.
+meets_logits_contract() {
+    local stem
+    stem=$work/$(basename "$2" .gguf)-$3
+    if [[ ! $stem.peer -nt $work/logits ]]; then
+        "$host/bin/llama-quantize" --allow-requantize "$2" "$work/f32.gguf" F32 >&2 &&
+            "$work/logits" run "$work/f32.gguf" exact "$stem.exact" "$3" && rm "$work/f32.gguf" &&
+            "$work/logits" run "$2" CPU "$stem.peer" "$3" || return 1
+    fi
+    "$work/logits" run "$2" "$1" "$stem.ours" "$3" && "$work/logits" contract "$stem".{exact,ours,peer}
+}
+
+test_model() {
+    local device=$1 weights model chunks kinds=(f16 q4_k_m)
+    [[ ${FULL:-} == 1 ]] && kinds+=(q8_0 q4_0)
+    if is_software "$device" && [[ ${FULL:-} != 1 ]]; then
+        check "$device writes sense" writes_sense "$device" "$(find_model q4_k_m "$host")"
+        check "$device has the CPU's perplexity" perplexity_agrees "$device" "$(find_model f16 "$host")" 32 1
+        return
+    fi
+    for weights in "${kinds[@]}"; do
+        model=$(find_model "$weights" "$host")
+        check "$device writes sense from $weights" writes_sense "$device" "$model"
+        # Products with quantised weights round their inputs. It takes some 2,000 tokens to average that noise out.
+        chunks=32
+        [[ $weights == f16 ]] && chunks=2
+        check "$device has the CPU's perplexity on $weights" perplexity_agrees "$device" "$model" 128 "$chunks"
+    done
+    model=$(find_model q4_k_m "$host")
+    check "$device writes sense without flash attention" writes_sense "$device" "$model" -fa off
+    check "$device writes sense without mmap" writes_sense "$device" "$model" --no-mmap
+    check "$device writes sense unfused" unfused writes_sense "$device" "$model"
+    # From 32 tokens on, the host would hand its products to BLAS, and the peer would not be ggml's CPU back end.
+    check "$device meets the logits contract" meets_logits_contract "$device" "$model" 24
+}
+
+unfused() {
+    SINTER_FUSION=0 "$@"
+}
+
+# The run -------------------------------------------------------------------------------------------------------------
+
+check "the plugin exports only ggml_backend_init" exports_one_symbol
+check "the strange host compiles" compile strange-host -rdynamic "$here/strange_host.c" -ldl
+check "a program without ggml is refused" strange_host 0 "has no ggml_" none
+
+if ! host=$(find_host); then
+    skip "everything in llama.cpp: $(tail -n 1 "$work/setup.log")"
+    finish
+fi
+check "the tests compile against the host" compile_for_host
+test_strange_hosts
+
+all_devices=$(SINTER_DEVICES=cpu,cuda,opencl,vulkan list_devices)
+check "by default, real GPUs or else the CPU are offered" offers_gpus_or_else_the_cpu
+check "a missing device is explained" a_missing_device_is_explained
+check "each refusal is logged once" each_refusal_is_logged_once
+for device in SINTER_CPU SINTER_OPENCL0 SINTER_VULKAN0; do
+    grep -q "^$device: " <<<"$all_devices" || skip "$device: the plugin does not offer it; SINTER_LOG=info says why"
+done
+
+# Each copy is cut into chunks at other places, so its tokens are judged in other contexts.
+cat "$here"/text.txt{,,,,,,,,} >"$work/text.txt"
+has_model=true
+if ! find_model q4_k_m "$host" >/dev/null; then
+    skip "the real model: $(tail -n 1 "$work/setup.log")"
+    has_model=false
+fi
+for device in $(cut -d: -f1 <<<"$all_devices" | xargs); do
+    name=${device#SINTER_}
+    export SINTER_DEVICES=${name,,}
+    graphs=1
+    [[ ${FULL:-} == 1 ]] && graphs=20
+    [[ $device == SINTER_CPU ]] && graphs=5000
+    test_interface "$device" "$graphs"
+    $has_model && test_model "$device"
+done
+finish

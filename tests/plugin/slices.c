@@ -1,0 +1,219 @@
+// Which results of a slice are written. Every tensor starts as NaN, so one that was fused away stays so.
+#include "plugin/abi.h"
+#include "tests/plugin/rig.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LENGTH = 64, ADDS = 8 };
+
+// With x = 1, the results are 2, 6, 30 and 210.
+struct chain {
+    tensor *x, *a, *b, *c, *y;
+};
+
+static struct chain add_chain(struct rig *rig) {
+    struct chain chain = {.x = new_row(rig, LENGTH)};
+    chain.a = ggml_scale(rig->context, chain.x, 2);
+    chain.b = ggml_scale(rig->context, chain.a, 3);
+    chain.c = ggml_scale(rig->context, chain.b, 5);
+    chain.y = ggml_scale(rig->context, chain.c, 7);
+    ggml_build_forward_expand(rig->graph, chain.y);
+    return chain;
+}
+
+static void run_chain(struct rig *rig, const struct chain *chain, int end, bool with_uid) {
+    allocate_all(rig);
+    set_all(chain->x, 1);
+    EXPECT(run_slice(rig, 0, end, with_uid) == GGML_STATUS_SUCCESS && holds(chain->y, 210));
+}
+
+static void private_results_are_fused_away(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    run_chain(rig, &chain, 4, true);
+    EXPECT(holds(chain.a, NAN) && holds(chain.b, NAN) && holds(chain.c, NAN));
+}
+
+static void a_callback_may_read_the_last_sources(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    run_chain(rig, &chain, 4, false);
+    EXPECT(holds(chain.b, NAN) && holds(chain.c, 30));
+}
+
+static void outputs_are_written(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    ggml_set_output(chain.a);
+    run_chain(rig, &chain, 4, true);
+    EXPECT(holds(chain.a, 2) && holds(chain.b, NAN));
+}
+
+static void an_output_view_keeps_its_root(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH), *a = ggml_scale(rig->context, x, 2);
+    tensor *view = ggml_reshape_2d(rig->context, a, 8, 8), *y = ggml_scale(rig->context, view, 3);
+    ggml_set_output(view);
+    ggml_build_forward_expand(rig->graph, y);
+    allocate_all(rig);
+    set_all(x, 1);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(view, 2) && holds(y, 6));
+}
+
+// The reader is in the next slice. So is its view of the result, if it has one, or else the view ends the first.
+static void a_later_slice_may_read_a_result(struct rig *rig) {
+    for (int views = 0; views < 3; views++) {
+        rig_reset(rig);
+        struct chain chain = add_chain(rig);
+        ggml_set_output(chain.y);
+        tensor *read = views ? ggml_view_1d(rig->context, chain.a, 8, 32) : chain.a;
+        ggml_build_forward_expand(rig->graph, read);
+        if (views == 2)
+            ggml_build_forward_expand(rig->graph, ggml_scale(rig->context, chain.y, 1));
+        int end = views == 2 ? 6 : 4;
+        tensor *late = ggml_scale(rig->context, read, 11);
+        ggml_build_forward_expand(rig->graph, late);
+        run_chain(rig, &chain, end, true);
+        EXPECT(run_slice(rig, end, ggml_graph_n_nodes(rig->graph), true) == GGML_STATUS_SUCCESS);
+        EXPECT(holds(late, 22) && holds(chain.b, NAN));
+    }
+}
+
+static void unread_results_and_views_are_not_dead(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH), *unread = ggml_scale(rig->context, x, 2), *a = ggml_scale(rig->context, x, 3);
+    ggml_build_forward_expand(rig->graph, unread);
+    ggml_build_forward_expand(rig->graph, ggml_reshape_2d(rig->context, a, 8, 8));
+    ggml_build_forward_expand(rig->graph, ggml_scale(rig->context, a, 5));
+    allocate_all(rig);
+    set_all(x, 1);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(unread, 2) && holds(a, 3));
+}
+
+static void without_use_counts_all_is_written(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    rig->graph = ggml_new_graph(rig->context);
+    tensor *nodes[] = {chain.a, chain.b, chain.c, chain.y};
+    for (int i = 0; i < COUNT_OF(nodes); i++)
+        ggml_graph_add_node(rig->graph, nodes[i]);
+    run_chain(rig, &chain, 4, true);
+    EXPECT(holds(chain.a, 2) && holds(chain.b, 6) && holds(chain.c, 30));
+}
+
+static void indices_are_written(struct rig *rig) {
+    tensor *x = new_row(rig, 1), *table = ggml_new_tensor_2d(rig->context, GGML_TYPE_F32, LENGTH, 4);
+    tensor *ids = ggml_cast(rig->context, x, GGML_TYPE_I32), *rows = ggml_get_rows(rig->context, table, ids);
+    ggml_build_forward_expand(rig->graph, rows);
+    allocate_all(rig);
+    set_all(x, 3);
+    set_all(table, 5);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(rows, 5));
+    int32_t id = 0;
+    ggml_backend_tensor_get(ids, &id, 0, sizeof id);
+    EXPECT(id == 3);
+}
+
+static void a_graph_may_be_cut_anywhere(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH), *one = new_row(rig, LENGTH), *sum = x;
+    for (int i = 0; i < ADDS; i++)
+        sum = ggml_add(rig->context, sum, one);
+    ggml_build_forward_expand(rig->graph, sum);
+    allocate_all(rig);
+    for (int cut = 1; cut < ADDS; cut++) {
+        ggml_backend_buffer_clear(rig->buffer, 0xff);
+        set_all(x, 0);
+        set_all(one, 1);
+        EXPECT(run_slice(rig, 0, cut, true) == GGML_STATUS_SUCCESS);
+        EXPECT(holds(ggml_graph_node(rig->graph, cut - 1), (float)cut));
+        EXPECT(run_slice(rig, cut, ADDS, true) == GGML_STATUS_SUCCESS && holds(sum, ADDS));
+    }
+}
+
+static void writes_in_place_reach_their_root(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH), *state = new_row(rig, LENGTH), *a = ggml_scale(rig->context, x, 2);
+    tensor *clamped = ggml_clamp(rig->context, a, 0, 1.5F), *stored = ggml_cpy(rig->context, clamped, state);
+    tensor *y = ggml_scale(rig->context, ggml_scale_inplace(rig->context, stored, 4), 5);
+    ggml_build_forward_expand(rig->graph, y);
+    allocate_all(rig);
+    int nodes = ggml_graph_n_nodes(rig->graph);
+    for (int cut = 0; cut < nodes; cut++) {
+        ggml_backend_buffer_clear(rig->buffer, 0xff);
+        set_all(x, 1);
+        EXPECT(run_slice(rig, 0, cut, true) == GGML_STATUS_SUCCESS);
+        EXPECT(run_slice(rig, cut, nodes, true) == GGML_STATUS_SUCCESS && holds(state, 6) && holds(y, 30));
+    }
+}
+
+static void tensors_may_share_only_an_address(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    tensor *alias = new_row(rig, LENGTH), *late = ggml_scale(rig->context, alias, 11);
+    ggml_build_forward_expand(rig->graph, late);
+    allocate_all(rig);
+    alias->data = chain.b->data;
+    set_all(chain.x, 1);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(late, 66) && holds(chain.y, 210));
+}
+
+static void a_node_may_be_listed_twice(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH), *doubled = ggml_scale_inplace(rig->context, x, 2);
+    tensor *y = ggml_scale(rig->context, doubled, 3);
+    ggml_build_forward_expand(rig->graph, y);
+    ggml_graph_add_node(rig->graph, doubled);
+    ggml_graph_add_node(rig->graph, y);
+    allocate_all(rig);
+    set_all(x, 1);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(x, 4) && holds(y, 12));
+}
+
+static void unselected_branches_do_not_run(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH);
+    tensor *branches[] = {ggml_scale(rig->context, x, 2), ggml_scale(rig->context, x, 3)};
+    ggml_build_forward_select(rig->graph, branches, COUNT_OF(branches), 0);
+    allocate_all(rig);
+    set_all(x, 1);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(branches[0], 2) && holds(branches[1], NAN));
+}
+
+static void the_graph_is_left_unchanged(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    allocate_all(rig);
+    tensor *tensors[] = {chain.x, chain.a, chain.b, chain.c, chain.y};
+    unsigned char before[COUNT_OF(tensors)][sizeof(tensor)];
+    for (int i = 0; i < COUNT_OF(tensors); i++)
+        memcpy(before[i], tensors[i], sizeof(tensor));
+    for (int run = 1; run <= 3; run++) {
+        set_all(chain.x, (float)run);
+        EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(chain.y, 210 * (float)run));
+    }
+    for (int i = 0; i < COUNT_OF(tensors); i++)
+        EXPECT(memcmp(before[i], (unsigned char *)tensors[i], sizeof(tensor)) == 0);
+}
+
+// The second run has no node list, so it passes only if the uid alone finds the plan.
+static void a_repeated_uid_is_not_imported(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    struct host_graph *graph = (struct host_graph *)rig->graph;
+    graph->uid = (uint64_t)1 << 50;
+    allocate_all(rig);
+    for (int run = 1; run <= 2; run++) {
+        set_all(chain.x, (float)run);
+        EXPECT(ggml_backend_graph_compute(rig->sinter, rig->graph) == GGML_STATUS_SUCCESS);
+        EXPECT(holds(chain.y, 210 * (float)run));
+        graph->node_count = 0;
+    }
+}
+
+const struct test slice_tests[] = {
+    {"private results are fused away", private_results_are_fused_away},
+    {"a callback may read the last node's sources", a_callback_may_read_the_last_sources},
+    {"outputs are written", outputs_are_written},
+    {"an output view keeps its root", an_output_view_keeps_its_root},
+    {"a later slice may read a result", a_later_slice_may_read_a_result},
+    {"unread results and views are not dead", unread_results_and_views_are_not_dead},
+    {"without use counts, all is written", without_use_counts_all_is_written},
+    {"indices are written", indices_are_written},
+    {"a graph may be cut anywhere", a_graph_may_be_cut_anywhere},
+    {"writes in place reach their root", writes_in_place_reach_their_root},
+    {"tensors may share only an address", tensors_may_share_only_an_address},
+    {"a node may be listed twice", a_node_may_be_listed_twice},
+    {"unselected branches do not run", unselected_branches_do_not_run},
+    {"the host's graph is left unchanged", the_graph_is_left_unchanged},
+    {"a repeated uid is not imported", a_repeated_uid_is_not_imported},
+    {0},
+};

@@ -1,0 +1,116 @@
+// Buffers, transfers, events, and failures in the calls that return nothing.
+#include "tests/plugin/rig.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LENGTH = 64 };
+
+static void the_device_describes_itself(struct rig *rig) {
+    struct ggml_backend_dev_props about;
+    ggml_backend_dev_get_props(rig->device, &about);
+    EXPECT(strcmp(about.name, ggml_backend_name(rig->sinter)) == 0 && about.description[0]);
+    EXPECT(about.type == GGML_BACKEND_DEVICE_TYPE_GPU && about.caps.async && about.caps.events);
+    EXPECT(about.memory_free > 0 && about.memory_free <= about.memory_total);
+    EXPECT(about.caps.host_buffer == (ggml_backend_dev_host_buffer_type(rig->device) != NULL));
+    EXPECT(!ggml_backend_buft_is_host(ggml_backend_dev_buffer_type(rig->device)));
+    EXPECT(!ggml_backend_dev_supports_buft(rig->device, ggml_backend_cpu_buffer_type()));
+    EXPECT(ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(rig->device), "ggml_backend_set_n_threads"));
+}
+
+// Through pinned memory where there is some, as llama.cpp loads weights and fetches logits.
+static void asynchronous_calls_keep_their_order(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH), *y = ggml_scale(rig->context, x, 2), *copy = new_row(rig, LENGTH);
+    ggml_build_forward_expand(rig->graph, y);
+    allocate_all(rig);
+    ggml_backend_buffer_type_t pinned = ggml_backend_dev_host_buffer_type(rig->device);
+    size_t bytes = ggml_nbytes(x);
+    ggml_backend_buffer_t staging =
+        ggml_backend_buft_alloc_buffer(pinned ? pinned : ggml_backend_cpu_buffer_type(), 2 * bytes);
+    EXPECT(ggml_backend_buffer_is_host(staging));
+    float *in = ggml_backend_buffer_get_base(staging), *out = in + LENGTH;
+    ggml_backend_event_t event = ggml_backend_event_new(rig->device);
+    ggml_backend_event_synchronize(event);
+    for (int i = 0; i < LENGTH; i++)
+        in[i] = (float)i;
+    ggml_backend_tensor_set_async(rig->sinter, x, in, 0, bytes);
+    EXPECT(ggml_backend_graph_compute_async(rig->sinter, rig->graph) == GGML_STATUS_SUCCESS);
+    ggml_backend_tensor_copy_async(rig->sinter, rig->sinter, y, copy);
+    ggml_backend_tensor_get_async(rig->sinter, copy, out, 0, bytes);
+    ggml_backend_event_record(event, rig->sinter);
+    ggml_backend_event_wait(rig->sinter, event);
+    ggml_backend_event_synchronize(event);
+    for (int i = 0; i < LENGTH; i++)
+        EXPECT(out[i] == 2 * (float)i);
+    ggml_backend_event_free(event);
+    ggml_backend_buffer_free(staging);
+}
+
+static void used_weights_keep_their_bytes(struct rig *rig) {
+    enum { ROWS = 32, BYTES = ROWS * 144, CUT = 1001 };
+    tensor *weights = ggml_new_tensor_2d(rig->context, GGML_TYPE_Q4_K, 256, ROWS), *x = new_row(rig, 256);
+    tensor *copy = ggml_dup_tensor(rig->context, weights);
+    ggml_build_forward_expand(rig->graph, ggml_mul_mat(rig->context, weights, x));
+    allocate_all(rig);
+    ggml_backend_buffer_set_usage(rig->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    set_seeded(weights, 1);
+    set_seeded(x, 2);
+    unsigned char before[BYTES], after[BYTES];
+    ggml_backend_tensor_get(weights, before, 0, BYTES);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS);
+    ggml_backend_tensor_copy(weights, copy);
+    ggml_backend_tensor_get(copy, after, 0, BYTES);
+    EXPECT(memcmp(before, after, BYTES) == 0);
+
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS);
+    ggml_backend_tensor_memset(weights, 7, CUT, 10);
+    memset(before + CUT, 7, 10);
+    ggml_backend_tensor_get(weights, after, 0, CUT);
+    ggml_backend_tensor_get(weights, after + CUT, CUT, BYTES - CUT);
+    EXPECT(memcmp(before, after, BYTES) == 0);
+}
+
+static void a_failed_transfer_is_never_silent(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH), *y = ggml_scale(rig->context, x, 2);
+    ggml_build_forward_expand(rig->graph, y);
+    allocate_all(rig);
+    set_all(x, 1);
+    tensor stray = *x;
+    stray.data = (char *)x->data + ggml_backend_buffer_get_size(rig->buffer);
+    for (int kind = 0; kind < 3; kind++) {
+        float values[LENGTH] = {0};
+        rig->errors_expected += 2;
+        if (kind == 0)
+            ggml_backend_tensor_get(&stray, values, 0, sizeof values);
+        else if (kind == 1)
+            ggml_backend_tensor_get_async(rig->sinter, &stray, values, 0, sizeof values);
+        else
+            ggml_backend_tensor_set(&stray, values, 0, sizeof values);
+        ggml_backend_synchronize(rig->sinter);
+        EXPECT(kind == 2 || (isnan(values[0]) && isnan(values[LENGTH - 1])));
+        EXPECT(run_all(rig) == GGML_STATUS_FAILED);
+        EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(y, 2));
+    }
+}
+
+static void a_foreign_tensor_fails_its_graph(struct rig *rig) {
+    ggml_build_forward_expand(rig->graph, ggml_scale(rig->context, new_row(rig, LENGTH), 2));
+    rig->buffer = ggml_backend_alloc_ctx_tensors(rig->context, rig->cpu);
+    rig->errors_expected = 1;
+    EXPECT(run_all(rig) == GGML_STATUS_FAILED);
+}
+
+static void too_large_a_buffer_is_refused(struct rig *rig) {
+    rig->errors_expected = 1;
+    EXPECT(!ggml_backend_alloc_buffer(rig->sinter, (size_t)1 << 55));
+}
+
+const struct test transfer_tests[] = {
+    {"the device describes itself", the_device_describes_itself},
+    {"asynchronous calls keep their order", asynchronous_calls_keep_their_order},
+    {"used weights keep their bytes", used_weights_keep_their_bytes},
+    {"a failed transfer is never silent", a_failed_transfer_is_never_silent},
+    {"a foreign tensor fails its graph", a_foreign_tensor_fails_its_graph},
+    {"too large a buffer is refused", too_large_a_buffer_is_refused},
+    {0},
+};
