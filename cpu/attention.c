@@ -9,6 +9,8 @@
 enum {
     CHUNK = 64,      // keys
     SINGLE_ROWS = 8, // that go row by row together, and so read each chunk from memory once
+    BAND_ROWS = 128, // that go as panels together, and so convert each chunk to F32 once
+    MAX_PANELS = BAND_ROWS / MIN_PANEL_ROWS,
     FEWEST_MULTIPLIES = 1 << 16,
 };
 
@@ -30,8 +32,8 @@ struct attention_job {
 struct band {
     const struct attention_job *job;
     int count;
-    int64_t rows[MAX_PANEL_ROWS], masks[MAX_PANEL_ROWS];
-    float slopes[MAX_PANEL_ROWS];
+    int64_t rows[BAND_ROWS], masks[BAND_ROWS];
+    float slopes[BAND_ROWS];
     int64_t keys, values; // offsets of the family's
     float *queries, *sums, *stage, *scores, *mask;
 };
@@ -100,23 +102,32 @@ static struct chunk find_chunk(const struct attention_job *job, const struct ope
 }
 
 // A masked key's value is never read, since zero times garbage may be NaN.
-static void add_open_values(const struct attention_job *job, float *sums, struct chunk values, const float *weights,
-                            const float *mask, int64_t count) {
+static void add_open_values(const struct band *band, float *sums, int rows, struct chunk values, const float *mask,
+                            int64_t count) {
+    const struct attention_job *job = band->job;
     for (int64_t first = 0, end = 0; first < count; first = end + 1) {
         for (end = mask ? first : count; end < count && mask[end] != -INFINITY;)
             end++;
         struct rows open = {values.rows.at + first * values.rows.pitch, values.rows.pitch};
         if (end > first)
-            values.kernels->add_rows(sums, open, end - first, job->value_size, weights + first);
+            values.kernels->add_rows(sums, job->value_pitch, open, end - first, job->value_size,
+                                     &(struct columns){band->scores + first, 1, CHUNK, rows});
     }
 }
 
+static bool has_mask_of_previous(const struct band *band, int r) {
+    return band->masks[r] == band->masks[r - 1] && band->slopes[r] == band->slopes[r - 1];
+}
+
+// Rows that have the same mask, as the heads of one query do, go a few at a time.
 static void meet_chunk_singly(const struct band *band, int first, int rows, struct softmax *softmax, int64_t key) {
     const struct attention_job *job = band->job;
     const struct variant *variant = job->variant;
     int64_t count = min64(CHUNK, job->keys - key);
     struct chunk keys = {0}, values = {0};
-    for (int r = 0; r < rows; r++) {
+    for (int r = 0, few = 0; r < rows; r += few) {
+        for (few = 1; few < FEW_COLUMNS && r + few < rows && has_mask_of_previous(band, first + r + few);)
+            few++;
         enum openness openness = read_mask(band, first + r, band->mask, key, count);
         if (openness == ALL_MASKED)
             continue;
@@ -125,15 +136,19 @@ static void meet_chunk_singly(const struct band *band, int first, int rows, stru
             values = find_chunk(job, job->v, band->values + key * job->v->stride[1], count,
                                 band->stage + CHUNK * job->key_size);
         }
-        float *sums = band->sums + r * job->value_pitch;
-        keys.kernels->dot_rows(band->scores, keys.rows, count, job->key_size, band->queries + r * job->key_pitch);
-        cap_scores(job, band->scores, count);
-        if (openness == MIXED)
-            variant->mask_scores(band->scores, band->mask, count);
-        float shrink = softmax_add(variant, &softmax[r], band->scores, band->scores, count);
-        if (shrink != 1)
-            variant->scale(sums, sums, shrink, job->value_size);
-        add_open_values(job, sums, values, band->scores, openness == MIXED ? band->mask : NULL, count);
+        keys.kernels->dot_rows(band->scores, CHUNK, keys.rows, count, job->key_size,
+                               &(struct columns){band->queries + r * job->key_pitch, 1, job->key_pitch, few});
+        for (int64_t i = 0; i < few; i++) {
+            float *scores = band->scores + i * CHUNK, *sums = band->sums + (r + i) * job->value_pitch;
+            cap_scores(job, scores, count);
+            if (openness == MIXED)
+                variant->mask_scores(scores, band->mask, count);
+            float shrink = softmax_add(variant, &softmax[r + i], scores, scores, count);
+            if (shrink != 1)
+                variant->scale(sums, sums, shrink, job->value_size);
+        }
+        add_open_values(band, band->sums + r * job->value_pitch, few, values, openness == MIXED ? band->mask : NULL,
+                        count);
     }
 }
 
@@ -151,70 +166,107 @@ static void attend_singly(const struct band *band, int first, int rows) {
         write_row(job, band->rows[first + r], band->sums + r * job->value_pitch, softmax[r].total);
 }
 
-// Leaves the mask as a panel, if it is mixed.
-static enum openness read_panel_mask(const struct band *band, int64_t key, int64_t count) {
+// Some of a band's rows, side by side: element i of each is in a run of `panel_rows` floats.
+struct panel {
+    int first, count;
+    float *queries, *sums;
+    struct panel_softmax softmax;
+};
+
+// Leaves the mask as a panel, if it is mixed. The scores are overwritten.
+static enum openness read_panel_mask(const struct band *band, const struct panel *panel, int64_t key, int64_t count) {
     const struct variant *variant = band->job->variant;
+    float *rows = band->scores;
     enum openness all = ALL_OPEN;
-    for (int r = 0; r < band->count; r++) {
-        enum openness openness = read_mask(band, r, band->stage + (int64_t)r * CHUNK, key, count);
+    for (int r = 0, at = panel->first; r < panel->count; r++, at++, rows += CHUNK) {
+        if (r && has_mask_of_previous(band, at)) {
+            memcpy(rows, rows - CHUNK, CHUNK * sizeof *rows);
+            continue;
+        }
+        enum openness openness = read_mask(band, at, rows, key, count);
         all = r == 0 || openness == all ? openness : MIXED;
     }
     if (all != MIXED)
         return all;
-    variant->fill(band->stage + (int64_t)band->count * CHUNK, 0, (int64_t)(variant->panel_rows - band->count) * CHUNK);
-    variant->transpose(band->mask, variant->panel_rows, band->stage, CHUNK, variant->panel_rows, round_up(count, 4));
+    variant->fill(rows, 0, (int64_t)(variant->panel_rows - panel->count) * CHUNK);
+    variant->transpose(band->mask, variant->panel_rows, band->scores, CHUNK, variant->panel_rows, round_up(count, 4));
     return MIXED;
 }
 
-static void meet_chunk_as_panel(const struct band *band, struct panel_softmax *softmax, int64_t key) {
+static void meet_chunk_as_panels(const struct band *band, struct panel *panels, int panel_count, int64_t key) {
     const struct attention_job *job = band->job;
     const struct variant *variant = job->variant;
-    int64_t count = min64(CHUNK, job->keys - key), panel = variant->panel_rows;
-    enum openness openness = read_panel_mask(band, key, count);
-    if (openness == ALL_MASKED)
-        return;
-    read_rows(variant, band->stage, job->key_size, job->k, band->keys + key * job->k->stride[1], count, job->key_size);
-    variant->fill(band->scores, 0, count * panel);
-    variant->multiply(band->scores, panel, band->queries, job->key_size,
-                      (struct columns){band->stage, 1, job->key_size, count});
-    cap_scores(job, band->scores, count * panel);
-    if (openness == MIXED)
-        variant->mask_scores(band->scores, band->mask, count * panel);
-    variant->weigh_panel(softmax, band->scores, count, band->sums, job->value_size);
-    read_rows(variant, band->stage, job->value_size, job->v, band->values + key * job->v->stride[1], count,
-              job->value_size);
-    variant->multiply(band->sums, panel, band->scores, count,
-                      (struct columns){band->stage, job->value_size, 1, job->value_size});
+    int64_t count = min64(CHUNK, job->keys - key), width = variant->panel_rows;
+    float *keys = band->stage, *values = keys + CHUNK * job->key_size;
+    bool staged = false;
+    for (struct panel *panel = panels; panel < panels + panel_count; panel++) {
+        enum openness openness = job->mask ? read_panel_mask(band, panel, key, count) : ALL_OPEN;
+        if (openness == ALL_MASKED)
+            continue;
+        if (!staged) {
+            read_rows(variant, keys, job->key_size, job->k, band->keys + key * job->k->stride[1], count, job->key_size);
+            read_rows(variant, values, job->value_size, job->v, band->values + key * job->v->stride[1], count,
+                      job->value_size);
+            staged = true;
+        }
+        memset(band->scores, 0, (size_t)(count * width) * sizeof(float));
+        variant->multiply(band->scores, width, panel->queries, job->key_size,
+                          (struct columns){keys, 1, job->key_size, count});
+        cap_scores(job, band->scores, count * width);
+        if (openness == MIXED)
+            variant->mask_scores(band->scores, band->mask, count * width);
+        variant->weigh_panel(&panel->softmax, band->scores, count, panel->sums, job->value_size);
+        variant->multiply(panel->sums, width, band->scores, count,
+                          (struct columns){values, job->value_size, 1, job->value_size});
+    }
 }
 
-static void attend_as_panel(const struct band *band) {
+static void start_panel(const struct band *band, struct panel *panel, int first) {
     const struct attention_job *job = band->job;
     const struct variant *variant = job->variant;
-    int64_t panel = variant->panel_rows;
-    struct panel_softmax softmax = {0};
-    variant->fill(band->stage, 0, panel * job->key_pitch);
-    for (int r = 0; r < band->count; r++) {
-        read_query(job, band->stage + r * job->key_pitch, band->rows[r]);
-        struct softmax start = start_row(job, band->rows[r]);
-        softmax.top[r] = start.top;
-        softmax.total[r] = start.total;
+    int64_t width = variant->panel_rows;
+    *panel = (struct panel){.first = first,
+                            .count = (int)min64(width, band->count - first),
+                            .queries = band->queries + first * job->key_pitch,
+                            .sums = band->sums + first * job->value_pitch};
+    variant->fill(band->stage, 0, width * job->key_pitch);
+    for (int r = 0; r < panel->count; r++) {
+        read_query(job, band->stage + r * job->key_pitch, band->rows[first + r]);
+        struct softmax start = start_row(job, band->rows[first + r]);
+        panel->softmax.top[r] = start.top;
+        panel->softmax.total[r] = start.total;
     }
-    variant->transpose(band->queries, panel, band->stage, job->key_pitch, panel, job->key_pitch);
-    variant->fill(band->sums, 0, panel * job->value_pitch);
-    for (int64_t key = 0; key < job->keys; key += CHUNK)
-        meet_chunk_as_panel(band, &softmax, key);
+    variant->transpose(panel->queries, width, band->stage, job->key_pitch, width, job->key_pitch);
+    variant->fill(panel->sums, 0, width * job->value_pitch);
+}
 
-    // A GEMM cannot leave out masked values, so a row that is not finite may have met garbage, and is done again.
-    bool suspect[MAX_PANEL_ROWS];
-    variant->transpose(band->stage, job->value_pitch, band->sums, panel, job->value_pitch, panel);
-    for (int r = 0; r < band->count; r++) {
+// A GEMM cannot leave out masked values, so a row that is not finite may have met garbage, and is left unwritten.
+static void finish_panel(const struct band *band, const struct panel *panel, bool *unwritten) {
+    const struct attention_job *job = band->job;
+    const struct variant *variant = job->variant;
+    variant->transpose(band->stage, job->value_pitch, panel->sums, variant->panel_rows, job->value_pitch,
+                       variant->panel_rows);
+    for (int r = 0, at = panel->first; r < panel->count; r++, at++) {
         float *sums = band->stage + r * job->value_pitch;
-        suspect[r] = job->mask && !isfinite(variant->sum_squares(sums, job->value_size));
-        if (!suspect[r])
-            write_row(job, band->rows[r], sums, softmax.total[r]);
+        unwritten[at] = job->mask && !isfinite(variant->sum_squares(sums, job->value_size));
+        if (!unwritten[at])
+            write_row(job, band->rows[at], sums, panel->softmax.total[r]);
     }
+}
+
+static void attend_as_panels(const struct band *band) {
+    const struct attention_job *job = band->job;
+    struct panel panels[MAX_PANELS];
+    bool unwritten[BAND_ROWS] = {false};
+    int count = 0;
+    for (int first = 0; first < band->count; first += job->variant->panel_rows)
+        start_panel(band, &panels[count++], first);
+    for (int64_t key = 0; key < job->keys; key += CHUNK)
+        meet_chunk_as_panels(band, panels, count, key);
+    for (int p = 0; p < count; p++)
+        finish_panel(band, &panels[p], unwritten);
     for (int r = 0; r < band->count; r++)
-        if (suspect[r])
+        if (unwritten[r])
             attend_singly(band, r, 1);
 }
 
@@ -247,7 +299,7 @@ static void run_task(void *context, int task, int thread) {
     for (int64_t index = first; index < end; index++) {
         find_band(&band, index);
         if (job->panels)
-            attend_as_panel(&band);
+            attend_as_panels(&band);
         else
             attend_singly(&band, 0, band.count);
     }
@@ -258,7 +310,8 @@ static void choose_bands(struct attention_job *job) {
     job->sharing = greatest_divisor(heads / job->k->ne[2], heads / job->v->ne[2]);
     int64_t family = job->sharing * job->queries;
     job->panels = family > max64(SINGLE_ROWS, panel / 3);
-    job->band_rows = job->panels ? panel : min64(SINGLE_ROWS, divide_up(rows, job->job->threads));
+    job->band_rows = job->panels ? min64(BAND_ROWS, round_up(items_per_task(job->job, rows, 1), panel))
+                                 : min64(SINGLE_ROWS, divide_up(rows, job->job->threads));
     job->bands_per_family = divide_up(family, job->band_rows);
     job->bands = rows / family * job->bands_per_family;
     int64_t band_cost = min64(job->band_rows, family) * max64(job->keys, 1) * (job->key_size + job->value_size);
@@ -286,9 +339,9 @@ void run_attention(struct job *job) {
     work.value_pitch = round_up(work.value_size, PADDING);
     choose_bands(&work);
     int64_t *used = &job->private_bytes;
-    work.queries_at = claim_floats(used, MAX_PANEL_ROWS * work.key_pitch);
-    work.sums_at = claim_floats(used, MAX_PANEL_ROWS * work.value_pitch);
-    work.stage_at = claim_floats(used, max64(CHUNK, MAX_PANEL_ROWS) * max64(CHUNK, work.key_pitch + work.value_pitch));
+    work.queries_at = claim_floats(used, BAND_ROWS * work.key_pitch);
+    work.sums_at = claim_floats(used, BAND_ROWS * work.value_pitch);
+    work.stage_at = claim_floats(used, max64(CHUNK, MAX_PANEL_ROWS) * (work.key_pitch + work.value_pitch));
     work.scores_at = claim_floats(used, (int64_t)MAX_PANEL_ROWS * CHUNK);
     work.masks_at = claim_floats(used, (int64_t)MAX_PANEL_ROWS * CHUNK);
     if (job->pool)

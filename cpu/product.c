@@ -7,13 +7,12 @@
 enum {
     // Up to this many columns, reading the weights for each costs less than making panels of them.
     QUANTISED_MATVEC_COLUMNS = 2,
-    FLOAT_MATVEC_COLUMNS = 4,
     MATVEC_BLOCK_ROWS = 1024,
-    MATVEC_SHARED_ROWS = 16, // stay in the first-level cache while each column takes its turn
+    MATVEC_SHARED_ROWS = 64, // stay in the cache while each column takes its turn
     // A block's sums and its slice of the input stay in the second-level cache, and a panel in the first.
     GEMM_BLOCK_ROWS = 128,
     GEMM_BLOCK_COLUMNS = 256,
-    FLOAT_PANEL_DEPTH = 64,
+    FLOAT_PANEL_SIZE = 4096,
     FEWEST_MULTIPLIES = 1 << 16, // in a task
 };
 
@@ -47,26 +46,32 @@ struct block {
     void *panel, *stage;
 };
 
-static void dot_rows(const struct block *block) {
+static void dot_quantised_rows(const struct block *block) {
     const struct product_input *input = &block->product->input;
-    sinter_type type = block->weights->type;
-    int64_t at_once = block->columns == 1 ? block->rows : MATVEC_SHARED_ROWS, form = block->part->form;
+    const struct block_kernels *kernels = &block->variant->blocks[block->weights->type];
+    int64_t at_once = block->columns == 1 ? block->rows : MATVEC_SHARED_ROWS;
     for (int64_t row = 0; row < block->rows; row += at_once) {
         struct rows weights = rows_at(block->weights, block->offset + row * block->weights->stride[1]);
-        int64_t count = min64(at_once, block->rows - row);
-        for (int64_t c = 0; c < block->columns; c++) {
-            float *dots = block->sums + c * block->part->pitch + row;
-            int64_t column = block->first_column + c;
-            if (is_quantised(type))
-                block->variant->blocks[type].dot_rows(dots, weights, count, block->depth,
-                                                      input_spans(input, form, 0, column), input->columns);
-            else
-                block->variant->floats[type].dot_rows(dots, weights, count, block->depth,
-                                                      input_floats(input, form, column));
-        }
+        for (int64_t c = 0; c < block->columns; c++)
+            kernels->dot_rows(block->sums + c * block->part->pitch + row, weights, min64(at_once, block->rows - row),
+                              block->depth, input_spans(input, block->part->form, 0, block->first_column + c),
+                              input->columns);
     }
 }
 
+static struct columns float_columns(const struct block *block, int64_t k) {
+    const struct product_input *input = &block->product->input;
+    return (struct columns){input_floats(input, block->part->form, block->first_column) + k, 1, input->pitch,
+                            block->columns};
+}
+
+static void dot_float_rows(const struct block *block) {
+    struct columns input = float_columns(block, 0);
+    block->variant->floats[block->weights->type].dot_rows(
+        block->sums, block->part->pitch, rows_at(block->weights, block->offset), block->rows, block->depth, &input);
+}
+
+// Asks for the first `bytes` of each row, in the second-level cache.
 static void prefetch_rows(struct rows rows, int64_t count, int64_t bytes) {
     for (int64_t row = 0; row < count; row++)
         for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE)
@@ -93,25 +98,26 @@ static void multiply_quantised_panel(const struct block *block, int64_t row, int
                       block->columns);
 }
 
+static int64_t float_panel_depth(const struct variant *variant) {
+    return FLOAT_PANEL_SIZE / variant->panel_rows;
+}
+
 static void multiply_float_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
     const struct variant *variant = block->variant;
-    const struct product_input *input = &block->product->input;
     int64_t offset = block->offset + row * block->weights->stride[1] + k * block->weights->stride[0];
     if (k + depth < block->depth && has_plain_rows(block->weights))
         prefetch_rows(rows_at(block->weights, offset + depth), rows, depth * type_info(block->weights->type)->bytes);
     if (rows < variant->panel_rows)
-        memset(block->stage, 0, (size_t)variant->panel_rows * FLOAT_PANEL_DEPTH * sizeof(float));
-    read_rows(variant, block->stage, FLOAT_PANEL_DEPTH, block->weights, offset, rows, depth);
-    variant->transpose(block->panel, variant->panel_rows, block->stage, FLOAT_PANEL_DEPTH, variant->panel_rows,
+        memset(block->stage, 0, FLOAT_PANEL_SIZE * sizeof(float));
+    read_rows(variant, block->stage, float_panel_depth(variant), block->weights, offset, rows, depth);
+    variant->transpose(block->panel, variant->panel_rows, block->stage, float_panel_depth(variant), variant->panel_rows,
                        round_up(depth, 4));
-    struct columns columns = {input_floats(input, block->part->form, block->first_column) + k, 1, input->pitch,
-                              block->columns};
-    variant->multiply(block->sums + row, block->part->pitch, block->panel, depth, columns);
+    variant->multiply(block->sums + row, block->part->pitch, block->panel, depth, float_columns(block, k));
 }
 
 static void multiply_panels(const struct block *block) {
     bool quantised = is_quantised(block->weights->type);
-    int64_t panel_depth = quantised ? SPAN : FLOAT_PANEL_DEPTH, panel_rows = block->variant->panel_rows;
+    int64_t panel_depth = quantised ? SPAN : float_panel_depth(block->variant), panel_rows = block->variant->panel_rows;
     memset(block->sums, 0, (size_t)(block->columns * block->part->pitch) * sizeof(float));
     for (int64_t k = 0; k < block->depth; k += panel_depth)
         for (int64_t row = 0; row < block->rows; row += panel_rows)
@@ -149,7 +155,12 @@ static void run_block(const struct product_job *product, const struct product_pa
         dots.at[d] = block.sums = sums + d * part->block_columns * part->pitch;
         block.weights = part->weights[d];
         block.offset = map_apply(&block.weights->map, block.first_column) + block.first_row * block.weights->stride[1];
-        (part->matvec ? dot_rows : multiply_panels)(&block);
+        if (!part->matvec)
+            multiply_panels(&block);
+        else if (is_quantised(block.weights->type))
+            dot_quantised_rows(&block);
+        else
+            dot_float_rows(&block);
     }
     finish_block(&block, thread, dots);
 }
@@ -176,7 +187,7 @@ static void choose_method(struct product_part *part, const struct group *group, 
         part->matvec &= !weights || weights->stride[0] == 1;
     }
     bool quantised = is_quantised(part->weights[0]->type);
-    part->matvec &= part->sharing <= (quantised ? QUANTISED_MATVEC_COLUMNS : FLOAT_MATVEC_COLUMNS);
+    part->matvec &= part->sharing <= (quantised ? QUANTISED_MATVEC_COLUMNS : FEW_COLUMNS);
 }
 
 static void choose_blocks(struct product_part *part, const struct job *job, const struct part *source) {

@@ -6,9 +6,11 @@
 
 enum {
     CACHE_LINE = 64,
-    PADDING = 16,        // floats in the widest vector. A "padded" array can be used up to a multiple of this
+    PADDING = 16, // floats in the widest vector. A "padded" array can be used up to a multiple of this
+    MIN_PANEL_ROWS = 8,
     MAX_PANEL_ROWS = 64, // every variant's `panel_rows` divides this
     SPAN = MAX_BLOCK,    // the depth that a quantised GEMM takes at a time
+    FEW_COLUMNS = 4,     // that share one reading of plain rows
     MAX_SPAN_BYTES = 272,
     MAX_PANEL_BYTES = MAX_PANEL_ROWS * SPAN * 2,
 };
@@ -54,10 +56,13 @@ struct block_kernels {
 struct float_kernels {
     void (*widen)(float *values, const void *from, int64_t count);
     void (*narrow)(void *to, const float *values, int64_t count);
+    // Both take up to FEW_COLUMNS columns of step 1, and put column c's results `c * pitch` floats on.
     // The input is padded with zeros.
-    void (*dot_rows)(float *dots, struct rows weights, int64_t count, int64_t depth, const float *input);
+    void (*dot_rows)(float *dots, int64_t pitch, struct rows weights, int64_t count, int64_t depth,
+                     const struct columns *input);
     // Adds each of `count` rows, times its factor, to the padded sums.
-    void (*add_rows)(float *sums, struct rows rows, int64_t count, int64_t length, const float *factors);
+    void (*add_rows)(float *sums, int64_t pitch, struct rows rows, int64_t count, int64_t length,
+                     const struct columns *factors);
 };
 
 // The running softmax of each of a panel's rows.

@@ -13,7 +13,11 @@
 
 #define ANCHOR 96.0F
 #define UNIT 0x1p-17F
-enum { INPUT_GROUP = 32, PREFETCH_BYTES = 4096 };
+enum {
+    INPUT_GROUP = 32,
+    STREAMS = 4, // places at which a mat-vec reads its weights at once: a core reads several faster than one
+    PREFETCH_BYTES = 2048,
+};
 
 INLINE int weight_offset(struct format format) {
     return format.bits == 8 ? BYTE_OFFSET : 0;
@@ -106,34 +110,50 @@ INLINE floats dot_tail(floats sums, struct rows weights, int64_t count, const st
     return sums;
 }
 
-// Takes PIECES rows at a time. They are read side by side, which hides the order of memory from the processor's own
-// prefetcher, so the loop fetches ahead in that order itself.
-INLINE void dot_block_rows(float *dots, struct rows weights, int64_t count, int64_t depth,
-                           const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
+INLINE void prefetch_pieces(struct rows span, int64_t bytes) {
+    UNROLL
+    for (int p = 0; p < PIECES; p++) {
+        UNROLL
+        for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE)
+            __builtin_prefetch(span.at + p * span.pitch + PREFETCH_BYTES + byte);
+    }
+}
+
+// Dots `vectors` * PIECES rows, which lie rows.pitch apart. Their dots go `apart` floats apart.
+INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vectors, int64_t depth,
+                        const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
     int64_t span_bytes = (int64_t)SPAN / format.block * format.bytes;
-    for (int64_t row = 0, taken = 0; row < count; row += taken) {
-        taken = count - row < PIECES ? 1 : PIECES;
-        struct rows span = {weights.at + row * weights.pitch, taken == 1 ? 0 : weights.pitch};
-        const uint8_t *ahead = span.at + PIECES * weights.pitch + PREFETCH_BYTES;
-        const struct input_span *next = input;
-        floats sums = {0};
-        for (int64_t s = 0; s < depth / SPAN; s++, span.at += span_bytes, ahead += PIECES * span_bytes, next += step) {
-            UNROLL
-            for (int64_t byte = 0; byte < PIECES * span_bytes; byte += CACHE_LINE)
-                __builtin_prefetch(ahead + byte);
+    floats sums[STREAMS / PIECES] = {0};
+    for (int64_t left = depth; left > 0; left -= SPAN, rows.at += span_bytes, input += step) {
+        KEEP_LOOP
+        for (int64_t v = 0; v < vectors; v++) {
+            struct rows span = {rows.at + v * PIECES * rows.pitch, rows.pitch};
+            prefetch_pieces(span, span_bytes);
+            if (format.block < SPAN && left < SPAN) {
+                sums[v] = dot_tail(sums[v], span, left, input, unpack, format);
+                continue;
+            }
             UNROLL
             for (int index = 0; index < SPAN / 4 / format.group; index++)
-                sums = dot_quad(sums, span, next, index, unpack, format);
+                sums[v] = dot_quad(sums[v], span, input, index, unpack, format);
         }
-        if (format.block < SPAN && depth % SPAN) {
-            for (int64_t byte = 0; byte < PIECES * (depth % SPAN / format.block * format.bytes); byte += CACHE_LINE)
-                __builtin_prefetch(ahead + byte);
-            sums = dot_tail(sums, span, depth % SPAN, next, unpack, format);
-        }
-        sums = sum_in_pieces(sums) / UNIT;
+    }
+    for (int64_t v = 0; v < vectors; v++) {
+        floats totals = sum_in_pieces(sums[v]) / UNIT;
         UNROLL
         for (int p = 0; p < PIECES; p++)
-            dots[row + (taken == 1 ? 0 : p)] = sums[4 * p];
+            dots[(v * PIECES + p) * apart] = totals[4 * p];
+    }
+}
+
+// Each stream works through its own share of the rows. Rows left over go singly, in every piece at once.
+INLINE void dot_block_rows(float *dots, struct rows weights, int64_t count, int64_t depth,
+                           const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
+    int64_t share = count / STREAMS;
+    for (int64_t turn = 0; turn < share + count % STREAMS; turn++) {
+        int64_t apart = turn < share ? share : 0, row = turn < share ? turn : turn + (STREAMS - 1) * share;
+        dot_streams(dots + row, apart, (struct rows){weights.at + row * weights.pitch, apart * weights.pitch},
+                    apart ? STREAMS / PIECES : 1, depth, input, step, unpack, format);
     }
 }
 

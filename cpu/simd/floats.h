@@ -31,10 +31,12 @@ INLINE void narrow_vector(uint8_t *at, floats values, sinter_type type) {
 }
 
 INLINE void widen(float *values, const uint8_t *from, int64_t count, sinter_type type) {
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
+    for (int64_t i = 0; i + LANES < count; i += LANES)
         store_floats(values + i, widen_vector(from, i, type));
-    for (; i < count; i++) {
+    // The last vector may overlap the one before.
+    if (count >= LANES)
+        store_floats(values + count - LANES, widen_vector(from, count - LANES, type));
+    for (int64_t i = 0; count < LANES && i < count; i++) {
         if (type == SINTER_F32) {
             memcpy(values + i, from + 4 * i, 4);
             continue;
@@ -59,76 +61,122 @@ INLINE void narrow(uint8_t *to, const float *values, int64_t count, sinter_type 
     }
 }
 
-INLINE void dot_float_rows(float *dots, struct rows weights, int64_t count, int64_t depth, const float *input,
-                           sinter_type type) {
-    enum { ROWS = 4 };
-    int64_t ahead = ROWS * weights.pitch * (depth < 512 ? 4 : 1);
-    for (int64_t row = 0, taken = 0; row < count; row += taken) {
-        taken = count - row < ROWS ? 1 : ROWS;
-        const uint8_t *first = weights.at + row * weights.pitch;
-        int64_t pitch = taken == 1 ? 0 : weights.pitch, k = 0;
-        floats sums[ROWS] = {0};
-        for (; k + LANES <= depth; k += LANES) {
-            floats x = load_floats(input + k);
-            UNROLL
-            for (int r = 0; r < ROWS; r++) {
-                __builtin_prefetch(first + r * pitch + ahead + k * float_bytes(type), 0, 2);
-                sums[r] = multiply_add(widen_vector(first + r * pitch, k, type), x, sums[r]);
-            }
-        }
-        if (k < depth) {
-            UNROLL
-            for (int r = 0; r < ROWS; r++)
-                sums[r] = multiply_add(widen_last(first + r * pitch, k, depth, type), load_floats(input + k), sums[r]);
-        }
-        piece_floats four = sum_pieces(sum_float_lanes(sums[0], sums[1], sums[2], sums[3]));
-        if (taken == ROWS)
-            memcpy(dots + row, &four, sizeof four);
-        else
-            dots[row] = four[0];
+// Far enough down the rows to hide the wait for memory.
+INLINE int64_t bytes_ahead(struct rows rows, int64_t length, int taken) {
+    return rows.pitch * (length <= 512 ? 16 : taken);
+}
+
+// With fewer columns than the tile, the last is used again, and its extra results are dropped.
+INLINE const float *column_at(const struct columns *columns, int c) {
+    return columns->at + min64(c, columns->count - 1) * columns->pitch;
+}
+
+// The tile is four rows by one column, or some rows by four columns. A dot has the same bits in either.
+INLINE void dot_tile(float *dots, int64_t pitch, struct rows weights, int taken, int64_t depth,
+                     const struct columns *input, int rows, int columns, sinter_type type) {
+    floats sums[4 * FEW_COLUMNS] = {0};
+    int64_t ahead = bytes_ahead(weights, depth, rows), k = 0;
+    weights.pitch = taken == 1 ? 0 : weights.pitch;
+#define ADD_PRODUCTS(widened)                                                                                     \
+    UNROLL                                                                                                        \
+    for (int r = 0; r < rows; r++) {                                                                              \
+        const uint8_t *row = weights.at + r * weights.pitch;                                                      \
+        floats w = widened;                                                                                       \
+        __builtin_prefetch(row + ahead + k * float_bytes(type));                                                  \
+        UNROLL                                                                                                    \
+        for (int c = 0; c < columns; c++)                                                                         \
+            sums[r * columns + c] = multiply_add(w, load_floats(column_at(input, c) + k), sums[r * columns + c]); \
+    }
+    for (; k + LANES <= depth; k += LANES) {
+        ADD_PRODUCTS(widen_vector(row, k, type))
+    }
+    if (k < depth) {
+        ADD_PRODUCTS(widen_last(row, k, depth, type))
+    }
+#undef ADD_PRODUCTS
+    UNROLL
+    for (int i = 0; i < rows * columns; i += 4) {
+        piece_floats four = sum_pieces(sum_float_lanes(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]));
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            if ((i + j) / columns < taken && (i + j) % columns < input->count)
+                dots[(i + j) % columns * pitch + (i + j) / columns] = four[j];
     }
 }
 
-INLINE void add_row_vectors(float *sums, struct rows rows, int64_t count, int64_t first, const float *factors,
-                            int vectors, sinter_type type) {
-    floats held[8];
+INLINE void dot_tiles(float *dots, int64_t pitch, struct rows weights, int64_t count, int64_t depth,
+                      struct columns input, int rows, int columns, sinter_type type) {
+    for (int taken = 0; count > 0; count -= taken, dots += taken, weights.at += taken * weights.pitch) {
+        taken = count < rows ? 1 : rows;
+        dot_tile(dots, pitch, weights, taken, depth, &input, rows, columns, type);
+    }
+}
+
+INLINE void add_tile(float *sums, int64_t pitch, struct rows rows, int64_t count, int64_t ahead,
+                     const struct columns *factors, int vectors, int columns, sinter_type type) {
+    floats held[FEW_COLUMNS][2 * PANEL_VECTORS];
     UNROLL
-    for (int64_t v = 0; v < vectors; v++)
-        held[v] = load_floats(sums + first + v * LANES);
-    for (int64_t row = 0; row < count; row++, rows.at += rows.pitch) {
+    for (int c = 0; c < columns; c++) {
         UNROLL
         for (int64_t v = 0; v < vectors; v++)
-            held[v] = multiply_add(widen_vector(rows.at, first + v * LANES, type), repeat_float(factors[row]), held[v]);
+            held[c][v] = load_floats(sums + min64(c, factors->count - 1) * pitch + v * LANES);
+    }
+    for (int64_t row = 0; row < count; row++, rows.at += rows.pitch) {
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++) {
+            if (v * LANES * float_bytes(type) % CACHE_LINE == 0)
+                __builtin_prefetch(rows.at + ahead + v * LANES * float_bytes(type));
+            floats values = widen_vector(rows.at, v * LANES, type);
+            UNROLL
+            for (int c = 0; c < columns; c++)
+                held[c][v] = multiply_add(values, repeat_float(column_at(factors, c)[row]), held[c][v]);
+        }
     }
     UNROLL
-    for (int64_t v = 0; v < vectors; v++)
-        store_floats(sums + first + v * LANES, held[v]);
+    for (int c = 0; c < columns; c++) {
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            store_floats(sums + min64(c, factors->count - 1) * pitch + v * LANES, held[c][v]);
+    }
 }
 
-INLINE void add_rows(float *sums, struct rows rows, int64_t count, int64_t length, const float *factors,
-                     sinter_type type) {
-    int64_t i = 0;
+INLINE void add_tiles(float *sums, int64_t pitch, struct rows rows, int64_t count, int64_t length,
+                      struct columns factors, int most_vectors, int columns, sinter_type type) {
+    int64_t i = 0, ahead = bytes_ahead(rows, length, 1);
     UNROLL
-    for (int vectors = 8; vectors > 0; vectors /= 2)
+    for (int vectors = most_vectors; vectors > 0; vectors /= 2)
         for (; i + (int64_t)vectors * LANES <= length; i += (int64_t)vectors * LANES)
-            add_row_vectors(sums, rows, count, i, factors, vectors, type);
-    for (int64_t row = 0; i < length && row < count; row++)
-        store_floats(sums + i, multiply_add(widen_last(rows.at + row * rows.pitch, i, length, type),
-                                            repeat_float(factors[row]), load_floats(sums + i)));
+            add_tile(sums + i, pitch, (struct rows){rows.at + i * float_bytes(type), rows.pitch}, count, ahead,
+                     &factors, vectors, columns, type);
+    for (int64_t row = 0; i < length && row < count; row++) {
+        floats values = widen_last(rows.at + row * rows.pitch, i, length, type);
+        for (int c = 0; c < factors.count; c++) {
+            float *at = sums + c * pitch + i;
+            store_floats(at, multiply_add(values, repeat_float(column_at(&factors, c)[row]), load_floats(at)));
+        }
+    }
 }
 
-#define X(type)                                                                                                       \
-    static void widen_##type(float *values, const void *from, int64_t count) {                                        \
-        widen(values, from, count, type);                                                                             \
-    }                                                                                                                 \
-    static void narrow_##type(void *to, const float *values, int64_t count) {                                         \
-        narrow(to, values, count, type);                                                                              \
-    }                                                                                                                 \
-    static void dot_rows_##type(float *dots, struct rows weights, int64_t count, int64_t depth, const float *input) { \
-        dot_float_rows(dots, weights, count, depth, input, type);                                                     \
-    }                                                                                                                 \
-    static void add_rows_##type(float *sums, struct rows rows, int64_t count, int64_t length, const float *factors) { \
-        add_rows(sums, rows, count, length, factors, type);                                                           \
+#define X(type)                                                                                                \
+    static void widen_##type(float *values, const void *from, int64_t count) {                                 \
+        widen(values, from, count, type);                                                                      \
+    }                                                                                                          \
+    static void narrow_##type(void *to, const float *values, int64_t count) {                                  \
+        narrow(to, values, count, type);                                                                       \
+    }                                                                                                          \
+    static void dot_rows_##type(float *dots, int64_t pitch, struct rows weights, int64_t count, int64_t depth, \
+                                const struct columns *input) {                                                 \
+        if (input->count == 1)                                                                                 \
+            dot_tiles(dots, pitch, weights, count, depth, *input, 4, 1, type);                                 \
+        else                                                                                                   \
+            dot_tiles(dots, pitch, weights, count, depth, *input, PANEL_VECTORS, FEW_COLUMNS, type);           \
+    }                                                                                                          \
+    static void add_rows_##type(float *sums, int64_t pitch, struct rows rows, int64_t count, int64_t length,   \
+                                const struct columns *factors) {                                               \
+        if (factors->count == 1)                                                                               \
+            add_tiles(sums, pitch, rows, count, length, *factors, 2 * PANEL_VECTORS, 1, type);                 \
+        else                                                                                                   \
+            add_tiles(sums, pitch, rows, count, length, *factors, PANEL_VECTORS, FEW_COLUMNS, type);           \
     }
 FLOAT_TYPES(X)
 #undef X
@@ -181,6 +229,11 @@ static void multiply_floats(float *sums, int64_t pitch, const float *panel, int6
     UNROLL
     for (int w = 0; w < COUNT_OF(widths); w++) {
         for (; input.count >= widths[w]; input.count -= widths[w]) {
+            // Columns lie too far apart for the processor to fetch the next by itself.
+            for (int64_t c = widths[w];
+                 input.step == 1 && input.pitch > depth && c < min64(2L * widths[w], input.count); c++)
+                for (int64_t k = 0; k < depth; k += CACHE_LINE / sizeof(float))
+                    __builtin_prefetch(input.at + c * input.pitch + k);
             multiply_float_tile(sums, pitch, panel, depth, input, widths[w]);
             sums += widths[w] * pitch;
             input.at += widths[w] * input.pitch;

@@ -10,6 +10,7 @@ enum { PANEL_ROWS = PANEL_VECTORS * LANES };
 #include "cpu/simd/elements.h"
 #include "cpu/simd/floats.h"
 
+_Static_assert(PANEL_ROWS % MIN_PANEL_ROWS == 0, "panel too small");
 _Static_assert(MAX_PANEL_ROWS % PANEL_ROWS == 0 && sizeof(struct block_panel) <= MAX_PANEL_BYTES, "panel too large");
 
 #define BLOCK_ENTRY(type, ...) [type] = {quantise_##type, dot_rows_##type, pack_##type, multiply_##type},
