@@ -175,7 +175,7 @@ static size_t device_largest(struct host_buffer_type *type) {
 static void release_pinned(struct host_buffer *buffer) {
     struct port *port = port_of(buffer);
     port_wait(port);
-    device_release_pinned(port->device, (void *)buffer->calls.base(buffer)); // NOLINT(performance-no-int-to-ptr)
+    device_release_pinned(port->device, (void *)buffer->calls.base(buffer));
 }
 
 static struct host_buffer *allocate_pinned(struct host_buffer_type *type, size_t size) {

@@ -27,15 +27,16 @@ static tensor *pick(struct sample *sample) {
     return sample->pool[below(sample, 3) ? sample->count - 1 : below(sample, sample->count)];
 }
 
-// The odd factors keep a value from cancelling itself, which would leave only rounding to compare.
+// A new factor at each step keeps a value from cancelling itself, which would leave only rounding to compare.
 static tensor *random_step(struct ggml_context *context, struct sample *sample) {
     tensor *x = pick(sample), *y = sample->pool[below(sample, sample->count)];
     int64_t rows = x->ne[1];
+    float factor = 0.3F + (float)below(sample, 4096) / 8192;
     switch (below(sample, 11)) {
     case 0:
         return ggml_add(context, x, y);
     case 1:
-        return ggml_sub(context, ggml_scale(context, y, 0.37F), x);
+        return ggml_sub(context, ggml_scale(context, y, factor), ggml_scale(context, x, factor + 0.9F));
     case 2:
         return ggml_mul(context, ggml_tanh(context, x), y);
     case 3:
@@ -48,7 +49,7 @@ static tensor *random_step(struct ggml_context *context, struct sample *sample) 
     case 6:
         return ggml_clamp(context, ggml_scale(context, x, 1.9F), -1.3F, 1.1F);
     case 7:
-        return ggml_add_inplace(context, ggml_scale(context, x, -0.71F), y);
+        return ggml_add_inplace(context, ggml_scale(context, x, -factor), y);
     case 8:
         x = ggml_transpose(context, ggml_reshape_2d(context, x, 4, WIDTH / 4 * rows));
         return ggml_cont_2d(context, x, WIDTH, rows);
