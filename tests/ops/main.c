@@ -163,6 +163,14 @@ static void add_device(struct suite *suite, sinter_device *device) {
         printf("%-8s %s\n", device->info.name, device->info.description);
 }
 
+// Why no device of the back end is offered, or NULL if one is.
+static const char *absence(const char *back_end) {
+    for (int i = 0; i < registry_count(); i++)
+        if (strcmp(registry_device(i)->driver->name, back_end) == 0)
+            return NULL;
+    return registry_absence(back_end) ? registry_absence(back_end) : "SINTER_DEVICES leaves it out";
+}
+
 static void open_devices(struct suite *suite) {
     static const char *const back_ends[] = {"cuda", "vulkan", "opencl"};
     bool matched[MAX_DEVICES] = {false};
@@ -180,8 +188,8 @@ static void open_devices(struct suite *suite) {
             report(suite, suite->names[n], "open", FAILED,
                    registry_absence(suite->names[n]) ? registry_absence(suite->names[n]) : "there is no such device");
     for (int i = 0; suite->name_count == 0 && i < COUNT_OF(back_ends); i++)
-        if (registry_absence(back_ends[i]))
-            report(suite, back_ends[i], "open", SKIPPED, registry_absence(back_ends[i]));
+        if (absence(back_ends[i]))
+            report(suite, back_ends[i], "open", SKIPPED, absence(back_ends[i]));
 }
 
 // Reads a number from `least` up that ends at `end`, or gives -1.
