@@ -74,13 +74,27 @@ static sinter_status add_launch(struct launch_sink *sink, const struct launch *l
     return kernel_request(&builder->kernels, copy, source);
 }
 
+static void drop_launch(struct launch *launch) {
+    if (launch->kernel)
+        launch->kernel->users--;
+    free(launch->words);
+}
+
 static void drop_launches(struct plan *plan) {
+    while (plan->launch_count)
+        drop_launch(&plan->launches[--plan->launch_count]);
+}
+
+// These only asked for a kernel to be compiled ahead of need.
+static void drop_empty_launches(struct plan *plan) {
+    int kept = 0;
     for (int i = 0; i < plan->launch_count; i++) {
-        if (plan->launches[i].kernel)
-            plan->launches[i].kernel->users--;
-        free(plan->launches[i].words);
+        if (plan->launches[i].blocks)
+            plan->launches[kept++] = plan->launches[i];
+        else
+            drop_launch(&plan->launches[i]);
     }
-    plan->launch_count = 0;
+    plan->launch_count = kept;
 }
 
 // A block that turns out too large for the compiled kernel is made smaller.
@@ -92,6 +106,7 @@ static sinter_status make_launches(sinter_device *device, struct plan *plan, lau
             status = kernel_batch_build(&builder.kernels);
         if (status != SINTER_OK)
             drop_launches(plan);
+        drop_empty_launches(plan);
         int too_many = builder.kernels.oversized_threads;
         kernel_batch_end(&builder.kernels);
         if (status != SINTER_UNSUPPORTED || too_many <= FEWEST_THREADS || too_many > device->target.max_threads)

@@ -1,6 +1,7 @@
 // CUDA devices and their memory.
 #include "cuda/compiler.h"
 #include "cuda/launcher.h"
+#include "cuda/lower.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -204,7 +205,7 @@ const struct driver cuda_driver = {
     .allocate_pinned = cuda_allocate_pinned,
     .release_pinned = cuda_release_pinned,
     .read_later = cuda_read_later,
-    .lower = generate_group,
+    .lower = cuda_lower,
     .compile = compile_for_device,
     .load = cuda_load_kernel,
     .unload = cuda_unload_kernel,

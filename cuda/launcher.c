@@ -17,7 +17,7 @@ static sinter_status prepare_function(sinter_device *device, struct cuda_kernel 
     if (max_threads < shape->threads)
         return FAIL(SINTER_UNSUPPORTED, "a kernel needs %d threads in a block, and can have %d", shape->threads,
                     max_threads);
-    if (tune("CARVEOUT", 50) >= 0)
+    if (tune("CARVEOUT", 50) >= 0 && shape->shared_bytes < 32768)
         TRY(CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_SHARED_CARVEOUT, tune("CARVEOUT", 50)));
     return CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_DYNAMIC_SHARED_BYTES, shape->shared_bytes);
 }

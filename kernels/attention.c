@@ -4,6 +4,7 @@
 #include "base/os.h"
 #include "kernels/tune.h"
 
+EMBED_TEXT(attention_result_text, "kernels/portable/attention_result.kernel");
 EMBED_TEXT(attention_text, "kernels/portable/attention.kernel");
 
 static void write_row_function(struct writer *writer, const char *name, int slot) {
@@ -21,7 +22,7 @@ static void write_row_function(struct writer *writer, const char *name, int slot
 static void define_operand(struct writer *writer, const char *name, int slot) {
     CODE(writer, "#define HAS_%s %d\n", name, slot != NONE);
     if (slot == NONE) {
-        CODE(writer, "#define %s_START(row) to_index(0u)\n", name);
+        CODE(writer, "#define %s_START(row) to_index(0u)\n#define %s_STRIDE 0u\n", name, name);
         return;
     }
     const struct operand *operand = &writer->group->operands[slot];
@@ -31,10 +32,12 @@ static void define_operand(struct writer *writer, const char *name, int slot) {
          operand->stride[0] == 1 ? "1u" : index_argument(writer, operand->stride[0]).text);
 }
 
-void write_attention(struct writer *writer) {
+void write_attention(struct writer *writer, int64_t splits, bool merging) {
     const struct attention *attention = &writer->group->attention;
     const struct operand *operands = writer->group->operands;
     struct slope_constants slope = slope_constants(attention->params.max_bias, attention->heads);
+    int64_t partials = splits > 1 ? attention->rows * splits * (operands[attention->v].ne[0] + 2) : 0;
+    define(writer, "SCRATCH", constant(bind_scratch(writer, 0, 4 * partials, !merging)));
     write_helpers(writer);
     write_row_function(writer, "q", attention->q);
     write_row_function(writer, "k", attention->k);
@@ -53,9 +56,19 @@ void write_attention(struct writer *writer) {
     define(writer, "SOFTCAP", float_argument(writer, attention->params.softcap));
     define(writer, "SLOPE_FIRST", float_argument(writer, slope.first));
     define(writer, "SLOPE_SPLIT", float_argument(writer, slope.split));
+    define(writer, "ROWS", index_argument(writer, attention->rows));
+    define(writer, "SPLITS", word_argument(writer, splits));
+    define(writer, "SPLIT_KEYS", word_argument(writer, round_up(divide_up(operands[attention->k].ne[1], max64(splits, 1)), 64)));
+    define(writer, "MERGING", word_argument(writer, merging));
+    text_add(&writer->code, attention_result_text);
 }
 
-static bool is_aligned_half(const struct operand *operand) {
+int64_t merging_blocks(const struct writer *writer) {
+    const struct attention *attention = &writer->group->attention;
+    return divide_up(attention->rows * writer->group->operands[attention->v].ne[0], writer->launch.threads);
+}
+
+bool is_aligned_half(const struct operand *operand) {
     return type_info(operand->type)->bytes == 2 && rows_are_aligned(operand, 8);
 }
 
@@ -69,27 +82,22 @@ static sinter_status generate_pass(const struct target *target, const struct gro
     int64_t partial_words = v->ne[0] + 2, keys = k->ne[1];
     struct writer writer;
     writer_start(&writer, target, group);
-    int scratch = bind_scratch(&writer, 0, splits > 1 ? 4 * attention->rows * splits * partial_words : 0, !merging);
     int threads = writer_threads(&writer, attention->rows <= FEW_ROWS && small ? tune("FA_THREADS", 512) : 128);
     while (threads > crew && 4 * (threads + threads / crew * partial_words + 4) > target->shared_bytes)
         threads = writer_threads(&writer, threads / 2);
     writer.resident = tune("FA_RESIDENT", 1);
     reserve_team_space(&writer, TEAM);
     define_shared(&writer, "PARTIALS", threads / crew * partial_words);
-    write_attention(&writer);
+    write_attention(&writer, splits, merging);
     write_prefetch(&writer);
     bool prefetch =
         simple && splits == 1 && attention->rows <= FEW_ROWS && keys <= SHORT_CACHE && tune("FA_PREFETCH", 1);
     define(&writer, "TEAM", constant(TEAM));
     define(&writer, "CREW", constant(crew));
     define(&writer, "AHEAD", constant(simple && small ? tune("FA_AHEAD", 2) : 1));
-    define(&writer, "SCRATCH", constant(scratch));
-    define(&writer, "SPLITS", word_argument(&writer, splits));
-    define(&writer, "SPLIT_KEYS", word_argument(&writer, round_up(divide_up(keys, splits), 32)));
-    define(&writer, "MERGING", word_argument(&writer, merging));
     define(&writer, "PREFETCHED_KEYS", word_argument(&writer, prefetch ? keys : 0));
     define(&writer, "SHARING_HEADS", word_argument(&writer, attention->heads / k->ne[2]));
-    return writer_finish(&writer, attention->rows * (merging ? 1 : splits), (const char *[]){attention_text, NULL},
+    return writer_finish(&writer, merging ? merging_blocks(&writer) : attention->rows * splits, (const char *[]){attention_text, NULL},
                          sink);
 }
 

@@ -23,7 +23,7 @@ static sinter_status generate_map(const struct target *target, const struct grou
     write_lanes_of(&writer, width);
     define(&writer, "ITEMS", index_argument(&writer, items));
     CODE(&writer, "FUNCTION void compute(Context ctx, Lanes lanes) {\n");
-    write_body(&writer, &(struct body){.width = width, .results = {NONE, NONE}, .stores = true});
+    write_body(&writer, &(struct body){.width = width, .apart = width == 2, .results = {NONE, NONE}, .stores = true});
     CODE(&writer, "}\n");
     return writer_finish(&writer, divide_up(items, threads), (const char *[]){map_text, NULL}, sink);
 }
@@ -34,7 +34,7 @@ static void write_row_hooks(struct writer *writer, int width) {
     for (int p = 0; p < group->part_count; p++) {
         int input = group->steps[group->parts[p].reduction].a;
         CODE(writer, p + 1 < group->part_count ? "  if (part == %du) {\n" : "  {\n", p);
-        write_body(writer, &(struct body){.part = p, .width = width, .results = {input, NONE}});
+        write_body(writer, &(struct body){.part = p, .width = width, .apart = width == 2, .results = {input, NONE}});
         CODE(writer, "    return v%d;\n  }\n", input);
     }
     CODE(writer, "}\nFUNCTION float row_sink(Context ctx, u32 part, Lanes lanes) {\n");
@@ -43,14 +43,14 @@ static void write_row_hooks(struct writer *writer, int width) {
         if (sink == NONE)
             continue;
         CODE(writer, "  if (part == %du) {\n", p);
-        write_body(writer, &(struct body){.part = p, .width = width, .results = {sink, NONE}});
+        write_body(writer, &(struct body){.part = p, .width = width, .apart = width == 2, .results = {sink, NONE}});
         CODE(writer, "    return v%d.v[0];\n  }\n", sink);
     }
     CODE(writer, "  return -INFINITE;\n}\n"
                  "FUNCTION void row_output(Context ctx, u32 part, Lanes lanes, Floats before, Floats after) {\n");
     for (int p = 0; p < group->part_count; p++) {
         int reduction = group->parts[p].reduction;
-        struct body body = {.part = p, .width = width, .results = {NONE, NONE}, .stores = true, .given_count = 2};
+        struct body body = {.part = p, .width = width, .apart = width == 2, .results = {NONE, NONE}, .stores = true, .given_count = 2};
         body.given[0] = (struct given_step){group->steps[reduction].a, "before"};
         body.given[1] = (struct given_step){reduction, "after"};
         CODE(writer, "  if (part == %du) {\n", p);

@@ -17,7 +17,11 @@ int64_t columns_per_matrix(const struct group *group);
 // Writes the input, the epilogue and the tables, and then portable/product.kernel.
 void write_product(struct writer *writer, struct term depth);
 
-// Defines the sizes, parameters and operands that every attention kernel uses, and `q_row`, `k_row` and `v_row`.
-void write_attention(struct writer *writer);
+// Defines the sizes, parameters and operands that every attention kernel uses, and `q_row`, `k_row` and `v_row`;
+// then writes portable/attention_result.kernel.
+void write_attention(struct writer *writer, int64_t splits, bool merging);
+int64_t merging_blocks(const struct writer *writer);
+// True for F16 or BF16 whose rows are whole, aligned vectors of 16 bytes.
+bool is_aligned_half(const struct operand *operand);
 
 #endif

@@ -100,18 +100,26 @@ bool rows_are_aligned(const struct operand *operand, int count) {
            strides_are_multiples(operand, 0, count);
 }
 
-// True if four lanes are one aligned vector of the step's operand.
-static bool is_vector(const struct step *step, const struct operand *operand) {
+static bool are_neighbours(const struct body *body) {
+    return body->width > 1 && !body->apart;
+}
+
+// True if the lanes are one aligned vector of the step's operand.
+static bool is_vector(const struct body *body, const struct step *step, const struct operand *operand) {
     const struct index_map *map = &operand->map;
-    return !is_integer(operand->type) && map->rank && map->stride[0] == 1 && map->size[0] % 4 == 0 &&
-           strides_are_multiples(operand, 1, 4) &&
-           (step->b == NONE || (operand->ne[0] % 4 == 0 && operand->stride[1] % 4 == 0));
+    int count = body->width;
+    return are_neighbours(body) && !is_integer(operand->type) && (count == 4 || !is_quantised(operand->type)) &&
+           map->rank && map->stride[0] == 1 && map->size[0] % count == 0 && strides_are_multiples(operand, 1, count) &&
+           (step->b == NONE || (operand->ne[0] % count == 0 && operand->stride[1] % count == 0));
 }
 
 // Where lane i of a step finds its operand.
-static struct term lane_position(const struct body *body, const struct operand *operand, bool vector) {
+static struct term lane_position(const struct writer *writer, const struct body *body, const struct operand *operand,
+                                 bool vector) {
     const struct index_map *map = &operand->map;
-    if (vector || body->width == 1 || (body->width == 4 && map->rank && !map->stride[0] && map->size[0] % 4 == 0))
+    int64_t head_size = body->part == INPUT_PART ? 0 : writer->group->parts[body->part].head_size;
+    int64_t span = head_size ? head_size : body->apart ? 0 : body->width; // an aligned run that holds all the lanes
+    if (vector || body->width == 1 || (span && map->rank && !map->stride[0] && map->size[0] % span == 0))
         return term("lanes.first");
     return term(body->width == 2 ? "i == 0u ? lanes.first : lanes.second" : "lanes.first + i");
 }
@@ -126,9 +134,9 @@ static int stored_value(const struct group *group, const struct step *store) {
 static void write_access(struct writer *writer, const struct body *body, int index) {
     const struct step *step = &writer->group->steps[index];
     const struct operand *operand = &writer->group->operands[step->operand];
-    bool vector = body->width == 4 && is_vector(step, operand), integer = is_integer(operand->type);
+    bool vector = is_vector(body, step, operand), integer = is_integer(operand->type);
     const char *lane = vector ? "0" : "i", *element = vector ? "" : ".v[i]";
-    const char *suffix = integer ? "_integer" : vector ? "4" : "1";
+    const char *suffix = integer ? "_integer" : !vector ? "1" : body->width == 4 ? "4" : "2";
     struct term row = term("%s", "");
     if (step->code == STEP_LOAD && step->b != NONE)
         CODE(writer, "    EACH(i, %du) v%d.v[i] = %s;\n", body->width, index, integer ? "to_i64(0)" : "NOT_A_NUMBER");
@@ -144,7 +152,7 @@ static void write_access(struct writer *writer, const struct body *body, int ind
         CODE(writer, "store%s(ctx, %s, ", suffix, type_name(operand->type).text);
     if (step->code == STEP_LOAD && !integer)
         CODE(writer, "%du, ", operand->tile);
-    CODE(writer, "%du, at%d(ctx, %s)%s", step->operand, step->operand, lane_position(body, operand, vector).text,
+    CODE(writer, "%du, at%d(ctx, %s)%s", step->operand, step->operand, lane_position(writer, body, operand, vector).text,
          row.text);
     if (step->code == STEP_STORE)
         CODE(writer, ", v%d%s", stored_value(writer->group, step), element);
@@ -162,7 +170,7 @@ static void write_element(struct writer *writer, const struct step *step) {
 static void write_slope(struct writer *writer, const struct body *body, const struct step *step) {
     struct slope_constants slope = slope_constants(step->k[0], (int64_t)step->k[1]);
     CODE(writer, "alibi_slope(to_f32(at%d(ctx, %s)), %s, ", step->operand,
-         lane_position(body, &writer->group->operands[step->operand], false).text,
+         lane_position(writer, body, &writer->group->operands[step->operand], false).text,
          float_argument(writer, slope.first).text);
     CODE(writer, "%s)", float_argument(writer, slope.split).text);
 }
@@ -202,6 +210,23 @@ static const char *given_value(const struct body *body, int step) {
     return NULL;
 }
 
+static bool is_gathered(const struct step *step) {
+    return step->code == STEP_LOAD && step->b == NONE && step->part != INPUT_PART;
+}
+
+static const char *value_type(const struct step *step) {
+    return is_integer(step->type) ? "Integers" : "Floats";
+}
+
+void write_gathered_record(struct writer *writer) {
+    const struct group *group = writer->group;
+    CODE(writer, "RECORD(Gathered) {\n    Lanes lanes;\n");
+    for (int i = 0; i < group->step_count; i++)
+        if (is_gathered(&group->steps[i]))
+            CODE(writer, "    %s v%d;\n", value_type(&group->steps[i]), i);
+    CODE(writer, "};\n");
+}
+
 void write_body(struct writer *writer, const struct body *body) {
     const struct group *group = writer->group;
     bool needed[MAX_STEPS] = {false};
@@ -210,6 +235,7 @@ void write_body(struct writer *writer, const struct body *body) {
         bool is_store = step->code == STEP_STORE;
         needed[i] |=
             i == body->results[0] || i == body->results[1] || (is_store && body->stores && step->part == body->part);
+        needed[i] |= body->loads == LOADS_TO_GATHERED && step->part == body->part && is_gathered(step);
         if (!needed[i] || given_value(body, i))
             continue;
         if (step->a != NONE)
@@ -221,8 +247,12 @@ void write_body(struct writer *writer, const struct body *body) {
     for (int i = 0; i < group->step_count; i++) {
         if (needed[i] && given_value(body, i))
             CODE(writer, "    Floats v%d = %s;\n", i, given_value(body, i));
+        else if (needed[i] && body->loads == LOADS_FROM_GATHERED && is_gathered(&group->steps[i]))
+            CODE(writer, "    %s v%d = gathered.v%d;\n", value_type(&group->steps[i]), i, i);
         else if (needed[i] && group->steps[i].code != STEP_STORE)
             write_value(writer, body, i);
+        if (needed[i] && body->loads == LOADS_TO_GATHERED)
+            CODE(writer, "    gathered.v%d = v%d;\n", i, i);
     }
     for (int i = 0; i < group->step_count; i++)
         if (needed[i] && group->steps[i].code == STEP_STORE)

@@ -10,6 +10,8 @@ enum { MAX_GIVEN = 2 };
 struct body {
     int part;
     int width;       // 1, 2 or 4 lanes
+    bool apart; // two lanes may not be neighbours
+    enum { LOADS_IN_PLACE, LOADS_TO_GATHERED, LOADS_FROM_GATHERED } loads; // see write_gathered_record
     int results[2];  // steps to compute, or NONE
     bool stores;     // whether to make the part's stores too
     int given_count; // steps whose values the template supplies
@@ -22,6 +24,8 @@ struct body {
 // What the bodies call: each operand's map, as `at<operand>(ctx, position)`, the ops, and the rotations' arguments.
 void write_helpers(struct writer *writer);
 void write_body(struct writer *writer, const struct body *body);
+// `Gathered`, which holds the parts' plain loads, so that a template can start many before it needs the first.
+void write_gathered_record(struct writer *writer);
 // `Lanes lanes_of(ctx, part, item)`, and WIDTH.
 void write_lanes_of(struct writer *writer, int width);
 // `prefetch_small_operands(ctx)`, for stored tensors such as a norm's weights, which are seldom still in the cache.

@@ -12,6 +12,7 @@ struct target {
     int subgroup;        // the width of SHUFFLE_XOR, a power of two from 4 to 64; or 0 if there is none
     int cores;           // multiprocessors or compute units
     int generation;      // CUDA: the compute capability, such as 90. Else 0
+    bool warpgroup_mma;  // CUDA: whether to use Hopper's wgmma
     bool wide_index;     // forces 64-bit indices, for tests
 };
 
@@ -29,7 +30,7 @@ struct kernel;
 // The kernel's arguments are `memory_count` addresses and then `word_count` words. Both counts are at least 1.
 struct launch {
     int group;      // of the schedule
-    int64_t blocks; // from 1 to 2^31 - 1
+    int64_t blocks; // from 1 to 2^31 - 1. A sink takes 0 to mean that the kernel will soon be needed
     int threads, shared_bytes;
     int memory_count, word_count;
     struct binding memory[MAX_MEMORY];

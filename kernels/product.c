@@ -102,21 +102,34 @@ static void write_input(struct writer *writer) {
          product->input, unnormed);
 }
 
-static void write_epilogue(struct writer *writer) {
+static void write_part_bodies(struct writer *writer, bool gathering) {
     const struct group *group = writer->group;
-    CODE(writer, "FUNCTION void epilogue(Context ctx, u32 part, Lanes lanes, float first, float second) {\n"
-                 "  Floats both = same_floats(first);\n  both.v[1] = second;\n");
     for (int p = 0; p < group->part_count; p++) {
-        const int *dots = group->parts[p].dots;
-        bool dual = dots[1] != NONE;
-        struct body body = {
-            .part = p, .width = 2 - dual, .results = {NONE, NONE}, .stores = true, .given_count = 1 + dual};
-        body.given[0] = (struct given_step){dots[0], "both"};
-        body.given[1] = (struct given_step){dots[1], "same_floats(second)"};
+        const struct part *part = &group->parts[p];
+        bool dual = part->dots[1] != NONE;
+        struct body body = {.part = p,
+                            .width = dual ? 1 : 2,
+                            .apart = part->head_size ? part->rope.mode != SINTER_ROPE_ADJACENT : part->row_length % 2,
+                            .loads = gathering ? LOADS_TO_GATHERED : LOADS_FROM_GATHERED,
+                            .results = {NONE, NONE},
+                            .stores = !gathering,
+                            .given_count = dual ? 2 : 1,
+                            .given = {{part->dots[0], "both"}, {part->dots[1], "same_floats(second)"}}};
         CODE(writer, "  if (part == %du) {\n", p);
         write_body(writer, &body);
         CODE(writer, "  }\n");
     }
+}
+
+static void write_epilogue(struct writer *writer) {
+    write_gathered_record(writer);
+    CODE(writer, "FUNCTION Gathered gather(Context ctx, u32 part, Lanes lanes) {\n"
+                 "  Gathered gathered;\n  gathered.lanes = lanes;\n");
+    write_part_bodies(writer, true);
+    CODE(writer, "  return gathered;\n}\n"
+                 "FUNCTION void epilogue(Context ctx, u32 part, Gathered gathered, float first, float second) {\n"
+                 "  Lanes lanes = gathered.lanes;\n  Floats both = same_floats(first);\n  both.v[1] = second;\n");
+    write_part_bodies(writer, false);
     CODE(writer, "}\n");
 }
 
@@ -151,53 +164,70 @@ static sinter_status generate_matvec(const struct target *target, const struct g
 }
 
 struct matvec_shape {
-    int threads, team, lane_units, slices, columns, most_tasks;
+    int threads, team, lane_units, slices, crew_teams, columns, most_jobs;
     int64_t column_runs;
 };
 
 // False if the input does not fit in shared memory.
 static bool shape_quantised_matvec(struct writer *writer, int columns, struct matvec_shape *shape) {
-    enum { PARTIAL_WORDS = 1024, RUN_WORDS = 6, SHORT_ROW = 1024 };
+    enum { PARTIAL_WORDS = 2048, RUN_WORDS = 6, SHORT_ROW = 1024 };
     const struct target *target = writer->target;
     int64_t depth = writer->group->product.depth, units = depth / 32;
     shape->threads = writer_threads(writer, depth <= SHORT_ROW ? 256 : tune("MV_THREADS", 512));
     shape->team = (int)min64(target->subgroup ? target->subgroup : 16, 32);
     shape->lane_units = units > shape->team ? tune("MV_UNITS", 2) : 1;
-    shape->slices = (int)divide_up(units, (int64_t)shape->team * shape->lane_units);
+    int teams = shape->threads / shape->team;
+    int64_t slices = divide_up(units, (int64_t)shape->team * shape->lane_units);
+    shape->crew_teams = (int)divide_up(slices, divide_up(slices, teams));
+    shape->slices = (int)round_up(slices, shape->crew_teams);
     shape->columns = columns;
-    shape->column_runs = round_up(depth / 16, 8);
-    shape->most_tasks = (int)min64(shape->threads / columns, max64(2 * PARTIAL_WORDS / (2 * shape->slices), 1));
-    int64_t partials = (int64_t)shape->most_tasks * shape->slices * 2;
-    int64_t words = columns * (shape->column_runs * RUN_WORDS + partials + shape->threads / shape->team + 8);
+    shape->column_runs = divide_up(depth / 16, 8) * 9;
+    shape->most_jobs = (int)min64(shape->threads / columns, max64(PARTIAL_WORDS / (2 * shape->slices), MAX_PARTS));
+    int64_t partials = (int64_t)shape->most_jobs * shape->slices * 2;
+    int64_t words = columns * (shape->column_runs * RUN_WORDS + partials + teams + 12);
     return 4 * (words + shape->threads) <= target->shared_bytes;
+}
+
+// Fills in where each part's jobs start, and returns how many a block has.
+static int64_t count_jobs(const struct group *group, int64_t blocks, int64_t first_jobs[MAX_PARTS + 1]) {
+    first_jobs[0] = 0;
+    for (int p = 0; p < group->part_count; p++)
+        first_jobs[p + 1] = first_jobs[p] + divide_up(part_tasks(&group->parts[p]), blocks);
+    return first_jobs[group->part_count];
 }
 
 static sinter_status finish_quantised_matvec(struct writer *writer, const struct matvec_shape *shape,
                                              struct launch_sink *sink) {
-    const struct product *product = &writer->group->product;
-    int64_t tasks = product_tasks(writer->group), column_sets = product->columns / shape->columns;
+    const struct group *group = writer->group;
+    int64_t column_sets = group->product.columns / shape->columns, first_jobs[MAX_PARTS + 1];
     int teams = shape->threads / shape->team;
-    writer->resident = tune("MV_RESIDENT", 2);
-    int64_t wanted = divide_up((int64_t)writer->target->cores * tune("MV_BLOCKS", 2), column_sets);
-    int64_t blocks = min64(wanted, divide_up(tasks * shape->slices, teams));
-    blocks = min64(tasks, blocks * divide_up(tasks, blocks * shape->most_tasks));
+    writer->resident = shape->columns > 1 ? 1 : tune("MV_RESIDENT", 2);
+    int64_t wave = min64(divide_up((int64_t)writer->target->cores * tune("MV_BLOCKS", 2), column_sets),
+                         divide_up(product_tasks(group), teams / shape->crew_teams));
+    int64_t blocks = wave * divide_up(product_tasks(group), wave * shape->most_jobs);
+    while (count_jobs(group, blocks, first_jobs) > shape->most_jobs)
+        blocks += wave;
     reserve_team_space(writer, shape->team);
     define_shared(writer, "QUANTS", 4 * shape->column_runs * shape->columns);
     define_shared(writer, "SCALES", 2 * shape->column_runs * shape->columns);
     define_shared(writer, "SQUARES", (int64_t)teams * shape->columns);
-    define_shared(writer, "PARTIALS", (int64_t)2 * shape->most_tasks * shape->slices * shape->columns);
-    write_product(writer, constant(product->depth));
+    define_shared(writer, "PARTIALS", (int64_t)2 * shape->most_jobs * shape->slices * shape->columns);
+    write_product(writer, constant(group->product.depth));
     write_prefetch(writer);
+    struct term jobs[MAX_PARTS + 1] = {constant(0)};
+    for (int p = 1; p <= group->part_count; p++)
+        jobs[p] = word_argument(writer, first_jobs[p]);
+    define_table(writer, "FIRST_JOB", jobs, group->part_count + 1);
     define(writer, "TEAM", constant(shape->team));
+    define(writer, "CREW_TEAMS", constant(shape->crew_teams));
     define(writer, "LANE_UNITS", constant(shape->lane_units));
     define(writer, "SLICES", constant(shape->slices));
     define(writer, "COLUMNS", constant(shape->columns));
     define(writer, "COLUMN_RUNS", constant(shape->column_runs));
-    define(writer, "INPUT_AHEAD", constant(min64(divide_up(product->depth / 4, shape->threads), 8)));
+    define(writer, "INPUT_AHEAD", constant(min64(divide_up(group->product.depth / 4, shape->threads), 8)));
     define(writer, "FIRST_PREFETCH", constant(tune("MV_PREFETCH", 1)));
     define(writer, "KEEP_PREFETCHING", constant(tune("MV_KEEP", 0)));
     define(writer, "COLUMN_BLOCKS", word_argument(writer, blocks));
-    define(writer, "BLOCK_TASKS", word_argument(writer, divide_up(tasks, blocks)));
     return writer_finish(writer, blocks * column_sets, (const char *[]){quantised_matvec_text, NULL}, sink);
 }
 

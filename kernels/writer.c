@@ -1,6 +1,7 @@
 #include "kernels/writer.h"
 
 #include "base/os.h"
+#include "kernels/tune.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -183,6 +184,7 @@ sinter_status writer_finish(struct writer *writer, int64_t blocks, const char *c
                 "#define RESIDENT %d\n#define SUBGROUP %d\n#define WIDE_INDEX %d\n#define Index %s\n",
                 launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count, writer->resident,
                 writer->target->subgroup, writer->wide, writer->wide ? "u64" : "u32");
+    text_printf(&source, "// %d\n", tune("CARVEOUT", 50)); // TUNE
     text_add(&source, writer->target->prelude);
     text_add(&source, common_text);
     write_types(writer->group, &source);
@@ -199,7 +201,7 @@ sinter_status writer_finish(struct writer *writer, int64_t blocks, const char *c
         status = FAIL(SINTER_UNSUPPORTED, "a kernel needs %d bytes of shared memory, and the device has %d",
                       launch->shared_bytes, writer->target->shared_bytes);
     else if (!source.failed && !writer->code.failed)
-        status = blocks ? sink->add(sink, launch, source.data) : SINTER_OK;
+        status = sink->add(sink, launch, source.data);
     text_free(&source);
     text_free(&writer->code);
     return status;

@@ -1,0 +1,177 @@
+// Launches for a product on tensor cores: one or two that narrow the input, then the GEMM.
+#include "cuda/lower.h"
+
+#include "base/os.h"
+#include "kernels/tune.h"
+
+EMBED_TEXT(gemm_order_text, "cuda/gemm_order.kernel");
+EMBED_TEXT(gemm_input_text, "cuda/gemm_input.kernel");
+EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
+
+enum { FIRST_WITH_BF16 = 80, STAGE_DEPTH = 64, WARPGROUP_TASKS = 32, SCRATCH_ALIGNMENT = 256 };
+
+struct gemm {
+    const struct target *target;
+    const struct group *group;
+    bool quantised;
+    sinter_type half;
+    int tile_columns, step_stages, warpgroups, resident, splits;
+    int orders[MAX_PARTS]; // the first part with the same weight type
+    int64_t steps, matrix_columns, matrix_tiles, column_tiles, first_tiles[MAX_PARTS + 1];
+};
+
+bool gemm_suits_tensor_cores(const struct target *target, const struct group *group) {
+    sinter_type type = product_weights(group, 0, 0)->type;
+    bool suits = columns_per_matrix(group) > tune("GEMM_FROM", MATVEC_COLUMNS) && group->product.depth > 0 && group->product.norm == NONE &&
+                 (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
+    for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
+        const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
+        suits &= weights->type == type && is_aligned_half(weights);
+    }
+    return suits;
+}
+
+static int64_t count_tiles(struct gemm *gemm) {
+    const struct group *group = gemm->group;
+    for (int p = 0; p < group->part_count; p++)
+        gemm->first_tiles[p + 1] =
+            gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), (int64_t)WARPGROUP_TASKS * gemm->warpgroups);
+    return gemm->first_tiles[group->part_count] * gemm->column_tiles;
+}
+
+// In the time that a warpgroup takes over one step.
+static double estimate_time(struct gemm *gemm) {
+    const double start_and_end = 1.5, each_split = 0.25, shared_input = 0.5;
+    int64_t blocks = count_tiles(gemm) * gemm->splits;
+    int64_t waves = divide_up(blocks, (int64_t)gemm->target->cores * gemm->resident);
+    double steps = (double)divide_up(gemm->steps, gemm->splits) + start_and_end;
+    if (gemm->splits > 1)
+        steps += each_split * (gemm->splits + 1) * gemm->tile_columns / 64;
+    return (double)waves * steps * (gemm->warpgroups + shared_input);
+}
+
+static void choose_tiling(struct gemm *gemm) {
+    enum { MOST_SPLITS = 16, WIDEST = 128, NARROW = 32 };
+    gemm->tile_columns = 8;
+    while (gemm->tile_columns < min64(gemm->matrix_columns, tune("GEMM_N", WIDEST)))
+        gemm->tile_columns *= 2;
+    gemm->matrix_tiles = divide_up(gemm->matrix_columns, gemm->tile_columns);
+    gemm->column_tiles = gemm->matrix_tiles * (gemm->group->product.columns / gemm->matrix_columns);
+    bool narrow = gemm->tile_columns <= NARROW;
+    gemm->resident = tune("GEMM_RESIDENT", narrow ? 4 : 1);
+    struct gemm best = *gemm, next = *gemm;
+    double best_time = -1;
+    int forced = tune("GEMM_WG", narrow ? 1 : 0);
+    for (next.warpgroups = forced ? forced : 2; next.warpgroups <= (forced ? forced : tune("GEMM_MOST_WG", 4)); next.warpgroups++) {
+        for (next.splits = 1; next.splits <= min64(gemm->steps, tune("GEMM_SPLITS", MOST_SPLITS)); next.splits++) {
+            double time = estimate_time(&next);
+            if (best_time < 0 || time < best_time) {
+                best_time = time;
+                best = next;
+            }
+        }
+    }
+    *gemm = best;
+}
+
+static struct gemm shape_gemm(const struct target *target, const struct group *group) {
+    sinter_type type = product_weights(group, 0, 0)->type;
+    struct gemm gemm = {.target = target, .group = group, .quantised = is_quantised(type), .half = type};
+    if (gemm.quantised)
+        gemm.half = target->generation >= FIRST_WITH_BF16 && tune("GEMM_BF16", 1) ? SINTER_BF16 : SINTER_F16;
+    gemm.step_stages = gemm.quantised ? 4 : 2;
+    gemm.steps = divide_up(group->product.depth, (int64_t)STAGE_DEPTH * gemm.step_stages);
+    gemm.matrix_columns = columns_per_matrix(group);
+    for (int p = 0; p < group->part_count; p++)
+        while (product_weights(group, gemm.orders[p], 0)->type != product_weights(group, p, 0)->type)
+            gemm.orders[p]++;
+    choose_tiling(&gemm);
+    return gemm;
+}
+
+static int64_t split_tiles(const struct gemm *gemm) {
+    return gemm->splits > 1 ? gemm->first_tiles[gemm->group->part_count] * gemm->column_tiles : 0;
+}
+
+static void write_scratch(struct writer *writer, const struct gemm *gemm) {
+    int copies = 0;
+    for (int p = 0; p < gemm->group->part_count; p++)
+        copies = (int)max64(copies, gemm->orders[p] + 1);
+    int64_t tile_values = (int64_t)2 * WARPGROUP_TASKS * gemm->warpgroups * gemm->tile_columns, offset = 0;
+    const struct {
+        const char *name;
+        int64_t bytes;
+    } pieces[] = {
+        {"NARROWED", copies * gemm->column_tiles * gemm->tile_columns * gemm->steps * gemm->step_stages * STAGE_DEPTH * 2},
+        {"COLUMN_SCALES", 4 * gemm->group->product.columns},
+        {"ARRIVALS", 4 * split_tiles(gemm)},
+        {"PARTIALS", 4 * split_tiles(gemm) * gemm->splits * tile_values}};
+    for (int i = 0; i < COUNT_OF(pieces); i++) {
+        define(writer, pieces[i].name, constant(bind_scratch(writer, offset, pieces[i].bytes, true)));
+        offset += round_up(pieces[i].bytes, SCRATCH_ALIGNMENT);
+    }
+}
+
+static void write_common(struct writer *writer, const struct gemm *gemm, bool warpgroups) {
+    const struct group *group = gemm->group;
+    struct term orders[MAX_PARTS];
+    for (int p = 0; p < group->part_count; p++)
+        orders[p] = constant(gemm->orders[p]);
+    write_scratch(writer, gemm);
+    write_product(writer, word_argument(writer, group->product.depth));
+    write_mma(writer, gemm->half, warpgroups);
+    define_table(writer, "PART_ORDER", orders, group->part_count);
+    define(writer, "QUANTISED", term("%d", gemm->quantised));
+    define(writer, "TILE_COLUMNS", constant(gemm->tile_columns));
+    define(writer, "STEP_STAGES", constant(gemm->step_stages));
+    define(writer, "STEPS", word_argument(writer, gemm->steps));
+    define(writer, "COLUMN_TILES", word_argument(writer, gemm->column_tiles));
+    define(writer, "MATRIX_TILES", word_argument(writer, gemm->matrix_tiles));
+    define(writer, "MATRIX_COLUMNS", index_argument(writer, gemm->matrix_columns));
+}
+
+static sinter_status lower_input(const struct gemm *gemm, bool finding_scales, struct launch_sink *sink) {
+    struct writer writer;
+    writer_start(&writer, gemm->target, gemm->group);
+    int warps = writer_threads(&writer, finding_scales ? 128 : 256) / WARP;
+    write_common(&writer, gemm, false);
+    define(&writer, "FINDING_SCALES", constant(finding_scales));
+    define(&writer, "ALL_COLUMNS", index_argument(&writer, gemm->group->product.columns));
+    define(&writer, "SPLIT_TILES", word_argument(&writer, split_tiles(gemm)));
+    int64_t work = finding_scales ? gemm->group->product.columns
+                                  : gemm->column_tiles * gemm->tile_columns / 8 * gemm->steps * gemm->step_stages;
+    return writer_finish(&writer, divide_up(work, warps), (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
+}
+
+sinter_status lower_gemm(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    struct gemm gemm = shape_gemm(target, group);
+    if (gemm.half == SINTER_F16)
+        TRY(lower_input(&gemm, true, sink));
+    TRY(lower_input(&gemm, false, sink));
+
+    struct writer writer;
+    writer_start(&writer, target, group);
+    writer.launch.threads = gemm.warpgroups * WARPGROUP;
+    writer.resident = gemm.resident;
+    int stage_words = STAGE_DEPTH / 2 * gemm.tile_columns;
+    int ring = tune("GEMM_RING", target->warpgroup_mma ? 8 : 4);
+    define_shared(&writer, "INPUTS", (int64_t)ring * stage_words);
+    if (target->warpgroup_mma)
+        define_shared(&writer, "BARRIERS", (int64_t)4 * ring);
+    write_common(&writer, &gemm, target->warpgroup_mma);
+    if (target->warpgroup_mma)
+        write_wgmma(&writer, "multiply", gemm.tile_columns, false);
+    struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
+    for (int p = 1; p <= group->part_count; p++)
+        first_tiles[p] = word_argument(&writer, gemm.first_tiles[p]);
+    define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
+    define(&writer, "RING", constant(ring));
+    // With wgmma, the slack lets warpgroups drift apart, so that one multiplies while another widens.
+    define(&writer, "LEAD", constant(target->warpgroup_mma ? ring - tune("GEMM_SLACK", 3) : ring - 1));
+    define(&writer, "FETCH_EARLY", constant(tune("GEMM_EARLY", gemm.tile_columns < 128 || gemm.warpgroups < 4)));
+    define(&writer, "OVERLAP", constant(tune("GEMM_OVERLAP", gemm.warpgroups < 4)));
+    define(&writer, "WHOLE_STEPS", constant(group->product.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
+    define(&writer, "SPLITS", word_argument(&writer, gemm.splits));
+    return writer_finish(&writer, count_tiles(&gemm) * gemm.splits,
+                         (const char *[]){gemm_order_text, tensor_gemm_text, NULL}, sink);
+}

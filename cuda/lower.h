@@ -1,0 +1,22 @@
+// Chooses between the portable kernels and those for tensor cores.
+#ifndef SINTER_CUDA_LOWER_H
+#define SINTER_CUDA_LOWER_H
+
+#include "kernels/generate.h"
+
+enum { WARP = 32, WARPGROUP = 128 };
+
+sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
+
+// Each pair says whether tensor cores can take a group, and lowers it.
+bool gemm_suits_tensor_cores(const struct target *target, const struct group *group);
+sinter_status lower_gemm(const struct target *target, const struct group *group, struct launch_sink *sink);
+bool attention_suits_tensor_cores(const struct target *target, const struct group *group);
+sinter_status lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
+
+// Writes mma.kernel, for operands of type F16 or BF16.
+void write_mma(struct writer *writer, sinter_type half, bool warpgroups);
+// Writes `name(sums, a, descriptor, accumulate)`: one wgmma with this many columns.
+void write_wgmma(struct writer *writer, const char *name, int columns, bool transposed);
+
+#endif
