@@ -43,7 +43,8 @@ static void check_part(struct draft *draft, const struct part *part) {
     if (part->anchor != first->anchor || (part != first && part->anchor == ANCHOR_MAP))
         draft_refuse(draft, "it is a different kind of work");
     if (part->anchor == ANCHOR_ROW && !draft->refusal &&
-        (part->row_length != first->row_length || draft->steps[part->reduction].code != draft->steps[first->reduction].code))
+        (part->row_length != first->row_length ||
+         draft->steps[part->reduction].code != draft->steps[first->reduction].code))
         draft_refuse(draft, "its rows are reduced differently");
     if (part->head_size && part->anchor != ANCHOR_MAP && part->row_length % part->head_size)
         draft_refuse(draft, "its heads straddle rows");

@@ -27,7 +27,8 @@ void legal_write(struct draft *draft, const struct operand *write, int part) {
         const struct operand *other = step->operand == NONE ? NULL : &draft->operands[step->operand];
         if (!other || !regions_overlap(&write->region, &other->region))
             continue;
-        bool one_to_one = write->access == ACCESS_WRITE && (other->access == ACCESS_READ || other->access == ACCESS_WRITE);
+        bool one_to_one =
+            write->access == ACCESS_WRITE && (other->access == ACCESS_READ || other->access == ACCESS_WRITE);
         if (!one_to_one || step->part != part || !same_elements(write, other))
             draft_refuse(draft, "its result overlaps bytes that the group still uses");
     }

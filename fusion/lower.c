@@ -347,7 +347,8 @@ static void lower_mul_mat(struct lowering *at) {
     map_shared(&weights, 3, ne[3]);
     for (int i = 0; i < draft->group.step_count; i++) {
         const struct step *sibling = &draft->steps[i];
-        if (sibling->code == STEP_DOT && is_quantised(draft->operands[sibling->operand].type) != is_quantised(weights.type))
+        if (sibling->code == STEP_DOT &&
+            is_quantised(draft->operands[sibling->operand].type) != is_quantised(weights.type))
             draft_refuse(draft, "quantised and plain weights take different kernels");
     }
     lower_product_input(at);
@@ -397,10 +398,9 @@ static void lower_attention(struct lowering *at) {
 
 void draft_lower(struct draft *draft, int node) {
     static void (*const lowerings[OP_COUNT])(struct lowering *) = {
-        [OP_CPY] = lower_copy,           [OP_GET_ROWS] = lower_get_rows,
-        [OP_SET_ROWS] = lower_set_rows,  [OP_RMS_NORM] = lower_rms_norm,
-        [OP_SOFT_MAX] = lower_soft_max,  [OP_ROPE] = lower_rope,
-        [OP_MUL_MAT] = lower_mul_mat,    [OP_FLASH_ATTN_EXT] = lower_attention,
+        [OP_CPY] = lower_copy,          [OP_GET_ROWS] = lower_get_rows,        [OP_SET_ROWS] = lower_set_rows,
+        [OP_RMS_NORM] = lower_rms_norm, [OP_SOFT_MAX] = lower_soft_max,        [OP_ROPE] = lower_rope,
+        [OP_MUL_MAT] = lower_mul_mat,   [OP_FLASH_ATTN_EXT] = lower_attention,
     };
     struct group *group = &draft->group;
     struct lowering at = {.draft = draft, .node = &draft->graph->nodes[node], .index = node};

@@ -5,15 +5,15 @@
 #include <math.h>
 #include <string.h>
 
-#define REQUIRE(condition, reason)                      \
-    do {                                                \
-        if (!(condition))                               \
-            return FAIL(SINTER_INVALID, "%s", reason);  \
+#define REQUIRE(condition, reason)                     \
+    do {                                               \
+        if (!(condition))                              \
+            return FAIL(SINTER_INVALID, "%s", reason); \
     } while (0)
-#define SUPPORT(condition, reason)                          \
-    do {                                                    \
-        if (!(condition))                                   \
-            return FAIL(SINTER_UNSUPPORTED, "%s", reason);  \
+#define SUPPORT(condition, reason)                         \
+    do {                                                   \
+        if (!(condition))                                  \
+            return FAIL(SINTER_UNSUPPORTED, "%s", reason); \
     } while (0)
 
 static bool divides(int64_t part, int64_t whole) {
