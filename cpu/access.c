@@ -13,7 +13,7 @@ static int64_t bytes_of(const struct operand *operand, int64_t elements) {
 }
 
 uint8_t *element_address(const struct operand *operand, int64_t offset) {
-    uint8_t *start = (uint8_t *)(uintptr_t)operand->region.buffer->address; // NOLINT(performance-no-int-to-ptr)
+    uint8_t *start = (uint8_t *)(uintptr_t)operand->region.buffer->address;
     return start + operand->region.offset + bytes_of(operand, offset);
 }
 
@@ -21,7 +21,7 @@ struct rows rows_at(const struct operand *operand, int64_t offset) {
     return (struct rows){element_address(operand, offset), bytes_of(operand, operand->stride[1])};
 }
 
-// Only a run of whole, contiguous rows' elements can be asked of a quantised operand.
+// A quantised operand's runs have stride 1, but may start and end within a block.
 static void read_blocks(float *values, const struct operand *operand, const struct run *run) {
     const struct type_info *type = type_info(operand->type);
     for (int64_t done = 0, count = 0; done < run->count; done += count) {

@@ -1,5 +1,6 @@
 // Flash attention. The result rows that use one key head form a family, and meet its keys a chunk at a time.
-// A large family goes a panel of rows at a time, as two GEMMs. A small one, as in generation, goes row by row.
+// A large family goes a panel of rows at a time, as two GEMMs. A small one, as in generation, goes "singly": as dots
+// and sums that read the keys and values where they lie.
 #include "cpu/access.h"
 #include "cpu/job.h"
 #include "cpu/softmax.h"
@@ -8,7 +9,7 @@
 
 enum {
     CHUNK = 64,      // keys
-    SINGLE_ROWS = 8, // that go row by row together, and so read each chunk from memory once
+    SINGLE_ROWS = 8, // that go singly together, and so read each chunk from memory once
     BAND_ROWS = 128, // that go as panels together, and so convert each chunk to F32 once
     MAX_PANELS = BAND_ROWS / MIN_PANEL_ROWS,
     FEWEST_MULTIPLIES = 1 << 16,

@@ -8,7 +8,7 @@
 #include <string.h>
 
 struct cpu {
-    struct pool pool;
+    struct thread_pool pool;
     const struct variant *variant;
     int allowance;
     char *scratch;

@@ -14,7 +14,7 @@ struct job {
     int64_t shared_bytes, private_bytes; // for all threads, and for each
 
     // NULL while the needs are only being measured.
-    struct pool *pool;
+    struct thread_pool *pool;
     char *scratch;
 };
 

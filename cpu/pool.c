@@ -17,7 +17,7 @@ static void relax(void) {
 }
 
 // False if it is time to sleep instead.
-static bool spin_until(const struct pool *pool, bool (*ready)(const struct pool *)) {
+static bool spin_until(const struct thread_pool *pool, bool (*ready)(const struct thread_pool *)) {
     double deadline = 0;
     for (;;) {
         for (int i = 0; i < SPINS_PER_YIELD; i++) {
@@ -33,15 +33,15 @@ static bool spin_until(const struct pool *pool, bool (*ready)(const struct pool 
     }
 }
 
-static bool has_news(const struct pool *pool) {
+static bool has_news(const struct thread_pool *pool) {
     return pool->unclaimed > 0 || pool->stopping;
 }
 
-static bool is_finished(const struct pool *pool) {
+static bool is_finished(const struct thread_pool *pool) {
     return pool->unfinished == 0;
 }
 
-static void take_tasks(struct pool *pool, int thread) {
+static void take_tasks(struct thread_pool *pool, int thread) {
     while (pool->unclaimed > 0) {
         int left = pool->unclaimed--;
         if (left <= 0)
@@ -55,7 +55,7 @@ static void take_tasks(struct pool *pool, int thread) {
 
 static void *serve(void *argument) {
     const struct pool_worker *worker = argument;
-    struct pool *pool = worker->pool;
+    struct thread_pool *pool = worker->pool;
     while (!pool->stopping) {
         take_tasks(pool, 1 + (int)(worker - pool->workers));
         if (spin_until(pool, has_news))
@@ -69,14 +69,14 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-static void wake_workers(struct pool *pool, int count) {
+static void wake_workers(struct thread_pool *pool, int count) {
     if (!pool->sleepers)
         return;
     pool->alarm++;
     os_wake(&pool->alarm, count);
 }
 
-static void start_workers(struct pool *pool) {
+static void start_workers(struct thread_pool *pool) {
     pool->tried = true;
     pool->process = os_process_id();
     for (; pool->started < pool->size - 1; pool->started++) {
@@ -87,7 +87,7 @@ static void start_workers(struct pool *pool) {
     }
 }
 
-void pool_resize(struct pool *pool, int size) {
+void pool_resize(struct thread_pool *pool, int size) {
     // A forked child has none of the workers, so it must not wait for them.
     bool forked = pool->started && pool->process != os_process_id();
     if (size == pool->size && !forked)
@@ -103,7 +103,7 @@ void pool_resize(struct pool *pool, int size) {
     pool->size = size;
 }
 
-void pool_run(struct pool *pool, int tasks, pool_work *work, void *context) {
+void pool_run(struct thread_pool *pool, int tasks, pool_work *work, void *context) {
     if (tasks < 2 || pool->size < 2) {
         for (int task = 0; task < tasks; task++)
             work(context, task, 0);

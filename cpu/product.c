@@ -18,7 +18,8 @@ enum {
 
 struct product_part {
     struct program program;
-    const struct operand *weights[2]; // the second may be NULL
+    const struct operand *weights[2];
+    int dot_count;
     int64_t form;
     bool matvec;
     int64_t sharing; // neighbouring columns that use one matrix
@@ -151,7 +152,7 @@ static void run_block(const struct product_job *product, const struct product_pa
     block.rows = min64(part->block_rows, part->program.part.row_length - block.first_row);
     float *sums = private_at(job, thread, product->sums);
     struct dots dots = {{sums, sums}, part->pitch};
-    for (int d = 0; d < 2 && part->weights[d]; d++) {
+    for (int d = 0; d < part->dot_count; d++) {
         dots.at[d] = block.sums = sums + d * part->block_columns * part->pitch;
         block.weights = part->weights[d];
         block.offset = map_apply(&block.weights->map, block.first_column) + block.first_row * block.weights->stride[1];
@@ -175,19 +176,20 @@ static void run_task(void *context, int task, int thread) {
         run_block(product, part, index, thread);
 }
 
+static int64_t columns_sharing(const struct operand *weights, int64_t columns) {
+    return weights->map.rank == 0 ? columns : weights->map.stride[0] ? 1 : weights->map.size[0];
+}
+
 static void choose_method(struct product_part *part, const struct group *group, const struct part *source) {
-    part->sharing = group->product.columns;
-    part->matvec = group->product.depth > 0;
-    for (int d = 0; d < 2; d++) {
-        const struct operand *weights =
-            source->dots[d] == NONE ? NULL : &group->operands[group->steps[source->dots[d]].operand];
-        part->weights[d] = weights;
-        if (weights && weights->map.rank)
-            part->sharing = greatest_divisor(part->sharing, weights->map.stride[0] ? 1 : weights->map.size[0]);
-        part->matvec &= !weights || weights->stride[0] == 1;
-    }
-    bool quantised = is_quantised(part->weights[0]->type);
-    part->matvec &= part->sharing <= (quantised ? QUANTISED_MATVEC_COLUMNS : FEW_COLUMNS);
+    part->dot_count = source->dots[1] == NONE ? 1 : 2;
+    const struct operand *first = &group->operands[group->steps[source->dots[0]].operand];
+    const struct operand *last = &group->operands[group->steps[source->dots[part->dot_count - 1]].operand];
+    part->weights[0] = first;
+    part->weights[1] = last;
+    int64_t columns = group->product.columns;
+    part->sharing = greatest_divisor(columns_sharing(first, columns), columns_sharing(last, columns));
+    part->matvec = group->product.depth > 0 && first->stride[0] == 1 && last->stride[0] == 1 &&
+                   part->sharing <= (is_quantised(first->type) ? QUANTISED_MATVEC_COLUMNS : FEW_COLUMNS);
 }
 
 static void choose_blocks(struct product_part *part, const struct job *job, const struct part *source) {
@@ -225,7 +227,7 @@ void run_product(struct job *job) {
         choose_blocks(part, job, &group->parts[p]);
         program_lay_out(&part->program, job, p, part->block_rows);
         part->form = input_add_form(&product.input, job, part->weights[0]->type);
-        sums = max64(sums, (part->weights[1] ? 2 : 1) * part->block_columns * part->pitch);
+        sums = max64(sums, part->dot_count * part->block_columns * part->pitch);
         tasks += part->tasks;
     }
     product.sums = claim_floats(&job->private_bytes, sums);

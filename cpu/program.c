@@ -153,8 +153,10 @@ static const float *gather_dots(const struct evaluation *at, int s, float *value
     const float *dots = at->dots.at[s == at->program->part.dots[1]];
     if (at->count % PADDING == 0 && (at->tile.runs == 1 || at->dots.pitch == at->tile.length))
         return dots;
+    // NOLINTBEGIN(clang-analyzer-core.NonNullParamChecker): only a product's parts have DOT steps
     for (int64_t r = 0; r < at->tile.runs; r++)
         memcpy(values + r * at->tile.length, dots + r * at->dots.pitch, (size_t)at->tile.length * sizeof *values);
+    // NOLINTEND(clang-analyzer-core.NonNullParamChecker)
     return values;
 }
 

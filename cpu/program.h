@@ -23,8 +23,7 @@ struct program {
     int64_t turns;                     // shared
 };
 
-// `part` may be INPUT_PART, whose rows are the product's columns. No tile need be larger than `capacity`, and every
-// tile of `longest_run` positions is accepted.
+// `part` may be INPUT_PART, whose rows are the product's columns. The capacity will be at least `longest_run`.
 void program_lay_out(struct program *program, struct job *job, int part, int64_t longest_run);
 // Called once, after all of the job's scratch is laid out.
 void program_prepare(const struct program *program);

@@ -6,3 +6,7 @@ $(CPU_VARIANTS): private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno
 ifneq ($(filter aarch64% arm64%,$(shell $(CC) -dumpmachine)),)
 $(BUILD)/cpu/neon.o: private ALL_CFLAGS += -march=armv8.2-a+dotprod
 endif
+
+test-programs: $(BUILD)/test-cpu_threads
+$(BUILD)/test-cpu_threads: $(filter-out %/main.o,$(call objects,cpu/tests tests/ops harness)) $(CORE) $(API)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@

@@ -8,7 +8,7 @@ enum {
     CACHE_LINE = 64,
     PADDING = 16, // floats in the widest vector. A "padded" array can be used up to a multiple of this
     MIN_PANEL_ROWS = 8,
-    MAX_PANEL_ROWS = 64, // every variant's `panel_rows` divides this
+    MAX_PANEL_ROWS = 64, // every variant's `panel_rows` divides this, and is a multiple of the former
     SPAN = MAX_BLOCK,    // the depth that a quantised GEMM takes at a time
     FEW_COLUMNS = 4,     // that share one reading of plain rows
     MAX_SPAN_BYTES = 272,

@@ -10,13 +10,12 @@ INLINE int64_t padded(int64_t count) {
     return (count + PADDING - 1) & -(int64_t)PADDING;
 }
 
-// NOLINTBEGIN(readability-identifier-naming): the op table spells these as C does
+// The op table spells these as C does.
 #define expf plain_exp
 #define tanhf plain_tanh
 #define erff plain_erf
 #define fminf plain_min
 #define fmaxf plain_max
-// NOLINTEND(readability-identifier-naming)
 #define X(op, sources, params, expression)                                                                         \
     static void element_##op(float *restrict result, const float *restrict xs, const float *restrict ys, float k0, \
                              float k1, int64_t count) {                                                            \

@@ -4,6 +4,7 @@
 
 enum { PANEL_ROWS = PANEL_VECTORS * LANES };
 
+// The others build on this one.
 #include "cpu/simd/scalars.h"
 
 #include "cpu/simd/blocks.h"

@@ -50,11 +50,11 @@ INLINE float plain_erf(float x) {
 
 // As in C, these two prefer a number to NaN.
 INLINE float plain_min(float a, float b) {
-    return (a < b) | (b != b) ? a : b;
+    return ((a < b) | (b != b)) ? a : b;
 }
 
 INLINE float plain_max(float a, float b) {
-    return (a > b) | (b != b) ? a : b;
+    return ((a > b) | (b != b)) ? a : b;
 }
 
 // Of an angle within a quarter turn of zero, given in turns.
