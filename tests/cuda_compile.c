@@ -5,9 +5,15 @@
 #include "harness/trial.h"
 #include "tests/ops/cases.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { LONGEST_COMPILE_SECONDS = 20 };
 
 static const struct card {
     int generation, cores, shared_bytes;
@@ -104,6 +110,7 @@ static void count_outcome(sinter_status status, const char *case_name) {
     *(status == SINTER_OK ? &run.passed : &run.failed) += 1;
     if (status != SINTER_OK)
         printf("sm_%d %s: FAIL  %s\n", run.card.generation, case_name, sinter_last_error());
+    (void)fflush(stdout);
     os_unlock(&run.lock);
 }
 
@@ -127,10 +134,31 @@ static sinter_status compile_text(const char *text) {
     return status == SINTER_OK && !binary.size ? FAIL(SINTER_INVALID, "the binary is empty") : status;
 }
 
+// In a process of its own, so that a kernel which hangs or crashes the compiler is named, and the rest still run.
+static sinter_status compile_apart(const char *text) {
+    pid_t child = fork();
+    if (child == 0) {
+        setrlimit(RLIMIT_CPU, &(struct rlimit){LONGEST_COMPILE_SECONDS, LONGEST_COMPILE_SECONDS});
+        _exit(compile_text(text) != SINTER_OK);
+    }
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) != child)
+        return FAIL(SINTER_NO_MEMORY, "cannot start a process");
+    if (!WIFEXITED(status))
+        return FAIL(SINTER_INVALID, "NVRTC crashed, or took over %d s", LONGEST_COMPILE_SECONDS);
+    return WEXITSTATUS(status) ? compile_text(text) : SINTER_OK; // again, for the message
+}
+
 static void compile_source(void *context, int index) {
     (void)context;
-    count_outcome(compile_text(run.sources[index].text), run.sources[index].needed_by);
-    free(run.sources[index].text);
+    const struct source *source = &run.sources[index];
+    sinter_status status = compile_apart(source->text);
+    char path[PATH_SIZE];
+    (void)snprintf(path, sizeof path, "%s-sm_%d-%d.cu", program_invocation_name, run.card.generation, index);
+    if (status != SINTER_OK && os_replace_file(path, &(struct blob){source->text, strlen(source->text)}, 1))
+        set_message("its source is %s: %s", path, sinter_last_error());
+    count_outcome(status, source->needed_by);
+    free(source->text);
 }
 
 static void compile_suite(sinter_device *device) {
