@@ -97,7 +97,7 @@ static bool may_overwrite(const struct placer *placer, int dying, int born) {
                 continue;
             struct operand read = at_home(placer->graph, group->operands[old->operand]);
             if (regions_overlap(&read.region, &write.region) &&
-                (read.access != ACCESS_READ || !is_one_to_one(&write) || old->part != new->part ||
+                (old > new || read.access != ACCESS_READ || !is_one_to_one(&write) || old->part != new->part ||
                  !same_elements(&read, &write)))
                 return false;
         }
