@@ -76,8 +76,9 @@ INLINE ints sum_quads(ints a, ints b, ints c, ints d, int largest) {
 DEFINE_VARIANT(portable);
 
 INLINE void decode(float *values, const uint8_t *blocks, unpacker *unpack, struct format format) {
+    int quads = SPAN / 4 / format.group;
     UNROLL
-    for (int index = 0; index < SPAN / 4 / format.group; index++) {
+    for (int index = 0; index < quads; index++) {
         struct quad quad;
         unpack(&quad, (struct rows){blocks, 0}, index);
         const int8_t *quants = (const int8_t *)quad.quants;

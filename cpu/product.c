@@ -196,7 +196,7 @@ static void choose_blocks(struct product_part *part, const struct job *job, cons
     const struct product *product = &job->group->product;
     int64_t head = max64(source->head_size, 1), panel = part->matvec ? PADDING : job->variant->panel_rows;
     // A block holds whole heads, and whole panels too unless that would make it huge.
-    int64_t unit = head / greatest_divisor(head, panel) * panel;
+    int64_t unit = head / greatest_divisor(panel, head) * panel;
     unit = unit > MATVEC_BLOCK_ROWS ? head : unit;
     part->column_blocks = divide_up(part->sharing, GEMM_BLOCK_COLUMNS);
     part->block_columns = divide_up(part->sharing, part->column_blocks);

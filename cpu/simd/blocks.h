@@ -123,6 +123,7 @@ INLINE void prefetch_pieces(struct rows span, int64_t bytes) {
 INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vectors, int64_t depth,
                         const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
     int64_t span_bytes = (int64_t)SPAN / format.block * format.bytes;
+    int quads = SPAN / 4 / format.group;
     floats sums[STREAMS / PIECES] = {0};
     for (int64_t left = depth; left > 0; left -= SPAN, rows.at += span_bytes, input += step) {
         KEEP_LOOP
@@ -134,7 +135,7 @@ INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vector
                 continue;
             }
             UNROLL
-            for (int index = 0; index < SPAN / 4 / format.group; index++)
+            for (int index = 0; index < quads; index++)
                 sums[v] = dot_quad(sums[v], span, input, index, unpack, format);
         }
     }
@@ -174,10 +175,10 @@ INLINE void store_turned(lanes (*to)[PANEL_VECTORS], int vector, lanes a, lanes 
 }
 
 INLINE void pack_blocks(struct block_panel *panel, struct rows weights, unpacker *unpack, struct format format) {
-    int runs = 4 * format.group / PIECE_BYTES;
+    int quads = SPAN / 4 / format.group, runs = 4 * format.group / PIECE_BYTES;
     for (int v = 0; v < PANEL_VECTORS; v++, weights.at += LANES * weights.pitch) {
         UNROLL
-        for (int index = 0; index < SPAN / 4 / format.group; index++) {
+        for (int index = 0; index < quads; index++) {
             // Piece p of q[j] is row 4p + j, so that turning the pieces leaves the rows in order.
             struct quad q[4];
             UNROLL
