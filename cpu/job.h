@@ -48,13 +48,13 @@ static inline int64_t items_per_task(const struct job *job, int64_t count, int64
     return max64(max64(fewest, 1), divide_up(count, (int64_t)job->threads * TASKS_PER_THREAD));
 }
 
+// Of two positive numbers.
 static inline int64_t greatest_divisor(int64_t a, int64_t b) {
-    while (b) {
-        int64_t rest = a % b;
+    for (int64_t rest = a % b; rest > 0; rest = a % b) {
         a = b;
         b = rest;
     }
-    return a;
+    return b;
 }
 
 #endif

@@ -192,12 +192,18 @@ static void choose_method(struct product_part *part, const struct group *group, 
                    part->sharing <= (is_quantised(first->type) ? QUANTISED_MATVEC_COLUMNS : FEW_COLUMNS);
 }
 
+// A block holds whole heads, and whole panels too unless that would make it huge.
+static int64_t row_unit(int64_t head, int64_t panel) {
+    for (int64_t unit = head; unit <= MATVEC_BLOCK_ROWS; unit += head)
+        if (unit % panel == 0)
+            return unit;
+    return head;
+}
+
 static void choose_blocks(struct product_part *part, const struct job *job, const struct part *source) {
     const struct product *product = &job->group->product;
     int64_t head = max64(source->head_size, 1), panel = part->matvec ? PADDING : job->variant->panel_rows;
-    // A block holds whole heads, and whole panels too unless that would make it huge.
-    int64_t unit = head / greatest_divisor(panel, head) * panel;
-    unit = unit > MATVEC_BLOCK_ROWS ? head : unit;
+    int64_t unit = row_unit(head, panel);
     part->column_blocks = divide_up(part->sharing, GEMM_BLOCK_COLUMNS);
     part->block_columns = divide_up(part->sharing, part->column_blocks);
     part->column_blocks = divide_up(part->sharing, part->block_columns);
