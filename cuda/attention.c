@@ -97,7 +97,8 @@ sinter_status lower_attention(const struct target *target, const struct group *g
     choose_tiling(target, group, &tiling);
     int64_t keys = group->operands[group->attention.k].ne[1];
     // For a few queries and a short cache, latency is all. The kernel for longer caches is compiled now, too.
-    if (keys <= tune("FA_SHORT", SHORT_CACHE) && tiling.queries <= FEW_QUERIES && group->attention.rows <= 2 * target->cores) {
+    if (keys <= tune("FA_SHORT", SHORT_CACHE) && tiling.queries <= FEW_QUERIES &&
+        group->attention.rows <= 2 * target->cores) {
         TRY(lower_pass(target, group, &tiling, 0, false, sink));
         return generate_attention(target, group, sink);
     }

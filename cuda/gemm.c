@@ -16,14 +16,14 @@ struct gemm {
     bool quantised;
     sinter_type half;
     int tile_columns, step_stages, warpgroups, resident, splits;
-    int orders[MAX_PARTS]; // the first part with the same weight type
+    int orders[MAX_PARTS]; // the first part whose weights are laid out alike
     int64_t steps, matrix_columns, matrix_tiles, column_tiles, first_tiles[MAX_PARTS + 1];
 };
 
 bool gemm_suits_tensor_cores(const struct target *target, const struct group *group) {
     sinter_type type = product_weights(group, 0, 0)->type;
-    bool suits = columns_per_matrix(group) > tune("GEMM_FROM", MATVEC_COLUMNS) && group->product.depth > 0 && group->product.norm == NONE &&
-                 (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
+    bool suits = columns_per_matrix(group) > tune("GEMM_FROM", MATVEC_COLUMNS) && group->product.depth > 0 &&
+                 group->product.norm == NONE && (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
         suits &= weights->type == type && is_aligned_half(weights);
@@ -62,7 +62,8 @@ static void choose_tiling(struct gemm *gemm) {
     struct gemm best = *gemm, next = *gemm;
     double best_time = -1;
     int forced = tune("GEMM_WG", narrow ? 1 : 0);
-    for (next.warpgroups = forced ? forced : 2; next.warpgroups <= (forced ? forced : tune("GEMM_MOST_WG", 4)); next.warpgroups++) {
+    for (next.warpgroups = forced ? forced : 2; next.warpgroups <= (forced ? forced : tune("GEMM_MOST_WG", 4));
+         next.warpgroups++) {
         for (next.splits = 1; next.splits <= min64(gemm->steps, tune("GEMM_SPLITS", MOST_SPLITS)); next.splits++) {
             double time = estimate_time(&next);
             if (best_time < 0 || time < best_time) {
@@ -74,6 +75,15 @@ static void choose_tiling(struct gemm *gemm) {
     *gemm = best;
 }
 
+static bool are_laid_out_alike(const struct group *group, int part, int other) {
+    bool alike = true;
+    for (int side = 0; side < 2; side++) {
+        const struct operand *a = product_weights(group, part, side), *b = product_weights(group, other, side);
+        alike &= a->type == b->type && a->tile == b->tile && rows_start_tiles(a) == rows_start_tiles(b);
+    }
+    return alike;
+}
+
 static struct gemm shape_gemm(const struct target *target, const struct group *group) {
     sinter_type type = product_weights(group, 0, 0)->type;
     struct gemm gemm = {.target = target, .group = group, .quantised = is_quantised(type), .half = type};
@@ -83,7 +93,7 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
     gemm.steps = divide_up(group->product.depth, (int64_t)STAGE_DEPTH * gemm.step_stages);
     gemm.matrix_columns = columns_per_matrix(group);
     for (int p = 0; p < group->part_count; p++)
-        while (product_weights(group, gemm.orders[p], 0)->type != product_weights(group, p, 0)->type)
+        while (!are_laid_out_alike(group, gemm.orders[p], p))
             gemm.orders[p]++;
     choose_tiling(&gemm);
     return gemm;
@@ -101,11 +111,11 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     const struct {
         const char *name;
         int64_t bytes;
-    } pieces[] = {
-        {"NARROWED", copies * gemm->column_tiles * gemm->tile_columns * gemm->steps * gemm->step_stages * STAGE_DEPTH * 2},
-        {"COLUMN_SCALES", 4 * gemm->group->product.columns},
-        {"ARRIVALS", 4 * split_tiles(gemm)},
-        {"PARTIALS", 4 * split_tiles(gemm) * gemm->splits * tile_values}};
+    } pieces[] = {{"NARROWED", copies * gemm->column_tiles * gemm->tile_columns * gemm->steps * gemm->step_stages *
+                                   STAGE_DEPTH * 2},
+                  {"COLUMN_SCALES", 4 * gemm->group->product.columns},
+                  {"ARRIVALS", 4 * split_tiles(gemm)},
+                  {"PARTIALS", 4 * split_tiles(gemm) * gemm->splits * tile_values}};
     for (int i = 0; i < COUNT_OF(pieces); i++) {
         define(writer, pieces[i].name, constant(bind_scratch(writer, offset, pieces[i].bytes, true)));
         offset += round_up(pieces[i].bytes, SCRATCH_ALIGNMENT);
@@ -140,7 +150,8 @@ static sinter_status lower_input(const struct gemm *gemm, bool finding_scales, s
     define(&writer, "SPLIT_TILES", word_argument(&writer, split_tiles(gemm)));
     int64_t work = finding_scales ? gemm->group->product.columns
                                   : gemm->column_tiles * gemm->tile_columns / 8 * gemm->steps * gemm->step_stages;
-    return writer_finish(&writer, divide_up(work, warps), (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
+    return writer_finish(&writer, divide_up(work, warps), (const char *[]){gemm_order_text, gemm_input_text, NULL},
+                         sink);
 }
 
 sinter_status lower_gemm(const struct target *target, const struct group *group, struct launch_sink *sink) {

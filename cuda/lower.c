@@ -2,12 +2,14 @@
 
 #include "base/os.h"
 
+EMBED_TEXT(instructions_text, "cuda/instructions.kernel");
 EMBED_TEXT(mma_text, "cuda/mma.kernel");
 
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups) {
     define(writer, "HALF", type_name(half));
     define(writer, "HALF_NAME", term("\"%s\"", type_info(half)->name));
     define(writer, "WARPGROUPS", term("%d", warpgroups));
+    text_add(&writer->code, instructions_text);
     text_add(&writer->code, mma_text);
 }
 
@@ -16,16 +18,18 @@ void write_wgmma(struct writer *writer, const char *name, int columns, bool tran
     int count = columns / 2;
     CODE(writer,
          "FUNCTION void %s(float (&sums)[%d], u32x4 a, u64 descriptor, u32 accumulate) {\n"
+         "#ifdef WGMMA\n    WGMMA(sums, a, descriptor, accumulate, %d);\n#else\n"
          "    asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %%%d, 0;\"\n"
          "        \"wgmma.mma_async.sync.aligned.m64n%dk16.f32.\" HALF_NAME \".\" HALF_NAME \" {",
-         name, count, count + 5, columns);
+         name, count, transposed, count + 5, columns);
     for (int i = 0; i < count; i++)
         CODE(writer, "%s%%%d", i ? "," : "", i);
     CODE(writer, "}, {%%%d,%%%d,%%%d,%%%d}, %%%d, p, 1, 1, %d; }\"\n        :", count, count + 1, count + 2, count + 3,
          count + 4, transposed);
     for (int i = 0; i < count; i++)
         CODE(writer, "%s\"+f\"(sums[%d])", i ? "," : "", i);
-    CODE(writer, "\n        : \"r\"(a.x), \"r\"(a.y), \"r\"(a.z), \"r\"(a.w), \"l\"(descriptor), \"r\"(accumulate));\n}\n");
+    CODE(writer, "\n        : \"r\"(a.x), \"r\"(a.y), \"r\"(a.z), \"r\"(a.w), \"l\"(descriptor), "
+                 "\"r\"(accumulate));\n#endif\n}\n");
 }
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {

@@ -58,7 +58,8 @@ void write_attention(struct writer *writer, int64_t splits, bool merging) {
     define(writer, "SLOPE_SPLIT", float_argument(writer, slope.split));
     define(writer, "ROWS", index_argument(writer, attention->rows));
     define(writer, "SPLITS", word_argument(writer, splits));
-    define(writer, "SPLIT_KEYS", word_argument(writer, round_up(divide_up(operands[attention->k].ne[1], max64(splits, 1)), 64)));
+    define(writer, "SPLIT_KEYS",
+           word_argument(writer, round_up(divide_up(operands[attention->k].ne[1], max64(splits, 1)), 64)));
     define(writer, "MERGING", word_argument(writer, merging));
     text_add(&writer->code, attention_result_text);
 }
@@ -97,8 +98,8 @@ static sinter_status generate_pass(const struct target *target, const struct gro
     define(&writer, "AHEAD", constant(simple && small ? tune("FA_AHEAD", 2) : 1));
     define(&writer, "PREFETCHED_KEYS", word_argument(&writer, prefetch ? keys : 0));
     define(&writer, "SHARING_HEADS", word_argument(&writer, attention->heads / k->ne[2]));
-    return writer_finish(&writer, merging ? merging_blocks(&writer) : attention->rows * splits, (const char *[]){attention_text, NULL},
-                         sink);
+    return writer_finish(&writer, merging ? merging_blocks(&writer) : attention->rows * splits,
+                         (const char *[]){attention_text, NULL}, sink);
 }
 
 sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {

@@ -50,7 +50,8 @@ static void write_row_hooks(struct writer *writer, int width) {
                  "FUNCTION void row_output(Context ctx, u32 part, Lanes lanes, Floats before, Floats after) {\n");
     for (int p = 0; p < group->part_count; p++) {
         int reduction = group->parts[p].reduction;
-        struct body body = {.part = p, .width = width, .apart = width == 2, .results = {NONE, NONE}, .stores = true, .given_count = 2};
+        struct body body = {
+            .part = p, .width = width, .apart = width == 2, .results = {NONE, NONE}, .stores = true, .given_count = 2};
         body.given[0] = (struct given_step){group->steps[reduction].a, "before"};
         body.given[1] = (struct given_step){reduction, "after"};
         CODE(writer, "  if (part == %du) {\n", p);

@@ -12,6 +12,8 @@ int64_t part_tasks(const struct part *part);
 int64_t product_tasks(const struct group *group);
 // The operand that serves one side of a part's tasks.
 const struct operand *product_weights(const struct group *group, int part, int side);
+// True if the weights are quantised, and each row starts a tile of blocks.
+bool rows_start_tiles(const struct operand *weights);
 // How many neighbouring columns share their weights.
 int64_t columns_per_matrix(const struct group *group);
 // Writes the input, the epilogue and the tables, and then portable/product.kernel.

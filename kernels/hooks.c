@@ -152,8 +152,8 @@ static void write_access(struct writer *writer, const struct body *body, int ind
         CODE(writer, "store%s(ctx, %s, ", suffix, type_name(operand->type).text);
     if (step->code == STEP_LOAD && !integer)
         CODE(writer, "%du, ", operand->tile);
-    CODE(writer, "%du, at%d(ctx, %s)%s", step->operand, step->operand, lane_position(writer, body, operand, vector).text,
-         row.text);
+    CODE(writer, "%du, at%d(ctx, %s)%s", step->operand, step->operand,
+         lane_position(writer, body, operand, vector).text, row.text);
     if (step->code == STEP_STORE)
         CODE(writer, ", v%d%s", stored_value(writer->group, step), element);
     CODE(writer, ");\n");

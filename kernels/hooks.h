@@ -9,12 +9,12 @@ enum { MAX_GIVEN = 2 };
 // A function body over `Lanes lanes`, in which step i is the variable `v<i>`.
 struct body {
     int part;
-    int width;       // 1, 2 or 4 lanes
-    bool apart; // two lanes may not be neighbours
+    int width;                                                             // 1, 2 or 4 lanes
+    bool apart;                                                            // two lanes may not be neighbours
     enum { LOADS_IN_PLACE, LOADS_TO_GATHERED, LOADS_FROM_GATHERED } loads; // see write_gathered_record
-    int results[2];  // steps to compute, or NONE
-    bool stores;     // whether to make the part's stores too
-    int given_count; // steps whose values the template supplies
+    int results[2];                                                        // steps to compute, or NONE
+    bool stores;                                                           // whether to make the part's stores too
+    int given_count;                                                       // steps whose values the template supplies
     struct given_step {
         int step;
         const char *value;

@@ -38,9 +38,9 @@ int64_t columns_per_matrix(const struct group *group) {
     return shared;
 }
 
-static bool rows_start_tiles(const struct operand *weights) {
+bool rows_start_tiles(const struct operand *weights) {
     int count = weights->tile * type_info(weights->type)->block;
-    return weights->skipped % count == 0 && rows_are_aligned(weights, count);
+    return is_quantised(weights->type) && weights->skipped % count == 0 && rows_are_aligned(weights, count);
 }
 
 static void write_weight_tables(struct writer *writer) {
@@ -60,7 +60,7 @@ static void write_weight_tables(struct writer *writer) {
         tables[SLOT][i] = constant(slot);
         tables[TILE][i] = constant(weights->tile);
         tables[ALIGNED][i] = constant(rows_are_aligned(weights, 8));
-        tables[STARTS_TILES][i] = constant(is_quantised(weights->type) && rows_start_tiles(weights));
+        tables[STARTS_TILES][i] = constant(rows_start_tiles(weights));
     }
     for (int t = 0; t < TABLES; t++)
         define_table(writer, names[t], tables[t], 2 * group->part_count);

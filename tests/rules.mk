@@ -16,6 +16,10 @@ $(UNIT_TESTS): $(BUILD)/test-%: $(BUILD)/tests/%.o $(CASES) $(HARNESS) $(CORE) $
 
 $(BUILD)/tests/drivers.o: tests/drivers.kernel
 
+$(BUILD)/tests/emulator/main.o: $(wildcard tests/emulator/*.kernel)
+$(BUILD)/test-emulator: $(BUILD)/tests/emulator/main.o $(CASES) $(HARNESS) $(CORE)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
 $(BUILD)/test-api: tests/api.c tests/check.h $(BUILD)/libsinter.a
 	$(CC) -std=c11 $(AS_A_USER) $< $(BUILD)/libsinter.a $(LIBS) -o $@
 
@@ -25,7 +29,7 @@ $(BUILD)/test-api-c++: tests/api.c tests/check.h $(BUILD)/libsinter.so
 $(BUILD)/rms_norm_mul: examples/rms_norm_mul.c $(BUILD)/libsinter.a
 	$(CC) -std=c11 $(AS_A_USER) $^ $(LIBS) -o $@
 
-test-programs: all $(UNIT_TESTS) $(BUILD)/test-api $(BUILD)/rms_norm_mul \
+test-programs: all $(BUILD)/test-emulator $(UNIT_TESTS) $(BUILD)/test-api $(BUILD)/rms_norm_mul \
 	$(if $(shell command -v $(CXX)),$(BUILD)/test-api-c++)
 
 test: test-programs

@@ -86,7 +86,7 @@ start cpu "$ops" -b cpu "${full[@]}"
 for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
     start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
 done
-for program in reference harness backend drivers api; do
+for program in emulator cpu_threads reference harness backend drivers api; do
     start "$program" "$build/test-$program"
 done
 if [[ -x $build/test-api-c++ ]]; then

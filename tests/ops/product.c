@@ -42,6 +42,7 @@ void product_cases(struct scene *s) {
     }
     plain(s, SINTER_Q4_K, 4352, 24, 4);
     plain(s, SINTER_Q4_K, 512, 136, 130);
+    plain(s, SINTER_Q6_K, 3328, 72, 9);
     plain(s, SINTER_Q5_0, 96, 13, 5);
     plain(s, SINTER_F16, 67, 13, 3);
     plain(s, SINTER_F32, 1, 5, 2);

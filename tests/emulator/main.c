@@ -1,0 +1,155 @@
+// Runs the tensor-core kernels without a GPU, by compiling them as C++ over models of their instructions.
+// This checks their indices, layouts and barriers; only a card can check the models themselves.
+// usage: test-emulator [--full | REGEX]
+#include "cuda/compiler.h"
+#include "harness/filter.h"
+#include "harness/timing.h"
+#include "tests/ops/cases.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+EMBED_TEXT(emulated_prelude, "tests/emulator/prelude.kernel");
+EMBED_TEXT(emulated_instructions, "tests/emulator/instructions.kernel");
+extern const char instructions_text[];
+
+typedef const char *(*emulation)(char *const *memory, const int64_t *bytes, const uint32_t *words, uint32_t blocks);
+
+static struct {
+    struct filter filter;
+    bool full, uses_tensor_cores;
+    char folder[32];
+    int passed, failed;
+} run = {.folder = "/tmp/sinter-emulator-XXXXXX"};
+
+static sinter_status compile(const sinter_device *device, const char *source, struct blob *binary) {
+    (void)device;
+    struct text text = {0};
+    const char *instructions = strstr(source, instructions_text);
+    if (instructions)
+        text_printf(&text, "%.*s%s", (int)(instructions - source), source, emulated_instructions);
+    text_add(&text, instructions ? instructions + strlen(instructions_text) : source);
+    struct hash hash = {0};
+    hash_string(&hash, source);
+    char path[PATH_SIZE];
+    (void)snprintf(path, sizeof path, "%s/%llx.built.so", run.folder, (unsigned long long)hash.low);
+    struct blob output = {0};
+    // A program that prints nothing counts as failed, hence the trace.
+    sinter_status status = os_run((const char *[]){"c++", "-std=c++17", "-O1", "-fno-strict-aliasing", "-w", "-shared",
+                                                   "-fPIC", "-Wl,--trace", "-x", "c++", "-", "-o", path, NULL},
+                                  text.data, &output);
+    free(output.data);
+    text_free(&text);
+    TRY(status);
+    return os_read_file(path, binary) ? SINTER_OK : FAIL(SINTER_UNAVAILABLE, "cannot read %s", path);
+}
+
+static sinter_status load(sinter_device *device, const struct blob *binary, const struct launch *shape, void **handle) {
+    static int loaded;
+    (void)device, (void)shape;
+    char path[PATH_SIZE];
+    (void)snprintf(path, sizeof path, "%s/%d.so", run.folder, loaded++);
+    void *library = os_replace_file(path, binary, 1) ? dlopen(path, RTLD_NOW) : NULL;
+    *handle = library ? dlsym(library, "emulate") : NULL;
+    return *handle ? SINTER_OK : FAIL(SINTER_UNAVAILABLE, "cannot load %s: %s", path, dlerror());
+}
+
+static void unload(sinter_device *device, void *handle) {
+    (void)device, (void)handle;
+}
+
+static sinter_status run_plan(sinter_device *device, struct plan *plan) {
+    (void)device;
+    for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++) {
+        char *memory[MAX_MEMORY];
+        int64_t bytes[MAX_MEMORY];
+        for (int i = 0; i < launch->memory_count; i++) {
+            // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            memory[i] = (char *)(uintptr_t)launch->memory[i].buffer->address + launch->memory[i].offset;
+            bytes[i] = launch->memory[i].bytes;
+        }
+        const char *fault = ((emulation)launch->kernel->handle)(memory, bytes, launch->words, (uint32_t)launch->blocks);
+        if (fault)
+            return FAIL(SINTER_INVALID, "%s in %s", fault, plan->labels[launch->group]);
+    }
+    return SINTER_OK;
+}
+
+static sinter_status note_launch(struct launch_sink *sink, const struct launch *launch, const char *source) {
+    (void)sink;
+    run.uses_tensor_cores |= launch->blocks && strstr(source, instructions_text);
+    return SINTER_OK;
+}
+
+static bool uses_tensor_cores(const struct scene *scene, const struct target *target) {
+    struct schedule schedule;
+    run.uses_tensor_cores = false;
+    if (fuse(&scene->graph, true, &schedule) != SINTER_OK)
+        return true;
+    for (int g = 0; g < schedule.count; g++)
+        cuda_driver.lower(target, &schedule.groups[g], &(struct launch_sink){note_launch});
+    schedule_free(&schedule);
+    return run.uses_tensor_cores;
+}
+
+static bool is_selected(struct scene *scene) {
+    return (run.full || !scene->full_only) && filter_accepts(&run.filter, scene->name);
+}
+
+static void run_case(struct scene *scene) {
+    const double most_flops = 3e8;
+    sinter_device *device = scene->visitor;
+    if (scene_flops(scene) > most_flops || !uses_tensor_cores(scene, &device->target))
+        return;
+    struct truth truth = {0};
+    double error = 0;
+    scene->runs = 1;
+    sinter_status status = truth_find(&truth, scene, 1);
+    if (status == SINTER_OK)
+        status = check_on_device(device, scene, &truth, PLACE_APART, true, &error);
+    truth_free(&truth);
+    *(status == SINTER_OK ? &run.passed : &run.failed) += 1;
+    printf("%s %s: ", device->identity, scene->name);
+    if (status == SINTER_OK)
+        printf("OK  error=%.1e\n", error);
+    else
+        printf("FAIL  %s\n", sinter_last_error());
+    (void)fflush(stdout);
+}
+
+int main(int count, char **arguments) {
+    static struct scene scene = {.wanted = is_selected, .visit = run_case};
+    static sinter_device device = {.info.name = "emulator", .lock = OS_MUTEX_INIT};
+    static struct buffer arena = {.device = &device, .transient = true};
+    static struct driver driver;
+    run.full = count > 1;
+    if (run.full && strcmp(arguments[1], "--full") != 0 && filter_set_params(&run.filter, arguments[1]) != SINTER_OK)
+        return 2;
+    driver = cpu_driver;
+    driver.lower = cuda_driver.lower;
+    driver.compile = compile;
+    driver.load = load;
+    driver.unload = unload;
+    driver.run = run_plan;
+    device.driver = &driver;
+    device.arena = &arena;
+    scene.visitor = &device;
+    if (!mkdtemp(run.folder) || setenv("SINTER_CACHE_DIR", "/dev/null/no-cache", 1) ||
+        driver.open(&device) != SINTER_OK)
+        return 1;
+    // Few cores make a block take many steps, and many make the work split.
+    static const struct { int generation, cores, shared_bytes; } cards[] = {{90, 4, 227 << 10}, {86, 48, 99 << 10}};
+    for (int i = 0; i < COUNT_OF(cards); i++) {
+        device_forget_plans(&device);
+        device.target = cuda_target(cards[i].generation, cards[i].cores, cards[i].shared_bytes);
+        device.target.prelude = emulated_prelude;
+        (void)snprintf(device.identity, sizeof device.identity, "sm_%d", cards[i].generation);
+        every_case(&scene);
+    }
+    os_trim_directory(run.folder, ".so", 0);
+    (void)remove(run.folder);
+    printf("%d passed, %d failed\n", run.passed, run.failed);
+    return run.failed || !run.passed;
+}
