@@ -13,7 +13,7 @@ enum { FIRST_WITH_BF16 = 80, STAGE_DEPTH = 64, WARPGROUP_TASKS = 32, SCRATCH_ALI
 struct gemm {
     const struct target *target;
     const struct group *group;
-    bool quantised;
+    bool quantised, wide; // F32 weights are narrowed to F16, which is as precise as TF32
     sinter_type half;
     int tile_columns, step_stages, warpgroups, resident, splits;
     int orders[MAX_PARTS]; // the first part whose weights are laid out alike
@@ -26,7 +26,7 @@ bool gemm_suits_tensor_cores(const struct target *target, const struct group *gr
                  group->product.norm == NONE && (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
-        suits &= weights->type == type && is_aligned_half(weights);
+        suits &= weights->type == type && rows_are_aligned(weights, 16 / type_info(type)->bytes);
     }
     return suits;
 }
@@ -86,10 +86,14 @@ static bool are_laid_out_alike(const struct group *group, int part, int other) {
 
 static struct gemm shape_gemm(const struct target *target, const struct group *group) {
     sinter_type type = product_weights(group, 0, 0)->type;
-    struct gemm gemm = {.target = target, .group = group, .quantised = is_quantised(type), .half = type};
+    struct gemm gemm = {.target = target,
+                        .group = group,
+                        .quantised = is_quantised(type),
+                        .wide = type == SINTER_F32,
+                        .half = type == SINTER_BF16 ? type : SINTER_F16};
     if (gemm.quantised)
         gemm.half = target->generation >= FIRST_WITH_BF16 && tune("GEMM_BF16", 1) ? SINTER_BF16 : SINTER_F16;
-    gemm.step_stages = gemm.quantised ? 4 : 2;
+    gemm.step_stages = gemm.quantised ? 4 : gemm.wide ? 1 : 2;
     gemm.steps = divide_up(group->product.depth, (int64_t)STAGE_DEPTH * gemm.step_stages);
     gemm.matrix_columns = columns_per_matrix(group);
     for (int p = 0; p < group->part_count; p++)
@@ -103,6 +107,10 @@ static int64_t split_tiles(const struct gemm *gemm) {
     return gemm->splits > 1 ? gemm->first_tiles[gemm->group->part_count] * gemm->column_tiles : 0;
 }
 
+static int64_t scaled_rows(const struct gemm *gemm) {
+    return gemm->wide ? 2 * product_tasks(gemm->group) * (gemm->column_tiles / gemm->matrix_tiles) : 0;
+}
+
 static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     int copies = 0;
     for (int p = 0; p < gemm->group->part_count; p++)
@@ -114,6 +122,7 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     } pieces[] = {{"NARROWED", copies * gemm->column_tiles * gemm->tile_columns * gemm->steps * gemm->step_stages *
                                    STAGE_DEPTH * 2},
                   {"COLUMN_SCALES", 4 * gemm->group->product.columns},
+                  {"ROW_SCALES", 4 * scaled_rows(gemm)},
                   {"ARRIVALS", 4 * split_tiles(gemm)},
                   {"PARTIALS", 4 * split_tiles(gemm) * gemm->splits * tile_values}};
     for (int i = 0; i < COUNT_OF(pieces); i++) {
@@ -132,6 +141,8 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     write_mma(writer, gemm->half, warpgroups);
     define_table(writer, "PART_ORDER", orders, group->part_count);
     define(writer, "QUANTISED", term("%d", gemm->quantised));
+    define(writer, "WIDE_WEIGHTS", term("%d", gemm->wide));
+    define(writer, "ALL_TASKS", word_argument(writer, product_tasks(group)));
     define(writer, "TILE_COLUMNS", constant(gemm->tile_columns));
     define(writer, "STEP_STAGES", constant(gemm->step_stages));
     define(writer, "STEPS", word_argument(writer, gemm->steps));
@@ -147,8 +158,9 @@ static sinter_status lower_input(const struct gemm *gemm, bool finding_scales, s
     write_common(&writer, gemm, false);
     define(&writer, "FINDING_SCALES", constant(finding_scales));
     define(&writer, "ALL_COLUMNS", index_argument(&writer, gemm->group->product.columns));
+    define(&writer, "SCALED_ROWS", index_argument(&writer, scaled_rows(gemm)));
     define(&writer, "SPLIT_TILES", word_argument(&writer, split_tiles(gemm)));
-    int64_t work = finding_scales ? gemm->group->product.columns
+    int64_t work = finding_scales ? gemm->group->product.columns + scaled_rows(gemm)
                                   : gemm->column_tiles * gemm->tile_columns / 8 * gemm->steps * gemm->step_stages;
     return writer_finish(&writer, divide_up(work, warps), (const char *[]){gemm_order_text, gemm_input_text, NULL},
                          sink);

@@ -16,7 +16,7 @@ struct target {
     bool wide_index;     // forces 64-bit indices, for tests
 };
 
-enum { MAX_MEMORY = MAX_OPERANDS + 4, MAX_WORDS = 640 };
+enum { MAX_MEMORY = MAX_OPERANDS + 6, MAX_WORDS = 640 };
 
 // Bytes that a kernel uses. Until the plan is placed, a NULL buffer means the plan's scratch space.
 struct binding {
