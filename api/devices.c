@@ -14,12 +14,17 @@ const char *sinter_device_name_at(int index) {
 
 sinter_device *sinter_device_open(const char *name) {
     sinter_device *device = NULL;
-    device_open_named(name, &device);
+    if (device_open_named(name, &device) == SINTER_OK)
+        device->handles++;
     return device;
 }
 
+// One close too many must not take the device from under its tensors and graphs.
 void sinter_device_close(sinter_device *device) {
-    if (device)
+    int handles = device ? device->handles : 0;
+    while (handles && !atomic_compare_exchange_weak(&device->handles, &handles, handles - 1))
+        continue;
+    if (handles)
         device_close(device);
 }
 

@@ -8,7 +8,9 @@
 #include <string.h>
 
 static sinter_status check_alive(const sinter_device *device) {
-    return device->failure == SINTER_OK ? SINTER_OK : FAIL(device->failure, "%s", device->failure_message);
+    if (device->failure != SINTER_OK)
+        return FAIL(device->failure, "%s", device->failure_message);
+    return device->arena ? SINTER_OK : FAIL(SINTER_INVALID, "%s has been closed", device->info.name);
 }
 
 // Evaluates the call under the device's lock, unless the device is lost.

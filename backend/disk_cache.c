@@ -14,7 +14,7 @@ struct footer {
     struct hash checksum; // of the key and the binary
 };
 
-static bool find_directory(char path[PATH_SIZE]) {
+bool disk_cache_directory(char path[PATH_SIZE]) {
     static const char *const choices[][2] = {
         {"SINTER_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/sinter"}, {"HOME", "/.cache/sinter"}};
     for (int i = 0; i < COUNT_OF(choices); i++) {
@@ -38,7 +38,7 @@ static struct hash checksum(struct hash key, const void *binary, size_t size) {
 bool disk_cache_read(struct hash key, struct blob *binary) {
     char path[PATH_SIZE];
     struct blob file;
-    if (!find_directory(path) || !append_name(path, key) || !os_read_file(path, &file))
+    if (!disk_cache_directory(path) || !append_name(path, key) || !os_read_file(path, &file))
         return false;
     struct footer footer;
     if (file.size >= sizeof footer) {
@@ -60,12 +60,13 @@ void disk_cache_write(struct hash key, const char *source, const struct blob *bi
     char path[PATH_SIZE];
     struct footer footer = {binary->size, checksum(key, binary->data, binary->size)};
     struct blob pieces[] = {{(void *)source, strlen(source) + 1}, *binary, {&footer, sizeof footer}};
-    if (find_directory(path) && os_make_directories(path) && append_name(path, key))
+    if (disk_cache_directory(path) && os_make_directories(path) && append_name(path, key))
         os_replace_file(path, pieces, COUNT_OF(pieces));
 }
 
+// What a killed writer left behind has the suffix too, within its name.
 void disk_cache_trim(void) {
     char path[PATH_SIZE];
-    if (find_directory(path))
+    if (disk_cache_directory(path))
         os_trim_directory(path, SUFFIX, MAX_CACHE_BYTES);
 }

@@ -70,7 +70,9 @@ struct sinter_device {
 
     os_mutex lock;
     int users;
-    sinter_status failure; // sticks
+    atomic_int handles;         // the users that came from sinter_device_open()
+    char refusal[MESSAGE_SIZE]; // why it cannot be opened; empty unless that is known
+    sinter_status failure;      // sticks
     char failure_message[MESSAGE_SIZE];
     struct buffer *arena;
     struct plan **plans;

@@ -8,9 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char FORKED[] = "the process was forked after this device's driver was loaded: fork before the first "
+                             "call to Sinter, or exec in the child";
+
 struct back_end {
     const char *name;
     const struct driver *driver; // NULL if the build left it out
+    struct driver disowned;      // what stands in for it in a forked child
     bool listed;
     int count;
     sinter_device devices[MAX_DRIVER_DEVICES];
@@ -41,7 +45,8 @@ static const struct {
 
 static os_mutex registry_lock = OS_MUTEX_INIT;
 static struct back_end back_ends[COUNT_OF(known)];
-static sinter_device *offered[COUNT_OF(known) * MAX_DRIVER_DEVICES];
+_Static_assert(COUNT_OF(known) * MAX_DRIVER_DEVICES <= MAX_LISTED_DEVICES, "every device must fit the list");
+static sinter_device *offered[MAX_LISTED_DEVICES];
 static int offered_count = -1;
 
 static const char *restriction(void) {
@@ -62,6 +67,51 @@ static bool is_listed(const char *name, bool any_suffix) {
             return true;
     }
     return !restriction();
+}
+
+static void leave_device(sinter_device *device) {
+    (void)device;
+}
+
+static void leave_buffer(struct buffer *buffer) {
+    (void)buffer;
+}
+
+static void leave_pinned(sinter_device *device, void *memory) {
+    (void)device, (void)memory;
+}
+
+// Even releasing could hang on a driver's threads, or free what the parent still uses, so everything is left as it is.
+static void disown(struct back_end *back_end, sinter_device *device) {
+    back_end->disowned = *back_end->driver;
+    back_end->disowned.close = leave_device;
+    back_end->disowned.release = leave_buffer;
+    back_end->disowned.release_pinned = leave_pinned;
+    device->driver = &back_end->disowned;
+    device->plans = NULL;
+    device->kernels = NULL;
+    device->plan_count = device->kernel_count = 0;
+    device->failure = SINTER_UNAVAILABLE;
+    memcpy(device->failure_message, FORKED, sizeof FORKED);
+    memcpy(device->refusal, FORKED, sizeof FORKED);
+}
+
+// No GPU driver survives a fork. The CPU device does, unless another thread was inside it.
+static void disown_after_fork(void) {
+    bool interrupted = os_recover_lock(&registry_lock);
+    for (struct back_end *back_end = back_ends; back_end < back_ends + COUNT_OF(back_ends); back_end++) {
+        if (back_end->listed && !back_end->count && !back_end->absence[0])
+            memcpy(back_end->absence, FORKED, sizeof FORKED);
+        for (int i = 0; i < back_end->count; i++)
+            if (os_recover_lock(&back_end->devices[i].lock) || interrupted || back_end->driver != &cpu_driver)
+                disown(back_end, &back_end->devices[i]);
+    }
+}
+
+static void watch_for_forks(void) {
+    static atomic_flag watching = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&watching) && !os_on_fork(disown_after_fork))
+        atomic_flag_clear(&watching);
 }
 
 static struct back_end *list_back_end(int index) {
@@ -98,6 +148,7 @@ static int rank_of(const sinter_device *device) {
 }
 
 int registry_count(void) {
+    watch_for_forks();
     os_lock(&registry_lock);
     bool first = offered_count < 0;
     offered_count = first ? 0 : offered_count;
@@ -121,9 +172,14 @@ sinter_device *registry_device(int index) {
     return index >= 0 && index < registry_count() ? offered[index] : NULL;
 }
 
+const char *registry_back_end(int index) {
+    return index >= 0 && index < COUNT_OF(known) ? known[index].name : NULL;
+}
+
 // The back end whose name starts this one, or NULL.
 static struct back_end *find_back_end(const char *name) {
     struct back_end *found = NULL;
+    watch_for_forks();
     os_lock(&registry_lock);
     for (int b = 0; b < COUNT_OF(known); b++)
         if (!strncmp(name, known[b].name, strlen(known[b].name)))
@@ -133,8 +189,17 @@ static struct back_end *find_back_end(const char *name) {
 }
 
 const char *registry_absence(const char *driver_name) {
-    const struct back_end *back_end = find_back_end(driver_name);
-    return !back_end ? "there is no such back end" : back_end->count ? NULL : back_end->absence;
+    for (int i = 0; i < registry_count(); i++)
+        if (strcmp(offered[i]->driver->name, driver_name) == 0)
+            return NULL;
+    for (int b = 0; b < COUNT_OF(known); b++) {
+        if (strncmp(driver_name, known[b].name, strlen(known[b].name)) != 0)
+            continue;
+        if (is_listed(known[b].name, true) && !back_ends[b].count)
+            return back_ends[b].absence;
+        return registry_is_restricted() ? "SINTER_DEVICES leaves it out" : "there is no such device";
+    }
+    return "there is no such back end";
 }
 
 static void stop_device(sinter_device *device) {
@@ -179,7 +244,14 @@ static sinter_status start_device(sinter_device *device) {
 
 sinter_status device_open(sinter_device *device) {
     os_lock(&registry_lock);
-    sinter_status status = device->users ? SINTER_OK : start_device(device);
+    sinter_status status = SINTER_OK;
+    if (device->refusal[0])
+        status = FAIL(SINTER_UNAVAILABLE, "%s", device->refusal);
+    else if (!device->users)
+        status = start_device(device);
+    // Memory may be free by the next try. Any other reason stands, and a driver that failed is not asked again.
+    if (status != SINTER_OK && status != SINTER_NO_MEMORY && !device->refusal[0])
+        (void)snprintf(device->refusal, sizeof device->refusal, "%s", sinter_last_error());
     device->users += status == SINTER_OK;
     os_unlock(&registry_lock);
     if (status == SINTER_OK)
@@ -194,6 +266,35 @@ void device_close(sinter_device *device) {
     if (--device->users == 0)
         stop_device(device);
     os_unlock(&registry_lock);
+}
+
+// Without both addresses, the same model under two drivers is taken to be one card: offering it twice is worse.
+bool same_card(const sinter_device *a, const sinter_device *b) {
+    if (a->info.bus_id[0] && b->info.bus_id[0])
+        return strcmp(a->info.bus_id, b->info.bus_id) == 0;
+    return a == b || (a->driver != b->driver && strcmp(a->info.description, b->info.description) == 0);
+}
+
+static bool adds_to(const sinter_device *device, sinter_device *const *opened, int count) {
+    if (registry_is_restricted())
+        return true;
+    for (int i = 0; i < count; i++)
+        if (same_card(opened[i], device))
+            return false;
+    return device->info.is_gpu || (count == 0 && device->driver == &cpu_driver);
+}
+
+int devices_open_each_card(sinter_device *opened[MAX_LISTED_DEVICES], void (*on_failure)(const sinter_device *)) {
+    int count = 0;
+    for (int i = 0, listed = registry_count(); i < listed; i++) {
+        if (!adds_to(offered[i], opened, count))
+            continue;
+        if (device_open(offered[i]) == SINTER_OK)
+            opened[count++] = offered[i];
+        else if (on_failure)
+            on_failure(offered[i]);
+    }
+    return count;
 }
 
 static sinter_status find_named(const char *name, sinter_device **device) {

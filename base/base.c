@@ -46,6 +46,10 @@ bool allocation_must_fail(void) {
     return allocations_before_failure >= 0 && allocations_before_failure-- == 0;
 }
 
+long allocations_left(void) {
+    return allocations_before_failure;
+}
+
 void *allocate(size_t count, size_t size) {
     void *memory = allocation_must_fail() ? NULL : calloc(count ? count : 1, size ? size : 1);
     if (!memory)

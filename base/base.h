@@ -15,11 +15,11 @@ enum { MESSAGE_SIZE = 1024 };
 void set_message(const char *format, ...) PRINTF_LIKE(1);
 #define FAIL(status, ...) (set_message(__VA_ARGS__), (status))
 
-#define TRY(call)                        \
-    do {                                 \
-        sinter_status tried_ = (call);   \
-        if (tried_ != SINTER_OK)         \
-            return tried_;               \
+#define TRY(call)                      \
+    do {                               \
+        sinter_status tried_ = (call); \
+        if (tried_ != SINTER_OK)       \
+            return tried_;             \
     } while (0)
 
 // Prints to stderr, only under SINTER_LOG=info.
@@ -33,6 +33,8 @@ sinter_status reserve(void *array_pointer, int *capacity, int count, size_t item
 // Lets `count` more allocations succeed and fails the next, host or device. Negative turns this off. For tests.
 void fail_allocation_after(long count);
 bool allocation_must_fail(void);
+// How many more may succeed; negative once the failure has happened.
+long allocations_left(void);
 
 // A growing string. A failed allocation sticks, so callers check once, at the end.
 struct text {

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
@@ -25,6 +26,19 @@ void os_lock(os_mutex *mutex) {
 
 void os_unlock(os_mutex *mutex) {
     pthread_mutex_unlock(mutex);
+}
+
+bool os_on_fork(void (*in_child)(void)) {
+    return pthread_atfork(NULL, NULL, in_child) == 0;
+}
+
+bool os_recover_lock(os_mutex *mutex) {
+    if (pthread_mutex_trylock(mutex) == 0) {
+        pthread_mutex_unlock(mutex);
+        return false;
+    }
+    pthread_mutex_init(mutex, NULL);
+    return true;
 }
 
 double os_seconds(void) {
@@ -87,7 +101,7 @@ void os_parallel(int count, void (*work)(void *context, int index), void *contex
     struct parallel_job job = {.count = count, .work = work, .context = context};
     pthread_t threads[31];
     int wanted = count < 2 ? 0 : (int)min64(min64(count, os_core_count()) - 1, COUNT_OF(threads)), started = 0;
-    while (started < wanted && pthread_create(&threads[started], NULL, parallel_worker, &job) == 0)
+    while (started < wanted && os_start_thread(&threads[started], parallel_worker, &job))
         started++;
     parallel_worker(&job);
     while (started > 0)
@@ -104,8 +118,24 @@ static int64_t number_in_file(const char *directory, const char *name, int index
     (void)fclose(file);
     int64_t number = 0;
     for (int i = 0; at && i <= index; i++)
-        number = strtoll(at, &at, 10);
+        number = strtoll(at, &at, 0);
     return number;
+}
+
+const char *os_graphics_card_maker(void) {
+    enum { DISPLAY_CLASS = 3, NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086 };
+    const char *bus = "/sys/bus/pci/devices", *maker = NULL;
+    DIR *directory = opendir(bus);
+    if (!directory)
+        return NULL;
+    for (struct dirent *entry = readdir(directory); entry && !maker; entry = readdir(directory)) {
+        char path[PATH_SIZE];
+        (void)snprintf(path, sizeof path, "%s/%s", bus, entry->d_name);
+        int64_t id = number_in_file(path, "class", 0) >> 16 == DISPLAY_CLASS ? number_in_file(path, "vendor", 0) : 0;
+        maker = id == NVIDIA ? "NVIDIA" : id == AMD ? "AMD" : id == INTEL ? "Intel" : NULL;
+    }
+    closedir(directory);
+    return maker;
 }
 
 static int64_t within_quota(int64_t cores, int64_t quota, int64_t period) {
@@ -186,12 +216,33 @@ static sinter_status fill_table(void *handle, const char *library, const struct 
     return SINTER_OK;
 }
 
+static void *_Atomic loaded_libraries[16];
+
+static void remember_library(void *handle) {
+    for (int i = 0; i < COUNT_OF(loaded_libraries); i++) {
+        void *found = NULL;
+        if (atomic_compare_exchange_strong(&loaded_libraries[i], &found, handle) || found == handle)
+            return;
+    }
+}
+
+void os_each_loaded_library(void (*visit)(void *context, const char *name, const char *path), void *context) {
+    for (int i = 0; i < COUNT_OF(loaded_libraries) && loaded_libraries[i]; i++) {
+        struct link_map *library = NULL;
+        char path[PATH_SIZE];
+        if (dlinfo(loaded_libraries[i], RTLD_DI_LINKMAP, (void *)&library) == 0)
+            visit(context, basename(library->l_name), realpath(library->l_name, path) ? path : library->l_name);
+    }
+}
+
 sinter_status os_load_library(const char *const *names, const struct os_symbol *symbols, int count, void *table) {
     bool opened = false;
     for (int i = 0; names[i]; i++) {
         void *handle = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
-        if (handle && fill_table(handle, names[i], symbols, count, table) == SINTER_OK)
+        if (handle && fill_table(handle, names[i], symbols, count, table) == SINTER_OK) {
+            remember_library(handle);
             return SINTER_OK;
+        }
         opened |= handle != NULL;
         if (!opened && i == 0)
             set_message("%s", dlerror());
@@ -236,7 +287,9 @@ bool os_read_file(const char *path, struct blob *blob) {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
         return false;
-    bool ok = read_all(file, blob);
+    struct stat about;
+    bool ok = fstat(file, &about) == 0 && about.st_uid == geteuid() && !(about.st_mode & (S_IWGRP | S_IWOTH)) &&
+              read_all(file, blob);
     close(file);
     return ok;
 }
@@ -284,7 +337,7 @@ static int newest_first(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
-void os_trim_directory(const char *path, const char *suffix, int64_t max_bytes) {
+void os_trim_directory(const char *path, const char *marker, int64_t max_bytes) {
     DIR *directory = opendir(path);
     if (!directory)
         return;
@@ -293,8 +346,8 @@ void os_trim_directory(const char *path, const char *suffix, int64_t max_bytes) 
     for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory)) {
         struct stat about;
         size_t length = strlen(entry->d_name);
-        if (length < strlen(suffix) || strcmp(entry->d_name + length - strlen(suffix), suffix) != 0 ||
-            fstatat(dirfd(directory), entry->d_name, &about, 0) != 0)
+        if (!strstr(entry->d_name, marker) ||
+            fstatat(dirfd(directory), entry->d_name, &about, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         if (reserve(&files, &capacity, count, sizeof *files) != SINTER_OK)
             break;

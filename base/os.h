@@ -13,11 +13,17 @@ typedef pthread_mutex_t os_mutex;
 #define OS_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
 void os_lock(os_mutex *mutex);
 void os_unlock(os_mutex *mutex);
+// Calls the function in each forked child, before fork() returns there.
+bool os_on_fork(void (*in_child)(void));
+// For such a function: frees a mutex whose holder was left behind in the parent. True if there was one.
+bool os_recover_lock(os_mutex *mutex);
 
 double os_seconds(void);
 int os_core_count(void);
 void os_memory(size_t *free_bytes, size_t *total_bytes);
 const char *os_cpu_name(char *name, size_t size);
+// The maker of an NVIDIA, AMD or Intel graphics card on the PCI bus, with or without a driver; or NULL.
+const char *os_graphics_card_maker(void);
 
 // Calls work(context, i) for each i below count, on up to one thread per core, and waits.
 void os_parallel(int count, void (*work)(void *context, int index), void *context);
@@ -48,6 +54,8 @@ struct os_symbol {
 };
 // Opens the first of the NULL-terminated names that has every required symbol. Libraries are never closed.
 sinter_status os_load_library(const char *const *names, const struct os_symbol *symbols, int count, void *table);
+// Visits what os_load_library() has opened, with the file that the loader chose.
+void os_each_loaded_library(void (*visit)(void *context, const char *name, const char *path), void *context);
 // Fills the table from a library that the process already has, or else from its global symbols.
 sinter_status os_find_symbols(const char *library, const struct os_symbol *symbols, int count, void *table);
 
@@ -55,21 +63,22 @@ struct blob {
     void *data;
     size_t size;
 };
+// Refuses a file that another user owns or may write.
 bool os_read_file(const char *path, struct blob *blob);
 // Writes beside the path and renames, so that readers see all of the file or none.
 bool os_replace_file(const char *path, const struct blob *pieces, int count);
 bool os_make_directories(const char *path);
 void os_touch(const char *path);
-// Deletes the least recently touched files with this suffix until the rest fit.
-void os_trim_directory(const char *path, const char *suffix, int64_t max_bytes);
+// Deletes the least recently touched files whose names hold the marker, until the rest fit.
+void os_trim_directory(const char *path, const char *marker, int64_t max_bytes);
 
 // Runs a program from PATH, without a shell. Its error output becomes the message if it fails.
 sinter_status os_run(const char *const *arguments, const char *input, struct blob *output);
 
 // Declares `const char name[]`: the text of a file in the source tree, ending in NUL.
-#define EMBED_TEXT(name, path)                                                                            \
+#define EMBED_TEXT(name, path)                                                                              \
     __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n.incbin \"" path "\"\n" \
-            ".byte 0\n.popsection");                                                                      \
+            ".byte 0\n.popsection");                                                                        \
     extern const char name[] /* NOLINT(bugprone-macro-parentheses) */
 
 #endif

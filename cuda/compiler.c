@@ -1,28 +1,14 @@
 #include "cuda/compiler.h"
 
+#include "cuda/abi.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 EMBED_TEXT(cuda_prelude_text, "cuda/prelude.kernel");
 
-typedef struct nvrtc_program *program_t;
-
-#define NVRTC_FUNCTIONS(X)                                                                                     \
-    X(Version, (int *, int *))                                                                                 \
-    X(GetNumSupportedArchs, (int *))                                                                           \
-    X(GetSupportedArchs, (int *))                                                                              \
-    X(CreateProgram, (program_t *, const char *, const char *, int, const char *const *, const char *const *)) \
-    X(DestroyProgram, (program_t *))                                                                           \
-    X(CompileProgram, (program_t, int, const char *const *))                                                   \
-    X(GetProgramLogSize, (program_t, size_t *))                                                                \
-    X(GetProgramLog, (program_t, char *))                                                                      \
-    X(GetCUBINSize, (program_t, size_t *))                                                                     \
-    X(GetCUBIN, (program_t, char *))                                                                           \
-    X(GetPTXSize, (program_t, size_t *))                                                                       \
-    X(GetPTX, (program_t, char *))
-
-enum { MAX_GENERATIONS = 64, NEWEST_MAJOR = 13, OLDEST_MAJOR = 12 };
+enum { MAX_GENERATIONS = 64, NEWEST_MAJOR = 13, OLDEST_MAJOR = 12, OLDEST_GENERATION = 50 };
 
 struct nvrtc {
 #define X(name, parameters) int(*name) parameters; // NOLINT(bugprone-macro-parentheses)
@@ -43,7 +29,7 @@ static os_mutex compilers_lock = OS_MUTEX_INIT;
 struct target cuda_target(int generation, int cores, int shared_bytes) {
     const char *wgmma = getenv("SINTER_CUDA_WGMMA");
     return (struct target){.warpgroup_mma = generation == 90 && (!wgmma || strcmp(wgmma, "0") != 0),
-.prelude = cuda_prelude_text,
+                           .prelude = cuda_prelude_text,
                            .max_threads = 1024,
                            .shared_bytes = shared_bytes,
                            .subgroup = 32,
@@ -86,6 +72,9 @@ static sinter_status choose_locked(int generation, const struct nvrtc **chosen) 
         else
             return SINTER_OK;
     }
+    if (known_driver_version && known_driver_version / 1000 < OLDEST_MAJOR)
+        return FAIL(SINTER_UNAVAILABLE, "the driver supports CUDA %d.%d, and Sinter needs %d: update the driver",
+                    known_driver_version / 1000, known_driver_version % 1000 / 10, OLDEST_MAJOR);
     if (too_new_for_driver)
         return FAIL(SINTER_UNAVAILABLE,
                     "the driver supports CUDA %d.%d, which cannot run code from NVRTC %d.%d: update "
@@ -95,7 +84,9 @@ static sinter_status choose_locked(int generation, const struct nvrtc **chosen) 
     if (too_new_for_card)
         return FAIL(SINTER_UNAVAILABLE, "the card is sm_%d, and NVRTC %d.%d starts at sm_%d: %s", generation,
                     too_new_for_card->major, too_new_for_card->minor, too_new_for_card->generations[0],
-                    too_new_for_card->major > OLDEST_MAJOR ? "install a CUDA 12 toolkit" : "use Vulkan or OpenCL");
+                    too_new_for_card->major > OLDEST_MAJOR && generation >= OLDEST_GENERATION
+                        ? "install a CUDA 12 toolkit"
+                        : "use Vulkan or OpenCL");
     return FAIL(SINTER_UNAVAILABLE, "NVRTC (libnvrtc.so.13 or .12) was not found: install the CUDA toolkit, and set "
                                     "CUDA_HOME if it is not in /usr/local/cuda");
 }

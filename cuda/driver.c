@@ -77,7 +77,7 @@ static sinter_status cuda_open(sinter_device *device) {
     }
     device->state = state;
     cuda_enter(device);
-    status = CU(device, StreamCreate, &state->stream, CU_STREAM_NON_BLOCKING);
+    status = CU(device, StreamCreate, &state->stream, CU_QUEUE_NON_BLOCKING);
     if (status == SINTER_OK)
         status = CU(device, MemHostAlloc, (void **)&state->staging, STAGING_BYTES, 0);
     if (cuda_leave(status) != SINTER_OK)

@@ -13,7 +13,10 @@ sinter_status cuda_load(void) {
     int code = cu.Init(0);
     if (code == CU_NO_DEVICE)
         return FAIL(SINTER_UNAVAILABLE, "the NVIDIA driver finds no card");
-    return cuda_check(NULL, code, "cuInit") == SINTER_OK ? SINTER_OK : SINTER_UNAVAILABLE;
+    if (cuda_check(NULL, code, "cuInit") != SINTER_OK)
+        return FAIL(SINTER_UNAVAILABLE, "%s: see whether nvidia-smi works, and restart if the driver was just updated",
+                    sinter_last_error());
+    return SINTER_OK;
 }
 
 sinter_status cuda_check(const sinter_device *device, int code, const char *call) {

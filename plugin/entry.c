@@ -1,4 +1,4 @@
-// The plugin's one exported function, and the choice of devices to offer.
+// The plugin's one exported function.
 #include "backend/registry.h"
 #include "plugin/device.h"
 #include "plugin/stream.h"
@@ -8,42 +8,18 @@
 static struct port *ports;
 static int port_count;
 
-// Without both addresses, the same model under two drivers is taken to be one card: offering it twice is worse.
-static bool same_card(const sinter_device *a, const sinter_device *b) {
-    if (a->info.bus_id[0] && b->info.bus_id[0])
-        return strcmp(a->info.bus_id, b->info.bus_id) == 0;
-    return a->driver != b->driver && strcmp(a->info.description, b->info.description) == 0;
-}
-
-static bool is_offered(const sinter_device *device) {
-    for (int i = 0; i < port_count; i++)
-        if (same_card(ports[i].device, device))
-            return true;
-    return false;
-}
-
-// The registry lists GPUs first, best back end first, and then the CPU.
-static bool is_wanted(const sinter_device *device) {
-    if (registry_is_restricted())
-        return true;
-    return device->info.is_gpu ? !is_offered(device) : port_count == 0 && device->driver == &cpu_driver;
+static void warn_left_out(const sinter_device *device) {
+    host_log(HOST_WARNING, "%s is left out: %s", device->info.name, sinter_last_error());
 }
 
 static sinter_status offer_devices(struct host_registry *registry) {
     TRY(host_connect());
-    int count = registry_count();
-    ports = allocate((size_t)count, sizeof *ports);
+    ports = allocate((size_t)registry_count(), sizeof *ports);
     if (!ports)
         return SINTER_NO_MEMORY;
-    for (int i = 0; i < count; i++) {
-        sinter_device *device = registry_device(i);
-        if (!is_wanted(device))
-            continue;
-        if (device_open(device) == SINTER_OK)
-            present_device(&ports[port_count++], device, registry);
-        else
-            host_log(HOST_WARNING, "%s is left out: %s", device->info.name, sinter_last_error());
-    }
+    sinter_device *devices[MAX_LISTED_DEVICES];
+    for (int count = devices_open_each_card(devices, warn_left_out); port_count < count; port_count++)
+        present_device(&ports[port_count], devices[port_count], registry);
     if (port_count)
         return SINTER_OK;
     // Opening by name says what is missing.
