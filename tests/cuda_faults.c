@@ -1,0 +1,101 @@
+// The CUDA back end over the stand-in driver, which can fail in ways that a real card will not on demand.
+// LD_LIBRARY_PATH must lead to the stand-ins.
+#include "backend/device.h"
+#include "backend/registry.h"
+#include "tests/apart.h"
+#include "tests/stand_ins/stand_in.h"
+
+#include <dlfcn.h>
+
+static struct stand_in_state *stand_in;
+
+static void a_late_fault_names_its_nodes_and_sticks(void) {
+    struct probe_graph probe;
+    float y[2];
+    CHECK(probe_open(&probe, "cuda0") == SINTER_OK && probe_run(&probe) == SINTER_OK);
+    setenv("STAND_IN_KERNELS", "fault", 1);
+    CHECK(sinter_graph_compute(probe.graph) == SINTER_OK);
+    unsetenv("STAND_IN_KERNELS");
+    for (int i = 0; i < 2; i++) {
+        CHECK(sinter_tensor_read(probe.y, y, 0, sizeof y) == SINTER_DEVICE_FAILED);
+        CHECK(error_mentions("illegal memory access") && error_mentions("RMS_NORM, MUL 'result'"));
+    }
+    CHECK(sinter_graph_compute(probe.graph) == SINTER_DEVICE_FAILED);
+    CHECK(sinter_device_wait(probe.device) == SINTER_DEVICE_FAILED);
+    CHECK(!sinter_tensor_new(probe.device, SINTER_F32, 1, 1, 1, 1) && error_mentions("illegal memory access"));
+    probe_close(&probe);
+    CHECK(stand_in->live_objects == 0);
+}
+
+// Freeing waits for the device, and has no status of its own to report.
+static void a_fault_seen_while_freeing_is_not_lost(void) {
+    struct probe_graph probe;
+    CHECK(probe_open(&probe, "cuda0") == SINTER_OK);
+    sinter_tensor *other = sinter_tensor_new(probe.device, SINTER_F32, 1, 1, 1, 1);
+    setenv("STAND_IN_KERNELS", "fault", 1);
+    CHECK(sinter_graph_compute(probe.graph) == SINTER_OK);
+    sinter_tensor_free(other);
+    CHECK(sinter_device_wait(probe.device) == SINTER_DEVICE_FAILED && error_mentions("'result'"));
+    probe_close(&probe);
+}
+
+static void any_allocation_of_the_driver_may_fail(void) {
+    int count = 0;
+    do {
+        stand_in->allocations_until_refusal = ++count;
+        sinter_status status = probe_once("cuda0");
+        CHECK(status == SINTER_OK || (!stand_in->allocations_until_refusal && error_mentions("failed")));
+        CHECK(stand_in->live_objects == 0);
+    } while (!stand_in->allocations_until_refusal);
+    stand_in->allocations_until_refusal = 0;
+    CHECK(count > 5 && probe_once("cuda0") == SINTER_OK);
+}
+
+static void blocks_shrink_to_what_the_compiled_kernel_allows(void) {
+    struct probe_graph probe;
+    setenv("STAND_IN_MAX_THREADS", "64", 1);
+    CHECK(probe_open(&probe, "cuda0") == SINTER_OK);
+    sinter_tensor *wide = sinter_tensor_new(probe.device, SINTER_F32, 8192, 1, 1, 1);
+    sinter_rms_norm(probe.graph, wide, 1);
+    CHECK(sinter_graph_compute(probe.graph) == SINTER_OK && probe.device->target.max_threads == 64);
+    sinter_tensor_free(wide);
+    probe_close(&probe);
+}
+
+static void a_failed_device_keeps_its_reason(void) {
+    setenv("STAND_IN_KERNELS", "idle", 1);
+    sinter_device *best = sinter_device_open(NULL);
+    CHECK(best && strcmp(sinter_device_name(best), "cuda0") != 0 && stand_in->live_objects == 0);
+    sinter_device_close(best);
+    unsetenv("STAND_IN_KERNELS");
+    CHECK(!sinter_device_open("cuda0") && error_mentions("Stand-in card") && error_mentions("probe kernel gave"));
+}
+
+// The CPU device plays the card's second back end.
+static void a_card_is_offered_once_through_a_back_end_that_works(bool cuda_works) {
+    setenv("SINTER_DEVICES", "cuda,cpu", 1);
+    setenv("STAND_IN_CARD", cuda_works ? "86" : "61", 1);
+    sinter_device *cuda = registry_device(0), *second = registry_device(1), *offered[MAX_LISTED_DEVICES];
+    CHECK(cuda && second && unsetenv("SINTER_DEVICES") == 0);
+    second->info.is_gpu = true;
+    memcpy(second->info.bus_id, cuda->info.bus_id, sizeof second->info.bus_id);
+    CHECK(devices_open_each_card(offered, NULL) == 1 && offered[0] == (cuda_works ? cuda : second));
+    device_close(offered[0]);
+}
+
+int main(void) {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    stand_in = library ? dlsym(library, "stand_in") : NULL;
+    if (!stand_in) {
+        puts("LD_LIBRARY_PATH does not lead to the stand-in driver");
+        return 1;
+    }
+    RUN_APART(a_late_fault_names_its_nodes_and_sticks());
+    RUN_APART(a_fault_seen_while_freeing_is_not_lost());
+    RUN_APART(any_allocation_of_the_driver_may_fail());
+    RUN_APART(blocks_shrink_to_what_the_compiled_kernel_allows());
+    RUN_APART(a_failed_device_keeps_its_reason());
+    RUN_APART(a_card_is_offered_once_through_a_back_end_that_works(true));
+    RUN_APART(a_card_is_offered_once_through_a_back_end_that_works(false));
+    return finish_tests();
+}

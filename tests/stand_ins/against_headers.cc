@@ -1,0 +1,68 @@
+// Compiles only if Sinter's declarations, and the stand-ins' codes, agree with NVIDIA's headers.
+// It is C++ because C cannot take a function's type apart.
+#include "tests/stand_ins/stand_in.h"
+
+#include <cuda.h>
+#include <nvrtc.h>
+#include <string_view>
+#include <type_traits>
+
+template <class A, class B> constexpr bool passed_alike() {
+    if constexpr (!std::is_pointer_v<A> || !std::is_pointer_v<B>) {
+        return sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>;
+    } else {
+        // Handles are opaque. What is written through a pointer must have the right size.
+        using To = std::remove_pointer_t<B>;
+        if constexpr (std::is_scalar_v<To>)
+            return passed_alike<std::remove_pointer_t<A>, To>();
+        else
+            return true;
+    }
+}
+
+template <class Result, class... Theirs, class... Ours>
+constexpr bool called_alike(Result (*)(Theirs...), int (*)(Ours...)) {
+    return sizeof(Result) == sizeof(int) && (passed_alike<Theirs, Ours>() && ...);
+}
+
+#define TEXT(name) #name
+#define EXPANDED(name) TEXT(name)
+#define CHECK_FUNCTION(function, symbol, parameters)                       \
+    static_assert(std::string_view(EXPANDED(function)) == symbol, symbol); \
+    static_assert(called_alike(function, static_cast<int(*) parameters>(nullptr)), symbol);
+
+#define X(name, suffix, parameters) CHECK_FUNCTION(cu##name, "cu" #name suffix, parameters)
+CUDA_FUNCTIONS(X)
+#undef X
+#define X(name, parameters) CHECK_FUNCTION(nvrtc##name, "nvrtc" #name, parameters)
+NVRTC_FUNCTIONS(X)
+#undef X
+
+#define SAME(ours, theirs) static_assert(static_cast<long>(ours) == static_cast<long>(theirs), #theirs);
+#define X(name, value) SAME(value, name)
+STAND_IN_CODES(X)
+#undef X
+
+SAME(CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY)
+SAME(CU_NO_DEVICE, CUDA_ERROR_NO_DEVICE)
+SAME(CU_DEVICE_CORES, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+SAME(CU_DEVICE_INTEGRATED, CU_DEVICE_ATTRIBUTE_INTEGRATED)
+SAME(CU_DEVICE_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+SAME(CU_DEVICE_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+SAME(CU_DEVICE_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+SAME(CU_FUNCTION_MAX_THREADS, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+SAME(CU_FUNCTION_DYNAMIC_SHARED_BYTES, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+SAME(CU_FUNCTION_SHARED_CARVEOUT, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT)
+SAME(CU_QUEUE_NON_BLOCKING, CU_STREAM_NON_BLOCKING)
+SAME(CU_HOST_PORTABLE, CU_MEMHOSTALLOC_PORTABLE)
+SAME(CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED)
+SAME(CU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+
+SAME(sizeof(cu_launch_attribute), sizeof(CUlaunchAttribute))
+SAME(offsetof(cu_launch_attribute, value), offsetof(CUlaunchAttribute, value))
+SAME(sizeof(cu_launch), sizeof(CUlaunchConfig))
+SAME(offsetof(cu_launch, block), offsetof(CUlaunchConfig, blockDimX))
+SAME(offsetof(cu_launch, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes))
+SAME(offsetof(cu_launch, stream), offsetof(CUlaunchConfig, hStream))
+SAME(offsetof(cu_launch, attributes), offsetof(CUlaunchConfig, attrs))
+SAME(offsetof(cu_launch, attribute_count), offsetof(CUlaunchConfig, numAttrs))
