@@ -2,7 +2,7 @@
 
 HARNESS := $(call objects,harness)
 CASES := $(filter-out %/main.o,$(call objects,tests/ops))
-UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness backend drivers cuda_compile)
+UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness backend drivers cuda_compile cuda_faults processes misuse)
 # Sources that see only what a user does: the header and a library.
 AS_A_USER = $(CPPFLAGS) $(CFLAGS) -I. -Iinclude -Wall -Wextra -Wpedantic $(LDFLAGS)
 
@@ -12,6 +12,12 @@ $(BUILD)/test-backend-ops: $(BUILD)/tests/ops/main.o $(CASES) $(HARNESS) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(UNIT_TESTS): $(BUILD)/test-%: $(BUILD)/tests/%.o $(CASES) $(HARNESS) $(CORE) $(API)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+include tests/stand_ins/rules.mk
+
+test-programs: $(BUILD)/test-fuzz
+$(BUILD)/test-fuzz: $(call objects,tests/fuzz) $(HARNESS) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(BUILD)/tests/drivers.o: tests/drivers.kernel
@@ -55,13 +61,15 @@ format:
 	@scripts/lint.sh --format
 
 # The host code on the CPU device, under the address and undefined-behaviour sanitizers.
-SANITIZED := $(addprefix $(BUILD)/sanitized/test-,backend-ops backend api)
+SANITIZED := $(addprefix $(BUILD)/sanitized/test-,backend-ops backend api misuse fuzz)
 # Instrumenting the unrolled SIMD loops takes minutes, and guard bytes watch them anyway.
 $(patsubst %,$(BUILD)/cpu/%.o,avx2 avx512 neon portable): private ALL_CFLAGS += $(SIMD_CFLAGS)
 test-sanitized:
 	$(MAKE) BUILD=$(BUILD)/sanitized BACK_ENDS=cuda SIMD_CFLAGS='-g0 -fno-sanitize=all' \
-		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' $(SANITIZED)
-	@for program in $(SANITIZED); do \
-		SINTER_DEVICES=cpu ASAN_OPTIONS=allocator_may_return_null=1 $$program >$$program.log 2>&1 || \
-			{ grep -v ': OK' $$program.log; exit 1; }; \
-	done
+		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
+		$(SANITIZED) $(addprefix $(BUILD)/sanitized/test-,cuda_faults processes)
+	@export ASAN_OPTIONS=allocator_may_return_null=1 SINTER_CACHE_DIR=$(BUILD)/sanitized/cache; \
+	run() { "$$@" >$$1.log 2>&1 || { grep -v ': OK' $$1.log; exit 1; }; }; \
+	for program in $(SANITIZED); do SINTER_DEVICES=cpu run $$program; done; \
+	export LD_LIBRARY_PATH=$(BUILD)/sanitized/stand-ins/driver:$(BUILD)/sanitized/stand-ins/13000; \
+	run $(BUILD)/sanitized/test-cuda_faults; run $(BUILD)/sanitized/test-processes cpu cuda0

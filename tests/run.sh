@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every test program, one to a core, and adds up their last lines.
-# A back end that this machine lacks is skipped by name. With CI set, only a missing NVIDIA card is forgiven.
+# A back end that this machine lacks is skipped by name. With CI set, only a missing NVIDIA card or toolkit is forgiven.
 # usage: run.sh BUILD [--full]
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
@@ -66,6 +66,10 @@ shards_divide_distinct_cases() {
     diff <("$ops" --full --list | sort -u) <(for i in 1 2 3; do "$ops" --full --list --shard $i/3; done | sort)
 }
 
+on_stand_ins() {
+    LD_LIBRARY_PATH=$build/stand-ins/driver:$build/stand-ins/13000 SINTER_CACHE_DIR=$logs/stand-in-cache "$@"
+}
+
 devices=$("$ops" support -o NEG)
 for back_end in opencl vulkan cuda; do
     if reason=$(grep "^$back_end .*SKIPPED" <<<"$devices"); then
@@ -76,8 +80,12 @@ for back_end in opencl vulkan cuda; do
     if ((${#full[@]})); then
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}"
         start "$back_end-narrow-subgroup" "$ops" -b "$back_end" --subgroup 4 --cores 132
+        start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 100
+        start "$back_end-fuzz-lowest-limits" "$build/test-fuzz" -b "${back_end}0" --first 101 --count 50 --lowest-limits
+        start "$back_end-processes" "$build/test-processes" "${back_end}0"
     else
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}" --cores 132 --shard 1/7
+        start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 3 --fused-only
     fi
 done
 start cuda-compile "$build/test-cuda_compile" "${full[@]}"
@@ -86,9 +94,20 @@ start cpu "$ops" -b cpu "${full[@]}"
 for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
     start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
 done
-for program in emulator cpu_threads reference harness backend drivers api; do
+for program in emulator cpu_threads reference harness backend drivers api misuse; do
     start "$program" "$build/test-$program"
 done
+start cpu-fuzz "$build/test-fuzz" --count $((${#full[@]} ? 100000 : 2000))
+start start-up tests/start_up.sh "$build"
+start cuda-faults on_stand_ins "$build/test-cuda_faults"
+start processes on_stand_ins "$build/test-processes" cpu cuda0
+nvidia_headers=${CUDA_HOME:-/usr/local/cuda}/include
+if [[ -f $nvidia_headers/cuda.h && -x $build/test-api-c++ ]]; then
+    start cuda-declarations expect "${CXX:-c++}" -std=c++17 -fsyntax-only -I. -isystem "$nvidia_headers" \
+        tests/stand_ins/against_headers.cc
+else
+    CI='' start cuda-declarations absent "there is no CUDA toolkit, or no C++ compiler"
+fi
 if [[ -x $build/test-api-c++ ]]; then
     start api-c++ "$build/test-api-c++"
 else

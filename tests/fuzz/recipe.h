@@ -1,0 +1,24 @@
+// A random graph, as a list of moves. Each move has its own seed, so that leaving one out barely disturbs the rest.
+#ifndef SINTER_RECIPE_H
+#define SINTER_RECIPE_H
+
+#include "harness/verdict.h"
+
+enum { MAX_MOVES = 18 };
+
+struct recipe {
+    uint64_t seed;
+    uint32_t moves; // a bit for each; one that is left out passes its input along
+};
+
+struct recipe recipe_from(uint64_t seed);
+// Adds the recipe's nodes to a scene that has been begun.
+void recipe_build(struct recipe recipe, struct scene *scene);
+
+uint64_t next_random(uint64_t *state);
+
+// False if rounding that the contract allows could take a result near its limit, as when a difference cancels.
+// Such a graph says nothing about a device. Only the reference is consulted.
+bool is_well_conditioned(const struct truth *truth);
+
+#endif
