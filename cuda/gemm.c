@@ -50,6 +50,17 @@ static double estimate_time(struct gemm *gemm) {
     return (double)waves * steps * (gemm->warpgroups + shared_input);
 }
 
+// Four leave each thread too few registers for a step of the larger formats.
+static int most_warpgroups(const struct gemm *gemm) {
+    enum { SMALL_BITS = 5 };
+    bool small = true;
+    for (int p = 0; gemm->quantised && p < gemm->group->part_count; p++) {
+        const struct type_info *type = type_info(product_weights(gemm->group, p, 0)->type);
+        small &= 8 * type->bytes <= SMALL_BITS * type->block;
+    }
+    return small ? 4 : 3;
+}
+
 static void choose_tiling(struct gemm *gemm) {
     enum { MOST_SPLITS = 16, WIDEST = 128, NARROW = 32 };
     gemm->tile_columns = 8;
@@ -62,7 +73,7 @@ static void choose_tiling(struct gemm *gemm) {
     struct gemm best = *gemm, next = *gemm;
     double best_time = -1;
     int forced = tune("GEMM_WG", narrow ? 1 : 0);
-    for (next.warpgroups = forced ? forced : 2; next.warpgroups <= (forced ? forced : tune("GEMM_MOST_WG", 4));
+    for (next.warpgroups = forced ? forced : 2; next.warpgroups <= (forced ? forced : most_warpgroups(gemm));
          next.warpgroups++) {
         for (next.splits = 1; next.splits <= min64(gemm->steps, tune("GEMM_SPLITS", MOST_SPLITS)); next.splits++) {
             double time = estimate_time(&next);
