@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs `sinter doctor` on machines that the stand-in libraries describe, and on kernel caches in every state.
 # usage: start_up.sh BUILD
+# shellcheck disable=SC2119,SC2120 # arguments reach some functions only through check
 set -uo pipefail
 build=$(realpath "$1")
 work=$(mktemp -d)
@@ -20,7 +21,7 @@ check() {
 
 # Takes toolkit versions, and "driver". An empty file cannot be loaded, and hides the machine's real library.
 install() {
-    rm -rf "$work/lib64" "$work/cache" && mkdir "$work/lib64"
+    rm -rf "${work:?}/lib64" "$work/cache" && mkdir "$work/lib64"
     touch "$work"/lib64/{libcuda.so.1,libnvrtc.so.12,libnvrtc.so.13}
     for part in "$@"; do
         cp "$build/stand-ins/$part"/* "$work/lib64"

@@ -18,7 +18,8 @@ static const char usage[] = "usage: test-fuzz [options]\n"
                             "  --first N         the first graph's seed\n"
                             "  --shard I/N       every Nth of them, from the Ith, counting from 1\n"
                             "  --lowest-limits   64 threads, 16 KiB of shared memory, no subgroups, 64-bit indices\n"
-                            "  --fused-only      leave out the unfused runs, which take most of a GPU's compiles\n";
+                            "  --fused-only      leave out the unfused runs, which take most of a GPU's compiles\n"
+                            "  --plans-only      look for races in the fused groups, and run nothing\n";
 
 enum verdict { RIGHT, WRONG, ILL_CONDITIONED };
 enum { MOST_FAILURES = 5 };
@@ -26,12 +27,13 @@ enum { MOST_FAILURES = 5 };
 static struct {
     const char *device_name;
     long count, first, shard, shards;
-    bool lowest_limits, fused_only;
-} options = {"cpu", 300, 1, 1, 1, false, false};
+    bool lowest_limits, fused_only, plans_only;
+} options = {.device_name = "cpu", .count = 300, .first = 1, .shard = 1, .shards = 1};
 
 static struct {
     sinter_device *device;
     enum verdict verdict;
+    struct sigaction handlers[NSIG];
     bool printing;
     int nodes, groups; // of the latest graph
     char reason[MESSAGE_SIZE], repeat[PATH_SIZE];
@@ -57,29 +59,39 @@ static void print_node(const struct graph *graph, int index) {
 
 static sinter_status check_every_way(const struct scene *scene, const struct truth *truth) {
     double error = 0;
-    TRY(check_fusion(scene, &run.groups));
     for (int fusion = 1; fusion >= options.fused_only; fusion--)
         for (enum placement placement = PLACE_APART; placement <= PLACE_RECYCLED; placement++)
             TRY(check_on_device(run.device, scene, truth, placement, fusion, &error));
     return SINTER_OK;
 }
 
-static void judge_scene(struct scene *scene) {
+static sinter_status check_plans(const struct scene *scene) {
+    TRY(check_fusion(scene, &run.groups));
+    TRY(check_for_races(scene, PLACE_APART));
+    return check_for_races(scene, PLACE_RECYCLED);
+}
+
+static enum verdict check_results(const struct scene *scene) {
     struct truth truth;
+    enum verdict verdict = truth_find(&truth, scene, 0) == SINTER_OK ? RIGHT : WRONG;
+    if (verdict == RIGHT && !is_well_conditioned(&truth))
+        verdict = ILL_CONDITIONED;
+    if (verdict == RIGHT && check_every_way(scene, &truth) != SINTER_OK)
+        verdict = WRONG;
+    truth_free(&truth);
+    return verdict;
+}
+
+static void judge_scene(struct scene *scene) {
     run.nodes = 0;
     for (int i = 0; i < scene->graph.count; i++) {
         run.nodes += node_has_work(&scene->graph, i);
         if (run.printing)
             print_node(&scene->graph, i);
     }
-    sinter_status status = truth_find(&truth, scene, 0);
-    if (status == SINTER_OK && !is_well_conditioned(&truth))
-        run.verdict = ILL_CONDITIONED;
-    else
-        run.verdict = status == SINTER_OK && check_every_way(scene, &truth) == SINTER_OK ? RIGHT : WRONG;
+    run.verdict = check_plans(scene) != SINTER_OK ? WRONG : options.plans_only ? RIGHT : check_results(scene);
     if (run.verdict == WRONG)
         (void)snprintf(run.reason, sizeof run.reason, "%s", sinter_last_error());
-    truth_free(&truth);
 }
 
 static enum verdict judge(struct recipe recipe) {
@@ -111,9 +123,10 @@ static void shrink_and_print(struct recipe recipe) {
     printf("    shrunk: %s\n", run.reason);
 }
 
+// The fault comes again once this returns, and goes to whoever handled it before, such as a sanitizer.
 static void name_the_graph(int signal_number) {
-    // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): POSIX lists both as safe
-    _exit(write(STDOUT_FILENO, run.repeat, strlen(run.repeat)) < 0 ? 1 : 128 + signal_number);
+    (void)!write(STDOUT_FILENO, run.repeat, strlen(run.repeat));
+    (void)sigaction(signal_number, &run.handlers[signal_number], NULL);
 }
 
 static bool number(const char *text, char end, long least, long *value) {
@@ -136,6 +149,8 @@ static bool apply_option(int option) {
                number(strchr(optarg, '/') + 1, '\0', options.shard, &options.shards);
     case 'L':
         return options.lowest_limits = true;
+    case 'P':
+        return options.plans_only = true;
     case 'U':
         return options.fused_only = true;
     default:
@@ -144,10 +159,13 @@ static bool apply_option(int option) {
 }
 
 static bool parse(int count, char **arguments) {
-    static const struct option known[] = {
-        {"count", required_argument, NULL, 'N'}, {"first", required_argument, NULL, 'F'},
-        {"shard", required_argument, NULL, 'S'}, {"lowest-limits", no_argument, NULL, 'L'},
-        {"fused-only", no_argument, NULL, 'U'},  {0}};
+    static const struct option known[] = {{"count", required_argument, NULL, 'N'},
+                                          {"first", required_argument, NULL, 'F'},
+                                          {"shard", required_argument, NULL, 'S'},
+                                          {"lowest-limits", no_argument, NULL, 'L'},
+                                          {"fused-only", no_argument, NULL, 'U'},
+                                          {"plans-only", no_argument, NULL, 'P'},
+                                          {0}};
     for (int option; (option = getopt_long(count, arguments, "b:", known, NULL)) != -1;)
         if (!apply_option(option))
             return false;
@@ -173,8 +191,9 @@ int main(int count, char **arguments) {
     }
     if (options.lowest_limits)
         lower_limits(&run.device->target);
-    (void)signal(SIGSEGV, name_the_graph);
-    (void)signal(SIGABRT, name_the_graph);
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    for (int i = 0; i < COUNT_OF(crashes); i++)
+        (void)sigaction(crashes[i], &(struct sigaction){.sa_handler = name_the_graph}, &run.handlers[crashes[i]]);
     long passed = 0, failed = 0, shortened = 0, nodes = 0, groups = 0;
     for (long i = options.shard - 1; i < options.count && failed < MOST_FAILURES; i += options.shards) {
         struct recipe recipe = recipe_from((uint64_t)(options.first + i));

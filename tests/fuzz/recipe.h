@@ -2,6 +2,7 @@
 #ifndef SINTER_RECIPE_H
 #define SINTER_RECIPE_H
 
+#include "harness/homes.h"
 #include "harness/verdict.h"
 
 enum { MAX_MOVES = 18 };
@@ -20,5 +21,7 @@ uint64_t next_random(uint64_t *state);
 // False if rounding that the contract allows could take a result near its limit, as when a difference cancels.
 // Such a graph says nothing about a device. Only the reference is consulted.
 bool is_well_conditioned(const struct truth *truth);
+// Fails if, once the scene is fused and placed, the order in which a group's positions run could matter.
+sinter_status check_for_races(const struct scene *scene, enum placement placement);
 
 #endif
