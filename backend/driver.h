@@ -74,6 +74,7 @@ struct sinter_device {
     char refusal[MESSAGE_SIZE]; // why it cannot be opened; empty unless that is known
     sinter_status failure;      // sticks
     char failure_message[MESSAGE_SIZE];
+    const struct plan *last_started;
     struct buffer *arena;
     struct plan **plans;
     int plan_count, plan_capacity;

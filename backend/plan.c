@@ -11,9 +11,19 @@
 
 enum { MAX_PLANS = 256, MAX_PLANNED_GROUPS = 16384, FEWEST_THREADS = 64, ARENA_STEP = 1 << 20 };
 
+// Work is asynchronous, so the call that meets a failure is seldom the one that caused it.
+static void name_last_started(const struct plan *plan) {
+    if (!plan)
+        return;
+    int last = plan->schedule.count - 1;
+    set_message("%s (last started: %s%s%s)", sinter_last_error(), plan->labels[0], last > 0 ? " ... " : "",
+                last > 0 ? plan->labels[last] : "");
+}
+
 sinter_status note_failure(sinter_device *device, sinter_status status) {
     if (status == SINTER_DEVICE_FAILED && device->failure == SINTER_OK) {
         device->failure = status;
+        name_last_started(device->last_started);
         (void)snprintf(device->failure_message, sizeof device->failure_message, "%s", sinter_last_error());
     }
     return status;
@@ -234,6 +244,7 @@ sinter_status plan_run(sinter_device *device, struct plan *plan) {
     plan->last_use = ++device->clock;
     if (!count)
         return SINTER_OK;
+    device->last_started = plan;
     sinter_status status = device->driver->run(device, plan);
     plan->runs++;
     device->counters.launches += count;
@@ -243,6 +254,8 @@ sinter_status plan_run(sinter_device *device, struct plan *plan) {
 static void clear_plan(sinter_device *device, struct plan *plan) {
     if (plan->runs)
         wait_for_idle(device);
+    if (device->last_started == plan)
+        device->last_started = NULL;
     if (plan->recording)
         device->driver->discard(device, plan->recording);
     drop_launches(plan);

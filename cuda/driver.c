@@ -145,8 +145,6 @@ static sinter_status cuda_write(struct buffer *buffer, int64_t offset, const voi
 
 static void *start_transfer(sinter_device *device) {
     struct cuda_state *state = cuda_enter(device);
-    if (!state->busy)
-        strcpy(state->running, "a transfer"); // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
     state->busy = true;
     return state->stream;
 }

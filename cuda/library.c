@@ -25,13 +25,8 @@ sinter_status cuda_check(const sinter_device *device, int code, const char *call
     const char *meaning = NULL;
     if (cu.GetErrorString(code, &meaning) || !meaning)
         meaning = "unknown error";
-    const struct cuda_state *state = device ? device->state : NULL;
     set_message("%s: %s failed: %s (%d)", device ? device->info.name : "cuda", call, meaning, code);
-    if (code == CU_OUT_OF_MEMORY)
-        return SINTER_NO_MEMORY;
-    if (state && state->busy)
-        set_message("%s, while running %s", sinter_last_error(), state->running);
-    return SINTER_DEVICE_FAILED;
+    return code == CU_OUT_OF_MEMORY ? SINTER_NO_MEMORY : SINTER_DEVICE_FAILED;
 }
 
 struct cuda_state *cuda_enter(const sinter_device *device) {
