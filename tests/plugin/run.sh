@@ -62,6 +62,7 @@ compile() {
 compile_for_host() {
     local link=(-isystem "$host/include" -L"$host/lib" "-Wl,-rpath,$host/lib,--allow-shlib-undefined")
     compile logits "$here/logits.c" "${link[@]}" -lllama -lggml -lggml-base -lm &&
+        compile lost-device "$here/lost_device.c" "${link[@]}" -lggml -lggml-base -lm &&
         compile host-tests "$here"/{rig,slices,ops,transfers,random_graphs}.c "${link[@]}" -lggml -lggml-base -lm
 }
 
@@ -110,6 +111,17 @@ offers_gpus_or_else_the_cpu() {
 
 a_missing_device_is_explained() {
     SINTER_DEVICES=cuda15 "$host/bin/llama-completion" --list-devices 2>&1 | grep -a 'sinter: no devices: '
+}
+
+on_stand_ins() {
+    local folder=${plugin%/*}/stand-ins
+    LD_LIBRARY_PATH=$folder/driver:$folder/13000 SINTER_CACHE_DIR=$work/stand-in-cache "$@"
+}
+
+a_failed_card_is_left_out() {
+    local said
+    said=$(STAND_IN_KERNELS=idle on_stand_ins "$host/bin/llama-completion" --list-devices 2>&1)
+    [[ $said == *"cuda0 is left out: "*"probe kernel"*SINTER_* && $said != *SINTER_CUDA0* ]]
 }
 
 each_refusal_is_logged_once() {
@@ -219,6 +231,12 @@ test_strange_hosts
 all_devices=$(SINTER_DEVICES=cpu,cuda,opencl,vulkan list_devices)
 check "by default, real GPUs or else the CPU are offered" offers_gpus_or_else_the_cpu
 check "a missing device is explained" a_missing_device_is_explained
+if [[ -d ${plugin%/*}/stand-ins ]]; then
+    check "a card that fails its probe is left out" a_failed_card_is_left_out
+    check "a lost device is logged, and reads as NaN" on_stand_ins env SINTER_DEVICES=cuda "$work/lost-device" "$plugin"
+else
+    skip "failing cards: make test-programs builds their stand-ins"
+fi
 check "each refusal is logged once" each_refusal_is_logged_once
 for device in SINTER_CPU SINTER_OPENCL0 SINTER_VULKAN0; do
     grep -q "^$device: " <<<"$all_devices" || skip "$device: the plugin does not offer it; SINTER_LOG=info says why"
