@@ -4,7 +4,7 @@
 
 #define NAME_COLUMN "%-72s"
 
-enum { SEED = 1, HOST_LAYERS = 32, HOST_SAMPLES = 51 };
+enum { SEED = 1, HOST_LAYERS = 32, HOST_SAMPLES = 51, PLAN_SAMPLES = 5 };
 
 // A list of scenes, and how to measure and print each.
 struct section {
@@ -94,11 +94,30 @@ static sinter_status measure_host(sinter_device *device, const struct scene *sce
     return status;
 }
 
+static sinter_status measure_planning(sinter_device *device, const struct scene *scene, const struct truth *truth) {
+    struct trial trial;
+    double samples[PLAN_SAMPLES], error = 0;
+    TRY(check_on_device(device, scene, truth, PLACE_APART, true, &error));
+    sinter_status status = trial_open(&trial, device, scene, PLACE_APART, 1);
+    for (int i = 0; status == SINTER_OK && i < PLAN_SAMPLES; i++) {
+        device_forget_plans(device);
+        double start = os_seconds();
+        status = device_compute(device, &trial.graph, 0, true);
+        samples[i] = os_seconds() - start;
+    }
+    trial_close(&trial);
+    TRY(status);
+    double seconds = median(samples, PLAN_SAMPLES);
+    printf("%11.2f %11.2f\n", seconds * 1e3, seconds * 1e6 / scene->graph.count);
+    return SINTER_OK;
+}
+
 static const struct section sections[] = {
     {bench_fusions, compare_fusion, " nodes groups  unfused us    fused us speed-up    error"},
     {bench_products, measure_rates, "         us      GB/s   TFLOP/s    error"},
     {bench_bandwidth, compare_with_copy, "         us      GB/s copy GB/s  of copy"},
     {bench_host, measure_host, "repeated us   hashed us"},
+    {bench_planning, measure_planning, "         ms us per node"},
 };
 
 static bool is_selected(struct scene *scene) {

@@ -17,5 +17,7 @@ void bench_products(struct scene *s);
 void bench_bandwidth(struct scene *s);
 // A layer so small that repeating it measures the host.
 void bench_host(struct scene *s);
+// Chains of nodes so long that planning them is most of the work.
+void bench_planning(struct scene *s);
 
 #endif

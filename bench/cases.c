@@ -88,3 +88,13 @@ void bench_host(struct scene *s) {
     CASE(s, "HOST", "32_layers")
         layer_whole(s, &tiny, input(s, F32(tiny.width)));
 }
+
+void bench_planning(struct scene *s) {
+    for (int nodes = 10000; nodes <= 100000; nodes *= 10) {
+        CASE(s, "PLAN", "nodes=%d", nodes) {
+            int x = filled(s, F32(64), VALUES(0));
+            for (int i = 0; i < nodes; i++)
+                x = scale(s, x, 1, 1);
+        }
+    }
+}
