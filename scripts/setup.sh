@@ -48,9 +48,10 @@ pip_install() {
         "$TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
+# Version 13 alone is not enough, as it cannot compile for cards before sm_75.
 has_nvrtc() {
-    [[ -d $NVRTC_LIBRARIES ]] || PATH=$PATH:/sbin ldconfig -p | grep 'libnvrtc\.so\.1[23]' >/dev/null ||
-        compgen -G "${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so.1[23]" >/dev/null
+    [[ -d $NVRTC_LIBRARIES ]] || PATH=$PATH:/sbin ldconfig -p | grep 'libnvrtc\.so\.12' >/dev/null ||
+        [[ -e ${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so.12 ]]
 }
 
 install_packages

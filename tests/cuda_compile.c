@@ -17,7 +17,12 @@ enum { LONGEST_COMPILE_SECONDS = 20 };
 
 static const struct card {
     int generation, cores, shared_bytes;
-} cards[] = {{75, 40, 64 << 10}, {86, 28, 99 << 10}, {90, 132, 227 << 10}, {120, 170, 99 << 10}};
+    int sample; // without --full, one kernel in this many is compiled
+} cards[] = {{61, 20, 48 << 10, 4},
+             {75, 40, 64 << 10, 1},
+             {86, 28, 99 << 10, 1},
+             {90, 132, 227 << 10, 1},
+             {120, 170, 99 << 10, 1}};
 
 struct source {
     char *text;
@@ -152,13 +157,14 @@ static sinter_status compile_apart(const char *text) {
 static void compile_source(void *context, int index) {
     (void)context;
     const struct source *source = &run.sources[index];
+    if (!run.full && index % run.card.sample)
+        return;
     sinter_status status = compile_apart(source->text);
     char path[PATH_SIZE];
     (void)snprintf(path, sizeof path, "%s-sm_%d-%d.cu", program_invocation_name, run.card.generation, index);
     if (status != SINTER_OK && os_replace_file(path, &(struct blob){source->text, strlen(source->text)}, 1))
         set_message("its source is %s: %s", path, sinter_last_error());
     count_outcome(status, source->needed_by);
-    free(source->text);
 }
 
 static void compile_suite(sinter_device *device) {
@@ -168,9 +174,13 @@ static void compile_suite(sinter_device *device) {
     device->target = cuda_target(run.card.generation, run.card.cores, run.card.shared_bytes);
     (void)snprintf(device->identity, sizeof device->identity, "sm_%d", run.card.generation);
     run.count = 0;
+    int before = run.passed + run.failed;
     every_case(&scene);
     os_parallel(run.count, compile_source, NULL);
-    printf("sm_%d: %d kernels in %.0f s\n", run.card.generation, run.count, os_seconds() - start);
+    for (int i = 0; i < run.count; i++)
+        free(run.sources[i].text);
+    printf("sm_%d: %d of %d kernels in %.0f s\n", run.card.generation, run.passed + run.failed - before, run.count,
+           os_seconds() - start);
     (void)fflush(stdout);
 }
 

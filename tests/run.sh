@@ -98,6 +98,12 @@ for program in emulator cpu_threads reference harness backend drivers api misuse
     start "$program" "$build/test-$program"
 done
 start cpu-fuzz "$build/test-fuzz" --count $((${#full[@]} ? 100000 : 2000))
+if ((${#full[@]})); then
+    start fuzz-plans "$build/test-fuzz" --count 500000 --plans-only
+    for checker in threads oclgrind validation; do
+        start "$checker" tests/checkers.sh "$build" "$checker"
+    done
+fi
 start start-up tests/start_up.sh "$build"
 start cuda-faults on_stand_ins "$build/test-cuda_faults"
 start processes on_stand_ins "$build/test-processes" cpu cuda0

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Runs tests under a tool that watches for what right answers can hide: races, stray accesses and misuse of an API.
+# usage: checkers.sh BUILD threads|oclgrind|validation
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+build=$1
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+skip() {
+    echo "$1 is not installed"
+    echo "0 passed, 0 failed, 1 skipped"
+    exit
+}
+
+threads() {
+    local programs=("$build"/threads/test-{api,processes,cpu_threads})
+    make -s BUILD="$build/threads" BACK_ENDS=cuda SIMD_CFLAGS='-g0 -fno-sanitize=all' CFLAGS='-O1 -g -fsanitize=thread' \
+        "${programs[@]}" || return
+    export SINTER_DEVICES=cpu,cuda TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 allocator_may_return_null=1'
+    export LD_LIBRARY_PATH=$build/threads/stand-ins/driver:$build/threads/stand-ins/13000 SINTER_CACHE_DIR=$work
+    SINTER_DEVICES=cpu "${programs[0]}" && "${programs[1]}" cpu cuda0 && "${programs[2]}"
+}
+
+simulated() {
+    oclgrind --check-api --data-races --uniform-writes --log "$work/log" "$@" || return
+    ! head -n 40 "$work/log" | grep .
+}
+
+under_oclgrind() {
+    command -v oclgrind >/dev/null || skip oclgrind
+    SINTER_DEVICES=opencl simulated "$build/test-drivers" && simulated "$build/test-fuzz" -b opencl0 --count 25 --fused-only
+}
+
+validated() {
+    local status=0
+    "$@" >"$work/log" 2>&1 || status=$?
+    tail -n 1 "$work/log"
+    ! grep -m 10 -E 'Validation (Error|Warning)|SYNC-HAZARD' "$work/log" && ((status == 0))
+}
+
+under_validation() {
+    compgen -G '/usr/share/vulkan/explicit_layer.d/*khronos_validation*' >/dev/null || skip vulkan-validationlayers
+    export SINTER_DEVICES=vulkan VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+    export VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
+    validated "$build/test-drivers" && validated "$build/test-api" &&
+        validated "$build/test-fuzz" -b vulkan0 --count 25 --fused-only
+}
+
+case $2 in
+threads) threads ;;
+oclgrind) under_oclgrind ;;
+validation) under_validation ;;
+*) false ;;
+esac || { echo "0 passed, 1 failed" && exit 1; }
+echo "1 passed, 0 failed"
