@@ -45,7 +45,7 @@ static bool choose_tiling(const struct target *target, const struct group *group
     tiling->row_tiles = divide_up(tiling->queries * tiling->packed, tiling->threads / 2);
     tiling->query_words = tiling->q_in_registers ? 0 : k_size / 4 * tiling->threads;
     for (tiling->tile_keys = 64; tiling->tile_keys >= 32; tiling->tile_keys /= 2) {
-        tiling->tile_words = (k_size + tiling->v_slice) / 2 * tiling->tile_keys;
+        tiling->tile_words = (k_size + tiling->v_slice) / 2 * (tiling->tile_keys + 1);
         for (tiling->ring = tune("FA_RING", 3); tiling->ring >= 2; tiling->ring--)
             if (shared_bytes(tiling) <= target->shared_bytes)
                 return tiling->half == SINTER_F16 || target->generation >= FIRST_WITH_BF16;
@@ -75,7 +75,7 @@ static sinter_status lower_pass(const struct target *target, const struct group 
         write_wgmma(&writer, "multiply_keys", tiling->tile_keys, false);
         write_wgmma(&writer, "multiply_values", tiling->v_slice, true);
     }
-    define(&writer, "V_SWAP", constant(tune("FA_SWAP", 0)));
+    define(&writer, "PIECE_STRIDE", constant(tiling->tile_keys + tune("FA_PAD", 1)));
     define(&writer, "TILE_KEYS", constant(tiling->tile_keys));
     define(&writer, "V_SLICE", constant(tiling->v_slice));
     define(&writer, "RING", constant(tiling->ring));

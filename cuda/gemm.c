@@ -10,6 +10,8 @@ EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
 enum { FIRST_WITH_BF16 = 80, STAGE_DEPTH = 64, WARPGROUP_TASKS = 32, SCRATCH_ALIGNMENT = 256 };
 
+enum { NARROW_TILE = 32, WIDE_TILE = 128, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
+
 struct gemm {
     const struct target *target;
     const struct group *group;
@@ -22,7 +24,7 @@ struct gemm {
 
 bool gemm_suits_tensor_cores(const struct target *target, const struct group *group) {
     sinter_type type = product_weights(group, 0, 0)->type;
-    bool suits = columns_per_matrix(group) > tune("GEMM_FROM", MATVEC_COLUMNS) && group->product.depth > 0 &&
+    bool suits = columns_per_matrix(group) > MATVEC_COLUMNS && group->product.depth > 0 &&
                  group->product.norm == NONE && (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
@@ -39,51 +41,41 @@ static int64_t count_tiles(struct gemm *gemm) {
     return gemm->first_tiles[group->part_count] * gemm->column_tiles;
 }
 
-// In the time that a warpgroup takes over one step.
+// In the time that a block takes over one step.
 static double estimate_time(struct gemm *gemm) {
-    const double start_and_end = 1.5, each_split = 0.25, shared_input = 0.5;
+    const double start_and_end = 1.5, each_split = 0.25;
     int64_t blocks = count_tiles(gemm) * gemm->splits;
     int64_t waves = divide_up(blocks, (int64_t)gemm->target->cores * gemm->resident);
     double steps = (double)divide_up(gemm->steps, gemm->splits) + start_and_end;
     if (gemm->splits > 1)
-        steps += each_split * (gemm->splits + 1) * gemm->tile_columns / 64;
-    return (double)waves * steps * (gemm->warpgroups + shared_input);
+        steps += each_split * (gemm->splits + 1) * (double)min64(gemm->tile_columns, WIDE_TILE) / 64;
+    return (double)waves * steps;
 }
 
-// Four leave each thread too few registers for a step of the larger formats.
-static int most_warpgroups(const struct gemm *gemm) {
-    enum { SMALL_BITS = 5 };
-    bool small = true;
-    for (int p = 0; gemm->quantised && p < gemm->group->part_count; p++) {
-        const struct type_info *type = type_info(product_weights(gemm->group, p, 0)->type);
-        small &= 8 * type->bytes <= SMALL_BITS * type->block;
-    }
-    return small ? 4 : 3;
+static void choose_splits(struct gemm *gemm) {
+    enum { MOST_SPLITS = 16 };
+    struct gemm other = *gemm;
+    gemm->splits = 1;
+    for (other.splits = 2; other.splits <= min64(gemm->steps, tune("GEMM_SPLITS", MOST_SPLITS)); other.splits++)
+        if (estimate_time(&other) < estimate_time(gemm))
+            gemm->splits = other.splits;
+    count_tiles(gemm);
 }
 
+// A wider tile widens each weight fewer times. The widest is taken only where it adds little padding.
 static void choose_tiling(struct gemm *gemm) {
-    enum { MOST_SPLITS = 16, WIDEST = 128, NARROW = 32 };
+    int64_t columns = gemm->matrix_columns;
     gemm->tile_columns = 8;
-    while (gemm->tile_columns < min64(gemm->matrix_columns, tune("GEMM_N", WIDEST)))
+    while (gemm->tile_columns < min64(columns, WIDE_TILE))
         gemm->tile_columns *= 2;
-    gemm->matrix_tiles = divide_up(gemm->matrix_columns, gemm->tile_columns);
-    gemm->column_tiles = gemm->matrix_tiles * (gemm->group->product.columns / gemm->matrix_columns);
-    bool narrow = gemm->tile_columns <= NARROW;
-    gemm->resident = tune("GEMM_RESIDENT", narrow ? 4 : 1);
-    struct gemm best = *gemm, next = *gemm;
-    double best_time = -1;
-    int forced = tune("GEMM_WG", narrow ? 1 : 0);
-    for (next.warpgroups = forced ? forced : 2; next.warpgroups <= (forced ? forced : most_warpgroups(gemm));
-         next.warpgroups++) {
-        for (next.splits = 1; next.splits <= min64(gemm->steps, tune("GEMM_SPLITS", MOST_SPLITS)); next.splits++) {
-            double time = estimate_time(&next);
-            if (best_time < 0 || time < best_time) {
-                best_time = time;
-                best = next;
-            }
-        }
-    }
-    *gemm = best;
+    if (gemm->target->warpgroup_mma && gemm->target->shared_bytes > RING_BYTES &&
+        7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
+        gemm->tile_columns = WIDEST_TILE;
+    gemm->matrix_tiles = divide_up(columns, gemm->tile_columns);
+    gemm->column_tiles = gemm->matrix_tiles * (gemm->group->product.columns / columns);
+    gemm->warpgroups = tune("GEMM_WG", gemm->tile_columns <= NARROW_TILE ? 1 : 2);
+    gemm->resident = tune("GEMM_RESIDENT", gemm->tile_columns == WIDEST_TILE ? 1 : 4 / gemm->warpgroups);
+    choose_splits(gemm);
 }
 
 static bool are_laid_out_alike(const struct group *group, int part, int other) {
@@ -103,7 +95,7 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
                         .wide = type == SINTER_F32,
                         .half = type == SINTER_BF16 ? type : SINTER_F16};
     if (gemm.quantised)
-        gemm.half = target->generation >= FIRST_WITH_BF16 && tune("GEMM_BF16", 1) ? SINTER_BF16 : SINTER_F16;
+        gemm.half = target->generation >= FIRST_WITH_BF16 ? SINTER_BF16 : SINTER_F16;
     gemm.step_stages = gemm.quantised ? 4 : gemm.wide ? 1 : 2;
     gemm.steps = divide_up(group->product.depth, (int64_t)STAGE_DEPTH * gemm.step_stages);
     gemm.matrix_columns = columns_per_matrix(group);
@@ -188,7 +180,8 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     writer.launch.threads = gemm.warpgroups * WARPGROUP;
     writer.resident = gemm.resident;
     int stage_words = STAGE_DEPTH / 2 * gemm.tile_columns;
-    int ring = tune("GEMM_RING", target->warpgroup_mma ? 8 : 4);
+    int64_t ring_bytes = min64(RING_BYTES / gemm.resident, target->shared_bytes - 1024);
+    int ring = tune("GEMM_RING", (int)min64(ring_bytes / 4 / stage_words, target->warpgroup_mma ? 8 : 4));
     define_shared(&writer, "INPUTS", (int64_t)ring * stage_words);
     if (target->warpgroup_mma)
         define_shared(&writer, "BARRIERS", (int64_t)4 * ring);
@@ -201,9 +194,10 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
     define(&writer, "RING", constant(ring));
     // With wgmma, the slack lets warpgroups drift apart, so that one multiplies while another widens.
-    define(&writer, "LEAD", constant(target->warpgroup_mma ? ring - tune("GEMM_SLACK", 3) : ring - 1));
-    define(&writer, "FETCH_EARLY", constant(tune("GEMM_EARLY", gemm.tile_columns < 128 || gemm.warpgroups < 4)));
-    define(&writer, "OVERLAP", constant(tune("GEMM_OVERLAP", gemm.warpgroups < 4)));
+    define(&writer, "LEAD", constant(target->warpgroup_mma ? ring - tune("GEMM_SLACK", 2) : ring - 1));
+    // Two blocks of wide tiles on a core have no registers for a second step of weights.
+    define(&writer, "FETCH_EARLY", constant(tune("GEMM_EARLY", gemm.tile_columns != WIDE_TILE)));
+
     define(&writer, "WHOLE_STEPS", constant(group->product.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
     define(&writer, "SPLITS", word_argument(&writer, gemm.splits));
     return writer_finish(&writer, count_tiles(&gemm) * gemm.splits,
