@@ -46,8 +46,9 @@ void run_map_or_rows(struct job *job) {
         return;
     for (int p = 0; p < job->group->part_count; p++)
         program_prepare(&map.programs[p]);
-    if (positions > FEWEST_POSITIONS)
+    bool shared_out = positions > FEWEST_POSITIONS && !job->group->in_series;
+    if (shared_out)
         pool_run(job->pool, tasks, run_task, &map);
-    for (int task = 0; positions <= FEWEST_POSITIONS && task < tasks; task++)
+    for (int task = 0; !shared_out && task < tasks; task++)
         run_task(&map, task, 0);
 }

@@ -1,7 +1,9 @@
 // Matrix products. A block of rows and columns is summed over the whole depth, then passed through the part's steps.
 #include "cpu/access.h"
 #include "cpu/product_input.h"
+#include "cpu/sorting.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -21,8 +23,8 @@ struct product_part {
     const struct operand *weights[2];
     int dot_count;
     int64_t form;
-    bool matvec;
-    int64_t sharing; // neighbouring columns that use one matrix
+    int64_t matvec_columns; // the most that a block may have and still skip the panels
+    int64_t sharing;        // neighbouring columns that use one matrix; with a choice, on average
     int64_t block_rows, block_columns, row_blocks, column_blocks, blocks, blocks_per_task;
     int tasks;
     int64_t pitch; // between columns of sums
@@ -31,6 +33,7 @@ struct product_part {
 struct product_job {
     const struct job *job;
     struct product_input input;
+    const struct column_order *order; // NULL unless the columns choose their matrices
     struct product_part parts[MAX_PARTS];
     int64_t sums, panel, stage; // offsets of private scratch
 };
@@ -128,24 +131,35 @@ static void multiply_panels(const struct block *block) {
 
 static void finish_block(const struct block *block, int thread, struct dots dots) {
     const struct program *program = &block->part->program;
-    int64_t at_once = program->capacity / block->rows, row_length = program->part.row_length;
+    const struct column_order *order = block->product->order;
+    int64_t at_once = order ? 1 : program->capacity / block->rows, row_length = program->part.row_length;
     for (int64_t c = 0; c < block->columns; c += at_once) {
-        struct tile tile = {(block->first_column + c) * row_length + block->first_row, block->rows,
-                            min64(at_once, block->columns - c), row_length};
+        int64_t column = order ? order->column_at[block->first_column + c] : block->first_column + c;
+        struct tile tile = {column * row_length + block->first_row, block->rows, min64(at_once, block->columns - c),
+                            row_length};
         program_run_tile(program, thread, tile,
                          (struct dots){{dots.at[0] + c * dots.pitch, dots.at[1] + c * dots.pitch}, dots.pitch});
     }
 }
 
+// `matrix` is what the weights' maps take.
+static struct column_slice slice_at(const struct product_job *product, const struct product_part *part, int64_t index) {
+    if (product->order)
+        return product->order->slices[index];
+    int64_t within = index % part->column_blocks * part->block_columns;
+    int64_t first = index / part->column_blocks * part->sharing + within;
+    return (struct column_slice){first, min64(part->block_columns, part->sharing - within), first};
+}
+
 static void run_block(const struct product_job *product, const struct product_part *part, int64_t index, int thread) {
     const struct job *job = product->job;
-    int64_t column_block = index / part->row_blocks, within = column_block % part->column_blocks * part->block_columns;
+    struct column_slice slice = slice_at(product, part, index / part->row_blocks);
     struct block block = {.product = product,
                           .part = part,
                           .variant = job->variant,
                           .first_row = index % part->row_blocks * part->block_rows,
-                          .first_column = column_block / part->column_blocks * part->sharing + within,
-                          .columns = min64(part->block_columns, part->sharing - within),
+                          .first_column = slice.first,
+                          .columns = slice.count,
                           .depth = product->input.depth,
                           .panel = private_at(job, thread, product->panel),
                           .stage = private_at(job, thread, product->stage)};
@@ -155,8 +169,10 @@ static void run_block(const struct product_job *product, const struct product_pa
     for (int d = 0; d < part->dot_count; d++) {
         dots.at[d] = block.sums = sums + d * part->block_columns * part->pitch;
         block.weights = part->weights[d];
-        block.offset = map_apply(&block.weights->map, block.first_column) + block.first_row * block.weights->stride[1];
-        if (!part->matvec)
+        block.offset = map_apply(&block.weights->map, slice.matrix) + block.first_row * block.weights->stride[1];
+        if (product->order && slice.matrix == job->group->product.matrices)
+            job->variant->fill(block.sums, NAN, block.columns * part->pitch);
+        else if ((product->order ? block.columns : part->sharing) > part->matvec_columns)
             multiply_panels(&block);
         else if (is_quantised(block.weights->type))
             dot_quantised_rows(&block);
@@ -188,8 +204,10 @@ static void choose_method(struct product_part *part, const struct group *group, 
     part->weights[1] = last;
     int64_t columns = group->product.columns;
     part->sharing = greatest_divisor(columns_sharing(first, columns), columns_sharing(last, columns));
-    part->matvec = group->product.depth > 0 && first->stride[0] == 1 && last->stride[0] == 1 &&
-                   part->sharing <= (is_quantised(first->type) ? QUANTISED_MATVEC_COLUMNS : FEW_COLUMNS);
+    if (group->product.choice != NONE)
+        part->sharing = divide_up(columns, group->product.matrices);
+    bool plain = group->product.depth > 0 && first->stride[0] == 1 && last->stride[0] == 1;
+    part->matvec_columns = !plain ? 0 : is_quantised(first->type) ? QUANTISED_MATVEC_COLUMNS : FEW_COLUMNS;
 }
 
 // A block holds whole heads, and whole panels too unless that would make it huge.
@@ -200,49 +218,71 @@ static int64_t row_unit(int64_t head, int64_t panel) {
     return head;
 }
 
-static void choose_blocks(struct product_part *part, const struct job *job, const struct part *source) {
+static void count_tasks(struct product_part *part, int64_t slices) {
+    part->blocks = part->row_blocks * slices;
+    part->tasks = (int)divide_up(part->blocks, part->blocks_per_task);
+}
+
+static void choose_blocks(struct product_part *part, const struct job *job, const struct part *source,
+                          const struct column_order *order) {
     const struct product *product = &job->group->product;
-    int64_t head = max64(source->head_size, 1), panel = part->matvec ? PADDING : job->variant->panel_rows;
+    bool matvec = !order && part->sharing <= part->matvec_columns;
+    int64_t head = max64(source->head_size, 1), panel = matvec ? PADDING : job->variant->panel_rows;
     int64_t unit = row_unit(head, panel);
     part->column_blocks = divide_up(part->sharing, GEMM_BLOCK_COLUMNS);
     part->block_columns = divide_up(part->sharing, part->column_blocks);
     part->column_blocks = divide_up(part->sharing, part->block_columns);
     int64_t slices = product->columns / part->sharing * part->column_blocks;
     int64_t row_cost = max64(product->depth, 1) * part->block_columns;
+    if (order) {
+        slices = order->slice_count;
+        part->block_columns = order->widest;
+    }
     int64_t rows = items_per_task(job, source->row_length * slices, FEWEST_MULTIPLIES / row_cost);
-    rows = min64(min64(rows, source->row_length), part->matvec ? MATVEC_BLOCK_ROWS : GEMM_BLOCK_ROWS);
+    rows = min64(min64(rows, source->row_length), matvec ? MATVEC_BLOCK_ROWS : GEMM_BLOCK_ROWS);
     part->block_rows = round_up(rows, unit);
     part->pitch = round_up(part->block_rows, max64(panel, PADDING));
     part->row_blocks = divide_up(source->row_length, part->block_rows);
-    part->blocks = part->row_blocks * slices;
     // Blocks go out singly, which evens out the threads best, unless they are tiny or countless.
-    part->blocks_per_task = max64(FEWEST_MULTIPLIES / row_cost / part->block_rows, divide_up(part->blocks, 1 << 20));
-    part->tasks = (int)divide_up(part->blocks, part->blocks_per_task);
+    part->blocks_per_task =
+        max64(FEWEST_MULTIPLIES / row_cost / part->block_rows, divide_up(part->row_blocks * slices, 1 << 20));
+    count_tasks(part, slices);
 }
 
 void run_product(struct job *job) {
     const struct group *group = job->group;
     struct product_job product;
+    struct column_order order;
     product.job = job;
+    product.order = group->product.choice == NONE ? NULL : &order;
+    if (product.order)
+        order_lay_out(&order, job, min64(group->product.columns, GEMM_BLOCK_COLUMNS));
     input_lay_out(&product.input, job);
     int64_t sums = 0;
     int tasks = 0;
     for (int p = 0; p < group->part_count; p++) {
         struct product_part *part = &product.parts[p];
         choose_method(part, group, &group->parts[p]);
-        choose_blocks(part, job, &group->parts[p]);
+        choose_blocks(part, job, &group->parts[p], product.order);
         program_lay_out(&part->program, job, p, part->block_rows);
         part->form = input_add_form(&product.input, job, part->weights[0]->type);
         sums = max64(sums, part->dot_count * part->block_columns * part->pitch);
-        tasks += part->tasks;
     }
     product.sums = claim_floats(&job->private_bytes, sums);
     product.panel = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);
     product.stage = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);
     if (!job->pool)
         return;
-    for (int p = 0; p < group->part_count; p++)
+    if (product.order) {
+        order_columns(&order, job);
+        product.input.place_of = order.place_of;
+    }
+    for (int p = 0; p < group->part_count; p++) {
         program_prepare(&product.parts[p].program);
+        if (product.order)
+            count_tasks(&product.parts[p], order.slice_count);
+        tasks += product.parts[p].tasks;
+    }
     input_compute(&product.input);
     pool_run(job->pool, tasks, run_task, &product);
 }

@@ -12,6 +12,7 @@ void input_lay_out(struct product_input *input, struct job *job) {
     input->columns_per_task = items_per_task(job, product->columns, FEWEST_VALUES / max64(product->depth, 1));
     // An odd number of cache lines, so that neighbouring columns do not compete for one cache set.
     input->pitch = (divide_up(product->depth, PADDING) | 1) * PADDING;
+    input->place_of = NULL;
     input->form_count = 0;
 }
 
@@ -29,6 +30,7 @@ int64_t input_add_form(struct product_input *input, struct job *job, sinter_type
 
 static void keep_piece(const struct product_input *input, struct input_form form, int64_t column, int64_t first,
                        const float *values, int64_t count) {
+    column = input->place_of ? input->place_of[column] : column;
     if (form.type == SINTER_F32) {
         float *floats = input_floats(input, form.offset, column);
         memcpy(floats + first, values, (size_t)count * sizeof *values);

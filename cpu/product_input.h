@@ -7,7 +7,8 @@
 struct product_input {
     struct program program;
     int64_t depth, columns, columns_per_task;
-    int64_t pitch; // floats between columns
+    int64_t pitch;           // floats between columns
+    const int32_t *place_of; // where each column is kept; NULL if they stay in order
     int form_count;
     struct input_form {
         sinter_type type; // F32 serves all plain weights

@@ -2,6 +2,7 @@
 
 #include "cpu/access.h"
 #include "cpu/softmax.h"
+#include "cpu/sorting.h"
 
 #include <string.h>
 
@@ -12,7 +13,7 @@ enum {
 
 // What a reduction has learnt of a row.
 struct row_summary {
-    double squares;
+    double sum; // of the values, or for a norm of their squares
     struct softmax softmax;
 };
 
@@ -54,7 +55,7 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
     program->capacity = round_up(max64(TILE, max64(row, longest_run)), max64(program->part.head_size, 1));
     for (int s = 0; s < group->step_count; s++) {
         const struct step *step = &group->steps[s];
-        if (step->part != part)
+        if (step->part != part || step->code == STEP_CHOICE)
             continue;
         program->steps[program->count++] = (uint8_t)s;
         program->in_place[s] = job->pool && loads_in_place(group, step);
@@ -103,6 +104,9 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
     if (step->code == STEP_SLOPE) {
         struct slope_constants slopes = slope_constants(step->k[0], (int64_t)step->k[1]);
         at->variant->fill((float *)values + index, alibi_slope(slopes, run->offset), run->count);
+    } else if (step->code == STEP_INDEX) {
+        for (int64_t i = 0; i < run->count; i++)
+            ((float *)values)[index + i] = (float)(run->offset + i * run->stride);
     } else if (step->code == STEP_STORE) {
         if (exists && integer)
             write_integers(operand, run, (const int64_t *)at->values[step->a] + index);
@@ -120,7 +124,7 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
     }
 }
 
-// A load, a store or a slope: cuts the tile into runs that have one stride, one row id and one slope.
+// A load, a store, an index or a slope: cuts the tile into runs that have one stride, one row id and one slope.
 static void move_tile(const struct evaluation *at, const struct step *step, void *values) {
     const struct operand *operand = &at->group->operands[step->operand];
     struct tile tile = at->tile;
@@ -229,9 +233,11 @@ static void summarise(const struct evaluation *at, const struct step *step, stru
         *summary = (struct row_summary){.softmax = softmax_start(sink)};
     }
     if (step->code == STEP_RMS_NORM)
-        summary->squares += sum_of_squares(at->variant, source, count);
-    else
+        summary->sum += sum_of_squares(at->variant, source, count);
+    else if (step->code == STEP_SOFT_MAX)
         softmax_add(at->variant, &summary->softmax, values + index, source, count);
+    for (int64_t i = 0; step->code == STEP_SUM && i < count; i++)
+        summary->sum += source[i];
 }
 
 static void reduce(const struct evaluation *at, const struct step *step, float *values) {
@@ -244,14 +250,25 @@ static void reduce(const struct evaluation *at, const struct step *step, float *
         else
             summarise(at, step, &summary, true, values, index, length);
         if (step->code == STEP_RMS_NORM) {
-            double factor = 1 / sqrt(summary.squares / (double)row_length + step->k[0]);
+            double factor = 1 / sqrt(summary.sum / (double)row_length + step->k[0]);
             at->variant->scale(values + index, source + index, (float)factor, length);
+            continue;
+        }
+        if (step->code == STEP_SUM) {
+            at->variant->fill(values + index, (float)summary.sum, length);
             continue;
         }
         if (at->long_row)
             at->variant->exponentials(values, source, SOFTMAX_SHIFT(summary.softmax.top), length);
         at->variant->scale(values + index, values + index, softmax_factor(summary.softmax.total), length);
     }
+}
+
+static void rank_rows(const struct evaluation *at, const struct step *step, float *values) {
+    _Static_assert((int)MAX_SORTED <= (int)LONGEST_ROW, "a tile must hold a whole sorted row");
+    int64_t length = at->program->part.row_length;
+    for (int64_t index = 0; index < at->count; index += length)
+        rank_row(values + index, (const float *)at->values[step->a] + index, (int)length, step->k[0]);
 }
 
 static void *own_values(const struct evaluation *at, int s) {
@@ -269,6 +286,7 @@ static const void *run_step(const struct evaluation *at, int s) {
         return gather_dots(at, s, values);
     case STEP_STORE:
     case STEP_SLOPE:
+    case STEP_INDEX:
         move_tile(at, step, values);
         break;
     case STEP_ELEMENT:
@@ -283,7 +301,13 @@ static const void *run_step(const struct evaluation *at, int s) {
         break;
     case STEP_RMS_NORM:
     case STEP_SOFT_MAX:
+    case STEP_SUM:
         reduce(at, step, values);
+        break;
+    case STEP_RANK:
+        rank_rows(at, step, values);
+        break;
+    case STEP_CHOICE:
         break;
     }
     return values;

@@ -19,7 +19,7 @@ struct job {
     void (*row)(const struct job *job, int64_t at[4], double *scratch);
     const struct layout *rows;
     int64_t scratch_size;
-    float *columns; // MUL_MAT: the second operand, decoded once
+    float *columns; // products: the second operand, decoded once
     int shares;
     atomic_bool out_of_memory;
 };
@@ -154,6 +154,40 @@ static void rms_norm_row(const struct job *job, int64_t at[4], double *x) {
     write_row(job->result, at, x, 1 / sqrt(squares / (double)length + job->node->params.k[0]));
 }
 
+static void add_id_row(const struct job *job, int64_t at[4], double *x) {
+    struct host_tensor table = job->sources[1];
+    double id = get_repeated(job->sources[2], AT(at[1], at[2], at[3], 0));
+    bool exists = id >= 0 && id < (double)table.layout->ne[1];
+    read_row(job->sources[0], at, x);
+    for (int64_t i = 0; i < job->rows->ne[0]; i++)
+        x[i] += exists ? host_get(table, AT(i, (int64_t)id, 0, 0)) : NAN;
+    write_row(job->result, at, x, 1);
+}
+
+static void sum_row(const struct job *job, int64_t at[4], double *scratch) {
+    (void)scratch;
+    double sum = 0;
+    for (int64_t i = 0; i < job->sources[0].layout->ne[0]; i++)
+        sum += host_get(job->sources[0], AT(i, at[1], at[2], at[3]));
+    host_set(job->result, at, sum);
+}
+
+// Picks the first of the best values left, again and again.
+static void sort_row(const struct job *job, int64_t at[4], double *x) {
+    bool descending = job->node->op == OP_TOP_K || job->node->params.descending, taken[MAX_SORTED] = {false};
+    read_row(job->sources[0], at, x);
+    for (; at[0] < job->rows->ne[0]; at[0]++) {
+        int64_t best = 0;
+        while (taken[best])
+            best++;
+        for (int64_t i = best; i < job->sources[0].layout->ne[0]; i++)
+            if (!taken[i] && !isnan(x[i]) && (isnan(x[best]) || (descending ? x[i] > x[best] : x[i] < x[best])))
+                best = i;
+        taken[best] = true;
+        host_set(job->result, at, (double)best);
+    }
+}
+
 // ALiBi: a geometric series over the largest power of two of heads; the other heads fall between its terms.
 static double mask_slope(double max_bias, int64_t head, int64_t heads) {
     if (!(max_bias > 0))
@@ -244,6 +278,26 @@ static void mul_mat_row(const struct job *job, int64_t at[4], double *weights) {
                          dot(weights, job->columns + x[0] * (i1 + x[1] * (i2 + x[2] * i3)), x[0]));
 }
 
+// One row of one matrix, against every column that names it. The first matrix also answers for ids that name none.
+static void mul_mat_id_row(const struct job *job, int64_t at[4], double *weights) {
+    const int64_t *x = job->sources[1].layout->ne, *ids = job->sources[2].layout->ne;
+    bool decoded = false;
+    for (int64_t token = 0; token < ids[1]; token++) {
+        for (int64_t slot = 0; slot < ids[0]; slot++) {
+            double id = host_get(job->sources[2], AT(slot, token, 0, 0));
+            if (at[2] == 0 && (id < 0 || id >= (double)job->rows->ne[2]))
+                host_set(job->result, AT(at[1], slot, token, 0), NAN);
+            if (id != (double)at[2])
+                continue;
+            if (!decoded)
+                read_row(job->sources[0], at, weights);
+            decoded = true;
+            host_set(job->result, AT(at[1], slot, token, 0),
+                     dot(weights, job->columns + x[0] * (slot % x[1] + x[1] * token), x[0]));
+        }
+    }
+}
+
 static double cache_value(const struct job *job, int source, const int64_t at[4], int64_t key, int64_t i) {
     const int64_t *cache = job->sources[source].layout->ne, *q = job->sources[0].layout->ne;
     return host_get(job->sources[source], AT(i, key, at[1] * cache[2] / q[2], at[3] * cache[3] / q[3]));
@@ -306,7 +360,7 @@ static sinter_status run_mul_mat(struct job *job) {
         element_at(x, i, at);
         job->columns[i] = (float)host_get(job->sources[1], at);
     }
-    sinter_status status = run_rows(job, mul_mat_row, w, w->ne[0]);
+    sinter_status status = run_rows(job, job->node->op == OP_MUL_MAT ? mul_mat_row : mul_mat_id_row, w, w->ne[0]);
     free(job->columns);
     return status;
 }
@@ -320,6 +374,13 @@ static sinter_status run_job(struct job *job) {
         return run_rows(job, get_rows_row, result, 0);
     case OP_SET_ROWS:
         return run_rows(job, set_rows_row, job->sources[0].layout, 0);
+    case OP_ADD_ID:
+        return run_rows(job, add_id_row, result, result->ne[0]);
+    case OP_SUM_ROWS:
+        return run_rows(job, sum_row, result, 0);
+    case OP_ARGSORT:
+    case OP_TOP_K:
+        return run_rows(job, sort_row, result, job->sources[0].layout->ne[0]);
     case OP_RMS_NORM:
         return run_rows(job, rms_norm_row, result, result->ne[0]);
     case OP_SOFT_MAX:
@@ -327,6 +388,7 @@ static sinter_status run_job(struct job *job) {
     case OP_ROPE:
         return run_rows(job, rope_row, result, result->ne[0]);
     case OP_MUL_MAT:
+    case OP_MUL_MAT_ID:
         return run_mul_mat(job);
     case OP_FLASH_ATTN_EXT:
         return run_rows(job, attention_row, result, job->sources[1].layout->ne[1]);

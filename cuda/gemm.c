@@ -24,8 +24,10 @@ struct gemm {
 
 bool gemm_suits_tensor_cores(const struct target *target, const struct group *group) {
     sinter_type type = product_weights(group, 0, 0)->type;
-    bool suits = columns_per_matrix(group) > MATVEC_COLUMNS && group->product.depth > 0 &&
-                 group->product.norm == NONE && (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
+    // F32 weights would need a pass over every matrix for their scales, chosen or not.
+    bool is_gemm = columns_per_matrix(group) > MATVEC_COLUMNS || (is_worth_grouping(group) && type != SINTER_F32);
+    bool suits = is_gemm && group->product.depth > 0 && group->product.norm == NONE &&
+                 (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
         suits &= weights->type == type && rows_are_aligned(weights, 16 / type_info(type)->bytes);
@@ -64,15 +66,19 @@ static void choose_splits(struct gemm *gemm) {
 
 // A wider tile widens each weight fewer times. The widest is taken only where it adds little padding.
 static void choose_tiling(struct gemm *gemm) {
-    int64_t columns = gemm->matrix_columns;
+    const struct product *product = &gemm->group->product;
+    bool grouped = product->choice != NONE;
+    // Half as many again as the average lets most matrices be read for one tile only.
+    int64_t columns = grouped ? divide_up(3 * product->columns, 2 * product->matrices) : gemm->matrix_columns;
     gemm->tile_columns = 8;
     while (gemm->tile_columns < min64(columns, WIDE_TILE))
         gemm->tile_columns *= 2;
     if (gemm->target->warpgroup_mma && gemm->target->shared_bytes > RING_BYTES &&
         7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
         gemm->tile_columns = WIDEST_TILE;
-    gemm->matrix_tiles = divide_up(columns, gemm->tile_columns);
-    gemm->column_tiles = gemm->matrix_tiles * (gemm->group->product.columns / columns);
+    gemm->matrix_tiles = divide_up(gemm->matrix_columns, gemm->tile_columns);
+    gemm->column_tiles =
+        grouped ? grouped_tiles(gemm->group, gemm->tile_columns) : gemm->matrix_tiles * (product->columns / columns);
     gemm->warpgroups = tune("GEMM_WG", gemm->tile_columns <= NARROW_TILE ? 1 : 2);
     gemm->resident = tune("GEMM_RESIDENT", gemm->tile_columns == WIDEST_TILE ? 1 : 4 / gemm->warpgroups);
     choose_splits(gemm);
@@ -119,6 +125,8 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     for (int p = 0; p < gemm->group->part_count; p++)
         copies = (int)max64(copies, gemm->orders[p] + 1);
     int64_t tile_values = (int64_t)2 * WARPGROUP_TASKS * gemm->warpgroups * gemm->tile_columns, offset = 0;
+    if (gemm->group->product.choice != NONE)
+        offset = round_up(grouped_bytes(gemm->group, gemm->tile_columns), SCRATCH_ALIGNMENT);
     const struct {
         const char *name;
         int64_t bytes;
@@ -146,12 +154,10 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     define(writer, "QUANTISED", term("%d", gemm->quantised));
     define(writer, "WIDE_WEIGHTS", term("%d", gemm->wide));
     define(writer, "ALL_TASKS", word_argument(writer, product_tasks(group)));
-    define(writer, "TILE_COLUMNS", constant(gemm->tile_columns));
     define(writer, "STEP_STAGES", constant(gemm->step_stages));
     define(writer, "STEPS", word_argument(writer, gemm->steps));
     define(writer, "COLUMN_TILES", word_argument(writer, gemm->column_tiles));
-    define(writer, "MATRIX_TILES", word_argument(writer, gemm->matrix_tiles));
-    define(writer, "MATRIX_COLUMNS", index_argument(writer, gemm->matrix_columns));
+    write_column_tiles(writer, gemm->tile_columns, gemm->matrix_columns);
 }
 
 static sinter_status lower_input(const struct gemm *gemm, bool finding_scales, struct launch_sink *sink) {
@@ -171,6 +177,8 @@ static sinter_status lower_input(const struct gemm *gemm, bool finding_scales, s
 
 sinter_status lower_gemm(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct gemm gemm = shape_gemm(target, group);
+    if (group->product.choice != NONE)
+        TRY(generate_grouping(target, group, gemm.tile_columns, sink));
     if (gemm.half == SINTER_F16)
         TRY(lower_input(&gemm, true, sink));
     TRY(lower_input(&gemm, false, sink));

@@ -3,15 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Bounds a launch's arguments, which hold four words for each digit of each map.
-enum { MAX_TOTAL_RANK = 48 };
-
 void draft_start(struct draft *draft, const struct graph *graph, const int *references, bool may_absorb_norm) {
     draft->graph = graph;
     draft->references = references;
     draft->may_absorb_norm = may_absorb_norm;
     draft->refusal = NULL;
-    draft->group = (struct group){.product = {.input = NONE, .norm = NONE}};
+    draft->group = (struct group){.product = {.input = NONE, .norm = NONE, .choice = NONE}};
 }
 
 int draft_refuse(struct draft *draft, const char *reason) {
@@ -48,6 +45,8 @@ static void check_part(struct draft *draft, const struct part *part) {
         draft_refuse(draft, "its rows are reduced differently");
     if (part->head_size && part->anchor != ANCHOR_MAP && part->row_length % part->head_size)
         draft_refuse(draft, "its heads straddle rows");
+    if (part->head_size && part->anchor == ANCHOR_ROW && draft->steps[part->reduction].code == STEP_RANK)
+        draft_refuse(draft, "a rotation cannot share a part with a sort");
     if (part->head_size && part->dots[1] != NONE)
         draft_refuse(draft, "a rotation cannot follow two products");
 }
@@ -108,6 +107,7 @@ static void drop_unneeded_stores(struct draft *draft) {
     }
     renumber(&group->product.input, new_step);
     renumber(&group->product.norm, new_step);
+    renumber(&group->product.choice, new_step);
     group->operand_count = operands;
     group->step_count = steps;
 }
@@ -122,14 +122,8 @@ sinter_status draft_close(struct draft *draft, struct group *group) {
         group->operand_count = 0;
         return SINTER_OK;
     }
-    // One allocation, owned by `operands`.
-    size_t operand_bytes = (size_t)group->operand_count * sizeof(struct operand);
-    size_t step_bytes = (size_t)group->step_count * sizeof(struct step);
-    group->operands = allocate(1, operand_bytes + step_bytes);
-    if (!group->operands)
-        return SINTER_NO_MEMORY;
-    group->steps = (struct step *)(group->operands + group->operand_count);
-    memcpy(group->operands, draft->operands, operand_bytes);
-    memcpy(group->steps, draft->steps, step_bytes);
+    TRY(group_allocate(group));
+    memcpy(group->operands, draft->operands, (size_t)group->operand_count * sizeof(struct operand));
+    memcpy(group->steps, draft->steps, (size_t)group->step_count * sizeof(struct step));
     return SINTER_OK;
 }

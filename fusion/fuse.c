@@ -3,6 +3,7 @@
 #include "fusion/fuse.h"
 
 #include "fusion/draft.h"
+#include "fusion/series.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,7 +45,7 @@ static bool are_siblings(const struct fuser *fuser, int node, int member) {
     enum op op = graph->nodes[node].op;
     if (op != graph->nodes[member].op)
         return false;
-    if (op == OP_MUL_MAT)
+    if (op_is_product(op))
         return source_root(graph, node, 1) == source_root(graph, member, 1);
     int maker = op == OP_RMS_NORM ? fuser->group_of[source_root(graph, node, 0)] : NONE;
     return maker != NONE && maker == fuser->group_of[source_root(graph, member, 0)];
@@ -120,8 +121,11 @@ static sinter_status make_group(struct fuser *fuser, int first, bool fusion) {
     TRY(reserve(&schedule->groups, &schedule->capacity, schedule->count, sizeof(struct group)));
     struct group *group = &schedule->groups[schedule->count];
     TRY(draft_close(&fuser->now.draft, group));
+    bool follows = fusion && schedule->count && group->operand_count && series_can_take(group - 1, group);
     for (int i = 0; i < group->node_count; i++)
-        fuser->group_of[group->nodes[i]] = schedule->count;
+        fuser->group_of[group->nodes[i]] = schedule->count - follows;
+    if (follows)
+        return series_append(group - 1, group);
     schedule->count += group->operand_count > 0;
     return SINTER_OK;
 }
@@ -175,7 +179,10 @@ void schedule_free(struct schedule *schedule) {
 void group_describe(const struct group *group, const struct graph *graph, struct text *text) {
     static const char *const names[] = {"map", "row", "GEMM", "attention"};
     bool matvec = group->anchor == ANCHOR_PRODUCT && group->product.columns <= MATVEC_COLUMNS;
-    text_add(text, matvec ? "mat-vec" : names[group->anchor]);
+    if (group->product.choice != NONE)
+        text_add(text, "experts");
+    else
+        text_add(text, matvec ? "mat-vec" : group->in_series ? "series" : names[group->anchor]);
     for (int i = 0; i < group->node_count; i++) {
         const struct node *node = &graph->nodes[group->nodes[i]];
         text_printf(text, "%s%s", i ? ", " : ": ", op_table[node->op].name);

@@ -2,6 +2,22 @@
 
 #include <math.h>
 
+sinter_status group_allocate(struct group *group) {
+    group->operands = allocate(1, (size_t)group->operand_count * sizeof(struct operand) +
+                                      (size_t)group->step_count * sizeof(struct step));
+    if (!group->operands)
+        return SINTER_NO_MEMORY;
+    group->steps = (struct step *)(group->operands + group->operand_count);
+    return SINTER_OK;
+}
+
+bool group_sorts(const struct group *group) {
+    for (int i = 0; i < group->step_count; i++)
+        if (group->steps[i].code == STEP_RANK)
+            return true;
+    return false;
+}
+
 // The pair that makes this many full turns over the original context.
 static double pair_with_turns(const struct rope_params *rope, double turns) {
     return rope->dims * log(rope->original_context / (turns * 2 * M_PI)) / (2 * log((double)rope->freq_base));

@@ -11,7 +11,8 @@ enum {
     MAX_STEPS = 96,
     MAX_GROUP_NODES = 24,
     MAX_OPERANDS = 16,
-    MATVEC_COLUMNS = 4, // a product with more columns is a GEMM
+    MAX_TOTAL_RANK = 48, // bounds a launch's arguments, which hold four words for each digit of each map
+    MATVEC_COLUMNS = 4,  // a product with more columns is a GEMM
 };
 
 enum anchor { ANCHOR_MAP, ANCHOR_ROW, ANCHOR_PRODUCT, ANCHOR_ATTENTION };
@@ -23,10 +24,14 @@ enum step_code {
     STEP_ELEMENT,  // `op` on `a` and `b`, with parameters `k`
     STEP_CONVERT,  // `a`, rounded to `type`
     STEP_SLOPE,    // the ALiBi slope of the head that `operand`'s map gives; `k` is the maximum bias and head count
+    STEP_INDEX,    // the number that `operand`'s map gives
     STEP_ROPE,     // `a` turned by position `b`, with frequency factors `operand` (or NONE)
     STEP_RMS_NORM, // `a` over its row's root mean square, with epsilon k[0]
     STEP_SOFT_MAX, // `a` along its row, with sink `b`
+    STEP_SUM,      // the sum of `a` along its row
+    STEP_RANK,     // how many values of its row sort before `a`, once multiplied by k[0], which is 1 or -1
     STEP_DOT,      // the product of weights `operand` and the group's input
+    STEP_CHOICE,   // makes no value: `operand`'s map takes each column of a product to the id of its matrix
 };
 
 struct step {
@@ -42,18 +47,20 @@ struct part {
     enum anchor anchor;
     int64_t positions;
     int64_t row_length; // ROW: the length reduced. PRODUCT: the weights' row count
-    int reduction;      // ROW: the RMS_NORM or SOFT_MAX step
+    int reduction;      // ROW: the RMS_NORM, SOFT_MAX, SUM or RANK step
     int dots[2];        // PRODUCT: one DOT step, or two that meet in the same value, as gate and up do
     int64_t head_size;  // non-zero if the part has a ROPE step, whose two values must then be computed together
     struct rope_params rope;
 };
 
-// A weight operand's map takes a column to the start of its matrix.
+// A weight operand's map takes a column, or its id if there is a choice, to the start of its matrix.
 struct product {
     int64_t depth, columns;
     int input; // a step of INPUT_PART
     // An RMS_NORM step of INPUT_PART, or NONE. Only multiplications follow it, so it may scale the dots instead.
     int norm;
+    int choice;       // a CHOICE step of INPUT_PART, or NONE
+    int64_t matrices; // to choose from. A column whose id names none of them has NaN for its dots
 };
 
 // Each operand's map takes a row of the result (head, then query, then batch) to the start of what that row uses.
@@ -66,6 +73,7 @@ struct attention {
 struct group {
     enum anchor anchor;
     int part_count, step_count, operand_count, node_count;
+    bool in_series; // ROW: the parts are not independent, and each must end before the next starts
     struct part parts[MAX_PARTS];
     struct product product;
     struct attention attention;
@@ -73,6 +81,10 @@ struct group {
     struct operand *operands;
     int nodes[MAX_GROUP_NODES]; // for messages and profiles
 };
+
+// Makes room for the group's counts of operands and steps, in one allocation that `operands` owns.
+sinter_status group_allocate(struct group *group);
+bool group_sorts(const struct group *group);
 
 // Where the two values of pair number `pair` lie within a head.
 static inline void rope_pair(const struct rope_params *rope, int64_t pair, int64_t at[2]) {

@@ -9,7 +9,7 @@ int legal_read(struct draft *draft, const struct operand *read) {
         const struct operand *write = &draft->operands[step->operand];
         if (!regions_overlap(&read->region, &write->region))
             continue;
-        if (read->access != ACCESS_READ || write->access != ACCESS_WRITE)
+        if (read->access != ACCESS_READ || write->access == ACCESS_WRITE_ANY)
             return draft_refuse(draft, "it needs all of a result that the group is still writing");
         if (!same_elements(read, write))
             return draft_refuse(draft, "it reads a result of the group in part, in another order or repeated");
@@ -29,6 +29,7 @@ void legal_write(struct draft *draft, const struct operand *write, int part) {
             continue;
         bool one_to_one =
             write->access == ACCESS_WRITE && (other->access == ACCESS_READ || other->access == ACCESS_WRITE);
+        one_to_one |= write->access == ACCESS_WRITE_ROW && other->access == ACCESS_WRITE_ROW;
         if (!one_to_one || step->part != part || !same_elements(write, other))
             draft_refuse(draft, "its result overlaps bytes that the group still uses");
     }

@@ -166,8 +166,41 @@ static void store_result(const struct lowering *at, int value) {
     store(at, &result, value, NONE);
 }
 
+// A tensor with one element in each row, as seen from every position of rows this long.
+static struct operand spread_over_rows(const struct lowering *at, int node, enum access access, int64_t length) {
+    struct operand operand = make_operand(at->draft->graph, node, access);
+    map_repeated(&operand, (int64_t[]){length, operand.ne[1], operand.ne[2], operand.ne[3]});
+    return operand;
+}
+
+static void store_row_value(const struct lowering *at, int value, int64_t length) {
+    struct operand result = spread_over_rows(at, at->index, ACCESS_WRITE_ROW, length);
+    store(at, &result, value, NONE);
+}
+
+// A function of nothing but a row's sum is computed at every position of the row, and so can stay in its part.
+static bool lower_on_row_value(struct lowering *at) {
+    const struct draft *draft = at->draft;
+    const struct node *node = at->node;
+    for (int i = 0; node->layout.ne[0] == 1 && !has_source(at, 1) && i < draft->group.step_count; i++) {
+        const struct step *step = &draft->steps[i];
+        if (step->code != STEP_STORE || draft->operands[step->operand].access != ACCESS_WRITE_ROW)
+            continue;
+        int64_t length = draft->group.parts[step->part].row_length;
+        struct operand x = spread_over_rows(at, node->sources[0], ACCESS_READ, length);
+        if (!same_elements(&x, &draft->operands[step->operand]))
+            continue;
+        int value = load(at, &x, NONE);
+        store_row_value(at, element(at, node->op, value, NONE, node->params.k[0], node->params.k[1]), length);
+        return true;
+    }
+    return false;
+}
+
 static void lower_element(struct lowering *at) {
     const struct node *node = at->node;
+    if (lower_on_row_value(at))
+        return;
     int x = load_repeated(at, 0, node->layout.ne);
     int y = has_source(at, 1) ? load_repeated(at, 1, node->layout.ne) : NONE;
     store_result(at, element(at, node->op, x, y, node->params.k[0], node->params.k[1]));
@@ -197,8 +230,8 @@ static void lower_copy(struct lowering *at) {
 }
 
 // For rows of shape `ne`: loads each row's id, and maps the table as if every id were zero.
-static int load_row_ids(struct lowering *at, const int64_t ne[4], struct operand *table) {
-    struct operand ids = source_operand(at, 1, ACCESS_READ);
+static int load_row_ids(struct lowering *at, int source, const int64_t ne[4], struct operand *table) {
+    struct operand ids = source_operand(at, source, ACCESS_READ);
     map_append(&ids.map, ne[0], 0);
     for (int d = 1; d < 4; d++)
         map_cycled(&ids, d - 1, ne[d]);
@@ -209,8 +242,16 @@ static int load_row_ids(struct lowering *at, const int64_t ne[4], struct operand
 
 static void lower_get_rows(struct lowering *at) {
     struct operand table = source_operand(at, 0, ACCESS_READ_ANY);
-    int row = load_row_ids(at, at->node->layout.ne, &table);
+    int row = load_row_ids(at, 1, at->node->layout.ne, &table);
     store_result(at, load(at, &table, row));
+}
+
+static void lower_add_id(struct lowering *at) {
+    int x = load_repeated(at, 0, at->node->layout.ne);
+    struct operand table = source_operand(at, 1, ACCESS_READ_ANY);
+    int row = load_row_ids(at, 2, at->node->layout.ne, &table);
+    int added = load(at, &table, row);
+    store_result(at, element(at, OP_ADD, x, added, 0, 0));
 }
 
 static void lower_set_rows(struct lowering *at) {
@@ -218,22 +259,61 @@ static void lower_set_rows(struct lowering *at) {
     struct operand table = make_operand(at->draft->graph, at->index, ACCESS_WRITE_ANY);
     current_part(at)->positions = layout_elements(rows);
     int value = load_repeated(at, 0, rows->ne);
-    store(at, &table, value, load_row_ids(at, rows->ne, &table));
+    store(at, &table, value, load_row_ids(at, 1, rows->ne, &table));
 }
 
-static void reduce_and_store(const struct lowering *at, struct step step) {
-    struct part row = {.anchor = ANCHOR_ROW, .row_length = at->node->layout.ne[0], .dots = {NONE, NONE}};
+// Along the rows of the node's first source.
+static int reduce(const struct lowering *at, struct step step) {
+    struct part row = {.anchor = ANCHOR_ROW, .row_length = source_layout(at, 0)->ne[0], .dots = {NONE, NONE}};
     row.reduction = draft_step(at->draft, step);
     if (!at->draft->refusal)
         combine_parts(at->draft, current_part(at), &row);
-    store_result(at, row.reduction);
+    return row.reduction;
+}
+
+static int load_rows(struct lowering *at) {
+    current_part(at)->positions = layout_elements(source_layout(at, 0));
+    return load_repeated(at, 0, source_layout(at, 0)->ne);
+}
+
+static void lower_sum_rows(struct lowering *at) {
+    int x = load_rows(at);
+    store_row_value(at, reduce(at, new_step(at, STEP_SUM, x, NONE)), source_layout(at, 0)->ne[0]);
+}
+
+// An operand with no bytes, whose map gives each position's index in one dimension of `ne`.
+static int index_operand(const struct lowering *at, const int64_t ne[4], int dim) {
+    struct operand index = {.type = SINTER_F32, .region.value = NO_NODE, .tile = 1};
+    for (int d = 0; d < 4; d++)
+        map_append(&index.map, ne[d], d == dim);
+    return draft_operand(at->draft, &index);
+}
+
+// Each value stores its index at its rank. The result is a table of one-element rows, so ranks past its end drop out.
+static void lower_sort(struct lowering *at) {
+    const int64_t *ne = source_layout(at, 0)->ne;
+    int x = load_rows(at);
+    struct step ranking = new_step(at, STEP_RANK, x, NONE);
+    ranking.k[0] = at->node->op == OP_TOP_K || at->node->params.descending ? -1 : 1;
+    struct step rank = new_step(at, STEP_CONVERT, reduce(at, ranking), NONE);
+    rank.type = SINTER_I32;
+    struct step index = new_step(at, STEP_INDEX, NONE, NONE);
+    index.operand = index_operand(at, ne, 0);
+    struct operand table = make_operand(at->draft->graph, at->index, ACCESS_WRITE_ANY);
+    for (int d = 0; d < 4; d++)
+        map_append(&table.map, ne[d], d == 0 ? 0 : table.stride[d]);
+    table.ne[1] = table.ne[0];
+    table.stride[1] = table.stride[0];
+    table.ne[0] = 1;
+    int row = draft_step(at->draft, rank);
+    store(at, &table, draft_step(at->draft, index), row);
 }
 
 static void lower_rms_norm(struct lowering *at) {
     int x = load_repeated(at, 0, at->node->layout.ne);
     struct step step = new_step(at, STEP_RMS_NORM, x, NONE);
     step.k[0] = at->node->params.k[0];
-    reduce_and_store(at, step);
+    store_result(at, reduce(at, step));
 }
 
 static int load_biased_mask(struct lowering *at) {
@@ -244,12 +324,8 @@ static int load_biased_mask(struct lowering *at) {
     int value = load(at, &mask, NONE);
     if (!(at->node->params.softmax.max_bias > 0))
         return value;
-    struct operand head = {.type = SINTER_F32, .region.value = NO_NODE, .tile = 1};
-    map_append(&head.map, ne[0] * ne[1], 0);
-    map_append(&head.map, ne[2], 1);
-    map_append(&head.map, ne[3], 0);
     struct step slope = new_step(at, STEP_SLOPE, NONE, NONE);
-    slope.operand = draft_operand(at->draft, &head);
+    slope.operand = index_operand(at, ne, 2);
     slope.k[0] = at->node->params.softmax.max_bias;
     slope.k[1] = (float)ne[2];
     return element(at, OP_MUL, value, draft_step(at->draft, slope), 0, 0);
@@ -261,7 +337,7 @@ static void lower_soft_max(struct lowering *at) {
     if (has_source(at, 1))
         x = element(at, OP_ADD, x, load_biased_mask(at), 0, 0);
     int sink = has_source(at, 2) ? load_along_dim2(at, 2) : NONE;
-    reduce_and_store(at, new_step(at, STEP_SOFT_MAX, x, sink));
+    store_result(at, reduce(at, new_step(at, STEP_SOFT_MAX, x, sink)));
 }
 
 static void lower_rope(struct lowering *at) {
@@ -320,11 +396,26 @@ static void absorb_norm(struct draft *draft, int input, struct product *product)
         draft->steps[i].part = INPUT_PART;
 }
 
+// The step that gives each column its matrix: the group's own, if that reads the same ids.
+static int lower_choice(const struct lowering *at) {
+    const struct draft *draft = at->draft;
+    struct operand ids = source_operand(at, 2, ACCESS_READ_ANY);
+    map_repeated(&ids, ids.ne);
+    int shared = draft->group.product.choice;
+    legal_read(at->draft, &ids);
+    if (shared != NONE && same_elements(&ids, &draft->operands[draft->steps[shared].operand]))
+        return shared;
+    struct step step = new_step(at, STEP_CHOICE, NONE, NONE);
+    step.operand = draft_operand(at->draft, &ids);
+    return draft_step(at->draft, step);
+}
+
 static void lower_product_input(struct lowering *at) {
     struct draft *draft = at->draft;
+    const int64_t *ne = at->node->layout.ne;
     struct operand x = source_operand(at, 1, ACCESS_READ);
-    map_repeated(&x, x.ne);
-    struct product product = {.depth = x.ne[0], .columns = x.ne[1] * x.ne[2] * x.ne[3], .norm = NONE};
+    map_repeated(&x, (int64_t[]){x.ne[0], ne[1], ne[2], ne[3]});
+    struct product product = {.depth = x.ne[0], .columns = ne[1] * ne[2] * ne[3], .norm = NONE, .choice = NONE};
     const struct product *shared = &draft->group.product;
     at->part = INPUT_PART;
     product.input = legal_read(draft, &x);
@@ -332,19 +423,29 @@ static void lower_product_input(struct lowering *at) {
         product.input = load_from_memory(at, &x, NONE);
     else if (shared->input == NONE)
         absorb_norm(draft, product.input, &product);
+    if (at->node->op == OP_MUL_MAT_ID) {
+        product.choice = lower_choice(at);
+        product.matrices = source_layout(at, 0)->ne[2];
+    }
     if (shared->input == NONE)
         draft->group.product = product;
     else if (shared->input != product.input || shared->depth != product.depth || shared->columns != product.columns)
         draft_refuse(draft, "its input is not the one that the group's products share");
+    else if (shared->choice != product.choice || shared->matrices != product.matrices)
+        draft_refuse(draft, "its matrices are not chosen as the group's are");
 }
 
 static void lower_mul_mat(struct lowering *at) {
     struct draft *draft = at->draft;
     const int64_t *ne = at->node->layout.ne;
     struct operand weights = source_operand(at, 0, ACCESS_READ_ANY);
-    map_append(&weights.map, ne[1], 0);
-    map_shared(&weights, 2, ne[2]);
-    map_shared(&weights, 3, ne[3]);
+    if (at->node->op == OP_MUL_MAT_ID) {
+        map_append(&weights.map, weights.ne[2], weights.stride[2]);
+    } else {
+        map_append(&weights.map, ne[1], 0);
+        map_shared(&weights, 2, ne[2]);
+        map_shared(&weights, 3, ne[3]);
+    }
     for (int i = 0; i < draft->group.step_count; i++) {
         const struct step *sibling = &draft->steps[i];
         if (sibling->code == STEP_DOT &&
@@ -400,7 +501,9 @@ void draft_lower(struct draft *draft, int node) {
     static void (*const lowerings[OP_COUNT])(struct lowering *) = {
         [OP_CPY] = lower_copy,          [OP_GET_ROWS] = lower_get_rows,        [OP_SET_ROWS] = lower_set_rows,
         [OP_RMS_NORM] = lower_rms_norm, [OP_SOFT_MAX] = lower_soft_max,        [OP_ROPE] = lower_rope,
-        [OP_MUL_MAT] = lower_mul_mat,   [OP_FLASH_ATTN_EXT] = lower_attention,
+        [OP_MUL_MAT] = lower_mul_mat,   [OP_FLASH_ATTN_EXT] = lower_attention, [OP_MUL_MAT_ID] = lower_mul_mat,
+        [OP_ADD_ID] = lower_add_id,     [OP_SUM_ROWS] = lower_sum_rows,        [OP_ARGSORT] = lower_sort,
+        [OP_TOP_K] = lower_sort,
     };
     struct group *group = &draft->group;
     struct lowering at = {.draft = draft, .node = &draft->graph->nodes[node], .index = node};
@@ -409,7 +512,7 @@ void draft_lower(struct draft *draft, int node) {
         draft_refuse(draft, "the group is full");
     else if (group->node_count && (op == OP_FLASH_ATTN_EXT || group->anchor == ANCHOR_ATTENTION))
         draft_refuse(draft, "attention runs alone");
-    else if (op != OP_MUL_MAT && op != OP_FLASH_ATTN_EXT)
+    else if (!op_is_product(op) && op != OP_FLASH_ATTN_EXT)
         begin_part(&at, layout_elements(&at.node->layout));
     if (draft->refusal)
         return;

@@ -33,6 +33,7 @@ bool regions_overlap(const struct region *a, const struct region *b);
 enum access {
     ACCESS_READ,      // each position reads the one element that its map gives
     ACCESS_WRITE,     // likewise
+    ACCESS_WRITE_ROW, // all positions of a row write the same value to the one element that their map gives
     ACCESS_READ_ANY,  // any position may read any element: weights, tables, keys
     ACCESS_WRITE_ANY, // rows chosen at run time
 };
@@ -64,7 +65,8 @@ void map_cycled(struct operand *operand, int dim, int64_t count);
 bool same_elements(const struct operand *a, const struct operand *b);
 
 static inline bool operand_is_written(const struct operand *operand) {
-    return operand->access == ACCESS_WRITE || operand->access == ACCESS_WRITE_ANY;
+    return operand->access == ACCESS_WRITE || operand->access == ACCESS_WRITE_ROW ||
+           operand->access == ACCESS_WRITE_ANY;
 }
 
 #endif

@@ -115,6 +115,32 @@ int build_set_rows(struct graph *graph, int into, int rows, int ids) {
     return graph_add(graph, &request);
 }
 
+int build_with_ids(struct graph *graph, enum op op, int first, int second, int ids) {
+    struct node_request request = node_request(op);
+    memcpy(request.sources, (int[]){first, second, ids}, 3 * sizeof(int));
+    return graph_add(graph, &request);
+}
+
+int build_argsort(struct graph *graph, int x, bool descending) {
+    struct node_request request = node_request(OP_ARGSORT);
+    request.sources[0] = x;
+    request.params.descending = descending;
+    return graph_add(graph, &request);
+}
+
+int build_top_k(struct graph *graph, int x, int64_t count) {
+    if (!usable(graph, x))
+        return NO_NODE;
+    struct layout layout = graph->nodes[x].layout;
+    layout.type = SINTER_I32;
+    layout.ne[0] = count;
+    layout_make_contiguous(&layout); // graph_add reports a bad count
+    struct node_request request = node_request(OP_TOP_K);
+    request.sources[0] = x;
+    request.layout = &layout;
+    return graph_add(graph, &request);
+}
+
 int build_soft_max(struct graph *graph, int x, int mask, int sinks, struct softmax_params params) {
     struct node_request request = node_request(OP_SOFT_MAX);
     memcpy(request.sources, (int[]){x, mask, sinks}, 3 * sizeof(int));

@@ -14,6 +14,10 @@ int build_cast(struct graph *graph, int x, sinter_type type);
 int build_cont(struct graph *graph, int x);
 int build_copy(struct graph *graph, int x, int into);
 int build_set_rows(struct graph *graph, int into, int rows, int ids);
+// MUL_MAT_ID or ADD_ID.
+int build_with_ids(struct graph *graph, enum op op, int first, int second, int ids);
+int build_argsort(struct graph *graph, int x, bool descending);
+int build_top_k(struct graph *graph, int x, int64_t count);
 int build_soft_max(struct graph *graph, int x, int mask, int sinks, struct softmax_params params);
 int build_rope(struct graph *graph, int x, int positions, int factors, struct rope_params params);
 int build_attention(struct graph *graph, const int qkv[3], int mask, int sinks, struct softmax_params params);

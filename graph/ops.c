@@ -79,6 +79,42 @@ static sinter_status rule_set_rows(const struct op_call *call, struct layout *ta
     return SINTER_OK;
 }
 
+static sinter_status rule_add_id(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0], *table = call->sources[1], *ids = call->sources[2];
+    REQUIRE(is_index(ids->type), "the ids must be I32 or I64");
+    REQUIRE(table->ne[0] == x->ne[0] && table->ne[2] == 1 && table->ne[3] == 1,
+            "the table must be one matrix, with rows as long as the operand's");
+    REQUIRE(ids->ne[0] == x->ne[1] && ids->ne[1] == x->ne[2] && divides(ids->ne[2], x->ne[3]) && ids->ne[3] == 1,
+            "there must be one id for each row");
+    SUPPORT(is_float(x->type) && is_float(table->type), "the operands must be F32, F16 or BF16");
+    return result_is(result, x->type, x->ne);
+}
+
+static sinter_status rule_sum_rows(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0];
+    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(x->ne[0] > 0, "the rows must not be empty");
+    return result_is(result, x->type, (int64_t[]){1, x->ne[1], x->ne[2], x->ne[3]});
+}
+
+static sinter_status first_indices(const struct layout *x, int64_t count, struct layout *result) {
+    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(x->ne[0] <= MAX_SORTED, "a sorted row must have at most 1024 values");
+    REQUIRE(count <= x->ne[0], "a row has fewer values than are asked for");
+    return result_is(result, SINTER_I32, (int64_t[]){count, x->ne[1], x->ne[2], x->ne[3]});
+}
+
+static sinter_status rule_argsort(const struct op_call *call, struct layout *result) {
+    REQUIRE(call->params->descending == 0 || call->params->descending == 1,
+            "the order must be ascending or descending");
+    return first_indices(call->sources[0], call->sources[0]->ne[0], result);
+}
+
+// The caller's layout says how many are wanted.
+static sinter_status rule_top_k(const struct op_call *call, struct layout *result) {
+    return first_indices(call->sources[0], result->ne[0], result);
+}
+
 static sinter_status rule_norm(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0];
     SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
@@ -122,14 +158,31 @@ static sinter_status rule_rope(const struct op_call *call, struct layout *result
     return result_is(result, x->type, x->ne);
 }
 
-static sinter_status rule_mul_mat(const struct op_call *call, struct layout *result) {
-    const struct layout *w = call->sources[0], *x = call->sources[1];
+static sinter_status check_factors(const struct layout *w, const struct layout *x) {
     REQUIRE(w->ne[0] == x->ne[0], "the row lengths differ");
-    REQUIRE(divides(w->ne[2], x->ne[2]) && divides(w->ne[3], x->ne[3]),
-            "dimensions 2 and 3 of the first operand must divide those of the second");
     SUPPORT(!is_integer(w->type) && !is_integer(x->type), "the operands must not be integers");
     SUPPORT(w->ne[0] < 1 << 30 && w->ne[1] < 1 << 29, "the first operand has too many rows or columns");
+    return SINTER_OK;
+}
+
+static sinter_status rule_mul_mat(const struct op_call *call, struct layout *result) {
+    const struct layout *w = call->sources[0], *x = call->sources[1];
+    TRY(check_factors(w, x));
+    REQUIRE(divides(w->ne[2], x->ne[2]) && divides(w->ne[3], x->ne[3]),
+            "dimensions 2 and 3 of the first operand must divide those of the second");
     return result_is(result, SINTER_F32, (int64_t[]){w->ne[1], x->ne[1], x->ne[2], x->ne[3]});
+}
+
+static sinter_status rule_chosen(const struct op_call *call, struct layout *result) {
+    const struct layout *w = call->sources[0], *x = call->sources[1], *ids = call->sources[2];
+    TRY(check_factors(w, x));
+    REQUIRE(is_index(ids->type), "the ids must be I32 or I64");
+    REQUIRE(w->ne[2] > 0 && w->ne[3] == 1 && x->ne[3] == 1 && ids->ne[2] == 1 && ids->ne[3] == 1,
+            "there must be one list of matrices, and one list of tokens");
+    REQUIRE(ids->ne[1] == x->ne[2] && divides(x->ne[1], ids->ne[0]),
+            "each token must have a row of ids, over which its columns repeat evenly");
+    SUPPORT(w->ne[2] <= 1 << 16 && layout_elements(ids) <= 1 << 24, "there are too many matrices or ids");
+    return result_is(result, SINTER_F32, (int64_t[]){w->ne[1], ids->ne[0], ids->ne[1], 1});
 }
 
 static sinter_status rule_attention(const struct op_call *call, struct layout *result) {

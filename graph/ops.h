@@ -44,10 +44,15 @@
     X(CPY,            1, 1, copy)      /* also CONT, DUP and casts */                           \
     X(GET_ROWS,       2, 2, get_rows)  /* table, ids */                                         \
     X(SET_ROWS,       2, 2, set_rows)  /* rows, ids; the node itself is the table */            \
+    X(ADD_ID,         3, 3, add_id)    /* x, a table of rows to add to it, ids */               \
+    X(SUM_ROWS,       1, 1, sum_rows)                                                           \
+    X(ARGSORT,        1, 1, argsort)   /* ties keep their order, and NaN comes last */          \
+    X(TOP_K,          1, 1, top_k)     /* the start of a descending ARGSORT */                  \
     X(RMS_NORM,       1, 1, norm)                                                               \
     X(SOFT_MAX,       1, 3, soft_max)  /* x, mask, sinks */                                     \
     X(ROPE,           2, 3, rope)      /* x, positions, frequency factors */                    \
     X(MUL_MAT,        2, 2, mul_mat)   /* weights, x */                                         \
+    X(MUL_MAT_ID,     3, 3, chosen)    /* matrices, x, the id of each column's matrix */        \
     X(FLASH_ATTN_EXT, 3, 5, attention) /* q, k, v, mask, sinks */
 // clang-format on
 
@@ -58,7 +63,7 @@ enum op {
         OP_COUNT
 };
 
-enum { MAX_SOURCES = 5, MAX_HEAD_SIZE = 576 };
+enum { MAX_SOURCES = 5, MAX_HEAD_SIZE = 576, MAX_SORTED = 1024 };
 
 struct rope_params {
     int32_t dims, first; // the rotated values of a head are [first, first + dims)
@@ -75,6 +80,7 @@ union op_params {
     struct rope_params rope;
     struct softmax_params softmax; // SOFT_MAX and attention
     float k[2];                    // element-wise ops; a norm's epsilon
+    int32_t descending;            // ARGSORT
 };
 
 struct layout {
@@ -100,5 +106,9 @@ struct op_info {
 };
 
 extern const struct op_info op_table[OP_COUNT];
+
+static inline bool op_is_product(enum op op) {
+    return op == OP_MUL_MAT || op == OP_MUL_MAT_ID;
+}
 
 #endif

@@ -31,7 +31,7 @@ static bool is_weight_or_cache(const struct graph *graph, int root) {
     if (graph->nodes[root].op != OP_NONE)
         return false;
     for (int i = root; i < graph->count; i++)
-        if (graph->nodes[i].op == OP_MUL_MAT && source_root(graph, i, 0) == root)
+        if (op_is_product(graph->nodes[i].op) && source_root(graph, i, 0) == root)
             return true;
     return root_is_written(graph, root);
 }

@@ -88,10 +88,10 @@ int64_t scene_bytes(const struct scene *scene) {
 double scene_flops(const struct scene *scene) {
     double flops = 0;
     for (const struct node *node = scene->graph.nodes; node < scene->graph.nodes + scene->graph.count; node++) {
-        if (node->op != OP_MUL_MAT && node->op != OP_FLASH_ATTN_EXT)
+        if (!op_is_product(node->op) && node->op != OP_FLASH_ATTN_EXT)
             continue;
         const int64_t *result = node->layout.ne, *second = scene->graph.nodes[node->sources[1]].layout.ne;
-        int64_t per_row = node->op == OP_MUL_MAT ? second[0] * result[0] : second[1] * (second[0] + result[0]);
+        int64_t per_row = op_is_product(node->op) ? second[0] * result[0] : second[1] * (second[0] + result[0]);
         flops += 2.0 * (double)per_row * (double)row_count(&node->layout);
     }
     return flops;

@@ -61,6 +61,7 @@ static double own_limit(const struct truth *truth, const struct node *node) {
         return ELEMENT_LIMIT +
                pow(ROPE_DRIFT * farthest_position(host_tensor(truth->graph, truth->after, node->sources[1])), 2);
     case OP_MUL_MAT:
+    case OP_MUL_MAT_ID:
     case OP_FLASH_ATTN_EXT:
         return PRODUCT_LIMIT;
     default:

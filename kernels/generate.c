@@ -61,33 +61,71 @@ static void write_row_hooks(struct writer *writer, int width) {
     CODE(writer, "}\n");
 }
 
+static void write_reductions(struct writer *writer, int width) {
+    static const struct {
+        enum step_code code;
+        const char *name;
+    } kinds[] = {{STEP_RMS_NORM, "RMS_NORM"}, {STEP_SOFT_MAX, "SOFT_MAX"}, {STEP_SUM, "SUM"}, {STEP_RANK, "RANK"}};
+    const struct group *group = writer->group;
+    struct term rows[MAX_PARTS], items[MAX_PARTS], codes[MAX_PARTS], parameters[MAX_PARTS];
+    unsigned used = 0;
+    for (int p = 0; p < group->part_count; p++) {
+        const struct part *part = &group->parts[p];
+        const struct step *reduction = &group->steps[part->reduction];
+        rows[p] = index_argument(writer, part->positions / part->row_length);
+        items[p] = p && !group->in_series ? items[0] : index_argument(writer, part->row_length / width);
+        codes[p] = constant(reduction->code);
+        parameters[p] = float_argument(writer, reduction->k[0]);
+        used |= 1U << reduction->code;
+    }
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        CODE(writer, "#define %s %du\n#define HAS_%s %u\n", kinds[i].name, kinds[i].code, kinds[i].name,
+             used >> kinds[i].code & 1);
+    define_table(writer, "PART_ROWS", rows, group->part_count);
+    define_table(writer, "ROW_ITEMS", items, group->part_count);
+    define_table(writer, "REDUCTION", codes, group->part_count);
+    define_table(writer, "PARAMETER", parameters, group->part_count);
+    if (!group->in_series)
+        return;
+    CODE(writer, "#define FOR_PARTS(X)");
+    for (int p = 0; p < group->part_count; p++)
+        CODE(writer, " X(%du)", p);
+    CODE(writer, "\n");
+}
+
 static sinter_status generate_row(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { KEPT = 4, SMALL_TEAM = 32, MIDDLE_TEAM = 256, LARGE_TEAM = 1024 };
+    enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };
     struct writer writer;
     writer_start(&writer, target, group);
-    int64_t length = group->parts[0].row_length, all_rows = 0;
-    int width = lane_width(group, length);
+    int64_t length = 0, all_rows = 0;
+    for (int p = 0; p < group->part_count; p++) {
+        length = max64(length, group->parts[p].row_length);
+        all_rows += group->parts[p].positions / group->parts[p].row_length;
+    }
+    bool sorts = group_sorts(group);
+    int width = sorts || group->in_series ? 1 : lane_width(group, length);
     int64_t per_thread = divide_up(length / width, KEPT);
     int team = per_thread <= SMALL_TEAM ? SMALL_TEAM : per_thread <= MIDDLE_TEAM ? MIDDLE_TEAM : LARGE_TEAM;
-    int threads = writer_threads(&writer, (int)max64(team, 128));
+    // Each value that a thread ranks costs it a pass over the row.
+    if (sorts && team == SMALL_TEAM && length > SMALL_TEAM)
+        team = SORTING_TEAM;
+    bool several_in_series = group->in_series && all_rows > group->part_count;
+    int threads = writer_threads(&writer, (int)max64(team, several_in_series ? SERIES_THREADS : 128));
+    int row_keys = KEPT * team;
     team = (int)min64(team, threads);
     reserve_team_space(&writer, team);
+    if (sorts) {
+        define_shared(&writer, "KEYS", (int64_t)threads / team * row_keys);
+        define(&writer, "ROW_KEYS", constant(row_keys));
+    }
     write_helpers(&writer);
     write_lanes_of(&writer, width);
-    struct term rows[MAX_PARTS], epsilons[MAX_PARTS];
-    for (int p = 0; p < group->part_count; p++) {
-        all_rows += group->parts[p].positions / length;
-        rows[p] = index_argument(&writer, group->parts[p].positions / length);
-        epsilons[p] = float_argument(&writer, group->steps[group->parts[p].reduction].k[0]);
-    }
-    define_table(&writer, "PART_ROWS", rows, group->part_count);
-    define_table(&writer, "EPSILON", epsilons, group->part_count);
+    write_reductions(&writer, width);
     define(&writer, "TEAM", constant(team));
     define(&writer, "KEPT", constant(KEPT));
-    define(&writer, "ROW_ITEMS", index_argument(&writer, length / width));
-    define(&writer, "SOFT_MAX", term("%d", group->steps[group->parts[0].reduction].code == STEP_SOFT_MAX));
     write_row_hooks(&writer, width);
-    return writer_finish(&writer, divide_up(all_rows, threads / team), (const char *[]){row_text, NULL}, sink);
+    int64_t blocks = group->in_series ? 1 : divide_up(all_rows, threads / team);
+    return writer_finish(&writer, blocks, (const char *[]){row_text, NULL}, sink);
 }
 
 sinter_status generate_group(const struct target *target, const struct group *group, struct launch_sink *sink) {

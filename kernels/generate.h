@@ -16,6 +16,15 @@ const struct operand *product_weights(const struct group *group, int part, int s
 bool rows_start_tiles(const struct operand *weights);
 // How many neighbouring columns share their weights.
 int64_t columns_per_matrix(const struct group *group);
+// For columns that choose their matrices: whether enough choose alike to be worth a GEMM.
+bool is_worth_grouping(const struct group *group);
+// See portable/grouping.kernel. The list of columns takes `grouped_bytes` at the start of the scratch space.
+int64_t grouped_tiles(const struct group *group, int tile_columns);
+int64_t grouped_bytes(const struct group *group, int tile_columns);
+sinter_status generate_grouping(const struct target *target, const struct group *group, int tile_columns,
+                                struct launch_sink *sink);
+// Writes portable/columns.kernel, which a GEMM puts after the product. A choice of matrices must have been grouped.
+void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_columns);
 // Writes the input, the epilogue and the tables, and then portable/product.kernel.
 void write_product(struct writer *writer, struct term depth);
 

@@ -197,6 +197,9 @@ static void write_value(struct writer *writer, const struct body *body, int inde
         write_element(writer, step);
     else if (step->code == STEP_SLOPE)
         write_slope(writer, body, step);
+    else if (step->code == STEP_INDEX)
+        CODE(writer, "to_f32(at%d(ctx, %s))", step->operand,
+             lane_position(writer, body, &writer->group->operands[step->operand], false).text);
     else
         CODE(writer, is_integer(step->type) ? "wrapped(%s, to_i64(v%d.v[i]))" : "rounded(%s, to_f32(v%d.v[i]))",
              type_name(step->type).text, step->a);
@@ -221,6 +224,8 @@ static const char *value_type(const struct step *step) {
 void write_gathered_record(struct writer *writer) {
     const struct group *group = writer->group;
     CODE(writer, "RECORD(Gathered) {\n    Lanes lanes;\n");
+    if (group->product.choice != NONE)
+        CODE(writer, "    bool has_matrix;\n");
     for (int i = 0; i < group->step_count; i++)
         if (is_gathered(&group->steps[i]))
             CODE(writer, "    %s v%d;\n", value_type(&group->steps[i]), i);

@@ -26,6 +26,8 @@ const struct operand *product_weights(const struct group *group, int part, int s
 }
 
 int64_t columns_per_matrix(const struct group *group) {
+    if (group->product.choice != NONE)
+        return 1;
     int64_t shared = group->product.columns;
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
         const struct index_map *map = &product_weights(group, matrix / 2, matrix % 2)->map;
@@ -46,7 +48,7 @@ bool rows_start_tiles(const struct operand *weights) {
 static void write_weight_tables(struct writer *writer) {
     enum { START, ROW_STRIDE, STRIDE, SLOT, TILE, ALIGNED, STARTS_TILES, TABLES };
     static const char *const names[TABLES] = {
-        "MATRIX_START(i, column)", "ROW_STRIDE",      "WEIGHT_STRIDE", "WEIGHT_SLOT", "WEIGHT_TILE",
+        "MATRIX_START(i, source)", "ROW_STRIDE",      "WEIGHT_STRIDE", "WEIGHT_SLOT", "WEIGHT_TILE",
         "WEIGHT_IS_ALIGNED",       "ROWS_START_TILES"};
     const struct group *group = writer->group;
     struct term tables[TABLES][2 * MAX_PARTS];
@@ -54,7 +56,7 @@ static void write_weight_tables(struct writer *writer) {
         const struct operand *weights = product_weights(group, i / 2, i % 2);
         int slot = (int)(weights - group->operands);
         bool repeated = i % 2 && group->parts[i / 2].dots[1] == NONE;
-        tables[START][i] = term("at%d(ctx, column)", slot);
+        tables[START][i] = term("at%d(ctx, source)", slot);
         tables[ROW_STRIDE][i] = repeated ? tables[ROW_STRIDE][i - 1] : index_argument(writer, weights->stride[1]);
         tables[STRIDE][i] = weights->stride[0] == 1 ? term("to_index(1u)") : index_argument(writer, weights->stride[0]);
         tables[SLOT][i] = constant(slot);
@@ -102,6 +104,17 @@ static void write_input(struct writer *writer) {
          product->input, unnormed);
 }
 
+static void write_choice(struct writer *writer) {
+    const struct group *group = writer->group;
+    define(writer, "CHOOSES", term("%d", group->product.choice != NONE));
+    if (group->product.choice == NONE)
+        return;
+    int ids = group->steps[group->product.choice].operand;
+    define(writer, "MATRICES", word_argument(writer, group->product.matrices));
+    CODE(writer, "#define MATRIX_ID(column) load_integer(ctx, %s, %du, at%d(ctx, column))\n",
+         type_name(group->operands[ids].type).text, ids, ids);
+}
+
 static void write_part_bodies(struct writer *writer, bool gathering) {
     const struct group *group = writer->group;
     for (int p = 0; p < group->part_count; p++) {
@@ -127,8 +140,10 @@ static void write_epilogue(struct writer *writer) {
                  "  Gathered gathered;\n  gathered.lanes = lanes;\n");
     write_part_bodies(writer, true);
     CODE(writer, "  return gathered;\n}\n"
-                 "FUNCTION void epilogue(Context ctx, u32 part, Gathered gathered, float first, float second) {\n"
-                 "  Lanes lanes = gathered.lanes;\n  Floats both = same_floats(first);\n  both.v[1] = second;\n");
+                 "FUNCTION void epilogue(Context ctx, u32 part, Gathered gathered, float first, float second) {\n");
+    if (writer->group->product.choice != NONE)
+        CODE(writer, "  if (!gathered.has_matrix)\n    first = second = NOT_A_NUMBER;\n");
+    CODE(writer, "  Lanes lanes = gathered.lanes;\n  Floats both = same_floats(first);\n  both.v[1] = second;\n");
     write_part_bodies(writer, false);
     CODE(writer, "}\n");
 }
@@ -138,6 +153,7 @@ void write_product(struct writer *writer, struct term depth) {
     write_helpers(writer);
     write_part_tables(writer);
     write_weight_tables(writer);
+    write_choice(writer);
     write_input(writer);
     write_epilogue(writer);
     text_add(&writer->code, product_text);
@@ -238,21 +254,24 @@ static sinter_status generate_gemm(const struct target *target, const struct gro
     int side = target->max_threads >= 256 ? 16 : 8, tile = 4 * side;
     int64_t matrix_columns = columns_per_matrix(group), matrix_tiles = divide_up(matrix_columns, tile);
     int64_t task_tiles = divide_up(product_tasks(group), tile / 2);
+    int64_t column_tiles = matrix_tiles * (group->product.columns / matrix_columns);
+    if (group->product.choice != NONE) {
+        column_tiles = grouped_tiles(group, tile);
+        TRY(generate_grouping(target, group, tile, sink));
+    }
     writer_threads(&writer, side * side);
     define_shared(&writer, "TILES", (int64_t)2 * STEP * tile);
     write_product(&writer, word_argument(&writer, group->product.depth));
     define(&writer, "SIDE", constant(side));
     define(&writer, "STEP", constant(STEP));
     define(&writer, "TASK_TILES", word_argument(&writer, task_tiles));
-    define(&writer, "MATRIX_TILES", word_argument(&writer, matrix_tiles));
-    define(&writer, "MATRIX_COLUMNS", index_argument(&writer, matrix_columns));
-    int64_t blocks = task_tiles * matrix_tiles * (group->product.columns / matrix_columns);
-    return writer_finish(&writer, blocks, (const char *[]){gemm_text, NULL}, sink);
+    write_column_tiles(&writer, tile, matrix_columns);
+    return writer_finish(&writer, task_tiles * column_tiles, (const char *[]){gemm_text, NULL}, sink);
 }
 
 sinter_status generate_product(const struct target *target, const struct group *group, struct launch_sink *sink) {
     int64_t matrix_columns = columns_per_matrix(group);
-    if (matrix_columns > MATVEC_COLUMNS)
+    if (matrix_columns > MATVEC_COLUMNS || is_worth_grouping(group))
         return generate_gemm(target, group, sink);
     if (is_quantised(product_weights(group, 0, 0)->type) && group->product.depth) {
         struct writer writer;

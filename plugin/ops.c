@@ -36,6 +36,9 @@ static const struct op_mapping mappings[] = {
     {GLU(REGLU)}, {GLU(GEGLU)}, {GLU(SWIGLU)}, {GLU(GEGLU_ERF)}, {GLU(GEGLU_QUICK)},
     {GLU(SWIGLU_OAI), .params = {COPY(2, k[0]), COPY(3, k[1])}},
 
+    {SAME(ADD_ID)}, {SAME(SUM_ROWS)}, {SAME(TOP_K)},
+    {SAME(ARGSORT), .params = {COPY(0, descending)}},
+
     {SAME(RMS_NORM), .params = {COPY(0, k[0])}},
     {SAME(SOFT_MAX), .params = {COPY(0, softmax.scale), COPY(1, softmax.max_bias)}},
     {SAME(ROPE), .params = {COPY(1, rope.dims), COPY(2, rope.mode), COPY(4, rope.original_context),
@@ -44,6 +47,7 @@ static const struct op_mapping mappings[] = {
                             COPY(15, rope.first)}},
     // Sums are always F32, and a Hadamard matrix can be multiplied like any other.
     {SAME(MUL_MAT), .params = {HINT(0, PRECISION_F32), HINT(1, HINT_HADAMARD)}},
+    {SAME(MUL_MAT_ID), .params = {HINT(0, PRECISION_F32)}},
     {SAME(FLASH_ATTN_EXT), .params = {COPY(0, softmax.scale), COPY(1, softmax.max_bias), COPY(2, softmax.softcap),
                                       HINT(3, PRECISION_F32)}},
 };
@@ -111,5 +115,8 @@ bool glu_is_swapped(const struct host_tensor *tensor) {
 bool repays_upload(const struct host_tensor *tensor) {
     const struct op_mapping *mapping = find_mapping(tensor);
     // A gather would have a whole table sent to read a few rows.
-    return mapping && mapping->op != OP_GET_ROWS && tensor->ne[mapping->op == OP_ROPE ? 2 : 1] >= UPLOAD_TOKENS;
+    if (!mapping || mapping->op == OP_GET_ROWS)
+        return false;
+    bool tokens_come_third = mapping->op == OP_ROPE || mapping->op == OP_MUL_MAT_ID || mapping->op == OP_ADD_ID;
+    return tensor->ne[tokens_come_third ? 2 : 1] >= UPLOAD_TOKENS;
 }

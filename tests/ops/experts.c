@@ -1,0 +1,139 @@
+// Mixtures of experts: products that choose their matrices, and the router's ops.
+#include "harness/experts.h"
+
+#include "tests/ops/cases.h"
+
+#include <math.h>
+
+static int mul_mat_id(struct scene *s, int w, int x, int ids) {
+    return build_with_ids(&s->graph, OP_MUL_MAT_ID, w, x, ids);
+}
+
+static void chosen(struct scene *s, struct tensor_spec w, int used, int inputs, int tokens) {
+    CASE(s, "MUL_MAT_ID", "w=%s,used=%d,inputs=%d,tokens=%d", SHOW(w), used, inputs, tokens) {
+        int matrices = weights(s, w), x = input(s, F32(w.ne[0], inputs, tokens));
+        mul_mat_id(s, matrices, x, filled(s, ARRANGED(PADDED, SINTER_I32, used, tokens), IDS(spec_ne(w, 2))));
+    }
+}
+
+// Most columns crowd onto one matrix, two matrices go unused, and some ids name none.
+static void stray_ids(struct scene *s, sinter_type type, int tokens) {
+    CASE(s, "MUL_MAT_ID", "w=%s,stray_ids,tokens=%d", type_info(type)->name, tokens) {
+        int w = weights(s, TENSOR(type, 256, 40, 4)), x = input(s, F32(256, 1, tokens));
+        mul_mat_id(s, w, x, filled(s, I32(4, tokens), VALUES(3, -1, 4, 1, 3, 3, 3, 3, 3, 3, 2147483647, 3, 3, 3, 3)));
+    }
+}
+
+// Siblings share a launch only if the same ids choose their matrices.
+static void siblings(struct scene *s, bool same_ids) {
+    CASE(s, "MUL_MAT_ID_GLU", "same_ids=%d", same_ids) {
+        int x = input(s, F32(256, 1)), ids = filled(s, I32(2), VALUES(2, 0));
+        int gate = mul_mat_id(s, weights(s, TENSOR(SINTER_Q4_K, 256, 32, 3)), x, ids);
+        ids = same_ids ? ids : filled(s, I32(2), VALUES(1, 2));
+        binary(s, OP_SWIGLU, gate, mul_mat_id(s, weights(s, TENSOR(SINTER_Q4_K, 256, 32, 3)), x, ids));
+        expect_groups(s, same_ids ? 1 : 2);
+    }
+}
+
+static void sorted(struct scene *s, struct tensor_spec x) {
+    CASE(s, "ARGSORT", "x=%s", SHOW(x)) {
+        build_argsort(&s->graph, input(s, x), x.ne[0] % 2);
+    }
+    CASE(s, "TOP_K", "x=%s", SHOW(x)) {
+        build_top_k(&s->graph, input(s, x), (x.ne[0] + 2) / 3);
+    }
+}
+
+static void worked_cases(struct scene *s) {
+    CASE(s, "MUL_MAT_ID", "worked") {
+        int w = filled(s, F32(2, 1, 3), VALUES(1, 2, 3, 4, 5, 6)), x = filled(s, F32(2, 1, 2), VALUES(1, 10, -1, 2));
+        expect_answer(s, mul_mat_id(s, w, x, filled(s, I32(2, 2), VALUES(2, 0, 3, 1))), VALUES(65, 21, NAN, 5));
+    }
+    CASE(s, "ADD_ID", "worked") {
+        int x = filled(s, F32(2, 3), VALUES(1, 2, 3, 4, 5, 6)), table = filled(s, F32(2, 2), VALUES(10, 20, 30, 40));
+        int sum = build_with_ids(&s->graph, OP_ADD_ID, x, table, filled(s, I32(3), VALUES(1, 2, 0)));
+        expect_answer(s, sum, VALUES(31, 42, NAN, NAN, 15, 26));
+    }
+    CASE(s, "SUM_ROWS", "worked") {
+        expect_answer(s, unary(s, OP_SUM_ROWS, filled(s, F32(3, 2), VALUES(1, 2, 3, 4, 5, -6))), VALUES(6, 3));
+    }
+    for (int descending = 0; descending < 2; descending++) {
+        CASE(s, "ARGSORT", "ties_and_nan,descending=%d", descending) {
+            int x = filled(s, F32(8), VALUES(NAN, 0.0, 2, -0.0, -INFINITY, 2, NAN, INFINITY));
+            expect_answer(s, build_argsort(&s->graph, x, descending),
+                          descending ? VALUES(7, 2, 5, 1, 3, 4, 0, 6) : VALUES(4, 1, 3, 2, 5, 7, 0, 6));
+        }
+    }
+    CASE(s, "TOP_K", "worked") {
+        expect_answer(s, build_top_k(&s->graph, filled(s, F32(5), VALUES(1, 3, NAN, 9, 3)), 2), VALUES(3, 1));
+    }
+}
+
+void experts_cases(struct scene *s) {
+    worked_cases(s);
+    stray_ids(s, SINTER_Q4_K, 1);
+    stray_ids(s, SINTER_Q4_K, 40);
+    experts_case(s, (struct experts){QWEN3_MOE, 256, 256, 40, 4, SINTER_Q4_K, SINTER_Q6_K, 1});
+    experts_case(s, (struct experts){GPT_OSS, 96, 64, 8, 2, SINTER_Q8_0, SINTER_Q8_0, 19});
+}
+
+static void full_product_cases(struct scene *s) {
+    EACH(sinter_type, type, block_types) {
+        chosen(s, TENSOR(*type, 512, 37, 5), 2, 1, 1);
+        chosen(s, TENSOR(*type, 512, 37, 5), 4, 2, 33);
+    }
+    EACH(sinter_type, type, float_types) {
+        chosen(s, TENSOR(*type, 72, 37, 5), 3, 3, 2);
+        chosen(s, ARRANGED(PADDED, *type, 72, 37, 5), 2, 1, 70);
+        stray_ids(s, *type, 130);
+    }
+    chosen(s, TENSOR(SINTER_F16, 33, 7, 1), 1, 1, 40);
+    chosen(s, ARRANGED(TRANSPOSED, SINTER_F32, 33, 7, 3), 2, 2, 3);
+    chosen(s, TENSOR(SINTER_Q4_0, 96, 16, 128), 8, 1, 100);
+    siblings(s, true);
+    siblings(s, false);
+    CASE(s, "RMS_NORM_MUL_MAT_ID", "a_column_for_each_id") {
+        int x = rms_norm(s, input(s, F32(256, 2)), 1e-5F);
+        mul_mat_id(s, weights(s, TENSOR(SINTER_Q4_K, 256, 32, 3)), x, filled(s, I64(2), VALUES(2, 1)));
+        expect_groups(s, 1);
+    }
+}
+
+static void full_router_cases(struct scene *s) {
+    static const int lengths[] = {1, 17, 32, 33, 128, 129, 1023, 1024};
+    EACH(int, length, lengths)
+        sorted(s, F32(*length, 5, 2));
+    sorted(s, ARRANGED(TRANSPOSED, SINTER_BF16, 300, 3));
+    EACH(enum arrangement, arrangement, arrangements) {
+        struct tensor_spec x = ARRANGED(*arrangement, SINTER_F32, 36, 3, 2);
+        CASE(s, "SUM_ROWS", "x=%s", SHOW(x)) {
+            unary(s, OP_SUM_ROWS, input(s, x));
+        }
+    }
+    CASE(s, "SUM_ROWS", "long_rows,normalised") {
+        int x = filled(s, F32(20000, 3), UNIFORM(0, 1));
+        binary(s, OP_DIV, x, keep(s, unary(s, OP_SQRT, unary(s, OP_SUM_ROWS, x))));
+        expect_groups(s, 1);
+    }
+    for (int tokens = 1; tokens <= 9; tokens += 4) {
+        CASE(s, "ROUTER", "tokens=%d", tokens) {
+            struct experts experts = {.routing = QWEN3_MOE, .count = 128, .used = 8, .tokens = tokens};
+            int ids = NO_NODE, logits = scale(s, filled(s, F32(128, tokens), IDS(128)), 0.0625F, 0);
+            keep(s, experts_route(s, &experts, logits, &ids));
+            keep(s, ids);
+            expect_groups(s, tokens <= 8 ? 1 : 3);
+        }
+    }
+}
+
+void experts_full_cases(struct scene *s) {
+    static const int tokens[] = {1, 3, 9, 65};
+    full_product_cases(s);
+    full_router_cases(s);
+    EACH(int, count, tokens) {
+        experts_case(s, (struct experts){QWEN3_MOE, 256, 256, 16, 8, SINTER_Q4_K, SINTER_Q6_K, *count});
+        experts_case(s, (struct experts){GPT_OSS, 96, 64, 32, 4, SINTER_F16, SINTER_Q4_0, *count});
+    }
+    experts_case(s, (struct experts){QWEN3_MOE, 2048, 768, 32, 8, SINTER_Q4_K, SINTER_Q6_K, 1});
+    experts_case(s, (struct experts){QWEN3_MOE, 512, 256, 128, 8, SINTER_Q4_K, SINTER_Q6_K, 512});
+}
