@@ -39,16 +39,39 @@ static void a_fault_seen_while_freeing_is_not_lost(void) {
     probe_close(&probe);
 }
 
-static void any_allocation_of_the_driver_may_fail(void) {
+// Packs weights, takes scratch space, records the plan, and unpacks. The stand-in does not compute the product.
+static sinter_status run_a_product(void) {
+    struct probe_graph probe;
+    sinter_status status = probe_open(&probe, "cuda0");
+    sinter_tensor *w = status == SINTER_OK ? sinter_tensor_new(probe.device, SINTER_Q4_0, 512, 128, 1, 1) : NULL;
+    sinter_tensor *x = w ? sinter_tensor_new(probe.device, SINTER_F32, 512, 32, 1, 1) : NULL;
+    if (x)
+        sinter_mul_mat(probe.graph, w, sinter_rms_norm(probe.graph, x, 1));
+    status = x ? SINTER_OK : SINTER_NO_MEMORY;
+    for (int run = 0; status == SINTER_OK && run < 3; run++)
+        status = sinter_graph_compute(probe.graph);
+    char byte;
+    if (status == SINTER_OK)
+        status = sinter_tensor_read(w, &byte, 0, 1);
+    sinter_tensor_free(w);
+    sinter_tensor_free(x);
+    probe_close(&probe);
+    return status;
+}
+
+static void any_allocation_may_fail(bool in_the_driver) {
     int count = 0;
-    do {
-        stand_in->allocations_until_refusal = ++count;
-        sinter_status status = probe_once("cuda0");
-        CHECK(status == SINTER_OK || (!stand_in->allocations_until_refusal && error_mentions("failed")));
-        CHECK(stand_in->live_objects == 0);
-    } while (!stand_in->allocations_until_refusal);
-    stand_in->allocations_until_refusal = 0;
-    CHECK(count > 5 && probe_once("cuda0") == SINTER_OK);
+    for (bool failed = true; failed; count++) {
+        stand_in->allocations_until_refusal = in_the_driver ? count + 1 : 0;
+        fail_allocation_after(in_the_driver ? -1 : count);
+        sinter_status status = run_a_product();
+        failed = in_the_driver ? !stand_in->allocations_until_refusal : allocations_left() < 0;
+        stand_in->allocations_until_refusal = 0;
+        fail_allocation_after(-1);
+        CHECK(status == SINTER_OK || (status == SINTER_NO_MEMORY && failed));
+        CHECK(stand_in->live_objects == 0 && probe_once("cuda0") == SINTER_OK);
+    }
+    CHECK(count > 10);
 }
 
 static void blocks_shrink_to_what_the_compiled_kernel_allows(void) {
@@ -92,7 +115,8 @@ int main(void) {
     }
     RUN_APART(a_late_fault_names_its_nodes_and_sticks());
     RUN_APART(a_fault_seen_while_freeing_is_not_lost());
-    RUN_APART(any_allocation_of_the_driver_may_fail());
+    RUN_APART(any_allocation_may_fail(true));
+    RUN_APART(any_allocation_may_fail(false));
     RUN_APART(blocks_shrink_to_what_the_compiled_kernel_allows());
     RUN_APART(a_failed_device_keeps_its_reason());
     RUN_APART(a_card_is_offered_once_through_a_back_end_that_works(true));

@@ -4,6 +4,13 @@
 
 #include <glob.h>
 
+// A sanitizer's allocator can itself be left locked.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define ALLOCATOR_SURVIVES_FORKS false
+#else
+#define ALLOCATOR_SURVIVES_FORKS true
+#endif
+
 static void a_fork_before_first_use_works(const char *name) {
     CHECK(probe_once(name) == SINTER_OK);
 }
@@ -133,8 +140,7 @@ int main(int count, char **names) {
         RUN_APART(any_allocation_may_fail(names[i]));
         RUN_APART(names_never_reach_a_kernel(names[i]));
     }
-#ifndef __SANITIZE_ADDRESS__ // whose allocator can itself be left locked by a fork
-    RUN_APART(a_fork_beside_a_busy_thread_never_hangs());
-#endif
+    if (ALLOCATOR_SURVIVES_FORKS)
+        RUN_APART(a_fork_beside_a_busy_thread_never_hangs());
     return finish_tests();
 }

@@ -115,7 +115,11 @@ int main(void) {
     device_close(device);
     RUN(tasks_run_once_whether_workers_are_awake_or_not());
     RUN(idle_workers_sleep());
+#ifdef __SANITIZE_THREAD__ // which cannot follow threads into a child
+    (void)a_forked_child_starts_its_own_workers;
+#else
     RUN(a_forked_child_starts_its_own_workers());
+#endif
     pool_resize(&pool, 1);
     return finish_tests();
 }
