@@ -42,6 +42,7 @@ sinter_tensor *sinter_set_rows(sinter_graph *graph, sinter_tensor *into, sinter_
     return ADD_NODE(build_set_rows, NODE(into), NODE(rows), NODE(ids));
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): these define functions
 #define BINARY(name, op)                                                                    \
     sinter_tensor *sinter_##name(sinter_graph *graph, sinter_tensor *x, sinter_tensor *y) { \
         return ADD_NODE(build_op, op, NODE(x), NODE(y), 0, 0);                              \
@@ -50,6 +51,8 @@ sinter_tensor *sinter_set_rows(sinter_graph *graph, sinter_tensor *into, sinter_
     sinter_tensor *sinter_##name(sinter_graph *graph, sinter_tensor *x) { \
         return ADD_NODE(build_op, op, NODE(x), NO_NODE, 0, 0);            \
     }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 BINARY(get_rows, OP_GET_ROWS)
 BINARY(add, OP_ADD)
