@@ -125,7 +125,8 @@ static bool is_selected(struct scene *scene) {
 
 static void collect_sources(struct scene *scene) {
     run.case_name = scene->name;
-    for (int variant = 0; variant < 4; variant++) {
+    // Fused and unfused, as the suite runs them; the full run adds both with no weights packed.
+    for (int variant = 0; variant < (run.full ? 4 : 2); variant++) {
         sinter_status status = plan_case(scene->visitor, scene, variant & 1, variant & 2);
         if (status != SINTER_OK)
             count_outcome(status, scene->name);
