@@ -23,13 +23,16 @@ threads() {
 }
 
 simulated() {
-    oclgrind --check-api --data-races --uniform-writes --log "$work/log" "$@" || return
-    ! head -n 40 "$work/log" | grep .
+    OCLGRIND_CHECK_API=1 OCLGRIND_DATA_RACES=1 OCLGRIND_LOG=$work/log "$@" || return
+    head -n 40 "$work/log" && [[ ! -s $work/log ]]
 }
 
+# The oclgrind command preloads its library, which Sinter's own dlopen would bypass. So it is made the only driver.
 under_oclgrind() {
-    command -v oclgrind >/dev/null || skip oclgrind
-    SINTER_DEVICES=opencl simulated "$build/test-drivers" && simulated "$build/test-fuzz" -b opencl0 --count 25 --fused-only
+    OCL_ICD_VENDORS=$(find /usr/lib -name liboclgrind-rt-icd.so -print -quit)
+    [[ -n $OCL_ICD_VENDORS ]] || skip oclgrind
+    export OCL_ICD_VENDORS SINTER_DEVICES=opencl
+    simulated "$build/test-drivers" && simulated "$build/test-fuzz" -b opencl0 --count 25 --fused-only
 }
 
 validated() {

@@ -104,6 +104,22 @@ static void overlaps(struct scene *s) {
         place_on(s, narrow, logits);
         expect_refusal(s, narrow, "overlaps");
     }
+    // The sum brings its second operand's node along, which then loads after the kept result is stored.
+    CASE(s, "CHAIN", "result_on_a_temporary_loaded_later") {
+        int x = input(s, F32(64, 4)), kv = input(s, F16(64, 8));
+        int early =
+            build_attention(&s->graph, (int[]){x, kv, kv}, NO_NODE, NO_NODE, (struct softmax_params){.scale = 1});
+        int first = unary(s, OP_NEG, input(s, F32(64, 1, 4))), brought = unary(s, OP_NEG, early);
+        int kept = keep(s, unary(s, OP_SQR, first));
+        place_on(s, kept, early);
+        binary(s, OP_ADD, kept, brought);
+        expect_groups(s, 2);
+    }
+    // With one row, the table is read just as it was written, and only the id tells them apart.
+    CASE(s, "CHAIN", "gather_from_a_result_of_one_row") {
+        int table = unary(s, OP_NEG, input(s, F32(64)));
+        expect_refusal(s, binary(s, OP_GET_ROWS, table, filled(s, I32(1), VALUES(1))), "needs all");
+    }
     // The last node may not join the first: it would run before the write that it must see.
     CASE(s, "CHAIN", "write_in_between") {
         int cache = input(s, F32(64, 4)), x = unary(s, OP_NEG, input(s, F32(64, 4))), rows = input(s, F32(64, 2));
