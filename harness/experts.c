@@ -25,12 +25,15 @@ static double spaced_logit(const int64_t at[4], const double *k) {
     return fmod((double)(7 * at[0] + 3 * at[1]), k[0]) / 8;
 }
 
+int experts_spaced_logits(struct scene *s, const struct experts *experts) {
+    return filled(s, F32(experts->count, experts->tokens), FORMULA(spaced_logit, experts->count));
+}
+
 // A bias spaces the logits further apart than the product moves them, so that rounding cannot change the choice.
 static int router_logits(struct scene *s, const struct experts *experts, int x) {
     double small = 0.02 / sqrt(experts->width);
     int logits = mul_mat(s, filled(s, F32(experts->width, experts->count), UNIFORM(-small, small)), x);
-    int bias = filled(s, F32(experts->count, experts->tokens), FORMULA(spaced_logit, experts->count));
-    return binary(s, OP_ADD, logits, bias);
+    return binary(s, OP_ADD, logits, experts_spaced_logits(s, experts));
 }
 
 static int project(struct scene *s, const struct experts *experts, struct tensor_spec matrices, int x, int ids) {

@@ -16,6 +16,8 @@ struct experts {
     int tokens;
 };
 
+// Logits, [count, tokens], too far apart for rounding to change their order.
+int experts_spaced_logits(struct scene *s, const struct experts *experts);
 // Sets the chosen ids, [used, tokens], and returns their weights, [1, used, tokens].
 int experts_route(struct scene *s, const struct experts *experts, int logits, int *ids);
 // One case: the norm, the router, the experts and the residual, in as few groups as Sinter promises.

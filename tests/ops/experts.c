@@ -118,7 +118,7 @@ static void full_router_cases(struct scene *s) {
     for (int tokens = 1; tokens <= 9; tokens += 4) {
         CASE(s, "ROUTER", "tokens=%d", tokens) {
             struct experts experts = {.routing = QWEN3_MOE, .count = 128, .used = 8, .tokens = tokens};
-            int ids = NO_NODE, logits = scale(s, filled(s, F32(128, tokens), IDS(128)), 0.0625F, 0);
+            int ids = NO_NODE, logits = experts_spaced_logits(s, &experts);
             keep(s, experts_route(s, &experts, logits, &ids));
             keep(s, ids);
             expect_groups(s, tokens <= 8 ? 1 : 3);
