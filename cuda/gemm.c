@@ -10,7 +10,7 @@ EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
 enum { FIRST_WITH_BF16 = 80, STAGE_DEPTH = 64, WARPGROUP_TASKS = 32, SCRATCH_ALIGNMENT = 256 };
 
-enum { NARROW_TILE = 32, WIDE_TILE = 128, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
+enum { NARROW_TILE = 16, WIDE_TILE = 128, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
 
 struct gemm {
     const struct target *target;
@@ -187,10 +187,12 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     writer_start(&writer, target, group);
     writer.launch.threads = gemm.warpgroups * WARPGROUP;
     writer.resident = gemm.resident;
-    int stage_words = STAGE_DEPTH / 2 * gemm.tile_columns;
+    // Narrow tiles take several stages at a time, or the ring's upkeep would outweigh the work.
+    int load_stages = (int)min64(gemm.step_stages, divide_up(WIDE_TILE, gemm.tile_columns));
+    int load_words = load_stages * STAGE_DEPTH / 2 * gemm.tile_columns;
     int64_t ring_bytes = min64(RING_BYTES / gemm.resident, target->shared_bytes - 1024);
-    int ring = tune("GEMM_RING", (int)min64(ring_bytes / 4 / stage_words, target->warpgroup_mma ? 8 : 4));
-    define_shared(&writer, "INPUTS", (int64_t)ring * stage_words);
+    int ring = tune("GEMM_RING", (int)min64(ring_bytes / 4 / load_words, target->warpgroup_mma ? 8 : 4));
+    define_shared(&writer, "INPUTS", (int64_t)ring * load_words);
     if (target->warpgroup_mma)
         define_shared(&writer, "BARRIERS", (int64_t)4 * ring);
     write_common(&writer, &gemm, target->warpgroup_mma);
@@ -201,8 +203,9 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
         first_tiles[p] = word_argument(&writer, gemm.first_tiles[p]);
     define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
     define(&writer, "RING", constant(ring));
+    define(&writer, "LOAD_STAGES", constant(load_stages));
     // With wgmma, the slack lets warpgroups drift apart, so that one multiplies while another widens.
-    define(&writer, "LEAD", constant(target->warpgroup_mma ? ring - tune("GEMM_SLACK", 2) : ring - 1));
+    define(&writer, "LEAD", constant(target->warpgroup_mma ? max64(ring - tune("GEMM_SLACK", 2), 1) : ring - 1));
     // Two blocks of wide tiles on a core have no registers for a second step of weights.
     define(&writer, "FETCH_EARLY", constant(tune("GEMM_EARLY", gemm.tile_columns != WIDE_TILE)));
 
