@@ -55,9 +55,14 @@ void bench_fusions(struct scene *s) {
     layer_case(s, with_tokens(llama_1b, PROMPT_TOKENS, PROMPT_TOKENS));
 }
 
+static bool is_everyday_type(sinter_type type) {
+    return is_float(type) || type == SINTER_Q4_0 || type == SINTER_Q5_0 || type == SINTER_Q8_0 ||
+           (type >= SINTER_Q4_K && type <= SINTER_Q6_K);
+}
+
 static void product(struct scene *s, sinter_type type, int depth, int rows, int tokens) {
     struct tensor_spec w = TENSOR(type, depth, rows);
-    s->full_only = tokens > 1;
+    s->full_only = tokens > 1 || !is_everyday_type(type);
     CASE(s, tokens > MATVEC_COLUMNS ? "GEMM" : "MAT_VEC", "w=%s,tokens=%d", SHOW(w), tokens) {
         int matrix = weights(s, w);
         mul_mat(s, matrix, input(s, F32(depth, tokens)));

@@ -23,6 +23,10 @@ INLINE bytes look_up(bytes table, bytes indices) {
     return (bytes)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices);
 }
 
+INLINE lanes gather(const uint32_t *table, lanes indices) {
+    return (lanes)_mm256_i32gather_epi32((const int *)table, (__m256i)indices, sizeof *table);
+}
+
 INLINE floats multiply_add(floats a, floats b, floats c) {
     return _mm256_fmadd_ps(a, b, c);
 }

@@ -25,6 +25,10 @@ INLINE bytes look_up(bytes table, bytes indices) {
     return (bytes)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices);
 }
 
+INLINE lanes gather(const uint32_t *table, lanes indices) {
+    return (lanes)_mm512_i32gather_epi32((__m512i)indices, table, sizeof *table);
+}
+
 INLINE floats multiply_add(floats a, floats b, floats c) {
     return _mm512_fmadd_ps(a, b, c);
 }

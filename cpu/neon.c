@@ -22,6 +22,10 @@ INLINE bytes look_up(bytes table, bytes indices) {
     return (bytes)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
 }
 
+INLINE lanes gather(const uint32_t *table, lanes indices) {
+    return (lanes){table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
 INLINE floats multiply_add(floats a, floats b, floats c) {
     return (floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 }

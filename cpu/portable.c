@@ -15,12 +15,25 @@ INLINE bytes load_pieces(const uint8_t *at, int64_t pitch) {
     return repeat_piece(at);
 }
 
-INLINE bytes look_up(bytes table, bytes indices) {
+INLINE bytes look_up_inline(bytes table, bytes indices) {
     bytes found = {0};
     UNROLL
     for (int i = 0; i < PIECE_BYTES; i++)
         found[i] = indices[i] < PIECE_BYTES ? table[indices[i]] : 0;
     return found;
+}
+
+static __attribute__((noinline)) bytes look_up_by_call(bytes table, bytes indices) {
+    return look_up_inline(table, indices);
+}
+
+// Known indices fold into a few moves. Copies for the others would take most of this file's compile time.
+INLINE bytes look_up(bytes table, bytes indices) {
+    return __builtin_constant_p(indices[0]) ? look_up_inline(table, indices) : look_up_by_call(table, indices);
+}
+
+INLINE lanes gather(const uint32_t *table, lanes indices) {
+    return (lanes){table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 
 INLINE floats multiply_add(floats a, floats b, floats c) {
@@ -77,7 +90,7 @@ DEFINE_VARIANT(portable);
 
 INLINE void decode(float *values, const uint8_t *blocks, unpacker *unpack, struct format format) {
     int quads = SPAN / 4 / format.group;
-    UNROLL
+    KEEP_LOOP
     for (int index = 0; index < quads; index++) {
         struct quad quad;
         unpack(&quad, (struct rows){blocks, 0}, index);

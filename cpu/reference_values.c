@@ -1,49 +1,9 @@
 // How the reference finds, decodes and rounds single values.
 #include "cpu/reference.h"
+#include "cpu/reference_blocks.h"
 
 #include <math.h>
 #include <string.h>
-
-static double half_at(const uint8_t *bytes) {
-    return f16_to_f32((uint16_t)(bytes[0] | bytes[1] << 8));
-}
-
-// Value i of a run of `width`-bit values, dealt out to `stride` bytes from their lowest bits up, then to the next lot.
-static int dealt(const uint8_t *bytes, int i, int width, int stride) {
-    int round = i / stride, per_byte = 8 / width;
-    return bytes[round / per_byte * stride + i % stride] >> (round % per_byte * width) & ((1 << width) - 1);
-}
-
-// Twelve bytes hold eight scales (which = 0) and eight minimums (which = 1), of six bits each.
-static int six_bits(const uint8_t *bytes, int group, int which) {
-    int shared = bytes[4 * which + group % 4];
-    return group < 4 ? shared % 64 : shared / 64 * 16 + dealt(bytes + 8, group % 4 + 4 * which, 4, 4);
-}
-
-static double scaled_less_minimum(const uint8_t *block, int i, int level) {
-    return half_at(block) * six_bits(block + 4, i / 32, 0) * level -
-           half_at(block + 2) * six_bits(block + 4, i / 32, 1);
-}
-
-static double block_decode(sinter_type type, const uint8_t *block, int i) {
-    switch (type) {
-    case SINTER_Q4_0:
-        return half_at(block) * (dealt(block + 2, i, 4, 16) - 8);
-    case SINTER_Q5_0:
-        return half_at(block) * (dealt(block + 6, i, 4, 16) + 16 * dealt(block + 2, i, 1, 1) - 16);
-    case SINTER_Q8_0:
-        return half_at(block) * (int8_t)block[2 + i];
-    case SINTER_Q4_K:
-        return scaled_less_minimum(block, i, dealt(block + 16, i, 4, 32));
-    case SINTER_Q5_K:
-        return scaled_less_minimum(block, i, dealt(block + 48, i, 4, 32) + 16 * dealt(block + 16, i, 1, 32));
-    case SINTER_Q6_K:
-        return half_at(block + 208) * (int8_t)block[192 + i / 16] *
-               (dealt(block, i, 4, 64) + 16 * dealt(block + 128, i, 2, 32) - 32);
-    default:
-        return NAN;
-    }
-}
 
 int64_t integer_decode(sinter_type type, const uint8_t *bytes) {
     int size = type_info(type)->bytes;

@@ -55,6 +55,7 @@ static sinter_status rule_copy(const struct op_call *call, struct layout *result
     TRY(layout_check(result));
     REQUIRE(layout_elements(x) == layout_elements(result), "the element counts differ");
     SUPPORT(!is_quantised(result->type) || result->type == x->type, "a copy cannot quantise");
+    SUPPORT(type_info(result->type)->bytes % 2 == 0, "blocks of an odd size cannot be copied");
     return SINTER_OK;
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/base.h"
 
-enum { TYPE_LIMIT = 43, MAX_FIELDS = 4, MAX_BLOCK = 256 };
+enum { TYPE_LIMIT = 43, MAX_FIELDS = 5, MAX_BLOCK = 256 };
 
 enum type_class { CLASS_FLOAT, CLASS_INTEGER, CLASS_BLOCK };
 

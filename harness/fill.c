@@ -18,6 +18,22 @@ static const struct block_scale {
     [SINTER_Q4_K] = {{0, 1.0 / 400}, {2, 7.5 / 400}},
     [SINTER_Q5_K] = {{0, 1.0 / 800}, {2, 15.5 / 800}},
     [SINTER_Q6_K] = {{208, 1.0 / 2400}},
+    [SINTER_Q4_1] = {{0, 1.0 / 7.5}, {2, -1}},
+    [SINTER_Q5_1] = {{0, 1.0 / 15.5}, {2, -1}},
+    [SINTER_Q1_0] = {{0, 0.6}},
+    [SINTER_Q2_0] = {{0, 0.5}},
+    [SINTER_Q2_K] = {{80, 1.0 / 24}, {82, 1.5 / 24}},
+    [SINTER_Q3_K] = {{108, 1.0 / 80}},
+    [SINTER_TQ1_0] = {{52, 0.7}},
+    [SINTER_TQ2_0] = {{64, 0.5}},
+    [SINTER_IQ4_NL] = {{0, 1.0 / 127}},
+    [SINTER_IQ4_XS] = {{0, 1.0 / 2400}},
+    [SINTER_IQ1_S] = {{0, 1.0 / 12}},
+    [SINTER_IQ2_XXS] = {{0, 1.0 / 100}},
+    [SINTER_IQ2_XS] = {{0, 1.0 / 100}},
+    [SINTER_IQ2_S] = {{0, 1.0 / 100}},
+    [SINTER_IQ3_XXS] = {{0, 1.0 / 280}},
+    [SINTER_IQ3_S] = {{0, 1.0 / 280}},
 };
 
 struct filling {
@@ -46,6 +62,24 @@ static double random_between(uint64_t *state, double low, double high) {
     return low + (high - low) * (double)(random_bits(state) >> 11) * 0x1p-53;
 }
 
+// For the formats whose scales are not plain F16 fields.
+static void set_unusual_scales(sinter_type type, uint8_t *block, double scale, uint64_t *state) {
+    const double largest_e2m1 = 6;
+    if (type == SINTER_MXFP4) {
+        block[0] = (uint8_t)(f32_to_bf16((float)(fabs(scale) / largest_e2m1 * random_between(state, 0.75, 2))) >> 7);
+    } else if (type == SINTER_NVFP4) {
+        // E4M3 is the top of the F16 of a number 256 times smaller.
+        for (int i = 0; i < 4; i++) {
+            int code = f32_to_f16((float)(fabs(scale) / largest_e2m1 / 256 * random_between(state, 0.5, 1.5))) >> 7;
+            block[i] = (uint8_t)min64(code + 1, 126);
+        }
+    } else if (type == SINTER_IQ1_M) {
+        int factor = f32_to_f16((float)(scale / 12 * random_between(state, 0.75, 1.25)));
+        for (int i = 0; i < 4; i++)
+            block[49 + 2 * i] = (uint8_t)(block[49 + 2 * i] % 16 | factor >> 4 * i << 4);
+    }
+}
+
 static void random_block(sinter_type type, uint8_t *block, double range, uint64_t *state) {
     for (int i = 0, size = type_info(type)->bytes; i < size; i += 8) {
         uint64_t bits = random_bits(state);
@@ -55,6 +89,7 @@ static void random_block(sinter_type type, uint8_t *block, double range, uint64_
     for (const struct block_scale *field = block_scales[type]; field < block_scales[type] + 2; field++)
         if (field->unit != 0)
             value_encode(SINTER_F16, block + field->offset, scale * field->unit * random_between(state, 0.75, 1.25));
+    set_unusual_scales(type, block, scale, state);
 }
 
 static void fill_row(const struct filling *filling, int64_t row) {

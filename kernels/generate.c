@@ -144,22 +144,22 @@ sinter_status generate_group(const struct target *target, const struct group *gr
 
 sinter_status generate_repack(const struct target *target, sinter_type type, const struct region *tiles, bool pack,
                               struct launch_sink *sink) {
-    enum { LARGEST_TILE_WORDS = 2048 };
+    enum { LARGEST_TILE_BYTES = 2048 };
     const struct type_info *info = type_info(type);
     struct writer writer;
     writer_start(&writer, target, NULL);
     bind_region(&writer, tiles, true);
     writer_threads(&writer, 128);
-    define_shared(&writer, "TILE_WORDS", LARGEST_TILE_WORDS);
+    define_shared(&writer, "TILE_BYTES", LARGEST_TILE_BYTES);
     struct term ends[MAX_FIELDS];
     for (int i = 0, end = 0; i < MAX_FIELDS; i++) {
         end += info->fields[i];
-        ends[i] = word_argument(&writer, end / 2);
+        ends[i] = word_argument(&writer, end);
     }
     define_table(&writer, "FIELD_END", ends, MAX_FIELDS);
     define(&writer, "FIELDS", constant(MAX_FIELDS));
     define(&writer, "TILE", word_argument(&writer, info->tile));
-    define(&writer, "BLOCK_WORDS", word_argument(&writer, info->bytes / 2));
+    define(&writer, "BLOCK_BYTES", word_argument(&writer, info->bytes));
     define(&writer, "PACKING", word_argument(&writer, pack));
     return writer_finish(&writer, tiles->bytes / info->bytes / info->tile, (const char *[]){repack_text, NULL}, sink);
 }

@@ -1,6 +1,7 @@
 #include "kernels/writer.h"
 
 #include "base/os.h"
+#include "graph/codebooks.h"
 #include "kernels/tune.h"
 
 #include <ctype.h>
@@ -11,11 +12,19 @@
 
 EMBED_TEXT(common_text, "kernels/portable/common.kernel");
 EMBED_TEXT(blocks_text, "kernels/portable/blocks.kernel");
+EMBED_TEXT(levels_text, "kernels/portable/levels.kernel");
 EMBED_TEXT(formats_text, "kernels/portable/formats.kernel");
 EMBED_TEXT(elements_text, "kernels/portable/elements.kernel");
 EMBED_TEXT(positions_text, "kernels/portable/positions.kernel");
 
-#define DECODERS(X) X(Q4_0, q4_0) X(Q5_0, q5_0) X(Q8_0, q8_0) X(Q4_K, q4_K) X(Q5_K, q5_K) X(Q6_K, q6_K)
+// clang-format off
+#define DECODERS(X)                                                                                   \
+    X(Q1_0, q1_0) X(Q2_0, q2_0) X(Q4_0, q4_0) X(Q4_1, q4_1) X(Q5_0, q5_0) X(Q5_1, q5_1) X(Q8_0, q8_0) \
+    X(Q2_K, q2_K) X(Q3_K, q3_K) X(Q4_K, q4_K) X(Q5_K, q5_K) X(Q6_K, q6_K)                             \
+    X(TQ1_0, tq1_0) X(TQ2_0, tq2_0) X(MXFP4, mxfp4) X(NVFP4, nvfp4)                                   \
+    X(IQ1_S, iq1_s) X(IQ1_M, iq1_m) X(IQ2_XXS, iq2_xxs) X(IQ2_XS, iq2_xs) X(IQ2_S, iq2_s)             \
+    X(IQ3_XXS, iq3_xxs) X(IQ3_S, iq3_s) X(IQ4_NL, iq4_nl) X(IQ4_XS, iq4_xs)
+// clang-format on
 #define X(type, name) EMBED_TEXT(name##_text, "kernels/formats/" #name ".kernel");
 DECODERS(X)
 #undef X
@@ -149,6 +158,20 @@ void define_table(struct writer *writer, const char *name, const struct term *en
     CODE(writer, "%s)\n", entries[count - 1].text);
 }
 
+// Defines CODEBOOK_name(i), over the driver's copy if there is one and else over a table in the text.
+static void write_codebook(sinter_type type, struct text *source) {
+    struct codebook book = codebook_of(type);
+    const char *name = type_info(type)->name;
+    if (!book.count)
+        return;
+    text_printf(source, "#ifdef LOAD_CODEBOOKS\n#define CODEBOOK_%s(i) LOAD_CODEBOOKS(%tdu + 4u * (i))\n", name,
+                (const char *)book.entries - (const char *)&codebooks);
+    text_printf(source, "#else\n#define CODEBOOK_%s(i) %s_entries[i]\nTABLE u32 %s_entries[] = {", name, name, name);
+    for (int i = 0; i < book.count; i++)
+        text_printf(source, "%s0x%08" PRIx32 "u,", i % 8 ? " " : "\n    ", book.entries[i]);
+    text_add(source, "\n};\n#endif\n");
+}
+
 static void write_types(const struct group *group, struct text *source) {
     bool used[TYPE_LIMIT] = {false}, any = false;
     for (int i = 0; group && i < group->operand_count; i++)
@@ -163,10 +186,13 @@ static void write_types(const struct group *group, struct text *source) {
         if (used[type])
             text_printf(source, " X(%s, %du, %du, %du)", type_info(type)->name, type, type_info(type)->block,
                         type_info(type)->bytes);
-    text_printf(source, "\n%s", blocks_text);
-    for (int type = 0; type < TYPE_LIMIT; type++)
-        if (used[type])
+    text_printf(source, "\n%s%s", blocks_text, levels_text);
+    for (int type = 0; type < TYPE_LIMIT; type++) {
+        if (used[type]) {
+            write_codebook(type, source);
             text_add(source, decoders[type]);
+        }
+    }
     text_add(source, formats_text);
 }
 

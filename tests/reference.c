@@ -2,6 +2,8 @@
 #include "harness/verdict.h"
 #include "tests/check.h"
 
+#include <string.h>
+
 static double half_by_definition(int bits) {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
     return (bits >> 15 ? -1 : 1) * (exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24));
@@ -48,6 +50,45 @@ static void blocks_decode(void) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         CHECK(value_decode(cases[i].type, cases[i].block, cases[i].index) == cases[i].value);
+}
+
+// A hash of the values of random blocks, in which zeros and values that are not finite count alike.
+static uint32_t fingerprint(sinter_type type) {
+    const struct type_info *info = type_info(type);
+    uint32_t state = 1, hash = 0;
+    uint8_t block[MAX_BLOCK] = {0};
+    for (int done = 0; done < 1 << 18; done += info->block) {
+        for (int i = 0; i < info->bytes; i++) {
+            state = state * 1664525U + 1013904223U;
+            block[i] = (uint8_t)(state >> 24);
+        }
+        for (int i = 0; i < info->block; i++) {
+            float value = (float)value_decode(type, block, i);
+            uint32_t bits = 0;
+            if (isfinite(value) && value != 0)
+                memcpy(&bits, &value, sizeof bits);
+            hash = (hash ^ bits ^ hash >> 15) * 16777619U;
+        }
+    }
+    return hash;
+}
+
+// Recorded from ggml 0.21's dequantisation of the same blocks. A format without a row here fails.
+static void blocks_decode_as_in_ggml(void) {
+    static const uint32_t recorded[TYPE_LIMIT] = {
+        [SINTER_Q4_0] = 0x5b75daa5,    [SINTER_Q4_1] = 0x2a0ea37d,    [SINTER_Q5_0] = 0x5030b671,
+        [SINTER_Q5_1] = 0x71c3ecc1,    [SINTER_Q8_0] = 0x252a2435,    [SINTER_Q2_K] = 0xc142dbdb,
+        [SINTER_Q3_K] = 0x0388a3f2,    [SINTER_Q4_K] = 0x6f600de4,    [SINTER_Q5_K] = 0xdf5a66f8,
+        [SINTER_Q6_K] = 0x9b7d41a7,    [SINTER_IQ2_XXS] = 0xb89890c9, [SINTER_IQ2_XS] = 0x5dc93753,
+        [SINTER_IQ3_XXS] = 0x202efb46, [SINTER_IQ1_S] = 0xa11ef361,   [SINTER_IQ4_NL] = 0xffc2973b,
+        [SINTER_IQ3_S] = 0x0838e725,   [SINTER_IQ2_S] = 0xa63795f0,   [SINTER_IQ4_XS] = 0xacc8ab35,
+        [SINTER_IQ1_M] = 0x517c1bc3,   [SINTER_TQ1_0] = 0x5197bcd7,   [SINTER_TQ2_0] = 0xaa08d0b9,
+        [SINTER_MXFP4] = 0x4bcb70b3,   [SINTER_NVFP4] = 0x6b3a2897,   [SINTER_Q1_0] = 0xd385ea92,
+        [SINTER_Q2_0] = 0x219d07fb,
+    };
+    for (int type = 0; type < TYPE_LIMIT; type++)
+        if (type_info(type) && is_quantised(type))
+            CHECK(fingerprint(type) == recorded[type]);
 }
 
 static void gives_its_answers(struct scene *s) {
@@ -153,6 +194,7 @@ int main(void) {
     RUN(every_half_converts_and_ties_go_to_even());
     RUN(bf16_ties_go_to_even());
     RUN(blocks_decode());
+    RUN(blocks_decode_as_in_ggml());
     element_ops(&scene);
     scores(&scene);
     others(&scene);

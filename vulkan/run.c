@@ -1,4 +1,5 @@
 // Records a plan into command buffers at its first run, and submits them at every run.
+#include "graph/codebooks.h"
 #include "vulkan/state.h"
 
 #include <stdlib.h>
@@ -10,7 +11,7 @@ enum {
 };
 
 struct recording {
-    struct buffer arguments; // of every launch
+    struct buffer arguments; // of every launch, and then the codebooks
     VkDescriptorPool pool;
     VkDescriptorSet set;
     VkCommandBuffer *submissions; // each short enough for a desktop's watchdog
@@ -27,7 +28,7 @@ struct recorder {
 
 // The layout of `Arguments` in the prelude.
 static int64_t address_bytes(const struct launch *launch) {
-    return round_up(launch->memory_count * (int64_t)sizeof(uint64_t), 16);
+    return round_up((launch->memory_count + 1) * (int64_t)sizeof(uint64_t), 16);
 }
 
 static int64_t argument_bytes(const struct vulkan_state *state, const struct launch *launch) {
@@ -35,11 +36,12 @@ static int64_t argument_bytes(const struct vulkan_state *state, const struct lau
                     state->can.argument_alignment);
 }
 
-static void put_arguments(const struct launch *launch, char *to) {
+static void put_arguments(const struct launch *launch, uint64_t codebooks_address, char *to) {
     for (int i = 0; i < launch->memory_count; i++) {
         uint64_t address = launch->memory[i].buffer->address + (uint64_t)launch->memory[i].offset;
         memcpy(to + i * sizeof address, &address, sizeof address);
     }
+    memcpy(to + launch->memory_count * sizeof codebooks_address, &codebooks_address, sizeof codebooks_address);
     memcpy(to + address_bytes(launch), launch->words, (size_t)launch->word_count * sizeof(uint32_t));
 }
 
@@ -47,6 +49,8 @@ static sinter_status upload_arguments(sinter_device *device, const struct plan *
     int64_t size = 0;
     for (int i = 0; i < plan->launch_count; i++)
         size += argument_bytes(device->state, &plan->launches[i]);
+    int64_t codebooks_offset = size;
+    size += (int64_t)sizeof codebooks;
     // The descriptor's range is the same at every offset, the last included.
     *arguments = (struct buffer){.device = device, .size = round_up(size + MAX_ARGUMENT_BYTES, BUFFER_ALIGNMENT)};
     TRY(vulkan_allocate(arguments));
@@ -54,9 +58,10 @@ static sinter_status upload_arguments(sinter_device *device, const struct plan *
     if (!bytes)
         return SINTER_NO_MEMORY;
     for (int i = 0; i < plan->launch_count; i++) {
-        put_arguments(&plan->launches[i], next);
+        put_arguments(&plan->launches[i], arguments->address + (uint64_t)codebooks_offset, next);
         next += argument_bytes(device->state, &plan->launches[i]);
     }
+    memcpy(next, &codebooks, sizeof codebooks);
     sinter_status status = vulkan_write(arguments, 0, bytes, size);
     free(bytes);
     return status;

@@ -11,7 +11,7 @@ enum {
     BATCH_STAGING_BYTES = 4 << 20,
     MAX_HAZARDS = 8 * MAX_MEMORY,
     // A launch's addresses, padded to 16 bytes, and then its words.
-    MAX_ARGUMENT_BYTES = (MAX_MEMORY + 1) / 2 * 16 + (MAX_WORDS + 3) / 4 * 16,
+    MAX_ARGUMENT_BYTES = (MAX_MEMORY + 2) / 2 * 16 + (MAX_WORDS + 3) / 4 * 16,
 };
 
 // A Vulkan buffer with its memory. The part in use begins at `start`, where the address is aligned.

@@ -8,6 +8,7 @@
 #define SINTER_CPU_SIMD_BLOCKS_H
 
 #include "cpu/simd/formats.h"
+#include "cpu/simd/level_formats.h"
 
 #include <float.h>
 
@@ -18,6 +19,19 @@ enum {
     STREAMS = 4, // places at which a mat-vec reads its weights at once: a core reads several faster than one
     PREFETCH_BYTES = 2048,
 };
+
+// Runs a statement for each i below count, as unrolled as the format asks.
+#define REPEAT(format, i, count, statement)                   \
+    do {                                                      \
+        int i = 0;                                            \
+        if ((format).unrolled) {                              \
+            UNROLL                                            \
+            for (; (i) < (count); (i)++)                      \
+                statement;                                    \
+        } else {                                              \
+            KEEP_LOOP for (; (i) < (count); (i)++) statement; \
+        }                                                     \
+    } while (0)
 
 INLINE int weight_offset(struct format format) {
     return format.bits == 8 ? BYTE_OFFSET : 0;
@@ -46,22 +60,34 @@ static float quantise_group(int8_t *restrict quants, const float *restrict value
     return largest ? scale : 0;
 }
 
-INLINE void quantise(struct input_span *span, const float *values, int64_t count, struct format format) {
+INLINE void quantise_span(struct input_span *span, const float *values, int64_t count, int group, int zero) {
     float scale = 0;
     if (count < SPAN)
         memset(span->quants, 0, sizeof span->quants);
-    for (int64_t first = 0, g = 0; first < SPAN; first += format.group, g++) {
+    for (int64_t first = 0, g = 0; first < SPAN; first += group, g++) {
         if (first % INPUT_GROUP == 0)
             scale = first < count ? quantise_group(span->quants + first, values + first) : 0;
         int16_t sum = 0;
-        for (int i = 0; i < format.group; i++)
+        for (int i = 0; i < group; i++)
             sum = (int16_t)(sum + span->quants[first + i]);
         struct input_quad *quad = &span->quads[g / 4];
-        quad->start[g % 4] = bits_of(ANCHOR) - (format.zero + weight_offset(format)) * sum;
+        quad->start[g % 4] = bits_of(ANCHOR) - zero * sum;
         quad->scale[g % 4] = scale;
         quad->drop[g % 4] = -ANCHOR * scale;
         quad->sum[g % 4] = (float)sum * -UNIT * scale;
     }
+}
+
+static __attribute__((noinline)) void quantise_for(struct input_span *span, const float *values, int64_t count,
+                                                   int group, int zero) {
+    if (group == INPUT_GROUP)
+        quantise_span(span, values, count, INPUT_GROUP, zero);
+    else
+        quantise_span(span, values, count, PIECE_BYTES, zero);
+}
+
+INLINE void quantise(struct input_span *span, const float *values, int64_t count, struct format format) {
+    quantise_for(span, values, count, format.group, format.zero + weight_offset(format));
 }
 
 // Mat-vec ---------------------------------------------------------------------------------------------------------
@@ -95,10 +121,10 @@ INLINE floats dot_quad(floats sums, struct rows weights, const struct input_span
 INLINE floats dot_tail(floats sums, struct rows weights, int64_t count, const struct input_span *input,
                        unpacker *unpack, struct format format) {
     uint8_t ragged[PIECES][MAX_SPAN_BYTES];
-    int64_t quad_values = 4 * (int64_t)format.group;
-    if (count % quad_values) {
+    int64_t quad_values = 4 * (int64_t)format.group, quad_bytes = quad_values / format.block * format.bytes;
+    if (format.block < quad_values && count % quad_values) {
         for (int p = 0; p < PIECES; p++) {
-            memset(ragged[p] + count / quad_values * 4 * format.bytes, 0, 4 * (size_t)format.bytes);
+            memset(ragged[p] + count / quad_values * quad_bytes, 0, (size_t)quad_bytes);
             for (int64_t b = 0; b < count / format.block; b++)
                 memcpy(ragged[p] + b * format.bytes, weights.at + p * weights.pitch + b * format.bytes,
                        (size_t)format.bytes);
@@ -134,9 +160,7 @@ INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vector
                 sums[v] = dot_tail(sums[v], span, left, input, unpack, format);
                 continue;
             }
-            UNROLL
-            for (int index = 0; index < quads; index++)
-                sums[v] = dot_quad(sums[v], span, input, index, unpack, format);
+            REPEAT(format, index, quads, sums[v] = dot_quad(sums[v], span, input, index, unpack, format));
         }
     }
     for (int64_t v = 0; v < vectors; v++) {
@@ -174,28 +198,26 @@ INLINE void store_turned(lanes (*to)[PANEL_VECTORS], int vector, lanes a, lanes 
         to[i][vector] = turned[i];
 }
 
-INLINE void pack_blocks(struct block_panel *panel, struct rows weights, unpacker *unpack, struct format format) {
-    int quads = SPAN / 4 / format.group, runs = 4 * format.group / PIECE_BYTES;
-    for (int v = 0; v < PANEL_VECTORS; v++, weights.at += LANES * weights.pitch) {
-        UNROLL
-        for (int index = 0; index < quads; index++) {
-            // Piece p of q[j] is row 4p + j, so that turning the pieces leaves the rows in order.
-            struct quad q[4];
-            UNROLL
-            for (int j = 0; j < 4; j++)
-                unpack(&q[j], (struct rows){weights.at + j * weights.pitch, 4 * weights.pitch}, index);
+INLINE void pack_quads(struct block_panel *panel, int v, struct rows weights, int index, unpacker *unpack,
+                       struct format format) {
+    int runs = 4 * format.group / PIECE_BYTES;
+    // Piece p of q[j] is row 4p + j, so that turning the pieces leaves the rows in order.
+    struct quad q[4];
+    REPEAT(format, j, 4, unpack(&q[j], (struct rows){weights.at + j * weights.pitch, 4 * weights.pitch}, index));
 #define FOUR(field) (lanes) field(q[0]), (lanes)field(q[1]), (lanes)field(q[2]), (lanes)field(q[3])
 #define QUANTS(quad) dot_operand((quad).quants[run], format)
 #define SCALES(quad) ((quad).scales / UNIT)
 #define MINIMUMS(quad) ((quad).minimums / UNIT)
-            UNROLL
-            for (int run = 0; run < runs; run++)
-                store_turned(&panel->quants[4 * (index * runs + run)], v, FOUR(QUANTS));
-            store_turned(&panel->scales[4 * index], v, FOUR(SCALES));
-            if (format.has_minimums)
-                store_turned(&panel->minimums[4 * index], v, FOUR(MINIMUMS));
-        }
-    }
+    REPEAT(format, run, runs, store_turned(&panel->quants[4 * (index * runs + run)], v, FOUR(QUANTS)));
+    store_turned(&panel->scales[4 * index], v, FOUR(SCALES));
+    if (format.has_minimums)
+        store_turned(&panel->minimums[4 * index], v, FOUR(MINIMUMS));
+}
+
+INLINE void pack_blocks(struct block_panel *panel, struct rows weights, unpacker *unpack, struct format format) {
+    int quads = SPAN / 4 / format.group;
+    for (int v = 0; v < PANEL_VECTORS; v++, weights.at += LANES * weights.pitch)
+        REPEAT(format, index, quads, pack_quads(panel, v, weights, index, unpack, format));
 }
 
 // The integer dots fill the registers, so the float sums stay in memory.
@@ -247,6 +269,19 @@ INLINE void multiply_blocks(float *sums, int64_t pitch, const struct block_panel
             multiply_group(sums + c * pitch, pitch, panel, g, input + c, 1, format);
 }
 
+// Once weights are unpacked, only these fields of a format matter, so formats share the code.
+#define MULTIPLY_NAME(block, bytes, group, bits, zero, has_minimums, unrolled) \
+    multiply_##group##_##bits##_##has_minimums
+#define X(values, width, minimums)                                                                            \
+    static void MULTIPLY_NAME(, , values, width, , minimums, )(float *sums, int64_t pitch, const void *panel, \
+                                                               int64_t depth, const struct input_span *input, \
+                                                               int64_t columns) {                             \
+        multiply_blocks(sums, pitch, panel, depth, input, columns,                                            \
+                        (struct format){.group = (values), .bits = (width), .has_minimums = (minimums)});     \
+    }
+PANEL_KINDS(X)
+#undef X
+
 #define X(type, unpack, ...)                                                                            \
     static void quantise_##type(struct input_span *span, const float *values, int64_t count) {          \
         quantise(span, values, count, (struct format){__VA_ARGS__});                                    \
@@ -257,10 +292,6 @@ INLINE void multiply_blocks(float *sums, int64_t pitch, const struct block_panel
     }                                                                                                   \
     static void pack_##type(void *panel, struct rows weights) {                                         \
         pack_blocks(panel, weights, unpack, (struct format){__VA_ARGS__});                              \
-    }                                                                                                   \
-    static void multiply_##type(float *sums, int64_t pitch, const void *panel, int64_t depth,           \
-                                const struct input_span *input, int64_t columns) {                      \
-        multiply_blocks(sums, pitch, panel, depth, input, columns, (struct format){__VA_ARGS__});       \
     }
 BLOCK_FORMATS(X)
 #undef X

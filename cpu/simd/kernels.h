@@ -14,7 +14,8 @@ enum { PANEL_ROWS = PANEL_VECTORS * LANES };
 _Static_assert(PANEL_ROWS % MIN_PANEL_ROWS == 0, "panel too small");
 _Static_assert(MAX_PANEL_ROWS % PANEL_ROWS == 0 && sizeof(struct block_panel) <= MAX_PANEL_BYTES, "panel too large");
 
-#define BLOCK_ENTRY(type, ...) [type] = {quantise_##type, dot_rows_##type, pack_##type, multiply_##type},
+#define BLOCK_ENTRY(type, unpack, ...) \
+    [type] = {quantise_##type, dot_rows_##type, pack_##type, MULTIPLY_NAME(__VA_ARGS__)},
 #define FLOAT_ENTRY(type) [type] = {widen_##type, narrow_##type, dot_rows_##type, add_rows_##type},
 #define ELEMENT_ENTRY(op, ...) [OP_##op] = element_##op,
 

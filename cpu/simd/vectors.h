@@ -7,6 +7,7 @@
 //   load_pieces(at, pitch)      piece p from at + p * pitch
 //   repeat_piece(at)            the same 16 bytes in every piece
 //   look_up(table, indices)     bytes of the same piece; an index of 128 or more gives 0
+//   gather(table, indices)      a 32-bit entry for each lane
 //   multiply_add(a, b, c)       which rounds only once if HAS_FUSED_MULTIPLY_ADD
 //   widen_words(at), narrow_words(at, lanes)   LANES unsigned 16-bit integers
 //   widen_f16(at), narrow_f16(at, floats), f16_in_lanes(lanes)   the last ignores each lane's upper half

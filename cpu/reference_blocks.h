@@ -1,0 +1,11 @@
+// How the reference decodes the weight formats: one value at a time, sharing only the codebooks with the kernels.
+#ifndef SINTER_REFERENCE_BLOCKS_H
+#define SINTER_REFERENCE_BLOCKS_H
+
+#include "graph/types.h"
+
+double half_at(const uint8_t *bytes);
+// Value i of a block, exactly.
+double block_decode(sinter_type type, const uint8_t *block, int i);
+
+#endif
