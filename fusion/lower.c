@@ -1,34 +1,7 @@
 // Turns each op into steps. A node starts as a part of its own, which merges with every part whose value it reads.
-#include "fusion/draft.h"
+#include "fusion/lowering.h"
 
-struct lowering {
-    struct draft *draft;
-    const struct node *node;
-    int index;
-    int part;
-};
-
-static const struct layout *source_layout(const struct lowering *at, int source) {
-    return &at->draft->graph->nodes[at->node->sources[source]].layout;
-}
-
-static bool has_source(const struct lowering *at, int source) {
-    return at->node->sources[source] != NO_NODE;
-}
-
-static struct operand source_operand(const struct lowering *at, int source, enum access access) {
-    return make_operand(at->draft->graph, at->node->sources[source], access);
-}
-
-static struct part *current_part(const struct lowering *at) {
-    return &at->draft->group.parts[at->part];
-}
-
-static struct step new_step(const struct lowering *at, enum step_code code, int a, int b) {
-    return (struct step){.code = code, .type = SINTER_F32, .part = at->part, .operand = NONE, .a = a, .b = b};
-}
-
-static void begin_part(struct lowering *at, int64_t positions) {
+void begin_part(struct lowering *at, int64_t positions) {
     struct group *group = &at->draft->group;
     if (group->part_count == MAX_PARTS) {
         draft_refuse(at->draft, "the group is full");
@@ -97,7 +70,7 @@ static int existing_load(const struct draft *draft, const struct operand *operan
     return NONE;
 }
 
-static int load_from_memory(const struct lowering *at, const struct operand *operand, int row) {
+int load_from_memory(const struct lowering *at, const struct operand *operand, int row) {
     int existing = existing_load(at->draft, operand, at->part);
     if (existing != NONE)
         return existing;
@@ -130,7 +103,7 @@ static int load_along_dim2(struct lowering *at, int source) {
     return load(at, &operand, NONE);
 }
 
-static int random_access_operand(const struct lowering *at, const struct operand *operand) {
+int random_access_operand(const struct lowering *at, const struct operand *operand) {
     legal_read(at->draft, operand);
     return draft_operand(at->draft, operand);
 }
@@ -160,7 +133,7 @@ static void store(const struct lowering *at, const struct operand *operand, int 
     draft_step(draft, step);
 }
 
-static void store_result(const struct lowering *at, int value) {
+void store_result(const struct lowering *at, int value) {
     struct operand result = make_operand(at->draft->graph, at->index, ACCESS_WRITE);
     map_repeated(&result, result.ne);
     store(at, &result, value, NONE);
@@ -351,118 +324,6 @@ static void lower_rope(struct lowering *at) {
         step.operand = random_access_operand(at, &factors);
     }
     store_result(at, draft_step(at->draft, step));
-}
-
-static bool depends_on(const struct draft *draft, int step, int on) {
-    bool depends[MAX_STEPS] = {false};
-    depends[on] = true;
-    for (int i = on + 1; i <= step; i++) {
-        const struct step *next = &draft->steps[i];
-        depends[i] = (next->a != NONE && depends[next->a]) || (next->b != NONE && depends[next->b]);
-    }
-    return depends[step];
-}
-
-static bool only_multiplies(const struct draft *draft, int value, int norm) {
-    while (value != norm) {
-        const struct step *step = &draft->steps[value];
-        if (step->code != STEP_ELEMENT || step->op != OP_MUL)
-            return false;
-        bool through_a = depends_on(draft, step->a, norm);
-        if (through_a == depends_on(draft, step->b, norm))
-            return false;
-        value = through_a ? step->a : step->b;
-    }
-    return true;
-}
-
-// Every work-group of a mat-vec reads the whole input anyway, so it can take the norm too and save a launch.
-static void absorb_norm(struct draft *draft, int input, struct product *product) {
-    const struct part *part = &draft->group.parts[0];
-    if (draft->group.part_count != 1 || part->anchor != ANCHOR_ROW || part->head_size ||
-        draft->steps[part->reduction].code != STEP_RMS_NORM || part->row_length != product->depth)
-        draft_refuse(draft, "it needs all of a result that the group is still writing");
-    else if (product->columns > MATVEC_COLUMNS)
-        draft_refuse(draft, "a norm is cheaper done once than in every tile of a GEMM");
-    else if (!only_multiplies(draft, input, part->reduction))
-        draft_refuse(draft, "only multiplications may lie between a norm and a mat-vec");
-    else if (!draft->may_absorb_norm)
-        draft_refuse(draft, "the norm's input or result is also needed elsewhere");
-    if (draft->refusal)
-        return;
-    product->norm = part->reduction;
-    draft->group.part_count = 0;
-    for (int i = 0; i < draft->group.step_count; i++)
-        draft->steps[i].part = INPUT_PART;
-}
-
-// The step that gives each column its matrix: the group's own, if that reads the same ids.
-static int lower_choice(const struct lowering *at) {
-    const struct draft *draft = at->draft;
-    struct operand ids = source_operand(at, 2, ACCESS_READ_ANY);
-    map_repeated(&ids, ids.ne);
-    int shared = draft->group.product.choice;
-    legal_read(at->draft, &ids);
-    if (shared != NONE && same_elements(&ids, &draft->operands[draft->steps[shared].operand]))
-        return shared;
-    struct step step = new_step(at, STEP_CHOICE, NONE, NONE);
-    step.operand = draft_operand(at->draft, &ids);
-    return draft_step(at->draft, step);
-}
-
-static void lower_product_input(struct lowering *at) {
-    struct draft *draft = at->draft;
-    const int64_t *ne = at->node->layout.ne;
-    struct operand x = source_operand(at, 1, ACCESS_READ);
-    map_repeated(&x, (int64_t[]){x.ne[0], ne[1], ne[2], ne[3]});
-    struct product product = {.depth = x.ne[0], .columns = ne[1] * ne[2] * ne[3], .norm = NONE, .choice = NONE};
-    const struct product *shared = &draft->group.product;
-    at->part = INPUT_PART;
-    product.input = legal_read(draft, &x);
-    if (product.input == NONE)
-        product.input = load_from_memory(at, &x, NONE);
-    else if (shared->input == NONE)
-        absorb_norm(draft, product.input, &product);
-    if (at->node->op == OP_MUL_MAT_ID) {
-        product.choice = lower_choice(at);
-        product.matrices = source_layout(at, 0)->ne[2];
-    }
-    if (shared->input == NONE)
-        draft->group.product = product;
-    else if (shared->input != product.input || shared->depth != product.depth || shared->columns != product.columns)
-        draft_refuse(draft, "its input is not the one that the group's products share");
-    else if (shared->choice != product.choice || shared->matrices != product.matrices)
-        draft_refuse(draft, "its matrices are not chosen as the group's are");
-}
-
-static void lower_mul_mat(struct lowering *at) {
-    struct draft *draft = at->draft;
-    const int64_t *ne = at->node->layout.ne;
-    struct operand weights = source_operand(at, 0, ACCESS_READ_ANY);
-    if (at->node->op == OP_MUL_MAT_ID) {
-        map_append(&weights.map, weights.ne[2], weights.stride[2]);
-    } else {
-        map_append(&weights.map, ne[1], 0);
-        map_shared(&weights, 2, ne[2]);
-        map_shared(&weights, 3, ne[3]);
-    }
-    for (int i = 0; i < draft->group.step_count; i++) {
-        const struct step *sibling = &draft->steps[i];
-        if (sibling->code == STEP_DOT &&
-            is_quantised(draft->operands[sibling->operand].type) != is_quantised(weights.type))
-            draft_refuse(draft, "quantised and plain weights take different kernels");
-    }
-    lower_product_input(at);
-    begin_part(at, layout_elements(&at->node->layout));
-    struct step step = new_step(at, STEP_DOT, NONE, NONE);
-    step.operand = random_access_operand(at, &weights);
-    int dot = draft_step(draft, step);
-    if (draft->refusal)
-        return;
-    current_part(at)->anchor = ANCHOR_PRODUCT;
-    current_part(at)->row_length = ne[0];
-    current_part(at)->dots[0] = dot;
-    store_result(at, dot);
 }
 
 static void lower_attention(struct lowering *at) {
