@@ -74,7 +74,7 @@ void experts_cases(struct scene *s) {
     stray_ids(s, SINTER_Q4_K, 1);
     stray_ids(s, SINTER_Q4_K, 40);
     experts_case(s, (struct experts){QWEN3_MOE, 256, 256, 40, 4, SINTER_Q4_K, SINTER_Q6_K, 1});
-    experts_case(s, (struct experts){GPT_OSS, 96, 64, 8, 2, SINTER_Q8_0, SINTER_Q8_0, 19});
+    experts_case(s, (struct experts){GPT_OSS, 96, 64, 8, 2, SINTER_MXFP4, SINTER_MXFP4, 19});
 }
 
 static void full_product_cases(struct scene *s) {
@@ -132,7 +132,7 @@ void experts_full_cases(struct scene *s) {
     full_router_cases(s);
     EACH(int, count, tokens) {
         experts_case(s, (struct experts){QWEN3_MOE, 256, 256, 16, 8, SINTER_Q4_K, SINTER_Q6_K, *count});
-        experts_case(s, (struct experts){GPT_OSS, 96, 64, 32, 4, SINTER_F16, SINTER_Q4_0, *count});
+        experts_case(s, (struct experts){GPT_OSS, 96, 64, 32, 4, SINTER_F16, SINTER_MXFP4, *count});
     }
     experts_case(s, (struct experts){QWEN3_MOE, 2048, 768, 32, 8, SINTER_Q4_K, SINTER_Q6_K, 1});
     experts_case(s, (struct experts){QWEN3_MOE, 512, 256, 128, 8, SINTER_Q4_K, SINTER_Q6_K, 512});
