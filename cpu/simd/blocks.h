@@ -21,6 +21,7 @@ enum {
 };
 
 // Runs a statement for each i below count, as unrolled as the format asks.
+// NOLINTBEGIN(bugprone-macro-parentheses,bugprone-branch-clone): the branches differ in their pragmas
 #define REPEAT(format, i, count, statement)                   \
     do {                                                      \
         int i = 0;                                            \
@@ -32,6 +33,7 @@ enum {
             KEEP_LOOP for (; (i) < (count); (i)++) statement; \
         }                                                     \
     } while (0)
+// NOLINTEND(bugprone-macro-parentheses,bugprone-branch-clone)
 
 INLINE int weight_offset(struct format format) {
     return format.bits == 8 ? BYTE_OFFSET : 0;
