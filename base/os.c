@@ -382,7 +382,7 @@ static sinter_status run_with_streams(const char *const *arguments, const int st
     while (waitpid(child, &exit_status, 0) < 0 && errno == EINTR)
         continue;
     if (!read_all(streams[1], output))
-        return FAIL(SINTER_NO_MEMORY, "out of host memory for the output of %s", arguments[0]);
+        return FAIL(SINTER_NO_MEMORY, "cannot read the output of %s: %s", arguments[0], sinter_last_error());
     if (exit_status == 0 && output->size)
         return SINTER_OK;
     free(output->data);

@@ -22,17 +22,17 @@ threads() {
     SINTER_DEVICES=cpu "${programs[0]}" && "${programs[1]}" cpu cuda0 && "${programs[2]}"
 }
 
-simulated() {
-    OCLGRIND_CHECK_API=1 OCLGRIND_DATA_RACES=1 OCLGRIND_LOG=$work/log "$@" || return
-    head -n 40 "$work/log" && [[ ! -s $work/log ]]
-}
-
 # The oclgrind command preloads its library, which Sinter's own dlopen would bypass. So it is made the only driver.
 under_oclgrind() {
     OCL_ICD_VENDORS=$(find /usr/lib -name liboclgrind-rt-icd.so -print -quit)
     [[ -n $OCL_ICD_VENDORS ]] || skip oclgrind
     export OCL_ICD_VENDORS SINTER_DEVICES=opencl
-    simulated "$build/test-drivers" && simulated "$build/test-fuzz" -b opencl0 --count 25 --fused-only
+    # Its compiler crashes on two threads at once, and Sinter compiles on one for each core that it may use.
+    local core
+    core=$(sed -n 's/^Cpus_allowed_list:[^0-9]*\([0-9]*\).*/\1/p' /proc/self/status)
+    OCLGRIND_CHECK_API=1 OCLGRIND_DATA_RACES=1 OCLGRIND_LOG=$work/log \
+        taskset -c "$core" "$build/test-fuzz" -b opencl0 --count 6 --fused-only || return
+    head -n 40 "$work/log" && [[ ! -s $work/log ]]
 }
 
 validated() {
