@@ -2,7 +2,6 @@
 #include "cuda/lower.h"
 
 #include "base/os.h"
-#include "kernels/tune.h"
 
 EMBED_TEXT(tensor_attention_text, "cuda/attention.kernel");
 
@@ -26,27 +25,29 @@ static int64_t shared_bytes(const struct tiling *tiling) {
 
 // False if it does not fit the card.
 static bool choose_tiling(const struct target *target, const struct group *group, struct tiling *tiling) {
-    enum { FEW_ROWS = 64, SMALL_HEAD = 128 };
+    enum { FEW_ROWS = 64, LONGEST_RING = 3, SMALL_HEAD = 128 };
     const struct attention *attention = &group->attention;
     const struct operand *q = &group->operands[attention->q], *k = &group->operands[attention->k];
     const struct operand *v = &group->operands[attention->v];
     bool one_mask = attention->mask == NONE || group->operands[attention->mask].ne[2] == 1;
     int64_t k_size = round_up(k->ne[0], 16), v_size = round_up(v->ne[0], 16);
     *tiling = (struct tiling){.half = k->type == SINTER_F16 && v->type == SINTER_F16 ? SINTER_F16 : SINTER_BF16,
-                              .q_in_registers = k_size <= SMALL_HEAD,
+
                               .queries = q->ne[1],
                               .packed = one_mask && k->ne[2] == v->ne[2] ? attention->heads / k->ne[2] : 1,
                               .slices = divide_up(v_size, LARGEST_IN_REGISTERS)};
     bool few = tiling->queries * tiling->packed <= FEW_ROWS;
-    tiling->warpgroups = target->warpgroup_mma && tiling->q_in_registers && tune("FA_WGMMA", !few);
-    tiling->threads = few || !tiling->q_in_registers ? WARPGROUP : tune("FA_WG", 2) * WARPGROUP;
+    bool large = !few && k_size <= SMALL_HEAD;
+    tiling->warpgroups = large && target->warpgroup_mma;
+    tiling->q_in_registers = k_size <= SMALL_HEAD && !tiling->warpgroups;
+    tiling->threads = large ? 2 * WARPGROUP : WARPGROUP;
     tiling->v_slice = (int)round_up(divide_up(v_size, tiling->slices), 16);
     tiling->caches = attention->rows / tiling->queries / tiling->packed;
     tiling->row_tiles = divide_up(tiling->queries * tiling->packed, tiling->threads / 2);
     tiling->query_words = tiling->q_in_registers ? 0 : k_size / 4 * tiling->threads;
     for (tiling->tile_keys = 64; tiling->tile_keys >= 32; tiling->tile_keys /= 2) {
         tiling->tile_words = (k_size + tiling->v_slice) / 2 * (tiling->tile_keys + 1);
-        for (tiling->ring = tune("FA_RING", 3); tiling->ring >= 2; tiling->ring--)
+        for (tiling->ring = LONGEST_RING; tiling->ring >= 2; tiling->ring--)
             if (shared_bytes(tiling) <= target->shared_bytes)
                 return tiling->half == SINTER_F16 || target->generation >= FIRST_WITH_BF16;
     }
@@ -75,7 +76,7 @@ static sinter_status lower_pass(const struct target *target, const struct group 
         write_wgmma(&writer, "multiply_keys", tiling->tile_keys, false);
         write_wgmma(&writer, "multiply_values", tiling->v_slice, true);
     }
-    define(&writer, "PIECE_STRIDE", constant(tiling->tile_keys + tune("FA_PAD", 1)));
+    define(&writer, "PIECE_STRIDE", constant(tiling->tile_keys + 1));
     define(&writer, "TILE_KEYS", constant(tiling->tile_keys));
     define(&writer, "V_SLICE", constant(tiling->v_slice));
     define(&writer, "RING", constant(tiling->ring));
@@ -97,12 +98,11 @@ sinter_status lower_attention(const struct target *target, const struct group *g
     choose_tiling(target, group, &tiling);
     int64_t keys = group->operands[group->attention.k].ne[1];
     // For a few queries and a short cache, latency is all. The kernel for longer caches is compiled now, too.
-    if (keys <= tune("FA_SHORT", SHORT_CACHE) && tiling.queries <= FEW_QUERIES &&
-        group->attention.rows <= 2 * target->cores) {
+    if (keys <= SHORT_CACHE && tiling.queries <= FEW_QUERIES && group->attention.rows <= 2 * target->cores) {
         TRY(lower_pass(target, group, &tiling, 0, false, sink));
         return generate_attention(target, group, sink);
     }
-    int64_t room = (int64_t)target->cores * (tiling.threads == WARPGROUP ? tune("FA_FILL", 2) : 1);
+    int64_t room = (int64_t)target->cores * (tiling.threads == WARPGROUP ? 2 : 1);
     int64_t splits = min64(room / (tiling.row_tiles * tiling.caches * tiling.slices), keys / FEWEST_SPLIT_KEYS);
     splits = max64(max64(splits, divide_up(keys, MOST_SPLIT_KEYS)), 1);
     TRY(lower_pass(target, group, &tiling, splits, false, sink));

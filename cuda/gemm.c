@@ -2,7 +2,6 @@
 #include "cuda/lower.h"
 
 #include "base/os.h"
-#include "kernels/tune.h"
 
 EMBED_TEXT(gemm_order_text, "cuda/gemm_order.kernel");
 EMBED_TEXT(gemm_input_text, "cuda/gemm_input.kernel");
@@ -10,14 +9,14 @@ EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
 enum { FIRST_WITH_BF16 = 80, STAGE_DEPTH = 64, WARPGROUP_TASKS = 32, SCRATCH_ALIGNMENT = 256 };
 
-enum { NARROW_TILE = 16, WIDE_TILE = 128, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
+enum { WARPGROUPS = 2, WIDE_TILE = 128, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
 
 struct gemm {
     const struct target *target;
     const struct group *group;
     bool quantised, wide; // F32 weights are narrowed to F16, which is as precise as TF32
     sinter_type half;
-    int tile_columns, step_stages, warpgroups, resident, splits;
+    int tile_columns, step_stages, resident, splits;
     int orders[MAX_PARTS]; // the first part whose weights are laid out alike
     int64_t steps, matrix_columns, matrix_tiles, column_tiles, first_tiles[MAX_PARTS + 1];
 };
@@ -39,7 +38,7 @@ static int64_t count_tiles(struct gemm *gemm) {
     const struct group *group = gemm->group;
     for (int p = 0; p < group->part_count; p++)
         gemm->first_tiles[p + 1] =
-            gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), (int64_t)WARPGROUP_TASKS * gemm->warpgroups);
+            gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), (int64_t)WARPGROUP_TASKS * WARPGROUPS);
     return gemm->first_tiles[group->part_count] * gemm->column_tiles;
 }
 
@@ -58,7 +57,7 @@ static void choose_splits(struct gemm *gemm) {
     enum { MOST_SPLITS = 16 };
     struct gemm other = *gemm;
     gemm->splits = 1;
-    for (other.splits = 2; other.splits <= min64(gemm->steps, tune("GEMM_SPLITS", MOST_SPLITS)); other.splits++)
+    for (other.splits = 2; other.splits <= min64(gemm->steps, MOST_SPLITS); other.splits++)
         if (estimate_time(&other) < estimate_time(gemm))
             gemm->splits = other.splits;
     count_tiles(gemm);
@@ -79,8 +78,7 @@ static void choose_tiling(struct gemm *gemm) {
     gemm->matrix_tiles = divide_up(gemm->matrix_columns, gemm->tile_columns);
     gemm->column_tiles =
         grouped ? grouped_tiles(gemm->group, gemm->tile_columns) : gemm->matrix_tiles * (product->columns / columns);
-    gemm->warpgroups = tune("GEMM_WG", gemm->tile_columns <= NARROW_TILE ? 1 : 2);
-    gemm->resident = tune("GEMM_RESIDENT", gemm->tile_columns == WIDEST_TILE ? 1 : 4 / gemm->warpgroups);
+    gemm->resident = gemm->tile_columns == WIDEST_TILE ? 1 : 2;
     choose_splits(gemm);
 }
 
@@ -124,7 +122,7 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     int copies = 0;
     for (int p = 0; p < gemm->group->part_count; p++)
         copies = (int)max64(copies, gemm->orders[p] + 1);
-    int64_t tile_values = (int64_t)2 * WARPGROUP_TASKS * gemm->warpgroups * gemm->tile_columns, offset = 0;
+    int64_t tile_values = (int64_t)2 * WARPGROUP_TASKS * WARPGROUPS * gemm->tile_columns, offset = 0;
     if (gemm->group->product.choice != NONE)
         offset = round_up(grouped_bytes(gemm->group, gemm->tile_columns), SCRATCH_ALIGNMENT);
     const struct {
@@ -185,13 +183,13 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
 
     struct writer writer;
     writer_start(&writer, target, group);
-    writer.launch.threads = gemm.warpgroups * WARPGROUP;
+    writer.launch.threads = WARPGROUPS * WARPGROUP;
     writer.resident = gemm.resident;
     // Narrow tiles take several stages at a time, or the ring's upkeep would outweigh the work.
     int load_stages = (int)min64(gemm.step_stages, divide_up(WIDE_TILE, gemm.tile_columns));
     int load_words = load_stages * STAGE_DEPTH / 2 * gemm.tile_columns;
     int64_t ring_bytes = min64(RING_BYTES / gemm.resident, target->shared_bytes - 1024);
-    int ring = tune("GEMM_RING", (int)min64(ring_bytes / 4 / load_words, target->warpgroup_mma ? 8 : 4));
+    int ring = (int)min64(ring_bytes / 4 / load_words, target->warpgroup_mma ? 8 : 4);
     define_shared(&writer, "INPUTS", (int64_t)ring * load_words);
     if (target->warpgroup_mma)
         define_shared(&writer, "BARRIERS", (int64_t)4 * ring);
@@ -204,11 +202,11 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
     define(&writer, "RING", constant(ring));
     define(&writer, "LOAD_STAGES", constant(load_stages));
-    // With wgmma, the slack lets warpgroups drift apart, so that one multiplies while another widens.
-    define(&writer, "LEAD", constant(target->warpgroup_mma ? max64(ring - tune("GEMM_SLACK", 2), 1) : ring - 1));
+    // A spare place lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
+    bool spare = target->warpgroup_mma && gemm.tile_columns != WIDEST_TILE && ring > 2;
+    define(&writer, "LEAD", constant(ring - 1 - spare));
     // Two blocks of wide tiles on a core have no registers for a second step of weights.
-    define(&writer, "FETCH_EARLY", constant(tune("GEMM_EARLY", gemm.tile_columns != WIDE_TILE)));
-
+    define(&writer, "FETCH_EARLY", constant(gemm.tile_columns != WIDE_TILE));
     define(&writer, "WHOLE_STEPS", constant(group->product.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
     define(&writer, "SPLITS", word_argument(&writer, gemm.splits));
     return writer_finish(&writer, count_tiles(&gemm) * gemm.splits,

@@ -1,7 +1,5 @@
 #include "cuda/launcher.h"
 
-#include "kernels/tune.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,8 +15,10 @@ static sinter_status prepare_function(sinter_device *device, struct cuda_kernel 
     if (max_threads < shape->threads)
         return FAIL(SINTER_UNSUPPORTED, "a kernel needs %d threads in a block, and can have %d", shape->threads,
                     max_threads);
-    if (tune("CARVEOUT", 50) >= 0 && shape->shared_bytes < 32768)
-        TRY(CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_SHARED_CARVEOUT, tune("CARVEOUT", 50)));
+    // Kernels can share a core, as an early launch needs, only if they divide its cache alike.
+    enum { SMALL_SHARED_BYTES = 32 << 10, SHARED_PERCENT = 50 };
+    if (shape->shared_bytes < SMALL_SHARED_BYTES)
+        TRY(CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_SHARED_CARVEOUT, SHARED_PERCENT));
     return CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_DYNAMIC_SHARED_BYTES, shape->shared_bytes);
 }
 
@@ -69,7 +69,7 @@ static sinter_status launch_kernel(sinter_device *device, const struct launch *l
 }
 
 static sinter_status launch_all(sinter_device *device, const struct plan *plan) {
-    bool can_overlap = device->target.generation >= 90 && tune("PDL", 1);
+    bool can_overlap = device->target.generation >= 90;
     for (int i = 0; i < plan->launch_count; i++) {
         sinter_status status = launch_kernel(device, &plan->launches[i], can_overlap && i > 0);
         if (status != SINTER_OK)

@@ -2,7 +2,6 @@
 #include "kernels/generate.h"
 
 #include "base/os.h"
-#include "kernels/tune.h"
 
 EMBED_TEXT(attention_result_text, "kernels/portable/attention_result.kernel");
 EMBED_TEXT(attention_text, "kernels/portable/attention.kernel");
@@ -83,19 +82,18 @@ static sinter_status generate_pass(const struct target *target, const struct gro
     int64_t partial_words = v->ne[0] + 2, keys = k->ne[1];
     struct writer writer;
     writer_start(&writer, target, group);
-    int threads = writer_threads(&writer, attention->rows <= FEW_ROWS && small ? tune("FA_THREADS", 512) : 128);
+    int threads = writer_threads(&writer, attention->rows <= FEW_ROWS && small ? 512 : 128);
     while (threads > crew && 4 * (threads + threads / crew * partial_words + 4) > target->shared_bytes)
         threads = writer_threads(&writer, threads / 2);
-    writer.resident = tune("FA_RESIDENT", 1);
+
     reserve_team_space(&writer, TEAM);
     define_shared(&writer, "PARTIALS", threads / crew * partial_words);
     write_attention(&writer, splits, merging);
     write_prefetch(&writer);
-    bool prefetch =
-        simple && splits == 1 && attention->rows <= FEW_ROWS && keys <= SHORT_CACHE && tune("FA_PREFETCH", 1);
+    bool prefetch = simple && splits == 1 && attention->rows <= FEW_ROWS && keys <= SHORT_CACHE;
     define(&writer, "TEAM", constant(TEAM));
     define(&writer, "CREW", constant(crew));
-    define(&writer, "AHEAD", constant(simple && small ? tune("FA_AHEAD", 2) : 1));
+    define(&writer, "AHEAD", constant(simple && small ? 2 : 1));
     define(&writer, "PREFETCHED_KEYS", word_argument(&writer, prefetch ? keys : 0));
     define(&writer, "SHARING_HEADS", word_argument(&writer, attention->heads / k->ne[2]));
     return writer_finish(&writer, merging ? merging_blocks(&writer) : attention->rows * splits,

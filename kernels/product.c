@@ -2,7 +2,6 @@
 #include "kernels/generate.h"
 
 #include "base/os.h"
-#include "kernels/tune.h"
 
 EMBED_TEXT(product_text, "kernels/portable/product.kernel");
 EMBED_TEXT(matvec_text, "kernels/portable/matvec.kernel");
@@ -179,6 +178,8 @@ static sinter_status generate_matvec(const struct target *target, const struct g
     return writer_finish(&writer, column_blocks * group->product.columns, (const char *[]){matvec_text, NULL}, sink);
 }
 
+enum { BLOCKS_PER_CORE = 2 };
+
 struct matvec_shape {
     int threads, team, lane_units, slices, crew_teams, columns, most_jobs;
     int64_t column_runs;
@@ -189,9 +190,9 @@ static bool shape_quantised_matvec(struct writer *writer, int columns, struct ma
     enum { PARTIAL_WORDS = 2048, RUN_WORDS = 6, SHORT_ROW = 1024 };
     const struct target *target = writer->target;
     int64_t depth = writer->group->product.depth, units = depth / 32;
-    shape->threads = writer_threads(writer, depth <= SHORT_ROW ? 256 : tune("MV_THREADS", 512));
+    shape->threads = writer_threads(writer, depth <= SHORT_ROW ? 256 : 512);
     shape->team = (int)min64(target->subgroup ? target->subgroup : 16, 32);
-    shape->lane_units = units > shape->team ? tune("MV_UNITS", 2) : 1;
+    shape->lane_units = units > shape->team ? 2 : 1;
     int teams = shape->threads / shape->team;
     int64_t slices = divide_up(units, (int64_t)shape->team * shape->lane_units);
     shape->crew_teams = (int)divide_up(slices, divide_up(slices, teams));
@@ -217,8 +218,8 @@ static sinter_status finish_quantised_matvec(struct writer *writer, const struct
     const struct group *group = writer->group;
     int64_t column_sets = group->product.columns / shape->columns, first_jobs[MAX_PARTS + 1];
     int teams = shape->threads / shape->team;
-    writer->resident = shape->columns > 1 ? 1 : tune("MV_RESIDENT", 2);
-    int64_t wave = min64(divide_up((int64_t)writer->target->cores * tune("MV_BLOCKS", 2), column_sets),
+    writer->resident = shape->columns > 1 ? 1 : BLOCKS_PER_CORE;
+    int64_t wave = min64(divide_up((int64_t)writer->target->cores * BLOCKS_PER_CORE, column_sets),
                          divide_up(product_tasks(group), teams / shape->crew_teams));
     int64_t blocks = wave * divide_up(product_tasks(group), wave * shape->most_jobs);
     while (count_jobs(group, blocks, first_jobs) > shape->most_jobs)
@@ -241,8 +242,6 @@ static sinter_status finish_quantised_matvec(struct writer *writer, const struct
     define(writer, "COLUMNS", constant(shape->columns));
     define(writer, "COLUMN_RUNS", constant(shape->column_runs));
     define(writer, "INPUT_AHEAD", constant(min64(divide_up(group->product.depth / 4, shape->threads), 8)));
-    define(writer, "FIRST_PREFETCH", constant(tune("MV_PREFETCH", 1)));
-    define(writer, "KEEP_PREFETCHING", constant(tune("MV_KEEP", 0)));
     define(writer, "COLUMN_BLOCKS", word_argument(writer, blocks));
     return writer_finish(writer, blocks * column_sets, (const char *[]){quantised_matvec_text, NULL}, sink);
 }

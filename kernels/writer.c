@@ -2,7 +2,6 @@
 
 #include "base/os.h"
 #include "graph/codebooks.h"
-#include "kernels/tune.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -210,7 +209,6 @@ sinter_status writer_finish(struct writer *writer, int64_t blocks, const char *c
                 "#define RESIDENT %d\n#define SUBGROUP %d\n#define WIDE_INDEX %d\n#define Index %s\n",
                 launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count, writer->resident,
                 writer->target->subgroup, writer->wide, writer->wide ? "u64" : "u32");
-    text_printf(&source, "// %d\n", tune("CARVEOUT", 50)); // TUNE
     text_add(&source, writer->target->prelude);
     text_add(&source, common_text);
     write_types(writer->group, &source);
