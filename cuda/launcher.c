@@ -1,6 +1,5 @@
 #include "cuda/launcher.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,8 +101,6 @@ sinter_status cuda_run(sinter_device *device, struct plan *plan) {
     sinter_status status =
         plan->recording ? CU(device, GraphLaunch, plan->recording, state->stream) : launch_all(device, plan);
     state->busy = true;
-    (void)snprintf(state->running, sizeof state->running, plan->launch_count > 1 ? "%.110s ... %.110s" : "%.250s",
-                   plan->labels[plan->launches[0].group], plan->labels[plan->launches[plan->launch_count - 1].group]);
     return cuda_leave(status);
 }
 

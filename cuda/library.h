@@ -18,7 +18,6 @@ struct cuda_state {
     bool busy;     // with more than staged writes
     char *staging; // pinned; holds small writes until the device has taken them
     int64_t staged;
-    char running[256]; // what was last started, for a failure that shows up later
 };
 
 sinter_status cuda_load(void);
