@@ -18,6 +18,7 @@ struct device_info {
 };
 
 struct packed_range;
+struct profiled_group;
 
 struct buffer {
     struct sinter_device *device;
@@ -42,14 +43,20 @@ struct plan {
     char **labels; // for each group, its kind and nodes
     struct launch *launches;
     int launch_count, launch_capacity;
-    int64_t runs;    // before this one
-    void *recording; // the driver's
+    int64_t runs;                    // before this one
+    void *recording;                 // the driver's
+    struct profiled_group *profiled; // for each group; NULL unless a profile is being taken
 
     struct hash key;
     uint64_t uid, last_use;
     bool fusion;
     struct buffer **buffers;
     int buffer_count, buffer_capacity;
+};
+
+// In seconds, from the start of a run.
+struct span {
+    double start, end;
 };
 
 struct device_counters {
@@ -69,7 +76,7 @@ struct sinter_device {
     int threads; // that the host asks the CPU device to use; 0 leaves the choice to it
 
     os_mutex lock;
-    int users;
+    atomic_int users;           // zero while the probe runs
     atomic_int handles;         // the users that came from sinter_device_open()
     char refusal[MESSAGE_SIZE]; // why it cannot be opened; empty unless that is known
     sinter_status failure;      // sticks
@@ -124,6 +131,9 @@ struct driver {
     // Starts the plan's work, and may keep a recording of it for the next run. There is at least one group or launch.
     sinter_status (*run)(sinter_device *device, struct plan *plan);
     void (*discard)(sinter_device *device, void *recording);
+    // GPUs only, for profiles. Runs the launches with no overlap, waits, and gives each one's span by the device's
+    // clock.
+    sinter_status (*run_timed)(sinter_device *device, struct plan *plan, struct span *spans);
 };
 
 // Each is defined by its folder, which the build may leave out.

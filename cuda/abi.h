@@ -38,7 +38,7 @@ struct cu_launch {
     unsigned attribute_count;
 };
 
-// X(name, version suffix, parameters). Contexts, streams, modules, functions and graphs are all `void *`.
+// X(name, version suffix, parameters). Contexts, streams, modules, functions, events and graphs are all `void *`.
 #define CUDA_FUNCTIONS(X)                                                       \
     X(Init, "", (unsigned))                                                     \
     X(DriverGetVersion, "", (int *))                                            \
@@ -72,6 +72,10 @@ struct cu_launch {
     X(FuncGetAttribute, "", (int *, int, void *))                               \
     X(FuncSetAttribute, "", (void *, int, int))                                 \
     X(LaunchKernelEx, "", (const struct cu_launch *, void *, void **, void **)) \
+    X(EventCreate, "", (void **, unsigned))                                     \
+    X(EventRecord, "", (void *, void *))                                        \
+    X(EventElapsedTime, "", (float *, void *, void *))                          \
+    X(EventDestroy, "_v2", (void *))                                            \
     X(GraphInstantiateWithFlags, "", (void **, void *, unsigned long long))     \
     X(GraphLaunch, "", (void *, void *))                                        \
     X(GraphDestroy, "", (void *))                                               \

@@ -209,4 +209,5 @@ const struct driver cuda_driver = {
     .unload = cuda_unload_kernel,
     .run = cuda_run,
     .discard = cuda_discard,
+    .run_timed = cuda_run_timed,
 };

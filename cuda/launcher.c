@@ -109,3 +109,36 @@ void cuda_discard(sinter_device *device, void *recording) {
     cu.GraphExecDestroy(recording);
     cuda_leave(SINTER_OK);
 }
+
+// Event i lies between launches i - 1 and i.
+static sinter_status launch_between_events(sinter_device *device, const struct plan *plan, void **events,
+                                           struct span *spans) {
+    const struct cuda_state *state = device->state;
+    for (int i = 0; i <= plan->launch_count; i++)
+        TRY(CU(device, EventCreate, &events[i], 0));
+    TRY(CU(device, EventRecord, events[0], state->stream));
+    for (int i = 0; i < plan->launch_count; i++) {
+        TRY(launch_kernel(device, &plan->launches[i], false));
+        TRY(CU(device, EventRecord, events[i + 1], state->stream));
+    }
+    TRY(CU(device, StreamSynchronize, state->stream));
+    for (int i = 0; i < plan->launch_count; i++) {
+        float milliseconds = 0;
+        TRY(CU(device, EventElapsedTime, &milliseconds, events[i], events[i + 1]));
+        spans[i].start = i ? spans[i - 1].end : 0;
+        spans[i].end = spans[i].start + milliseconds * 1e-3;
+    }
+    return SINTER_OK;
+}
+
+sinter_status cuda_run_timed(sinter_device *device, struct plan *plan, struct span *spans) {
+    void **events = allocate((size_t)plan->launch_count + 1, sizeof(void *));
+    if (!events)
+        return SINTER_NO_MEMORY;
+    cuda_enter(device)->busy = true;
+    sinter_status status = launch_between_events(device, plan, events, spans);
+    for (int i = 0; i <= plan->launch_count && events[i]; i++)
+        cu.EventDestroy(events[i]);
+    free((void *)events);
+    return cuda_leave(status);
+}

@@ -9,5 +9,6 @@ sinter_status cuda_load_kernel(sinter_device *device, const struct blob *binary,
 void cuda_unload_kernel(sinter_device *device, void *handle);
 sinter_status cuda_run(sinter_device *device, struct plan *plan);
 void cuda_discard(sinter_device *device, void *recording);
+sinter_status cuda_run_timed(sinter_device *device, struct plan *plan, struct span *spans);
 
 #endif

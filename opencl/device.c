@@ -53,6 +53,8 @@ static void opencl_close(sinter_device *device) {
         opencl_stop_transfers(device);
         cl.ReleaseCommandQueue(state->queue);
     }
+    if (state->timed_queue)
+        cl.ReleaseCommandQueue(state->timed_queue);
     if (state->context)
         cl.ReleaseContext(state->context);
     free(state);
@@ -116,4 +118,5 @@ const struct driver opencl_driver = {
     .unload = opencl_unload,
     .run = opencl_run,
     .discard = opencl_discard,
+    .run_timed = opencl_run_timed,
 };

@@ -29,6 +29,7 @@
     REQUIRED(GetDeviceIDs)                   \
     REQUIRED(GetDeviceInfo)                  \
     REQUIRED(GetEventInfo)                   \
+    REQUIRED(GetEventProfilingInfo)          \
     REQUIRED(GetKernelWorkGroupInfo)         \
     REQUIRED(GetPlatformIDs)                 \
     REQUIRED(GetPlatformInfo)                \

@@ -69,26 +69,64 @@ static sinter_status record(sinter_device *device, struct plan *plan) {
     return status;
 }
 
+static sinter_status enqueue(cl_command_queue queue, const struct plan *plan, int index, cl_event *event) {
+    const struct recording *recording = plan->recording;
+    const struct launch *launch = &plan->launches[index];
+    size_t threads = (size_t)launch->threads, total = threads * (size_t)launch->blocks;
+    return name_launch(
+        QUEUE_CL(EnqueueNDRangeKernel, queue, recording->kernels[index], 1, NULL, &total, &threads, 0, NULL, event),
+        plan, launch);
+}
+
 sinter_status opencl_run(sinter_device *device, struct plan *plan) {
     struct opencl_state *state = device->state;
     if (!plan->recording)
         TRY(record(device, plan));
-    const struct recording *recording = plan->recording;
     if (state->last_run)
         cl.ReleaseEvent(state->last_run);
     state->last_run = NULL;
     state->busy = true;
     for (int i = 0; i < plan->launch_count; i++) {
-        const struct launch *launch = &plan->launches[i];
-        size_t threads = (size_t)launch->threads, total = threads * (size_t)launch->blocks;
         bool last = i + 1 == plan->launch_count;
-        TRY(name_launch(QUEUE_CL(EnqueueNDRangeKernel, state->queue, recording->kernels[i], 1, NULL, &total, &threads,
-                                 0, NULL, last ? &state->last_run : NULL),
-                        plan, launch));
+        TRY(enqueue(state->queue, plan, i, last ? &state->last_run : NULL));
         if (last || (i + 1) % LAUNCHES_PER_FLUSH == 0)
             TRY(QUEUE_CL(Flush, state->queue));
     }
     return SINTER_OK;
+}
+
+static sinter_status enqueue_timed(const struct opencl_state *state, const struct plan *plan, cl_event *events,
+                                   struct span *spans) {
+    TRY(QUEUE_CL(Finish, state->queue));
+    for (int i = 0; i < plan->launch_count; i++)
+        TRY(enqueue(state->timed_queue, plan, i, &events[i]));
+    TRY(QUEUE_CL(Finish, state->timed_queue));
+    cl_ulong origin = 0, start, end; // nanoseconds
+    for (int i = 0; i < plan->launch_count; i++) {
+        TRY(QUEUE_CL(GetEventProfilingInfo, events[i], CL_PROFILING_COMMAND_START, sizeof start, &start, NULL));
+        TRY(QUEUE_CL(GetEventProfilingInfo, events[i], CL_PROFILING_COMMAND_END, sizeof end, &end, NULL));
+        origin = i ? origin : start;
+        spans[i] = (struct span){(double)(int64_t)(start - origin) * 1e-9, (double)(int64_t)(end - origin) * 1e-9};
+    }
+    return SINTER_OK;
+}
+
+sinter_status opencl_run_timed(sinter_device *device, struct plan *plan, struct span *spans) {
+    struct opencl_state *state = device->state;
+    cl_int code = CL_SUCCESS;
+    if (!state->timed_queue)
+        state->timed_queue = cl.CreateCommandQueue(state->context, state->id, CL_QUEUE_PROFILING_ENABLE, &code);
+    TRY(opencl_check("clCreateCommandQueue", code));
+    if (!plan->recording)
+        TRY(record(device, plan));
+    cl_event *events = allocate((size_t)plan->launch_count, sizeof(cl_event));
+    if (!events)
+        return SINTER_NO_MEMORY;
+    sinter_status status = enqueue_timed(state, plan, events, spans);
+    for (int i = 0; i < plan->launch_count && events[i]; i++)
+        cl.ReleaseEvent(events[i]);
+    free((void *)events);
+    return status;
 }
 
 void opencl_discard(sinter_device *device, void *handle) {

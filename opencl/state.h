@@ -10,6 +10,7 @@ struct opencl_state {
     cl_device_id id;
     cl_context context;
     cl_command_queue queue;
+    cl_command_queue timed_queue; // made for the first profile, as timestamps can slow a queue
 
     unsigned features;
     int subgroup; // the device's own width, which tests may lower in the target
@@ -49,6 +50,7 @@ sinter_status opencl_new_kernel(cl_program program, cl_kernel *kernel);
 
 // run.c
 sinter_status opencl_run(sinter_device *device, struct plan *plan);
+sinter_status opencl_run_timed(sinter_device *device, struct plan *plan, struct span *spans);
 void opencl_discard(sinter_device *device, void *handle);
 
 #endif

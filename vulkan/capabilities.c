@@ -167,13 +167,14 @@ static int count_cores(const struct report *report) {
 }
 
 // A queue without graphics does not hold up the desktop.
-static sinter_status choose_queue_family(VkPhysicalDevice physical, uint32_t *chosen) {
+static sinter_status choose_queue_family(VkPhysicalDevice physical, uint32_t *chosen, uint32_t *timestamp_bits) {
     VkQueueFamilyProperties families[16];
     uint32_t count = COUNT_OF(families);
     vk.GetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
     for (int allow_graphics = 0; allow_graphics < 2; allow_graphics++)
         for (*chosen = 0; *chosen < count; ++*chosen) {
             VkQueueFlags flags = families[*chosen].queueFlags;
+            *timestamp_bits = families[*chosen].timestampValidBits;
             if ((flags & VK_QUEUE_COMPUTE_BIT) && (allow_graphics || !(flags & VK_QUEUE_GRAPHICS_BIT)))
                 return SINTER_OK;
         }
@@ -212,7 +213,7 @@ static sinter_status choose_capabilities(const struct report *report, struct vul
     VkPhysicalDeviceMemoryProperties2 memory = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
     vk.GetPhysicalDeviceMemoryProperties2(state->physical, &memory);
     can->memory = memory.memoryProperties;
-    return choose_queue_family(state->physical, &can->queue_family);
+    return choose_queue_family(state->physical, &can->queue_family, &can->timestamp_bits);
 }
 
 static sinter_status create_device(const struct report *report, struct vulkan_state *state) {

@@ -92,4 +92,5 @@ const struct driver vulkan_driver = {
     .unload = vulkan_unload,
     .run = vulkan_run,
     .discard = vulkan_discard,
+    .run_timed = vulkan_run_timed,
 };

@@ -21,6 +21,8 @@
     X(CmdFillBuffer)                          \
     X(CmdPipelineBarrier)                     \
     X(CmdPushConstants)                       \
+    X(CmdResetQueryPool)                      \
+    X(CmdWriteTimestamp)                      \
     X(CreateBuffer)                           \
     X(CreateCommandPool)                      \
     X(CreateComputePipelines)                 \
@@ -31,6 +33,7 @@
     X(CreateInstance)                         \
     X(CreatePipelineCache)                    \
     X(CreatePipelineLayout)                   \
+    X(CreateQueryPool)                        \
     X(CreateShaderModule)                     \
     X(DestroyBuffer)                          \
     X(DestroyCommandPool)                     \
@@ -41,6 +44,7 @@
     X(DestroyPipeline)                        \
     X(DestroyPipelineCache)                   \
     X(DestroyPipelineLayout)                  \
+    X(DestroyQueryPool)                       \
     X(DestroyShaderModule)                    \
     X(DeviceWaitIdle)                         \
     X(EndCommandBuffer)                       \
@@ -58,6 +62,7 @@
     X(GetPhysicalDeviceProperties2)           \
     X(GetPhysicalDeviceQueueFamilyProperties) \
     X(GetPipelineCacheData)                   \
+    X(GetQueryPoolResults)                    \
     X(MapMemory)                              \
     X(QueueSubmit)                            \
     X(ResetFences)                            \

@@ -16,6 +16,7 @@ struct recording {
     VkDescriptorSet set;
     VkCommandBuffer *submissions; // each short enough for a desktop's watchdog
     int count, capacity;
+    VkQueryPool timestamps; // for a profile: one before the first launch, and one after each
 };
 
 struct recorder {
@@ -156,6 +157,21 @@ static sinter_status record_launch(struct recorder *recorder, const struct launc
     return SINTER_OK;
 }
 
+// The barrier keeps the next launch from starting early.
+static sinter_status record_timestamp(struct recorder *recorder, const struct plan *plan, int index) {
+    VkQueryPool timestamps = recorder->recording->timestamps;
+    if (!timestamps)
+        return SINTER_OK;
+    if (index == 0) {
+        TRY(make_room(recorder, 0));
+        vk.CmdResetQueryPool(recorder->commands, timestamps, 0, (uint32_t)plan->launch_count + 1);
+    }
+    vk.CmdWriteTimestamp(recorder->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps, (uint32_t)index);
+    vk.CmdPipelineBarrier(recorder->commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0,
+                          0, NULL, 0, NULL, 0, NULL);
+    return SINTER_OK;
+}
+
 static sinter_status record(sinter_device *device, const struct plan *plan, struct recording *recording) {
     TRY(upload_arguments(device, plan, &recording->arguments));
     TRY(describe_arguments(device->state, recording));
@@ -163,11 +179,13 @@ static sinter_status record(sinter_device *device, const struct plan *plan, stru
     int64_t argument_offset = 0;
     for (int i = 0; i < plan->launch_count; i++) {
         const struct launch *launch = &plan->launches[i];
+        TRY(record_timestamp(&recorder, plan, i));
         sinter_status status = record_launch(&recorder, launch, estimate_work(plan, launch), (uint32_t)argument_offset);
         if (status != SINTER_OK)
             return FAIL(status, "%s: %s", plan->labels[launch->group], sinter_last_error());
         argument_offset += argument_bytes(device->state, launch);
     }
+    TRY(record_timestamp(&recorder, plan, plan->launch_count));
     return end_submission(&recorder);
 }
 
@@ -194,6 +212,40 @@ sinter_status vulkan_run(sinter_device *device, struct plan *plan) {
     return SINTER_OK;
 }
 
+static sinter_status submit_timed(sinter_device *device, const struct plan *plan, struct recording *recording,
+                                  uint64_t *ticks) {
+    struct vulkan_state *state = device->state;
+    uint32_t count = (uint32_t)plan->launch_count + 1;
+    VkQueryPoolCreateInfo pool = {
+        .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = count};
+    TRY(CALL_VK(CreateQueryPool, state->device, &pool, NULL, &recording->timestamps));
+    TRY(record(device, plan, recording));
+    TRY(vulkan_submit(state, recording->submissions, recording->count));
+    TRY(vulkan_finish(state));
+    return CALL_VK(GetQueryPoolResults, state->device, recording->timestamps, 0, count, count * sizeof *ticks, ticks,
+                   sizeof *ticks, VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+}
+
+sinter_status vulkan_run_timed(sinter_device *device, struct plan *plan, struct span *spans) {
+    const struct vulkan_state *state = device->state;
+    if (!state->can.timestamp_bits)
+        return FAIL(SINTER_UNSUPPORTED, "%s has no timestamps, which a profile needs", device->info.name);
+    VkPhysicalDeviceProperties properties;
+    vk.GetPhysicalDeviceProperties(state->physical, &properties);
+    struct recording *recording = allocate(1, sizeof *recording);
+    uint64_t *ticks = allocate((size_t)plan->launch_count + 1, sizeof *ticks);
+    sinter_status status = recording && ticks ? submit_timed(device, plan, recording, ticks) : SINTER_NO_MEMORY;
+    for (int i = 0; status == SINTER_OK && i < plan->launch_count; i++) {
+        uint64_t elapsed = (ticks[i + 1] - ticks[i]) & UINT64_MAX >> (64 - state->can.timestamp_bits);
+        spans[i].start = i ? spans[i - 1].end : 0;
+        spans[i].end = spans[i].start + (double)elapsed * properties.limits.timestampPeriod * 1e-9;
+    }
+    if (recording)
+        vulkan_discard(device, recording);
+    free(ticks);
+    return status;
+}
+
 void vulkan_discard(sinter_device *device, void *handle) {
     const struct vulkan_state *state = device->state;
     struct recording *recording = handle;
@@ -202,6 +254,7 @@ void vulkan_discard(sinter_device *device, void *handle) {
     if (recording->count)
         vk.FreeCommandBuffers(state->device, state->pool, (uint32_t)recording->count, recording->submissions);
     vk.DestroyDescriptorPool(state->device, recording->pool, NULL);
+    vk.DestroyQueryPool(state->device, recording->timestamps, NULL);
     free(recording->submissions);
     free(recording);
 }

@@ -50,6 +50,7 @@ struct vulkan_capabilities {
     bool subgroup_varies; // so each pipeline has to ask for that width
     bool is_discrete, reports_budget;
     uint32_t queue_family, max_blocks;
+    uint32_t timestamp_bits; // 0 if the queue has no clock
     int max_threads, shared_bytes, argument_alignment;
     int64_t submission_work; // in multiply-adds
     VkPhysicalDeviceMemoryProperties memory;
@@ -131,6 +132,7 @@ void vulkan_unload(sinter_device *device, void *handle);
 
 // run.c
 sinter_status vulkan_run(sinter_device *device, struct plan *plan);
+sinter_status vulkan_run_timed(sinter_device *device, struct plan *plan, struct span *spans);
 void vulkan_discard(sinter_device *device, void *handle);
 
 #endif

@@ -25,10 +25,15 @@ constexpr bool called_alike(Result (*)(Theirs...), int (*)(Ours...)) {
     return sizeof(Result) == sizeof(int) && (passed_alike<Theirs, Ours>() && ...);
 }
 
+// Newer headers name a second version of this one, with the same parameters. Every driver has the first.
+constexpr std::string_view as_loaded(std::string_view name) {
+    return name == "cuEventElapsedTime_v2" ? "cuEventElapsedTime" : name;
+}
+
 #define TEXT(name) #name
 #define EXPANDED(name) TEXT(name)
 #define CHECK_FUNCTION(function, symbol, parameters)                       \
-    static_assert(std::string_view(EXPANDED(function)) == symbol, symbol); \
+    static_assert(as_loaded(EXPANDED(function)) == symbol, symbol);        \
     static_assert(called_alike(function, static_cast<int(*) parameters>(nullptr)), symbol);
 
 #define X(name, suffix, parameters) CHECK_FUNCTION(cu##name, "cu" #name suffix, parameters)

@@ -24,7 +24,7 @@ static struct block {
     size_t size;
 } blocks[MAX_BLOCKS];
 static struct recording *capture;
-static int context_users, pending_fault, fault;
+static int context_users, pending_fault, fault, kernels_run;
 static _Thread_local int context_depth;
 
 // Most calls need a current context, and fail for good once a kernel's fault has been seen.
@@ -262,6 +262,7 @@ static void run_kernel(const uint64_t addresses[3]) {
     const char *behaviour = getenv("STAND_IN_KERNELS");
     const float *x = device_bytes(addresses[0], 2 * sizeof(float));
     float *y = device_bytes(addresses[addresses[1] == addresses[0] ? 2 : 1], 2 * sizeof(float));
+    kernels_run++;
     if (behaviour && strcmp(behaviour, "fault") == 0)
         pending_fault = STAND_IN_CUDA_ERROR_ILLEGAL_ADDRESS;
     if (behaviour || !x || !y)
@@ -282,6 +283,26 @@ int cuLaunchKernelEx(const struct cu_launch *launch, void *function, void **para
     else
         run_kernel(parameters[0]);
     return 0;
+}
+
+int cuEventCreate(void **event, unsigned flags) {
+    REQUIRE_CONTEXT();
+    return create(event, sizeof kernels_run);
+}
+
+int cuEventRecord(void *event, void *stream) {
+    return transfer(event, &kernels_run, sizeof kernels_run);
+}
+
+// Every kernel takes a millisecond.
+int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
+    REQUIRE_CONTEXT();
+    *milliseconds = (float)(*(int *)end - *(int *)start);
+    return 0;
+}
+
+int cuEventDestroy(void *event) {
+    return destroy(event);
 }
 
 int cuStreamBeginCapture(void *stream, int mode) {
