@@ -1,5 +1,6 @@
 #include "backend/device.h"
 
+#include "backend/inspect.h"
 #include "backend/packing.h"
 #include "backend/plan.h"
 
@@ -160,7 +161,7 @@ static sinter_status compute(sinter_device *device, const struct graph *graph, s
         TRY(plans_add(device, plan));
     }
     plan->uid = uid;
-    return plan_run(device, plan);
+    return inspect_run(device, graph, plan);
 }
 
 sinter_status device_compute(sinter_device *device, const struct graph *graph, uint64_t uid, bool fusion) {
@@ -175,13 +176,15 @@ static sinter_status repeat(sinter_device *device, uint64_t uid, bool fusion, bo
     for (int i = 0; uid && i < device->plan_count; i++) {
         *found = device->plans[i]->uid == uid && device->plans[i]->fusion == fusion;
         if (*found)
-            return plan_run(device, device->plans[i]);
+            return inspect_run(device, NULL, device->plans[i]);
     }
     return SINTER_OK;
 }
 
 sinter_status device_repeat(sinter_device *device, uint64_t uid, bool fusion, bool *found) {
     *found = false;
+    if (inspection_needs_graphs())
+        return SINTER_OK;
     RETURN_LOCKED(device, repeat(device, uid, fusion, found));
 }
 

@@ -6,6 +6,10 @@
 
 sinter_status plan_build(sinter_device *device, const struct graph *graph, bool fusion, struct plan **plan);
 sinter_status plan_run(sinter_device *device, struct plan *plan);
+// These two wait for the work. The first gives each group's span; the second runs one group, and counts as no run.
+sinter_status plan_run_timed(sinter_device *device, struct plan *plan, struct span *spans);
+sinter_status plan_run_group(sinter_device *device, const struct plan *plan, int group);
+void plan_count_run(sinter_device *device, struct plan *plan);
 // Waits for the device if the plan has run.
 void plan_free(sinter_device *device, struct plan *plan);
 

@@ -1,0 +1,183 @@
+#include "backend/explain.h"
+
+#include "backend/traffic.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+// What is said of one node of a group.
+struct member {
+    int index;
+    bool stored;
+    int feeders[MAX_SOURCES], feeder_count; // the other groups whose results it reads
+    const char *reason;                     // why it is not in one of those, or with a sibling; NULL if nothing asks
+};
+
+struct explainer {
+    const struct explanation *about;
+    enum notation notation;
+    struct text *text, scratch;
+    int *writer; // for each root, the latest group that holds a node that writes it, plus one
+    int number;  // of the group
+    const struct group *group;
+    struct member members[MAX_GROUP_NODES];
+};
+
+static const char *reason_apart(const struct explanation *about, const struct member *member, bool leads) {
+    const char *refusal = about->schedule->refusals[member->index];
+    if (!member->feeder_count)
+        return leads ? refusal : NULL;
+    if (!about->fusion)
+        return "fusion is off";
+    if (refusal)
+        return refusal;
+    return leads ? "it is beyond the nodes that the earlier group looks at" : "it joined this group instead";
+}
+
+static struct member study_member(struct explainer *explainer, int position) {
+    const struct graph *graph = explainer->about->graph;
+    const struct group *group = explainer->group;
+    struct member member = {.index = group->nodes[position]};
+    const struct node *node = &graph->nodes[member.index];
+    struct region result = node_region(graph, member.index);
+    for (int i = 0; i < group->operand_count; i++)
+        member.stored |=
+            operand_is_written(&group->operands[i]) && regions_overlap(&group->operands[i].region, &result);
+    for (int s = 0; s < MAX_SOURCES; s++) {
+        int feeder = node->sources[s] == NO_NODE ? NONE : explainer->writer[graph->nodes[node->sources[s]].root] - 1;
+        bool is_new = feeder != NONE && feeder != explainer->number;
+        for (int i = 0; i < member.feeder_count; i++)
+            is_new &= member.feeders[i] != feeder;
+        if (is_new)
+            member.feeders[member.feeder_count++] = feeder;
+    }
+    member.reason = reason_apart(explainer->about, &member, position == 0);
+    explainer->writer[node->root] = explainer->number + 1;
+    return member;
+}
+
+static void add_kind(struct explainer *explainer) {
+    text_clear(&explainer->scratch);
+    group_describe(explainer->group, explainer->about->graph, &explainer->scratch);
+    const char *label = text_string(&explainer->scratch);
+    text_printf(explainer->text, "%.*s", (int)strcspn(label, ":"), label);
+}
+
+static void add_node(struct explainer *explainer, const struct member *member) {
+    text_clear(&explainer->scratch);
+    node_describe(&explainer->about->graph->nodes[member->index], &explainer->scratch);
+    text_add_escaped(explainer->text, explainer->notation, text_string(&explainer->scratch));
+    text_add(explainer->text, member->stored ? "" : ", never stored");
+}
+
+static void add_feeders(struct text *text, const struct member *member) {
+    for (int i = 0; i < member->feeder_count; i++)
+        text_printf(text, "%s%d", i ? ", " : "", member->feeders[i]);
+}
+
+static void group_as_text(struct explainer *explainer, int64_t bytes) {
+    struct text *text = explainer->text;
+    text_printf(text, "group %d: ", explainer->number);
+    add_kind(explainer);
+    text_printf(text, ", moving %" PRId64 " bytes\n", bytes);
+    for (int i = 0; i < explainer->group->node_count; i++) {
+        const struct member *member = &explainer->members[i];
+        text_add(text, "    ");
+        add_node(explainer, member);
+        if (member->reason) {
+            text_printf(text, "\n        not fused with %s",
+                        member->feeder_count > 1 ? "groups "
+                        : member->feeder_count   ? "group "
+                                                 : "a sibling");
+            add_feeders(text, member);
+            text_printf(text, ": %s", member->reason);
+        }
+        text_add(text, "\n");
+    }
+}
+
+static void group_as_dot(struct explainer *explainer) {
+    struct text *text = explainer->text;
+    text_printf(text, "  g%d [label=\"%d: ", explainer->number, explainer->number);
+    add_kind(explainer);
+    text_add(text, "\\n");
+    for (int i = 0; i < explainer->group->node_count; i++) {
+        add_node(explainer, &explainer->members[i]);
+        text_add(text, "\\l");
+    }
+    text_add(text, "\"];\n");
+    for (int i = 0; i < explainer->group->node_count; i++) {
+        const struct member *member = &explainer->members[i];
+        for (int f = 0; f < member->feeder_count; f++) {
+            text_printf(text, "  g%d -> g%d [label=", member->feeders[f], explainer->number);
+            text_add_quoted(text, AS_DOT, member->reason);
+            text_add(text, "];\n");
+        }
+    }
+}
+
+static void group_as_json(struct explainer *explainer, int64_t bytes) {
+    struct text *text = explainer->text;
+    text_printf(text, "%s{\"kind\": \"", explainer->number ? ", " : "");
+    add_kind(explainer);
+    text_printf(text, "\", \"bytes\": %" PRId64 ", \"nodes\": [", bytes);
+    for (int i = 0; i < explainer->group->node_count; i++) {
+        const struct member *member = &explainer->members[i];
+        const struct node *node = &explainer->about->graph->nodes[member->index];
+        const int64_t *ne = node->layout.ne;
+        text_printf(text, "%s{\"op\": \"%s\", \"name\": ", i ? ", " : "", op_table[node->op].name);
+        text_add_quoted(text, AS_JSON, node->name);
+        text_printf(text,
+                    ", \"type\": \"%s\", \"ne\": [%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+                    "], \"stored\": %s, \"reads_groups\": [",
+                    type_info(node->layout.type)->name, ne[0], ne[1], ne[2], ne[3], member->stored ? "true" : "false");
+        add_feeders(text, member);
+        text_add(text, member->reason ? "], \"not_fused\": " : "]");
+        if (member->reason)
+            text_add_quoted(text, AS_JSON, member->reason);
+        text_add(text, "}");
+    }
+    text_add(text, "]}");
+}
+
+static void add_heading(const struct explanation *about, enum notation notation, struct text *text) {
+    int nodes = 0;
+    for (int i = 0; i < about->graph->count; i++)
+        nodes += node_has_work(about->graph, i);
+    if (notation == AS_JSON)
+        text_add(text, "{\"title\": \"");
+    if (notation == AS_DOT)
+        text_add(text, "digraph {\n  node [shape=box];\n  edge [fontsize=10];\n  labelloc=t;\n  label=\"");
+    text_add_escaped(text, notation, about->title);
+    if (notation == AS_JSON)
+        text_printf(text, "\", \"nodes\": %d, \"groups\": [", nodes);
+    else
+        text_printf(text, ": %d node%s in %d group%s%s\n", nodes, nodes == 1 ? "" : "s", about->schedule->count,
+                    about->schedule->count == 1 ? "" : "s", notation == AS_DOT ? "\";" : "");
+}
+
+sinter_status explain(const struct explanation *explanation, enum notation notation, struct text *text) {
+    struct explainer explainer = {.about = explanation,
+                                  .notation = notation,
+                                  .text = text,
+                                  .writer = allocate((size_t)explanation->graph->count, sizeof(int))};
+    if (!explainer.writer)
+        return SINTER_NO_MEMORY;
+    add_heading(explanation, notation, text);
+    for (; explainer.number < explanation->schedule->count; explainer.number++) {
+        explainer.group = &explanation->schedule->groups[explainer.number];
+        for (int i = 0; i < explainer.group->node_count; i++)
+            explainer.members[i] = study_member(&explainer, i);
+        if (notation == AS_DOT)
+            group_as_dot(&explainer);
+        else
+            (notation == AS_JSON ? group_as_json : group_as_text)(&explainer,
+                                                                  group_bytes(explainer.group, explanation->graph));
+    }
+    text_add(text, notation == AS_JSON ? "]}\n" : notation == AS_DOT ? "}\n" : "\n");
+    bool failed = text->failed || explainer.scratch.failed;
+    text_free(&explainer.scratch);
+    free(explainer.writer);
+    return failed ? SINTER_NO_MEMORY : SINTER_OK;
+}

@@ -1,0 +1,18 @@
+// Describes what fusion made of a graph: each group's nodes, and why they did not join the groups that feed them.
+#ifndef SINTER_EXPLAIN_H
+#define SINTER_EXPLAIN_H
+
+#include "base/escape.h"
+#include "fusion/fuse.h"
+
+struct explanation {
+    const char *title;
+    const struct graph *graph;
+    const struct schedule *schedule; // not yet placed
+    bool fusion;
+};
+
+// Adds indented text, a Graphviz graph, or one line of JSON.
+sinter_status explain(const struct explanation *explanation, enum notation notation, struct text *text);
+
+#endif

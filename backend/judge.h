@@ -1,0 +1,16 @@
+// What backend/ needs of the reference. Like a driver, it is declared here and defined by its folder, cpu/.
+#ifndef SINTER_JUDGE_H
+#define SINTER_JUDGE_H
+
+#include "graph/graph.h"
+
+struct judge {
+    // Computes one node. `memory[i]` holds the bytes of node i if it is a root that the node uses.
+    sinter_status (*compute)(const struct graph *graph, uint8_t *const *memory, int node);
+    // `index` counts within the block, and is 0 for a plain type.
+    double (*decode)(sinter_type type, const uint8_t *bytes, int index);
+};
+
+extern const struct judge cpu_judge;
+
+#endif
