@@ -3,6 +3,9 @@ BUILD ?= build
 CFLAGS ?= -O2
 OBJCOPY ?= objcopy
 
+VERSION := $(shell sed -n 's/^.define SINTER_VERSION "\(.*\)"$$/\1/p' include/sinter.h)
+SONAME := libsinter.so.$(firstword $(subst ., ,$(VERSION)))
+
 has_header = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo yes)
 BACK_ENDS := cuda $(if $(call has_header,CL/cl.h),opencl) $(if $(call has_header,vulkan/vulkan.h),vulkan)
 BACK_ENDS := $(foreach name,$(BACK_ENDS),$(if $(wildcard $(name)/*.c),$(name)))
@@ -16,12 +19,13 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1:%=%/*.c)))
 CORE := $(call objects,base graph fusion kernels backend cpu $(BACK_ENDS))
 API := $(call objects,api)
 PLUGIN := $(call objects,plugin)
+LIBRARIES := $(addprefix $(BUILD)/,libsinter.so libsinter.a libggml-sinter.so libggml-sinter.a)
 
 .PHONY: all clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/libsinter.so $(BUILD)/libsinter.a $(BUILD)/libggml-sinter.so
+all: $(LIBRARIES)
 	@$(foreach name,$(LEFT_OUT),echo "The $(name) back end is left out: its headers are missing (make setup installs them).";)
 
 # Changes when the flags do, so that installing a header rebuilds.
@@ -38,16 +42,21 @@ $(call objects,kernels): $(wildcard kernels/portable/*.kernel kernels/formats/*.
 $(foreach name,$(BACK_ENDS),$(eval $(call objects,$(name)): $(wildcard $(name)/*.kernel)))
 
 $(BUILD)/libsinter.so: $(CORE) $(API)
-	$(CC) -shared $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
-
-# One object with its internal names made local, so that they cannot clash with a program's.
-$(BUILD)/libsinter.a: $(CORE) $(API)
-	$(LD) -r $^ -o $(BUILD)/sinter.o
-	$(OBJCOPY) --localize-hidden $(BUILD)/sinter.o
-	$(AR) rcs $@ $(BUILD)/sinter.o
+	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME) $^ $(LIBS) -o $@
+	ln -sf $(@F) $(@D)/$(SONAME)
 
 $(BUILD)/libggml-sinter.so: $(CORE) $(PLUGIN) plugin/exports.map
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,--version-script=plugin/exports.map -Wl,-z,nodelete $(filter %.o,$^) $(LIBS) -o $@
+
+# An archive holds one object with its internal names made local, so that they cannot clash with a program's.
+$(BUILD)/libsinter.a: $(CORE) $(API)
+$(BUILD)/libsinter.a: private LOCALIZE := --localize-hidden
+$(BUILD)/libggml-sinter.a: $(CORE) $(PLUGIN)
+$(BUILD)/libggml-sinter.a: private LOCALIZE := --keep-global-symbol=ggml_backend_init
+$(filter %.a,$(LIBRARIES)):
+	$(LD) -r $^ -o $(@:.a=.o)
+	$(OBJCOPY) $(LOCALIZE) $(@:.a=.o)
+	rm -f $@ && $(AR) rcs $@ $(@:.a=.o)
 
 clean:
 	rm -rf $(BUILD)

@@ -1,6 +1,10 @@
 #include "backend/device.h"
 #include "backend/registry.h"
 
+const char *sinter_version(void) {
+    return SINTER_VERSION;
+}
+
 int sinter_device_count(void) {
     return registry_count();
 }

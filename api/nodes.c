@@ -2,6 +2,8 @@
 #include "api/handles.h"
 #include "graph/build.h"
 
+#include <inttypes.h>
+
 #define NODE(tensor) node_of(graph, tensor)
 #define ADD_NODE(builder, ...) (graph ? handle_for(graph, builder(&graph->graph, __VA_ARGS__)) : NULL)
 
@@ -13,6 +15,23 @@ sinter_tensor *sinter_view(sinter_graph *graph, sinter_tensor *x, int64_t ne0, i
                            size_t nb1, size_t nb2, size_t nb3, size_t offset) {
     const int64_t ne[] = {ne0, ne1, ne2, ne3}, nb[] = {signed_size(nb1), signed_size(nb2), signed_size(nb3)};
     return ADD_NODE(build_view, NODE(x), ne, nb, signed_size(offset));
+}
+
+static int build_slice(struct graph *graph, int x, int dim, int64_t first, int64_t count) {
+    if (x == NO_NODE)
+        return graph_fail(graph, FAIL(SINTER_INVALID, "an operand is missing"));
+    struct layout layout = graph->nodes[x].layout;
+    int block = dim ? 1 : type_info(layout.type)->block;
+    if (dim < 0 || dim > 3 || first < 0 || count < 0 || count > layout.ne[dim] - first || first % block)
+        return graph_fail(graph, FAIL(SINTER_INVALID,
+                                      "slice of '%s': dimension %d has no %" PRId64 " positions from %" PRId64 "%s",
+                                      graph->nodes[x].name, dim, count, first, block > 1 ? " in whole blocks" : ""));
+    layout.ne[dim] = count;
+    return graph_view(graph, x, &layout, layout_elements(&layout) ? first / block * layout.nb[dim] : 0);
+}
+
+sinter_tensor *sinter_slice(sinter_graph *graph, sinter_tensor *x, int dim, int64_t first, int64_t count) {
+    return ADD_NODE(build_slice, NODE(x), dim, first, count);
 }
 
 sinter_tensor *sinter_reshape(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,

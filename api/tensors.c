@@ -5,6 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+size_t sinter_row_bytes(sinter_type type, int64_t count) {
+    struct layout row = {.type = type, .ne = {count, 1, 1, 1}};
+    return layout_make_contiguous(&row) == SINTER_OK ? (size_t)layout_span(&row) : 0;
+}
+
 static sinter_status make_tensor(sinter_tensor *tensor) {
     TRY(layout_make_contiguous(&tensor->layout));
     TRY(buffer_new(tensor->device, layout_span(&tensor->layout), &tensor->buffer));
@@ -12,25 +17,48 @@ static sinter_status make_tensor(sinter_tensor *tensor) {
     return device_open(tensor->device);
 }
 
-sinter_tensor *sinter_tensor_new(sinter_device *device, sinter_type type, int64_t ne0, int64_t ne1, int64_t ne2,
-                                 int64_t ne3) {
-    if (!device) {
-        set_message("sinter_tensor_new: the device is NULL");
-        return NULL;
-    }
+static sinter_status new_tensor(const char *caller, sinter_device *device, struct layout shape, sinter_tensor **made) {
     sinter_tensor *tensor = allocate(1, sizeof *tensor);
     if (!tensor)
-        return NULL;
+        return SINTER_NO_MEMORY;
     tensor->device = device;
-    tensor->layout = (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}};
+    tensor->layout = shape;
     atomic_init(&tensor->holders, 1);
-    if (make_tensor(tensor) == SINTER_OK)
-        return tensor;
-    set_message("sinter_tensor_new(type %d, [%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 "]): %s", (int)type, ne0,
-                ne1, ne2, ne3, sinter_last_error());
+    sinter_status status = make_tensor(tensor);
+    if (status == SINTER_OK) {
+        *made = tensor;
+        return SINTER_OK;
+    }
+    set_message("%s(type %d, [%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 "]): %s", caller, (int)shape.type,
+                shape.ne[0], shape.ne[1], shape.ne[2], shape.ne[3], sinter_last_error());
     buffer_free(tensor->buffer);
     free(tensor);
-    return NULL;
+    return status;
+}
+
+sinter_tensor *sinter_tensor_new(sinter_device *device, sinter_type type, int64_t ne0, int64_t ne1, int64_t ne2,
+                                 int64_t ne3) {
+    sinter_tensor *tensor = NULL;
+    if (device)
+        new_tensor(__func__, device, (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}}, &tensor);
+    else
+        set_message("sinter_tensor_new: the device is NULL");
+    return tensor;
+}
+
+// The caller gets a view, and the graph is left as the only holder of what it views.
+sinter_tensor *sinter_graph_input(sinter_graph *graph, sinter_type type, int64_t ne0, int64_t ne1, int64_t ne2,
+                                  int64_t ne3) {
+    if (!graph)
+        return NULL;
+    sinter_tensor *tensor = NULL;
+    sinter_status status =
+        new_tensor(__func__, graph->device, (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}}, &tensor);
+    if (status != SINTER_OK)
+        graph_fail(&graph->graph, status);
+    sinter_tensor *view = sinter_reshape(graph, tensor, ne0, ne1, ne2, ne3);
+    sinter_tensor_free(tensor);
+    return view;
 }
 
 void sinter_tensor_free(sinter_tensor *tensor) {

@@ -10,6 +10,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The first number is the shared library's: while it stays, calls are only added. */
+#define SINTER_VERSION "0.1.0"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -68,6 +71,8 @@ typedef enum sinter_type {
     SINTER_Q2_0 = 42
 } sinter_type;
 
+/* The SINTER_VERSION of the library that is running. */
+SINTER_API const char *sinter_version(void);
 /* Why this thread's latest failing call failed. Valid until the thread's next call. */
 SINTER_API const char *sinter_last_error(void);
 
@@ -87,6 +92,8 @@ SINTER_API sinter_status sinter_device_wait(sinter_device *device);
 
 /* Tensors ---------------------------------------------------------------------------------------------------------- */
 
+/* The bytes that `count` values of a row take, or 0 if the type is unknown or they do not fill whole blocks. */
+SINTER_API size_t sinter_row_bytes(sinter_type type, int64_t count);
 /* A contiguous, zeroed tensor that lives on the device until it is freed: a weight, a cache or an input. */
 SINTER_API sinter_tensor *sinter_tensor_new(sinter_device *device, sinter_type type, int64_t ne0, int64_t ne1,
                                             int64_t ne2, int64_t ne3);
@@ -108,6 +115,9 @@ SINTER_API sinter_status sinter_tensor_read(const sinter_tensor *tensor, void *d
 /* Nodes take effect in the order in which they were added. */
 SINTER_API sinter_graph *sinter_graph_new(sinter_device *device);
 SINTER_API void sinter_graph_free(sinter_graph *graph);
+/* Like sinter_tensor_new(), but the tensor belongs to the graph, and a failure is the graph's. */
+SINTER_API sinter_tensor *sinter_graph_input(sinter_graph *graph, sinter_type type, int64_t ne0, int64_t ne1,
+                                             int64_t ne2, int64_t ne3);
 /* Makes a result readable. A result that no other node uses always is; others may be fused away. Returns the tensor. */
 SINTER_API sinter_tensor *sinter_graph_keep(sinter_graph *graph, sinter_tensor *tensor);
 /* Fusion is on, unless SINTER_FUSION=0. */
@@ -118,6 +128,8 @@ SINTER_API sinter_status sinter_graph_compute(sinter_graph *graph);
 /* Views share their parent's bytes. */
 SINTER_API sinter_tensor *sinter_view(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
                                       int64_t ne3, size_t nb1, size_t nb2, size_t nb3, size_t offset);
+/* Positions [first, first + count) of dimension `dim`. */
+SINTER_API sinter_tensor *sinter_slice(sinter_graph *graph, sinter_tensor *x, int dim, int64_t first, int64_t count);
 SINTER_API sinter_tensor *sinter_reshape(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
                                          int64_t ne3);
 /* Dimension i of x becomes dimension axis<i>. */

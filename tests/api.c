@@ -105,6 +105,35 @@ static void views_and_copies_share_bytes(void) {
     CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, transposed, 6) && holds(x, shifted, 6));
 }
 
+static void a_slice_takes_part_of_any_dimension(void) {
+    const float columns[] = {2, 3, 5, 6};
+    sinter_tensor *x = tensor(SINTER_F32, 3, 2, one_to_six), *row = sinter_slice(graph, x, 1, 1, 1);
+    sinter_tensor *y = sinter_cont(graph, sinter_slice(graph, x, 0, 1, 2));
+    CHECK(sinter_tensor_bytes(sinter_slice(graph, x, 1, 2, 0)) == 0);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, columns, 4) && holds(row, one_to_six + 3, 3));
+    // These bytes exist, but they are the next row's.
+    CHECK(!sinter_slice(graph, sinter_slice(graph, x, 1, 0, 1), 0, 2, 2) && error_mentions("no 2 positions from 2"));
+}
+
+static void a_slice_keeps_to_whole_blocks(void) {
+    sinter_tensor *blocks = tensor(SINTER_Q8_0, 64, 1, NULL), *second = sinter_slice(graph, blocks, 0, 32, 32);
+    char byte = 0;
+    CHECK(sinter_tensor_write(blocks, "a", sinter_row_bytes(SINTER_Q8_0, 32), 1) == SINTER_OK);
+    CHECK(sinter_tensor_read(second, &byte, 0, 1) == SINTER_OK && byte == 'a');
+    CHECK(!sinter_slice(graph, blocks, 0, 16, 32) && error_mentions("whole blocks"));
+}
+
+static void an_input_belongs_to_its_graph(void) {
+    const float want[] = {3, 6};
+    sinter_tensor *x = sinter_graph_input(graph, SINTER_F32, 2, 1, 1, 1), *y = sinter_scale(graph, x, 3, 0);
+    sinter_tensor_free(x);
+    CHECK(sinter_tensor_write(x, one_to_six, 0, sizeof want) == SINTER_OK);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, want, 2));
+    // A mask that could not be made is not taken for no mask.
+    CHECK(!sinter_soft_max(graph, x, sinter_graph_input(graph, SINTER_F32, -2, 1, 1, 1), 1));
+    CHECK(sinter_graph_compute(graph) == SINTER_INVALID && error_mentions("sinter_graph_input"));
+}
+
 static void rows_pass_through_a_half_cache(void) {
     const int32_t slots[] = {2, 0}, wanted[] = {0, 1};
     const float want[] = {3, 4, 0, 0};
@@ -201,6 +230,9 @@ static void run_on_device(const char *name) {
                                           a_result_belongs_to_its_graph,
                                           only_kept_results_can_be_read,
                                           views_and_copies_share_bytes,
+                                          a_slice_takes_part_of_any_dimension,
+                                          a_slice_keeps_to_whole_blocks,
+                                          an_input_belongs_to_its_graph,
                                           rows_pass_through_a_half_cache,
                                           element_calls_reach_their_ops,
                                           transformer_calls_reach_their_ops,
@@ -234,7 +266,15 @@ static void missing_things_fail_with_a_message(void) {
     sinter_device_close(NULL);
 }
 
+static void facts_need_no_device(void) {
+    CHECK(strcmp(sinter_version(), SINTER_VERSION) == 0);
+    CHECK(sinter_row_bytes(SINTER_F16, 3) == 6 && sinter_row_bytes(SINTER_Q4_K, 512) == 288);
+    CHECK(!sinter_row_bytes(SINTER_Q4_K, 100) && error_mentions("multiple of 256"));
+    CHECK(!sinter_row_bytes((sinter_type)4, 32) && !sinter_row_bytes(SINTER_F32, INT64_MAX));
+}
+
 int main(void) {
+    RUN(facts_need_no_device());
     RUN(missing_things_fail_with_a_message());
     for (int i = 0; i < sinter_device_count(); i++)
         RUN(run_on_device(sinter_device_name_at(i)));

@@ -34,7 +34,7 @@ static sinter_type type(void) {
 
 static sinter_tensor *random_call(sinter_graph *graph, sinter_tensor *const *pool) {
     sinter_tensor *a = pool[below(POOL)], *b = pool[below(POOL)], *c = pool[below(POOL)];
-    switch (below(13)) {
+    switch (below(14)) {
     case 0:
         return sinter_view(graph, a, number(), number(), number(), number(), (size_t)number() * 4, (size_t)number() * 4,
                            (size_t)number(), (size_t)number());
@@ -61,6 +61,8 @@ static sinter_tensor *random_call(sinter_graph *graph, sinter_tensor *const *poo
     case 11:
         return sinter_rope_scaled(graph, a, b, below(4) ? NULL : c, (int)number(), (sinter_rope_mode)below(3),
                                   (int)number(), real(), real(), real(), real(), real(), real());
+    case 12:
+        return sinter_slice(graph, a, below(8) ? below(4) : (int)number(), number(), number());
     default:
         return sinter_attention(graph, a, below(2) ? a : b, below(2) ? a : c, below(2) ? NULL : c, real(), real());
     }

@@ -1,0 +1,24 @@
+.PHONY: install uninstall dist
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+
+# Through the environment, no character of a path needs quoting.
+install uninstall: export PREFIX := $(PREFIX)
+install uninstall: export BINDIR := $(BINDIR)
+install uninstall: export LIBDIR := $(LIBDIR)
+install uninstall: export INCLUDEDIR := $(INCLUDEDIR)
+install uninstall: export DESTDIR := $(DESTDIR)
+
+install: $(LIBRARIES) $(BUILD)/sinter
+install uninstall:
+	@packaging/install.sh $@ $(BUILD) $(VERSION)
+
+# The tracked files as they are now. The same files give the same bytes.
+dist:
+	@git ls-files --error-unmatch Makefile >/dev/null 2>&1 || { echo "make dist needs a git checkout" >&2; exit 1; }
+	@mkdir -p $(BUILD)
+	git ls-files -z | tar -c -I 'gzip -n' -f $(BUILD)/sinter-$(VERSION).tar.gz --transform 's,^,sinter-$(VERSION)/,S' \
+		--owner=0 --group=0 --numeric-owner --mode=go=rX --mtime=@$$(git log -1 --format=%ct) --null -T -
