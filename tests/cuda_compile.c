@@ -1,5 +1,6 @@
-// Compiles every CUDA kernel that the suite needs, for each generation of card, without a GPU.
-// The cases are planned on a device that keeps the sources and runs nothing. `--full` adds the full suite's cases.
+// Compiles every CUDA kernel that the suite needs, without a GPU. The cases are planned on a device that keeps the
+// sources and runs nothing. Each kernel is compiled for one generation of card, and for any other that has not yet met
+// one of its templates. `--full` compiles each for all, and adds the full suite's cases.
 #include "backend/plan.h"
 #include "cuda/compiler.h"
 #include "harness/trial.h"
@@ -13,24 +14,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LONGEST_COMPILE_SECONDS = 20 };
+enum { LONGEST_COMPILE_SECONDS = 20, LINE_SLOTS = 1 << 22 };
 
 static const struct card {
     int generation, cores, shared_bytes;
-    int sample; // without --full, one kernel in this many is compiled
-} cards[] = {{61, 20, 48 << 10, 4},
-             {75, 40, 64 << 10, 1},
-             {86, 28, 99 << 10, 1},
-             {90, 132, 227 << 10, 1},
-             {120, 170, 99 << 10, 1}};
+} cards[] = {{61, 20, 48 << 10}, {75, 40, 64 << 10}, {86, 28, 99 << 10}, {90, 132, 227 << 10}, {120, 170, 99 << 10}};
 
 struct source {
     char *text;
     char needed_by[SCENE_NAME_SIZE];
+    unsigned needed_on, chosen_for; // a bit for each card
 };
 
 static struct {
-    struct card card;
+    int card;
     bool full;
     const char *case_name;
     struct source *sources;
@@ -39,15 +36,20 @@ static struct {
 } run = {.lock = OS_MUTEX_INIT};
 
 static sinter_status add_source(const char *text) {
-    for (int i = 0; i < run.count; i++)
-        if (strcmp(run.sources[i].text, text) == 0)
-            return SINTER_OK;
+    int index = 0;
+    while (index < run.count && strcmp(run.sources[index].text, text) != 0)
+        index++;
     TRY(reserve(&run.sources, &run.capacity, run.count, sizeof *run.sources));
-    struct source *source = &run.sources[run.count];
-    (void)snprintf(source->needed_by, sizeof source->needed_by, "%s", run.case_name);
-    source->text = strdup(text);
-    run.count += source->text != NULL;
-    return source->text ? SINTER_OK : SINTER_NO_MEMORY;
+    struct source *source = &run.sources[index];
+    if (index == run.count) {
+        *source = (struct source){.text = strdup(text)};
+        if (!source->text)
+            return SINTER_NO_MEMORY;
+        (void)snprintf(source->needed_by, sizeof source->needed_by, "%s", run.case_name);
+        run.count++;
+    }
+    source->needed_on |= 1U << run.card;
+    return SINTER_OK;
 }
 
 static sinter_status keep_source(const sinter_device *device, const char *source, struct blob *binary) {
@@ -114,7 +116,7 @@ static void count_outcome(sinter_status status, const char *case_name) {
     os_lock(&run.lock);
     *(status == SINTER_OK ? &run.passed : &run.failed) += 1;
     if (status != SINTER_OK)
-        printf("sm_%d %s: FAIL  %s\n", run.card.generation, case_name, sinter_last_error());
+        printf("sm_%d %s: FAIL  %s\n", cards[run.card].generation, case_name, sinter_last_error());
     (void)fflush(stdout);
     os_unlock(&run.lock);
 }
@@ -135,7 +137,7 @@ static void collect_sources(struct scene *scene) {
 
 static sinter_status compile_text(const char *text) {
     struct blob binary = {0};
-    sinter_status status = cuda_compile(run.card.generation, text, &binary);
+    sinter_status status = cuda_compile(cards[run.card].generation, text, &binary);
     free(binary.data);
     return status == SINTER_OK && !binary.size ? FAIL(SINTER_INVALID, "the binary is empty") : status;
 }
@@ -158,29 +160,63 @@ static sinter_status compile_apart(const char *text) {
 static void compile_source(void *context, int index) {
     (void)context;
     const struct source *source = &run.sources[index];
-    if (!run.full && index % run.card.sample)
+    if (!(source->chosen_for >> run.card & 1))
         return;
     sinter_status status = compile_apart(source->text);
     char path[PATH_SIZE];
-    (void)snprintf(path, sizeof path, "%s-sm_%d-%d.cu", program_invocation_name, run.card.generation, index);
+    (void)snprintf(path, sizeof path, "%s-sm_%d-%d.cu", program_invocation_name, cards[run.card].generation, index);
     if (status != SINTER_OK && os_replace_file(path, &(struct blob){source->text, strlen(source->text)}, 1))
         set_message("its source is %s: %s", path, sinter_last_error());
     count_outcome(status, source->needed_by);
 }
 
-static void compile_suite(sinter_device *device) {
+static void collect_suite(sinter_device *device) {
     static struct scene scene = {.wanted = is_selected, .visit = collect_sources};
-    double start = os_seconds();
+    const struct card *card = &cards[run.card];
     scene.visitor = device;
-    device->target = cuda_target(run.card.generation, run.card.cores, run.card.shared_bytes);
-    (void)snprintf(device->identity, sizeof device->identity, "sm_%d", run.card.generation);
-    run.count = 0;
-    int before = run.passed + run.failed;
+    device->target = cuda_target(card->generation, card->cores, card->shared_bytes);
+    (void)snprintf(device->identity, sizeof device->identity, "sm_%d", card->generation);
+    device_forget_plans(device);
     every_case(&scene);
-    os_parallel(run.count, compile_source, NULL);
+}
+
+// Adds a text's outline to what a card has met, and says whether any of it was new. The outline is the lines that stand
+// for a template, a decoder or a choice between their branches: comments at the margin, and macros defined as 0 or 1.
+static bool meet_outline(const char *text, unsigned card_bit) {
+    static uint8_t met_by[LINE_SLOTS];
+    bool any_new = false;
+    for (const char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
+        if (line[0] != '/' && !(line[0] == '#' && end[-2] == ' ' && strchr("01", end[-1])))
+            continue;
+        struct hash hash = {0};
+        hash_bytes(&hash, line, (size_t)(end - line));
+        any_new |= !(met_by[hash.low % LINE_SLOTS] & card_bit);
+        met_by[hash.low % LINE_SLOTS] |= card_bit;
+    }
+    return any_new;
+}
+
+static void choose_cards(void) {
+    // Later cases are larger, so starting from them covers the outlines with fewer kernels.
+    for (int i = run.count - 1; i >= 0; i--) {
+        struct source *source = &run.sources[i];
+        for (unsigned bit = 1; bit <= source->needed_on; bit *= 2)
+            if ((source->needed_on & bit) && (run.full || meet_outline(source->text, bit)))
+                source->chosen_for |= bit;
+        for (int turn = i; !source->chosen_for; turn++)
+            source->chosen_for = source->needed_on & 1U << turn % COUNT_OF(cards);
+    }
+}
+
+static void compile_chosen(void) {
+    double start = os_seconds();
+    int before = run.passed + run.failed, needed = 0;
     for (int i = 0; i < run.count; i++)
-        free(run.sources[i].text);
-    printf("sm_%d: %d of %d kernels in %.0f s\n", run.card.generation, run.passed + run.failed - before, run.count,
+        needed += (int)(run.sources[i].needed_on >> run.card & 1);
+    if (!needed)
+        return;
+    os_parallel(run.count, compile_source, NULL);
+    printf("sm_%d: %d of %d kernels in %.0f s\n", cards[run.card].generation, run.passed + run.failed - before, needed,
            os_seconds() - start);
     (void)fflush(stdout);
 }
@@ -204,15 +240,17 @@ int main(int count, char **arguments) {
     // A kernel found on disk would not be offered for compiling.
     setenv("SINTER_CACHE_DIR", "/dev/null/no-cache", 1);
     int skipped = 0;
-    EACH(struct card, card, cards) {
-        run.card = *card;
+    for (run.card = 0; run.card < COUNT_OF(cards); run.card++) {
         if (compile_text("extern \"C\" __global__ void sinter_kernel() {}") == SINTER_OK) {
-            compile_suite(&device);
+            collect_suite(&device);
         } else {
-            printf("sm_%d: SKIPPED  %s\n", run.card.generation, sinter_last_error());
+            printf("sm_%d: SKIPPED  %s\n", cards[run.card].generation, sinter_last_error());
             skipped++;
         }
     }
+    choose_cards();
+    for (run.card = 0; run.card < COUNT_OF(cards); run.card++)
+        compile_chosen();
     printf("%d passed, %d failed, %d skipped\n", run.passed, run.failed, skipped);
     return run.failed != 0;
 }

@@ -13,11 +13,15 @@ logs=$build/test-logs
 ops=$build/test-backend-ops
 lowest_limits=(--wide-index --max-threads 64 --shared-bytes 16384 --subgroup 0)
 summary='^([0-9]+) passed, ([0-9]+) failed(, ([0-9]+) skipped)?$'
+# Otherwise PoCL compiles each kernel again at its first launch.
+export POCL_WORK_GROUP_SPECIALIZATION=${POCL_WORK_GROUP_SPECIALIZATION:-0}
 rm -rf "$logs" && mkdir -p "$logs" || exit
 
 # A program that crashes, or exits with a failure that it did not count, is one failure.
 run_and_report() {
     local name=$1 log=$logs/$1.log start=$SECONDS status=0 passed=0 failed=1 skipped=0
+    # The OpenCL suite is the longest job by far, and one thread's work, so the others leave it a whole core.
+    [[ $name == opencl ]] || renice -n 10 "$BASHPID" >/dev/null
     "${@:2}" >"$log" 2>&1 </dev/null || status=$?
     if [[ $(tail -n 1 "$log") =~ $summary ]]; then
         passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]} skipped=${BASH_REMATCH[4]:-0}
@@ -84,7 +88,9 @@ for back_end in opencl vulkan cuda; do
         start "$back_end-fuzz-lowest-limits" "$build/test-fuzz" -b "${back_end}0" --first 101 --count 50 --lowest-limits
         start "$back_end-processes" "$build/test-processes" "${back_end}0"
     else
-        start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}" --cores 132 --shard 1/7
+        # Other limits mean other kernels, and PoCL compiles four times as slowly as the rest.
+        one_in=$([[ $back_end == opencl ]] && echo 29 || echo 7)
+        start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}" --cores 132 --shard "1/$one_in"
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 3 --fused-only
     fi
 done

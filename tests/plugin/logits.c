@@ -1,4 +1,4 @@
-// Records a model's logits on one device of a llama.cpp host, and measures one recording against another.
+// Records a model's logits on the devices of a llama.cpp host, and measures one recording against another.
 #include <ggml-backend.h>
 #include <llama.h>
 
@@ -12,18 +12,28 @@ static const char usage[] =
     "usage: logits run MODEL.gguf DEVICE OUT [TOKENS [no-flash]]\n"
     "         Evaluates seeded token ids as one prompt, and then one at a time. TOKENS is 64 unless given.\n"
     "         DEVICE is a name that the host lists, or `exact`: its CPU with an F32 cache and plain attention.\n"
+    "         NAME=LAYERS,NAME=LAYERS... shares out the last layers, the output counting as one, and leaves the rest "
+    "on\n"
+    "         the CPU. The prompt is then cut into batches of 4, which the host pipelines if it can.\n"
+    "         RPC_SERVERS=HOST:PORT,... adds their devices, through the back end that GGML_RPC_LIBRARY names.\n"
     "       logits compare BASELINE OURS [LIMIT]\n"
     "         Prints the sum of squared differences over the baseline's sum of squares. Fails above LIMIT.\n"
     "       logits contract BASELINE OURS PEER\n"
     "         Fails if the error of OURS is more than 1.25 times that of PEER.\n";
 
-enum { DEFAULT_TOKENS = 64, MAX_TOKENS = 4096, PASSES = 2 };
+enum { DEFAULT_TOKENS = 64, MAX_TOKENS = 4096, PASSES = 2, MAX_DEVICES = 16, ALL_LAYERS = 9999, PIPELINED_BATCH = 4 };
 static const double PEER_ALLOWANCE = 1.25;
 static const char *const pass_names[PASSES] = {"prompt", "decode"};
 
 // A file is this header, and then for each pass and token a row of F32 logits.
 struct header {
     int32_t tokens, vocabulary;
+};
+
+struct split {
+    ggml_backend_dev_t devices[MAX_DEVICES + 1];
+    float layers[MAX_DEVICES];
+    int count, all_layers;
 };
 
 static bool complain(const char *what, const char *subject) {
@@ -33,7 +43,8 @@ static bool complain(const char *what, const char *subject) {
 
 static void log_problems(enum ggml_log_level level, const char *text, void *unused) {
     (void)unused;
-    if (level == GGML_LOG_LEVEL_ERROR || strstr(text, "sinter:") || strstr(text, "graph splits"))
+    if (level == GGML_LOG_LEVEL_ERROR || strstr(text, "sinter:") || strstr(text, "graph splits") ||
+        strstr(text, "pipeline parallelism") || strstr(text, "KV buffer size"))
         (void)fputs(text, stderr);
 }
 
@@ -70,26 +81,62 @@ static bool record(struct llama_context *context, struct header header, const ch
     return (out && fclose(out) == 0 && ok) || complain("cannot record", path);
 }
 
-static bool run(const char *model_path, const char *device_name, const char *path, long tokens, bool flash) {
+static bool add_rpc_servers(char *addresses) {
+    const char *library = getenv("GGML_RPC_LIBRARY");
+    ggml_backend_reg_t rpc = library ? ggml_backend_load(library) : NULL;
+    if (!rpc)
+        return complain("cannot load", "GGML_RPC_LIBRARY");
+    ggml_backend_reg_t (*add_server)(const char *) =
+        (ggml_backend_reg_t(*)(const char *))ggml_backend_reg_get_proc_address(rpc, "ggml_backend_rpc_add_server");
+    for (const char *address; (address = strsep(&addresses, ","));) {
+        ggml_backend_reg_t server = add_server(address);
+        if (!server)
+            return complain("no server answers", address);
+        ggml_backend_register(server);
+    }
+    return true;
+}
+
+static bool find_devices(char *list, struct split *split) {
+    for (char *item; (item = strsep(&list, ",")); split->count++) {
+        const char *name = strsep(&item, "=");
+        int layers = item ? (int)strtol(item, NULL, 10) : ALL_LAYERS;
+        if (split->count == MAX_DEVICES || !(split->devices[split->count] = ggml_backend_dev_by_name(name)))
+            return complain("no such device", name);
+        split->layers[split->count] = (float)layers;
+        split->all_layers += layers;
+    }
+    // The host pipelines only if every back end has events, and its BLAS has none.
+    if (split->count > 1 && ggml_backend_reg_by_name("BLAS"))
+        ggml_backend_unload(ggml_backend_reg_by_name("BLAS"));
+    return true;
+}
+
+static bool run(const char *model_path, char *device_list, const char *path, long tokens, bool flash) {
     if (tokens < 1 || tokens > MAX_TOKENS)
         return complain("out of range", "TOKENS");
     llama_log_set(log_problems, NULL);
     ggml_backend_load_all();
     llama_backend_init();
-    bool exact = strcmp(device_name, "exact") == 0, on_cpu = exact || strcmp(device_name, "CPU") == 0;
-    ggml_backend_dev_t devices[2] = {on_cpu ? NULL : ggml_backend_dev_by_name(device_name), NULL};
-    if (!on_cpu && !devices[0])
-        return complain("no such device", device_name);
+    if (getenv("RPC_SERVERS") && !add_rpc_servers(getenv("RPC_SERVERS")))
+        return false;
+    bool exact = strcmp(device_list, "exact") == 0;
+    struct split split = {0};
+    if (!exact && strcmp(device_list, "CPU") != 0 && !find_devices(device_list, &split))
+        return false;
 
     struct llama_model_params model_params = llama_model_default_params();
-    model_params.devices = devices;
-    model_params.n_gpu_layers = on_cpu ? 0 : 9999;
+    model_params.devices = split.devices;
+    model_params.tensor_split = split.layers;
+    model_params.n_gpu_layers = split.all_layers;
     struct llama_model *model = llama_model_load_from_file(model_path, model_params);
     if (!model)
         return complain("cannot load", model_path);
 
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = params.n_batch = (uint32_t)tokens;
+    if (split.count > 1)
+        params.n_ubatch = PIPELINED_BATCH;
     params.n_threads = params.n_threads_batch = (int)sysconf(_SC_NPROCESSORS_ONLN);
     params.flash_attn_type = flash && !exact ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     params.type_k = params.type_v = exact ? GGML_TYPE_F32 : GGML_TYPE_F16;

@@ -13,9 +13,12 @@ plugin=$(realpath "$1/libggml-sinter.so")
 work=$(dirname "$plugin")/plugin-tests
 log=$work/test.log
 passed=0 failed=0
+layers=31 # of the test model, with its output
 mkdir -p "$work"
 # shellcheck source=tests/plugin/host.sh
 source "$here/host.sh"
+# shellcheck source=tests/plugin/splits.sh
+source "$here/splits.sh"
 
 unset SINTER_DEVICES SINTER_FUSION SINTER_LOG
 export GGML_BACKEND_PATH=$plugin
@@ -62,6 +65,7 @@ compile() {
 compile_for_host() {
     local link=(-isystem "$host/include" -L"$host/lib" "-Wl,-rpath,$host/lib,--allow-shlib-undefined")
     compile logits "$here/logits.c" "${link[@]}" -lllama -lggml -lggml-base -lm &&
+        compile rpc-server "$here/rpc_server.c" "${link[@]}" -lggml -lggml-base &&
         compile lost-device "$here/lost_device.c" "${link[@]}" -lggml -lggml-base -lm &&
         compile host-tests "$here"/{rig,slices,ops,transfers,random_graphs}.c "${link[@]}" -lggml -lggml-base -lm
 }
@@ -175,40 +179,41 @@ perplexity_agrees() {
     awk -v a="$ours" -v b="$theirs" 'BEGIN { exit !(b > 1 && a >= b * 0.995 && a <= b * 1.005) }'
 }
 
-# meets_logits_contract DEVICE MODEL TOKENS: the peer is the host's CPU, and the baseline an F32 copy of the weights.
+# From 32 tokens on, the host would hand its products to BLAS, and the peer would not be ggml's CPU back end.
+record_logits() {
+    "$work/logits" run "$@" 24
+}
+
+# The baseline is an F32 copy of the weights, and the peer is the host's CPU.
+record_baselines() {
+    "$host/bin/llama-quantize" --allow-requantize "$1" "$work/f32.gguf" F32 >&2 &&
+        record_logits "$work/f32.gguf" exact "$work/exact.logits" && rm "$work/f32.gguf" &&
+        record_logits "$1" CPU "$work/peer.logits"
+}
+
+# meets_logits_contract DEVICES MODEL
 meets_logits_contract() {
-    local stem
-    stem=$work/$(basename "$2" .gguf)-$3
-    if [[ ! $stem.peer -nt $work/logits ]]; then
-        "$host/bin/llama-quantize" --allow-requantize "$2" "$work/f32.gguf" F32 >&2 &&
-            "$work/logits" run "$work/f32.gguf" exact "$stem.exact" "$3" && rm "$work/f32.gguf" &&
-            "$work/logits" run "$2" CPU "$stem.peer" "$3" || return 1
-    fi
-    "$work/logits" run "$2" "$1" "$stem.ours" "$3" && "$work/logits" contract "$stem".{exact,ours,peer}
+    record_logits "$2" "$1" "$work/ours.logits" && "$work/logits" contract "$work"/{exact,ours,peer}.logits
 }
 
 test_model() {
-    local device=$1 weights model chunks kinds=(f16 q4_k_m)
+    local device=$1 weights model kinds=(f16 q4_k_m)
     [[ ${FULL:-} == 1 ]] && kinds+=(q8_0 q4_0)
-    if is_software "$device" && [[ ${FULL:-} != 1 ]]; then
-        check "$device writes sense" writes_sense "$device" "$(find_model q4_k_m "$host")"
-        check "$device has the CPU's perplexity" perplexity_agrees "$device" "$(find_model f16 "$host")" 32 1
-        return
-    fi
     for weights in "${kinds[@]}"; do
         model=$(find_model "$weights" "$host")
         check "$device writes sense from $weights" writes_sense "$device" "$model"
         # Products with quantised weights round their inputs. It takes some 2,000 tokens to average that noise out.
-        chunks=32
-        [[ $weights == f16 ]] && chunks=2
-        check "$device has the CPU's perplexity on $weights" perplexity_agrees "$device" "$model" 128 "$chunks"
+        if [[ $weights == f16 ]]; then
+            check "$device has the CPU's perplexity on f16" perplexity_agrees "$device" "$model" 128 2
+        elif [[ ${FULL:-} == 1 ]]; then
+            check "$device has the CPU's perplexity on $weights" perplexity_agrees "$device" "$model" 128 32
+        fi
     done
     model=$(find_model q4_k_m "$host")
     check "$device writes sense without flash attention" writes_sense "$device" "$model" -fa off
     check "$device writes sense without mmap" writes_sense "$device" "$model" --no-mmap
     check "$device writes sense unfused" unfused writes_sense "$device" "$model"
-    # From 32 tokens on, the host would hand its products to BLAS, and the peer would not be ggml's CPU back end.
-    check "$device meets the logits contract" meets_logits_contract "$device" "$model" 24
+    check "$device meets the logits contract" meets_logits_contract "$device" "$model"
 }
 
 unfused() {
@@ -244,10 +249,10 @@ done
 
 # Each copy is cut into chunks at other places, so its tokens are judged in other contexts.
 cat "$here"/text.txt{,,,,,,,,} >"$work/text.txt"
-has_model=true
-if ! find_model q4_k_m "$host" >/dev/null; then
+if quantised=$(find_model q4_k_m "$host"); then
+    check "the host's CPU records the baseline logits" record_baselines "$quantised"
+else
     skip "the real model: $(tail -n 1 "$work/setup.log")"
-    has_model=false
 fi
 for device in $(cut -d: -f1 <<<"$all_devices" | xargs); do
     name=${device#SINTER_}
@@ -256,6 +261,9 @@ for device in $(cut -d: -f1 <<<"$all_devices" | xargs); do
     [[ ${FULL:-} == 1 ]] && graphs=20
     [[ $device == SINTER_CPU ]] && graphs=5000
     test_interface "$device" "$graphs"
-    $has_model && test_model "$device"
+    if [[ -n $quantised ]] && { [[ ${FULL:-} == 1 ]] || ! is_software "$device"; }; then
+        test_model "$device"
+    fi
 done
+[[ -z $quantised ]] || test_splits "$quantised"
 finish
