@@ -69,10 +69,12 @@ check "greedy tokens are llama.cpp's" writes_what_llama_does cpu "The capital of
 if [[ ${FULL:-} == 1 ]]; then
     check "so they are after a long prompt" writes_what_llama_does cpu "$(cat "$here"/text.txt{,} | head -c 3400)" 48
     for device in cuda0 vulkan0 opencl0; do
-        if SINTER_DEVICES=$device "$build/rms_norm_mul" "$device" &>/dev/null; then
+        if said=$("$build/rms_norm_mul" "$device" 2>&1); then
             check "so they are on $device" writes_what_llama_does "$device" "The capital of France is" 4
+        elif [[ $device == cuda0 ]]; then
+            echo "$device: SKIPPED, $said" # not counted, as CI has no card
         else
-            echo "$device is not here"
+            skip "$device" "$said"
         fi
     done
 fi
