@@ -13,6 +13,7 @@
 
 // Sums of squared differences over sums of squares: the loosest limit that tests set for each class of work.
 #define FINE_LIMIT 1e-6
+#define PRODUCT_LIMIT 5e-4
 #define COARSE_LIMIT 5e-3
 
 // An operand that the group writes.
@@ -31,12 +32,14 @@ struct comparison {
 };
 
 // Products narrow their inputs, a rotation's error grows with position, and coarse types may round either way.
-static double limit_for(const struct group *group, sinter_type type) {
-    bool coarse =
-        (group->anchor != ANCHOR_MAP && group->anchor != ANCHOR_ROW) || type == SINTER_BF16 || is_quantised(type);
-    for (int p = 0; p < group->part_count; p++)
-        coarse |= group->parts[p].head_size != 0;
-    return coarse ? COARSE_LIMIT : FINE_LIMIT;
+static double limit_for(const struct graph *graph, const struct group *group, sinter_type type) {
+    bool narrows = (group->anchor != ANCHOR_MAP && group->anchor != ANCHOR_ROW) || type == SINTER_BF16;
+    int products = 0;
+    for (int i = 0; i < group->node_count; i++) {
+        products += op_is_product(graph->nodes[group->nodes[i]].op);
+        narrows |= graph->nodes[group->nodes[i]].op == OP_ROPE;
+    }
+    return products > 1 || is_quantised(type) ? COARSE_LIMIT : narrows ? PRODUCT_LIMIT : FINE_LIMIT;
 }
 
 static sinter_status read_result(const struct result *result, uint8_t **bytes) {
@@ -94,7 +97,8 @@ static struct comparison compare_and_adopt(const struct result *result) {
 static bool judge_result(const struct mirror *mirror, int group, const struct result *result,
                          struct findings *findings) {
     struct comparison found = compare_and_adopt(result);
-    double limit = limit_for(&mirror->unplaced.groups[group], result->placed->type), share = found.error / limit;
+    double limit = limit_for(mirror->graph, &mirror->unplaced.groups[group], result->placed->type),
+           share = found.error / limit;
     if (share <= findings->worst_share)
         return share <= 1;
     struct text raw = {0}, line = {0};
