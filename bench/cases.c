@@ -1,5 +1,7 @@
-#include "bench/bench.h"
+#include "bench/cases.h"
 
+#include "fusion/group.h"
+#include "harness/experts.h"
 #include "harness/layer.h"
 
 enum { PROMPT_TOKENS = 512, DECODE_KEYS = 256 };
@@ -7,6 +9,8 @@ enum { PROMPT_TOKENS = 512, DECODE_KEYS = 256 };
 static const struct layer llama_1b = {LLAMA, 2048, 32, 8, 64, 8192, SINTER_Q4_K, SINTER_Q6_K, 1, DECODE_KEYS, true};
 static const struct layer llama_8b = {LLAMA, 4096, 32, 8, 128, 14336, SINTER_Q4_K, SINTER_Q6_K, 1, DECODE_KEYS, true};
 static const struct layer qwen3_8b = {QWEN3, 4096, 32, 8, 128, 12288, SINTER_Q4_K, SINTER_Q6_K, 1, DECODE_KEYS, true};
+static const struct experts qwen3_30b = {QWEN3_MOE, 2048, 768, 128, 8, SINTER_Q4_K, SINTER_Q6_K, 1};
+static const struct experts gpt_oss_20b = {GPT_OSS, 2880, 2880, 32, 4, SINTER_MXFP4, SINTER_MXFP4, 1};
 
 static struct layer with_tokens(struct layer layer, int tokens, int keys) {
     layer.tokens = tokens;
@@ -16,85 +20,105 @@ static struct layer with_tokens(struct layer layer, int tokens, int keys) {
 
 static void fusions_of(struct scene *s, struct layer layer) {
     struct tensor_spec x = F32(layer.width, layer.tokens);
-    CASE(s, "RMS_NORM_MUL", "tokens=%d", layer.tokens)
+    CASE(s, "RMS_NORM_MUL", "width=%d,tokens=%d", layer.width, layer.tokens)
         layer_norm(s, input(s, x));
-    CASE(s, "RMS_NORM_MUL_ADD", "tokens=%d", layer.tokens) {
+    CASE(s, "RMS_NORM_MUL_ADD", "width=%d,tokens=%d", layer.width, layer.tokens) {
         int normed = layer_norm(s, input(s, x));
         binary(s, OP_ADD, normed, input(s, x));
     }
-    CASE(s, "CHAIN", "scale_tanh_scale_mul,tokens=%d", layer.tokens) {
+    CASE(s, "CHAIN", "scale_tanh_scale_mul,width=%d,tokens=%d", layer.width, layer.tokens) {
         int capped = scale(s, unary(s, OP_TANH, scale(s, input(s, x), 0.5F, 0)), 2, 0);
         binary(s, OP_MUL, capped, input(s, x));
     }
-    CASE(s, "NORM_MUL_MAT", "tokens=%d", layer.tokens) {
+    CASE(s, "NORM_MUL_MAT", "width=%d,tokens=%d", layer.width, layer.tokens) {
         int normed = layer_norm(s, input(s, x));
         mul_mat(s, weights(s, TENSOR(layer.type, layer.width, layer.width)), normed);
     }
-    CASE(s, "QKV_ROPE_STORE", "tokens=%d", layer.tokens) {
+    CASE(s, "QKV_ROPE_STORE", "width=%d,tokens=%d", layer.width, layer.tokens) {
         int qkv[3];
         layer_qkv(s, &layer, input(s, x), qkv);
     }
-    CASE(s, "GATE_UP_GLU", "tokens=%d", layer.tokens)
+    CASE(s, "GATE_UP_GLU", "width=%d,tokens=%d", layer.width, layer.tokens)
         layer_gate_up(s, &layer, input(s, x));
-    CASE(s, "MUL_MAT_ADD", "tokens=%d", layer.tokens) {
+    CASE(s, "MUL_MAT_ADD", "width=%d,tokens=%d", layer.width, layer.tokens) {
         int w = weights(s, TENSOR(layer.type, layer.width, layer.width)), y = mul_mat(s, w, input(s, x));
         binary(s, OP_ADD, y, input(s, x));
     }
 }
 
-void bench_fusions(struct scene *s) {
+static void fusions(struct scene *s) {
     s->full_only = false;
+    fusions_of(s, llama_1b);
+    CASE(s, "ROUTING", "experts=%d/%d,tokens=1", qwen3_30b.used, qwen3_30b.count) {
+        int ids = NO_NODE;
+        experts_route(s, &qwen3_30b, experts_spaced_logits(s, &qwen3_30b), &ids);
+    }
+    CASE(s, "BANDWIDTH", "rms_norm_mul,x=f32[4096,2048]")
+        layer_norm(s, input(s, F32(4096, 2048)));
+    s->full_only = true;
+    CASE(s, "BANDWIDTH", "rms_norm_mul,x=f32[4096,16384]")
+        layer_norm(s, input(s, F32(4096, 16384)));
     fusions_of(s, llama_8b);
+    fusions_of(s, with_tokens(llama_8b, PROMPT_TOKENS, PROMPT_TOKENS));
+}
+
+static void language_blocks(struct scene *s) {
+    struct experts prompt = qwen3_30b;
+    prompt.tokens = PROMPT_TOKENS;
+    s->full_only = false;
     layer_case(s, llama_1b);
+    experts_case(s, qwen3_30b);
+    s->full_only = true;
     layer_case(s, llama_8b);
     layer_case(s, qwen3_8b);
-    s->full_only = true;
-    fusions_of(s, with_tokens(llama_8b, PROMPT_TOKENS, PROMPT_TOKENS));
     layer_case(s, with_tokens(llama_8b, 1, 8192));
     layer_case(s, with_tokens(llama_8b, 4, DECODE_KEYS));
     layer_case(s, with_tokens(llama_1b, PROMPT_TOKENS, PROMPT_TOKENS));
+    experts_case(s, gpt_oss_20b);
+    experts_case(s, prompt);
 }
 
-static bool is_everyday_type(sinter_type type) {
-    return is_float(type) || type == SINTER_Q4_0 || type == SINTER_Q5_0 || type == SINTER_Q8_0 ||
-           (type >= SINTER_Q4_K && type <= SINTER_Q6_K);
-}
-
-static void product(struct scene *s, sinter_type type, int depth, int rows, int tokens) {
-    struct tensor_spec w = TENSOR(type, depth, rows);
-    s->full_only = tokens > 1 || !is_everyday_type(type);
+static void product(struct scene *s, bool by_default, struct tensor_spec w, int tokens) {
+    s->full_only = !by_default;
     CASE(s, tokens > MATVEC_COLUMNS ? "GEMM" : "MAT_VEC", "w=%s,tokens=%d", SHOW(w), tokens) {
         int matrix = weights(s, w);
-        mul_mat(s, matrix, input(s, F32(depth, tokens)));
+        mul_mat(s, matrix, input(s, F32(w.ne[0], tokens)));
     }
 }
 
-void bench_products(struct scene *s) {
+// Each weight type, at the shapes of an 8-billion-parameter Llama.
+static void products(struct scene *s) {
+    int width = llama_8b.width, ffn = llama_8b.ffn;
     for (sinter_type type = 0; (int)type < TYPE_LIMIT; type++) {
         if (!type_info(type) || is_integer(type))
             continue;
-        product(s, type, llama_8b.width, llama_8b.width, 1);
-        product(s, type, llama_8b.width, llama_8b.ffn, 1);
-        product(s, type, llama_8b.ffn, llama_8b.width, 1);
-        product(s, type, llama_8b.width, llama_8b.ffn, MATVEC_COLUMNS);
-        product(s, type, llama_8b.width, llama_8b.ffn, PROMPT_TOKENS);
+        bool everyday = type == SINTER_F16 || type == SINTER_Q8_0 || type == SINTER_Q4_K;
+        product(s, everyday, TENSOR(type, width, width), 1);
+        product(s, false, TENSOR(type, width, ffn), 1);
+        product(s, false, TENSOR(type, ffn, width), 1);
+        product(s, false, TENSOR(type, width, ffn), MATVEC_COLUMNS);
+        product(s, false, TENSOR(type, width, ffn), PROMPT_TOKENS);
     }
 }
 
-void bench_bandwidth(struct scene *s) {
-    s->full_only = false;
-    CASE(s, "BANDWIDTH", "rms_norm_mul,x=f32[4096,16384]")
-        layer_norm(s, input(s, F32(4096, 16384)));
-}
-
-void bench_host(struct scene *s) {
+// A layer so small that repeating it measures the host.
+static void tiny_layers(struct scene *s, const char *found_by) {
     const struct layer tiny = {LLAMA, 256, 4, 2, 64, 512, SINTER_Q4_K, SINTER_Q6_K, 1, 32, true};
-    s->full_only = false;
-    CASE(s, "HOST", "32_layers")
+    s->full_only = true;
+    CASE(s, "HOST", "layers=%d,plan=%s", HOST_LAYERS, found_by)
         layer_whole(s, &tiny, input(s, F32(tiny.width)));
 }
 
-void bench_planning(struct scene *s) {
+static void repeated_layers(struct scene *s) {
+    tiny_layers(s, "by_uid");
+}
+
+static void hashed_layers(struct scene *s) {
+    tiny_layers(s, "by_hash");
+}
+
+static void long_chains(struct scene *s) {
+    s->full_only = true;
     for (int nodes = 10000; nodes <= 100000; nodes *= 10) {
         CASE(s, "PLAN", "nodes=%d", nodes) {
             int x = filled(s, F32(64), VALUES(0));
@@ -102,4 +126,51 @@ void bench_planning(struct scene *s) {
                 x = scale(s, x, 1, 1);
         }
     }
+}
+
+static const struct section {
+    void (*cases)(struct scene *s);
+    enum method method;
+} sections[] = {
+    {fusions, FUSED_AND_UNFUSED},      {language_blocks, FUSED_AND_UNFUSED}, {products, FUSED_ALONE},
+    {repeated_layers, HOST_REPEATING}, {hashed_layers, HOST_HASHING},        {long_chains, PLANNING},
+};
+
+struct walk {
+    const struct selection *selection;
+    enum method method;
+    case_visitor *visit;
+    void *context;
+    int count;
+};
+
+static bool is_selected(struct scene *scene) {
+    struct walk *walk = scene->visitor;
+    const struct selection *selection = walk->selection;
+    bool selected = (!scene->full_only || selection->full) && filter_accepts(&selection->filter, scene->name);
+    walk->count += selected;
+    return selected && walk->visit;
+}
+
+static void visit_case(struct scene *scene) {
+    const struct walk *walk = scene->visitor;
+    walk->visit(walk->context, scene, walk->method);
+}
+
+int each_case(const struct selection *selection, case_visitor *visit, void *context) {
+    struct walk walk = {.selection = selection, .visit = visit, .context = context};
+    struct scene scene = {.wanted = is_selected, .visit = visit_case, .visitor = &walk};
+    for (int i = 0; i < COUNT_OF(sections); i++) {
+        walk.method = sections[i].method;
+        sections[i].cases(&scene);
+    }
+    return walk.count;
+}
+
+sinter_status selection_settle(struct selection *selection) {
+    if (!each_case(selection, NULL, NULL))
+        selection->full = true;
+    if (each_case(selection, NULL, NULL))
+        return SINTER_OK;
+    return FAIL(SINTER_INVALID, "no case matches: `sinter bench --full --list` names them all");
 }

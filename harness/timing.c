@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum { FEWEST_SAMPLES = 3, MOST_SAMPLES = 41, LARGEST_BATCH = 256, MOST_COPIES = 128, PAST_CACHE_BYTES = 256 << 20 };
-#define SAMPLING_SECONDS 0.5
+#define SAMPLING_SECONDS 0.25
 #define SHORTEST_SAMPLE_SECONDS 0.003
 #define LONGEST_GRAPH_SECONDS 0.1
 
@@ -14,28 +14,37 @@ static int by_value(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-double median(double *samples, int count) {
+struct timing timing_of(double *samples, int count) {
     qsort(samples, (size_t)count, sizeof *samples, by_value);
-    return samples[count / 2];
+    double median = samples[count / 2];
+    return (struct timing){median, (samples[count - 1 - count / 4] - samples[count / 4]) / median, 0};
 }
 
-sinter_status median_seconds(sinter_device *device, sinter_status (*start)(void *context), void *context,
-                             double *seconds) {
-    double samples[MOST_SAMPLES], end = os_seconds() + SAMPLING_SECONDS;
+static sinter_status sample_for(double seconds, sinter_device *device, sinter_status (*start)(void *context),
+                                void *context, struct timing *timing) {
+    double samples[MOST_SAMPLES], end = os_seconds() + seconds;
     int count = 0, batch = 1;
+    int64_t launches = device->counters.launches, runs = 0;
     while (count < FEWEST_SAMPLES || (count < MOST_SAMPLES && os_seconds() < end)) {
         double begun = os_seconds();
         for (int i = 0; i < batch; i++)
             TRY(start(context));
         TRY(device_wait(device));
         double taken = os_seconds() - begun;
+        runs += batch;
         if (taken < SHORTEST_SAMPLE_SECONDS && batch < LARGEST_BATCH)
             batch *= 2;
         else
             samples[count++] = taken / batch;
     }
-    *seconds = median(samples, count);
+    *timing = timing_of(samples, count);
+    timing->launches = (device->counters.launches - launches) / runs;
     return SINTER_OK;
+}
+
+sinter_status time_work(sinter_device *device, sinter_status (*start)(void *context), void *context,
+                        struct timing *timing) {
+    return sample_for(SAMPLING_SECONDS, device, start, context, timing);
 }
 
 sinter_status repeated_start(void *repeated_trial) {
@@ -57,24 +66,52 @@ sinter_status repeated_open(struct repeated_trial *run, sinter_device *device, c
 }
 
 static sinter_status time_copies(sinter_device *device, const struct scene *scene, const struct truth *truth,
-                                 bool fusion, int copies, double *seconds) {
+                                 bool fusion, int copies, double seconds, struct timing *timing) {
     struct repeated_trial run;
     sinter_status status = repeated_open(&run, device, scene, truth, fusion, copies);
     if (status == SINTER_OK)
-        status = median_seconds(device, repeated_start, &run, seconds);
+        status = sample_for(seconds, device, repeated_start, &run, timing);
     if (status == SINTER_OK)
-        *seconds /= copies;
+        timing->seconds /= copies;
     trial_close(&run.trial);
     return status;
 }
 
+sinter_status time_scene(sinter_device *device, const struct scene *scene, const struct truth *truth, bool fusion,
+                         struct timing *timing) {
+    TRY(time_copies(device, scene, truth, fusion, 1, 0, timing));
+    int64_t bytes = max64(scene_bytes(scene), 1), launches = timing->launches;
+    int64_t copies = min64(divide_up(PAST_CACHE_BYTES, bytes), device->max_buffer_size / 2 / bytes);
+    copies = min64(copies, (int64_t)fmin(MOST_COPIES, LONGEST_GRAPH_SECONDS / timing->seconds));
+    // The fewest samples of slow work have already filled the time.
+    if (copies > 1 || timing->seconds < LONGEST_GRAPH_SECONDS)
+        TRY(time_copies(device, scene, truth, fusion, (int)max64(copies, 1), SAMPLING_SECONDS, timing));
+    timing->launches = launches;
+    return SINTER_OK;
+}
+
 sinter_status time_on_device(sinter_device *device, const struct scene *scene, const struct truth *truth, bool fusion,
                              double *seconds) {
-    TRY(time_copies(device, scene, truth, fusion, 1, seconds));
-    int64_t bytes = max64(scene_bytes(scene), 1);
-    int64_t copies = min64(divide_up(PAST_CACHE_BYTES, bytes), device->max_buffer_size / 2 / bytes);
-    copies = min64(copies, (int64_t)fmin(MOST_COPIES, LONGEST_GRAPH_SECONDS / *seconds));
-    return copies > 1 ? time_copies(device, scene, truth, fusion, (int)copies, seconds) : SINTER_OK;
+    struct timing timing;
+    TRY(time_scene(device, scene, truth, fusion, &timing));
+    *seconds = timing.seconds;
+    return SINTER_OK;
+}
+
+sinter_status fused_scene_open(struct fused_scene *fused, const struct scene *scene, bool fusion) {
+    struct homes homes;
+    *fused = (struct fused_scene){0};
+    TRY(graph_status(&scene->graph));
+    sinter_status status = homes_choose(scene, PLACE_APART, &homes);
+    if (status == SINTER_OK)
+        status = homes_apply(scene, &homes, (struct buffer *[]){&fused->pools[0], &fused->pools[1]}, 0, &fused->graph);
+    free(homes.of);
+    return status == SINTER_OK ? fuse(&fused->graph, fusion, &fused->schedule) : status;
+}
+
+void fused_scene_close(struct fused_scene *fused) {
+    schedule_free(&fused->schedule);
+    graph_free(&fused->graph);
 }
 
 int64_t scene_bytes(const struct scene *scene) {

@@ -4,12 +4,18 @@
 
 #include "harness/trial.h"
 
-// Sorts the samples.
-double median(double *samples, int count);
-// The median time of the work that `start` sends to the device, from about half a second of samples.
+struct timing {
+    double seconds; // the median
+    double spread;  // the distance between the quartiles, over the median
+    int64_t launches;
+};
+
+// Sorts the samples. Leaves the launches at zero.
+struct timing timing_of(double *samples, int count);
+// The time of the work that `start` sends to the device, from about a quarter of a second of samples.
 // Short work is sent several times for each sample, so that waiting for the device does not count.
-sinter_status median_seconds(sinter_device *device, sinter_status (*start)(void *context), void *context,
-                             double *seconds);
+sinter_status time_work(sinter_device *device, sinter_status (*start)(void *context), void *context,
+                        struct timing *timing);
 
 // A trial that is run again and again, as a host repeats a graph.
 struct repeated_trial {
@@ -22,10 +28,22 @@ sinter_status repeated_open(struct repeated_trial *run, sinter_device *device, c
                             const struct truth *truth, bool fusion, int copies);
 sinter_status repeated_start(void *repeated_trial);
 
-// The median time of one run, within a graph of copies whose memory together is several times any cache.
+// The time of one run, within a graph of copies whose memory together is several times any cache.
 // Copies are fewer where that would take too long, since a cache then matters little.
+sinter_status time_scene(sinter_device *device, const struct scene *scene, const struct truth *truth, bool fusion,
+                         struct timing *timing);
+// The same, for the median alone.
 sinter_status time_on_device(sinter_device *device, const struct scene *scene, const struct truth *truth, bool fusion,
                              double *seconds);
+
+// The scene's graph with addresses, and its groups, without a device. Close it even on failure.
+struct fused_scene {
+    struct buffer pools[POOL_COUNT];
+    struct graph graph;
+    struct schedule schedule;
+};
+sinter_status fused_scene_open(struct fused_scene *fused, const struct scene *scene, bool fusion);
+void fused_scene_close(struct fused_scene *fused);
 
 // The least that a run moves: its leaves and kept results, once each.
 int64_t scene_bytes(const struct scene *scene);

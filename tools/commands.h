@@ -1,10 +1,19 @@
-// The subcommands of `sinter`. Each gets the arguments after its name, and returns the exit status.
+// The subcommands of `sinter`.
 #ifndef SINTER_COMMANDS_H
 #define SINTER_COMMANDS_H
 
-// Makes main() print the usage.
-enum { EXIT_USAGE = 2 };
+// What a command returns to make main() print its usage: on stdout with success, or on stderr with failure.
+enum { EXIT_HELP = -1, EXIT_USAGE = 2 };
 
-int run_doctor(int count, char **arguments);
+struct command {
+    const char *name, *purpose, *usage;
+    // The first argument is "sinter NAME", which getopt puts in its messages. Returns the exit status.
+    int (*run)(int count, char **arguments);
+};
+
+extern const struct command run_command, bench_command, explain_command, doctor_command;
+
+// Prints this thread's message on stderr, and returns the exit status for a failure.
+int complain(void);
 
 #endif

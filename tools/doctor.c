@@ -5,6 +5,7 @@
 #include "tools/commands.h"
 #include "tools/report.h"
 
+#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -100,10 +101,14 @@ static sinter_status judge(const struct doctor *doctor) {
     return doctor->working_count ? SINTER_OK : FAIL(SINTER_UNAVAILABLE, "no device works");
 }
 
-int run_doctor(int count, char **arguments) {
-    struct doctor doctor = {.report.json = count == 1 && strcmp(arguments[0], "--json") == 0};
+static int run_doctor(int count, char **arguments) {
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
+    struct doctor doctor = {0};
     struct report *report = &doctor.report;
-    if (count != report->json)
+    for (int option; (option = getopt_long(count, arguments, "h", options, NULL)) != -1; report->json = true)
+        if (option != 'j')
+            return option == 'h' ? EXIT_HELP : EXIT_USAGE;
+    if (optind < count)
         return EXIT_USAGE;
     report_begin(report);
     for (int i = 0; registry_back_end(i); i++)
@@ -122,3 +127,8 @@ int run_doctor(int count, char **arguments) {
         device_close(doctor.working[--doctor.working_count]);
     return !healthy;
 }
+
+const struct command doctor_command = {"doctor", "try every device, and say what is missing from those that fail",
+                                       "[--json]\n"
+                                       "Tries every device, and says what is missing from those that fail.\n",
+                                       run_doctor};

@@ -1,4 +1,12 @@
 all: $(BUILD)/sinter
 
-$(BUILD)/sinter: $(call objects,tools) $(CORE) $(API)
+$(BUILD)/sinter: $(call objects,tools bench harness) $(CORE) $(API)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+test-programs: $(BUILD)/test-tools-host $(BUILD)/test-tools-ggml
+
+$(BUILD)/test-tools-host: tests/tools/host.c $(BUILD)/libsinter.a
+	$(CC) -std=c11 $(AS_A_USER) $^ $(LIBS) -o $@
+
+$(BUILD)/test-tools-ggml: tests/tools/ggml_program.c
+	$(CC) $(AS_A_USER) -rdynamic $< -ldl -o $@

@@ -1,0 +1,31 @@
+// The graphs that `sinter bench` times and `sinter explain` describes.
+#ifndef SINTER_BENCH_CASES_H
+#define SINTER_BENCH_CASES_H
+
+#include "harness/filter.h"
+#include "harness/scene.h"
+
+enum { HOST_LAYERS = 32 };
+
+// What is timed.
+enum method {
+    FUSED_AND_UNFUSED,
+    FUSED_ALONE,    // a single op
+    HOST_REPEATING, // the host's time to start HOST_LAYERS copies, finding their plan by its uid
+    HOST_HASHING,   // the same, by hashing the graph
+    PLANNING,
+};
+
+struct selection {
+    struct filter filter;
+    bool full; // also the cases that are too slow, or too like others, for the default run
+};
+
+// Turns to the full list if the default one has no match, and fails if that has none either.
+sinter_status selection_settle(struct selection *selection);
+
+typedef void case_visitor(void *context, struct scene *scene, enum method method);
+// Returns how many are selected. Without a visitor, none is built.
+int each_case(const struct selection *selection, case_visitor *visit, void *context);
+
+#endif

@@ -1,0 +1,208 @@
+#!/usr/bin/env bash
+# Tests `sinter run`, `explain` and `bench`, and the variables that explain, profile and check inside a host.
+# usage: run.sh BUILD        FULL=1 adds OpenCL, and LLAMA_PREFIX a real llama.cpp
+# shellcheck disable=SC2317 # functions are called through check
+set -uo pipefail
+build=$(realpath "$1")
+reports=(python3 "$(realpath "$(dirname "$0")")/reports.py")
+sinter=$build/sinter
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work" || exit
+unset SINTER_{DEVICES,EXPLAIN,PROFILE,TRACE,CHECK,FUSION} GGML_BACKEND_PATH {LLAMA,WHISPER}_ARG_DEVICE
+passed=0 failed=0 skipped=0
+# shellcheck disable=SC2016 # the name must reach the program as it is written
+name=$'"]; <b>&lt;\\N %s%n $(x)\n\xc3\xa9 \xff\\'
+stand_ins=(LD_LIBRARY_PATH="$build/stand-ins/driver:$build/stand-ins/13000" SINTER_CACHE_DIR="$work/stand-in-cache")
+
+check() {
+    : >out 2>err
+    if "${@:2}"; then
+        passed=$((passed + 1))
+    else
+        failed=$((failed + 1))
+        echo "$1: FAIL"
+        tail -n 8 out err | sed 's/^/    /'
+    fi
+}
+
+# usage: gives STATUS OUT ERR [VARIABLE=VALUE...] COMMAND...     An empty pattern means an empty stream.
+gives() {
+    local status=0
+    env "${@:4}" >out 2>err || status=$?
+    ((status == $1)) && matches "$2" out && matches "$3" err
+}
+
+matches() {
+    if [[ $1 ]]; then grep -Eq -- "$1" "$2"; else [[ ! -s $2 ]]; fi
+}
+
+# usage: inspected DEVICE ERR VARIABLE=VALUE...     The results must be those of a plain run, bit for bit.
+inspected() {
+    gives 0 . "$2" "${@:3}" "$build/test-tools-host" "$1" "$name" && cmp -s out "$1.plain"
+}
+
+profiles() {
+    inspected "$1" "" SINTER_PROFILE=table.json SINTER_TRACE=trace.json &&
+        "${reports[@]}" profile table.json trace.json "$name"
+}
+
+inside_a_host() {
+    check "$1: silent unless asked" gives 0 . "" "$build/test-tools-host" "$1" "$name"
+    cp out "$1.plain"
+    check "$1: profile and trace" profiles "$1"
+    check "$1: check" inspected "$1" 'check: 0 of 15 groups differ' SINTER_CHECK=1
+    check "$1: check once" inspected "$1" 'check: 0 of 5 groups differ' SINTER_CHECK=once
+}
+
+# Every quoted string must be closed, and the name must not have made a statement of its own.
+graphviz_keeps_names() {
+    inspected cpu "" SINTER_EXPLAIN=plan.dot && grep -Fq '&#38;lt;\\N' plan.dot &&
+        [[ $(sed -E 's/"([^"\\]|\\.)*"//g' plan.dot | grep -Ecx '  g[0-4]( -> g[1-4])? \[label=\];') == 9 ]] &&
+        { ! command -v dot >/dev/null || dot -Tsvg plan.dot >out; }
+}
+
+outputs() {
+    check "a table" inspected cpu " 6 .* mat-vec: MUL_MAT 'layer-\*'$" SINTER_PROFILE=1
+    check "an explanation" inspected cpu 'not fused with group 0: its input is not' SINTER_EXPLAIN=1
+    check "a name stays on its line" inspected cpu "\(x\)\\\\x0a.* \\\\xff" SINTER_EXPLAIN=1
+    check "an explanation in JSON" inspected cpu "" SINTER_EXPLAIN=plan.json
+    check "its contents" "${reports[@]}" explanation plan.json "$name"
+    check "an explanation in Graphviz" graphviz_keeps_names
+    check "zero means off" inspected cpu "" SINTER_EXPLAIN=0 SINTER_PROFILE=0 SINTER_CHECK=0 SINTER_TRACE=
+    check "a bad path" inspected cpu 'SINTER_TRACE: cannot write no/trace' SINTER_TRACE=no/trace
+    check "a full disk" inspected cpu 'incomplete: No space' SINTER_TRACE=/dev/full
+}
+
+# The stand-in's kernels take a millisecond each by its clock, and all compute the wrong thing.
+on_the_cuda_stand_in() {
+    local host=("$build/test-tools-host" cuda0 "$name")
+    check "cuda: profile" gives 0 . "" "${stand_ins[@]}" SINTER_PROFILE=table.json SINTER_TRACE=trace.json "${host[@]}"
+    check "cuda: its times" "${reports[@]}" profile table.json trace.json "$name" 1000
+    check "cuda: check" gives 0 . "first difference: cuda0, group 0: MUL_MAT 'layer-0'" "${stand_ins[@]}" \
+        SINTER_CHECK=once "${host[@]}"
+    export STAND_IN_NAME='=card, "<&>"'
+    check "bench times no wrong result" gives 1 FAILED '1 of 1 cases failed' "${stand_ins[@]}" \
+        "$sinter" bench -b cuda0 -o RMS_NORM_MUL --csv --svg chart.svg
+    cp out table.csv
+    check "a card's name stays text" "${reports[@]}" wrong_bench table.csv chart.svg
+    unset STAND_IN_NAME
+    check "a group's source" gives 0 'sinter_kernel' "" "${stand_ins[@]}" "$sinter" explain -b cuda0 --source 0 CHAIN
+    check "no such group" gives 1 "" 'are 0 to 0' "${stand_ins[@]}" "$sinter" explain -b cuda0 --source 1 CHAIN
+}
+
+# usage: miscompiled SED_SCRIPT FIRST     Exactly one group must differ in each run, though later ones read its result.
+miscompiled() {
+    mkdir -p bin && rm -rf wrong-cache
+    printf '#!/bin/bash\nsed %q | %q "$@"\n' "$1" "$(command -v glslc)" >bin/glslc && chmod +x bin/glslc
+    gives 0 . "first difference: vulkan0, $2" PATH="$work/bin:$PATH" SINTER_CACHE_DIR=wrong-cache SINTER_CHECK=1 \
+        "$build/test-tools-host" vulkan0 act && grep -q 'check: 3 of 15 groups differ' err
+}
+
+wrong_kernels() {
+    check "a wrong activation is named" miscompiled 's/expf(-(x))/expf(-(2.0f * x))/' "group 2: SILU 'act'"
+    check "a wrong row of a large cache is named" miscompiled 's/ tanhf(x)/ 0.9f * tanhf(x)/' "group 3: SET_ROWS 'cache'"
+}
+
+explain_command() {
+    check "explain" gives 0 '19 nodes in 5 groups' "" "$sinter" explain LLAMA_LAYER
+    check "explain unfused" gives 0 'not fused with group 0: fusion is off' "" "$sinter" explain --unfused CHAIN
+    check "explain in Graphviz" gives 0 'g0 -> g1 \[label="' "" "$sinter" explain --dot LLAMA_LAYER
+    check "explain the benchmarks" gives 0 . "" "$sinter" explain --json "$("$sinter" bench --list | paste -sd,)"
+    cp out cases.json
+    check "each is JSON" gives 0 . "" python3 -m json.tool --json-lines cases.json
+    check "explain no case" gives 1 "" 'no case matches' "$sinter" explain NO_SUCH_OP
+    check "the CPU has no source" gives 1 "" 'no generated source' "$sinter" explain -b cpu --source 0 CHAIN
+    check "a group is a number" gives 2 "" usage "$sinter" explain --source first CHAIN
+}
+
+# usage: refuses_to_compare CONTENTS ERR
+refuses_to_compare() {
+    printf %s "$1" >old.json && gives 1 "" "$2" "$sinter" bench -b cpu --compare old.json
+}
+
+bench_command() {
+    local case='RMS_NORM_MUL(width=2048,tokens=1)'
+    echo '[{"us": 2e0, "note": "\"", "case": "'"$case"'", "device": "cpu"}, {"device": "cpu", "case": "x", "us": 9}]' >old.json
+    check "bench" gives 0 . '^\[1/1\] cpu: RMS_NORM_MUL' \
+        "$sinter" bench -b cpu -o "$case" --json --svg chart.svg --compare old.json --progress
+    cp out new.json
+    check "its figures" "${reports[@]}" bench new.json chart.svg
+    check "Markdown, against its own JSON" gives 0 '^\| RMS_NORM_MUL.* \| +[-+][0-9]+% \|$' "" \
+        "$sinter" bench -b cpu -o "$case" --markdown --compare new.json
+    check "names are distinct" test -z "$("$sinter" bench --full --list | sort | uniq -d)"
+    check "a truncated file" refuses_to_compare "$(head -c 300 new.json)" 'cut short'
+    check "a foreign file" refuses_to_compare '{"a": [1]}' 'holds no times'
+    check "a deep file" refuses_to_compare "$(printf '[%.0s' {1..99})" 'too deeply'
+    check "a bad chart path" gives 1 "" 'cannot write no/chart' "$sinter" bench -b cpu --svg no/chart
+    check "bench no case" gives 1 "" 'no case matches' "$sinter" bench -b cpu -o NO_SUCH_OP
+    check "a bad pattern" gives 1 "" 'not a regular expression' "$sinter" bench -p '('
+    check "a bad device" gives 1 "" "no device 'abacus'" "$sinter" bench -b cpu,abacus
+    ((${FULL:-0} == 0)) || check "every method" gives 0 PLAN "" "$sinter" bench -b cpu -o HOST,PLAN
+}
+
+dry_run_repeats() {
+    gives 0 . running "$sinter" run --dry-run ./sd-cli "$name" "it's" "" && sh out >again &&
+        gives 0 . running "$sinter" run ./sd-cli "$name" "it's" "" && cmp -s out again
+}
+
+run_command() {
+    local program run=("$sinter" run)
+    for program in llama-cli llama-bench sd-cli whisper-cli other; do
+        ln -s "$build/test-tools-ggml" "$program"
+    done
+    export DEVICES='1CUDA0 3BLAS 2Vulkan0 0CPU 1SINTER_CUDA0 1SINTER_CUDA1'
+    check "llama.cpp" gives 0 '^<--device><SINTER_CUDA0,SINTER_CUDA1><-m><a b><--help>$' running \
+        "${run[@]}" ./llama-cli -m 'a b' --help
+    check "llama-bench" gives 0 '^<--device><SINTER_CUDA0/SINTER_CUDA1>$' running "${run[@]}" ./llama-bench
+    check "stable-diffusion.cpp" gives 0 '^<--backend><SINTER_CUDA0>$' running "${run[@]}" ./sd-cli
+    check "whisper.cpp counts GPUs" gives 0 '^<--device><2><a.wav>' 'on SINTER_CUDA0$' HELP=--device \
+        "${run[@]}" ./whisper-cli a.wav
+    check "whisper.cpp with no flag" gives 1 "" 'has no --device flag' "${run[@]}" ./whisper-cli
+    check "whisper.cpp needs no flag" gives 0 '^<a.wav>$' running DEVICES=1SINTER_CPU "${run[@]}" ./whisper-cli a.wav
+    check "the user's number" gives 0 '^<-dev><3>' 'on SINTER_CUDA1$' HELP=--device "${run[@]}" ./whisper-cli -dev 3
+    check "the user's other number" gives 0 '^<-dev><1>$' 'not one of' "${run[@]}" ./whisper-cli -dev 1
+    check "the user's device" gives 0 '^<-dev><SINTER_CUDA1>$' "" "${run[@]}" ./llama-cli -dev SINTER_CUDA1
+    check "the user's variable" gives 0 '^<-m>$' "'CUDA0', which is not" LLAMA_ARG_DEVICE=CUDA0 "${run[@]}" ./llama-cli -m
+    check "no layers" gives 0 . 'off GPUs' "${run[@]}" ./llama-cli -ngl 0
+    check "the program's exit status" gives 7 . running "${run[@]}" ./llama-cli fail
+    check "a host that ignores the plugin" gives 1 "" 'GGML_BACKEND_DL' -u DEVICES "${run[@]}" ./sd-cli
+    check "a host that gets no device" gives 1 "" 'sinter: a reason' DEVICES=1CUDA0 HELP='sinter: a reason' "${run[@]}" ./llama-cli
+    check "an unknown program" gives 0 '^<-x>$' 'not a known host' "${run[@]}" ./other -x
+    check "a named host" gives 0 '^<--backend>' running "${run[@]}" --host sd ./other
+    check "no such program" gives 1 "" 'cannot run llama-none: No such' "${run[@]}" llama-none
+    check "a dry run is a shell command" dry_run_repeats
+    check "a dry run in JSON" gives 0 . running "${run[@]}" --check=once --json ./sd-cli '"\ é'
+    cp out command.json
+    check "its contents" "${reports[@]}" dry_run command.json --backend SINTER_CUDA0 '"\ é'
+    mkdir -p prefix/{bin,lib} && cp "$sinter" prefix/bin && ln -s prefix/bin/sinter linked
+    check "no plugin" gives 1 "" 'libggml-sinter.so is not in' ./linked run ./llama-cli
+    cp "$build/libggml-sinter.so" prefix/lib
+    check "an installed plugin" gives 0 '=/.*/prefix/lib/libggml-sinter.so ' running ./linked run --dry-run ./llama-cli
+    unset DEVICES
+    for program in ${LLAMA_PREFIX:+completion bench}; do
+        check "the real llama-$program" gives 0 '--device SINTER_CPU$' running \
+            "${run[@]}" -b cpu --dry-run "$LLAMA_PREFIX/bin/llama-$program"
+    done
+}
+
+for command in run bench explain doctor; do
+    check "$command --help" gives 0 "^usage: sinter $command " "" "$sinter" "$command" --help
+    check "$command with a mistake" gives 2 "" "^sinter $command: .*--wrong" "$sinter" "$command" --wrong
+done
+inside_a_host cpu
+outputs
+for device in vulkan0 $( ((${FULL:-0} == 0)) || echo opencl0); do
+    if SINTER_DEVICES=$device "$sinter" doctor >out; then
+        inside_a_host "$device"
+        [[ $device != vulkan0 ]] || wrong_kernels
+    else
+        echo "$device: SKIPPED: it does not work here" && skipped=$((skipped + 1))
+    fi
+done
+on_the_cuda_stand_in
+explain_command
+bench_command
+run_command
+echo "$passed passed, $failed failed, $skipped skipped"
+((failed == 0))

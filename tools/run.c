@@ -1,0 +1,165 @@
+// `sinter run`: starts a ggml program with the plugin loaded and chosen.
+#include "base/escape.h"
+#include "base/os.h"
+#include "tools/commands.h"
+#include "tools/hosts.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PLUGIN "libggml-sinter.so"
+#define PLUGIN_VARIABLE "GGML_BACKEND_PATH"
+
+static const char usage[] =
+    "[OPTIONS] PROGRAM [ARGUMENTS]\n"
+    "Runs a program of llama.cpp, stable-diffusion.cpp or whisper.cpp on Sinter, as in\n"
+    "`sinter run llama-cli -m model.gguf`. A device flag among its arguments is respected.\n\n"
+    "  -b DEVICE,...     such as cuda0; by default each GPU, or the CPU if there is none\n"
+    "  --explain[=FILE]  describe each graph's groups; FILE may end in .dot or .json\n"
+    "  --profile[=FILE]  time each group, and write a table at exit; FILE may end in .json\n"
+    "  --trace FILE      write each group's time for ui.perfetto.dev\n"
+    "  --check[=once]    compare each group with the CPU reference, in every run or each graph's first\n"
+    "  --host KIND       llama, llama-bench, sd or whisper, if the program's name does not say\n"
+    "  --dry-run         print the environment and the command, and do not run it\n"
+    "  --json            the same, as JSON\n";
+
+// Option i sets variable i.
+static const char *const variables[] = {"SINTER_DEVICES", "SINTER_EXPLAIN", "SINTER_PROFILE",
+                                        "SINTER_TRACE",   "SINTER_CHECK",   PLUGIN_VARIABLE};
+enum { DEVICES, EXPLAIN, PROFILE, TRACE, CHECK, SETTING_COUNT };
+
+struct launcher {
+    const char *settings[SETTING_COUNT];
+    const struct host_kind *host;
+    bool dry, json;
+};
+
+static sinter_status find_plugin(void) {
+    const char *given = getenv(PLUGIN_VARIABLE);
+    if (given && strstr(basename(given), "sinter"))
+        return access(given, R_OK) == 0
+                   ? SINTER_OK
+                   : FAIL(SINTER_UNAVAILABLE, PLUGIN_VARIABLE " names %s: %s", given, strerror(errno));
+    if (given && given[0])
+        (void)fprintf(stderr, "sinter: warning: a host loads one plugin, so %s is left out\n", given);
+    static const char *const folders[] = {".", "../lib", "../lib64"};
+    char home[PATH_SIZE], candidate[2 * PATH_SIZE], path[PATH_SIZE];
+    if (!realpath("/proc/self/exe", home))
+        return FAIL(SINTER_UNAVAILABLE, "cannot find this program's folder: %s", strerror(errno));
+    *strrchr(home, '/') = '\0';
+    for (int i = 0; i < COUNT_OF(folders); i++) {
+        (void)snprintf(candidate, sizeof candidate, "%s/%s/" PLUGIN, home, folders[i]);
+        if (realpath(candidate, path) && setenv(PLUGIN_VARIABLE, path, true) == 0)
+            return SINTER_OK;
+    }
+    return FAIL(SINTER_UNAVAILABLE, PLUGIN " is not in %s or its ../lib: set " PLUGIN_VARIABLE " to it", home);
+}
+
+static void add_shell_word(struct text *text, const char *word) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%";
+    const char *quote = word[0] && !word[strspn(word, plain)] ? "" : "'";
+    text_add(text, quote);
+    for (const char *at = word; *at; at++)
+        text_printf(text, *at == '\'' ? "'\\%c'" : "%c", *at);
+    text_add(text, quote);
+}
+
+static void add_word(struct text *text, bool json, const char *word) {
+    if (json)
+        text_add_quoted(text, AS_JSON, word);
+    else
+        add_shell_word(text, word);
+}
+
+static sinter_status print_command(bool json, char *const *command) {
+    struct text text = {0};
+    text_add(&text, json ? "{\"environment\": {" : "");
+    for (int i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
+        if (!value)
+            continue;
+        text_printf(&text, json ? "\"%s\": " : "%s=", variables[i]);
+        add_word(&text, json, value);
+        text_add(&text, !json ? " " : i < SETTING_COUNT ? ", " : "}, \"command\": [");
+    }
+    for (int i = 0; command[i]; i++) {
+        text_add(&text, !i ? "" : json ? ", " : " ");
+        add_word(&text, json, command[i]);
+    }
+    printf("%s%s\n", text_string(&text), json ? "]}" : "");
+    sinter_status status = text.failed ? SINTER_NO_MEMORY : SINTER_OK;
+    text_free(&text);
+    return status;
+}
+
+static sinter_status start(const struct launcher *launcher, char *const *given, int count, const char *device) {
+    char **command = allocate((size_t)count + 3, sizeof(char *)), **next = command;
+    if (!command)
+        return SINTER_NO_MEMORY;
+    *next++ = given[0];
+    if (device[0]) {
+        *next++ = (char *)launcher->host->flag;
+        *next++ = (char *)device;
+    }
+    memcpy((void *)next, (const void *)(given + 1), (size_t)(count - 1) * sizeof(char *));
+    sinter_status status = SINTER_OK;
+    if (launcher->dry)
+        status = print_command(launcher->json, command);
+    else if (execvp(command[0], command) != 0)
+        status = FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", command[0], strerror(errno));
+    free((void *)command);
+    return status;
+}
+
+static sinter_status launch(struct launcher *launcher, char *const *command, int count) {
+    TRY(find_plugin());
+    for (int i = 0; i < SETTING_COUNT; i++)
+        if (launcher->settings[i] && setenv(variables[i], launcher->settings[i], true) != 0)
+            return FAIL(SINTER_NO_MEMORY, "cannot set %s: %s", variables[i], strerror(errno));
+    launcher->host = launcher->host ? launcher->host : host_of_program(command[0]);
+    if (!launcher->host) {
+        (void)fprintf(
+            stderr, "sinter: warning: %s is not a known host, so it must choose a Sinter device itself (see --host)\n",
+            command[0]);
+        return start(launcher, command, count, "");
+    }
+    struct text device = {0};
+    sinter_status status = host_choose_device(launcher->host, command, &device);
+    if (status == SINTER_OK)
+        status = start(launcher, command, count, text_string(&device));
+    text_free(&device);
+    return status;
+}
+
+static int run(int count, char **arguments) {
+    static const struct option options[] = {{"explain", optional_argument, NULL, EXPLAIN},
+                                            {"profile", optional_argument, NULL, PROFILE},
+                                            {"trace", required_argument, NULL, TRACE},
+                                            {"check", optional_argument, NULL, CHECK},
+                                            {"host", required_argument, NULL, 'H'},
+                                            {"dry-run", no_argument, NULL, 'n'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    struct launcher launcher = {0};
+    // The plus leaves the program's own options alone.
+    for (int option; (option = getopt_long(count, arguments, "+b:h", options, NULL)) != -1;) {
+        if (option == 'H')
+            launcher.host = host_named(optarg);
+        if (option == '?' || option == 'h' || (option == 'H' && !launcher.host))
+            return option == 'h' ? EXIT_HELP : EXIT_USAGE;
+        if (option == 'b' || option < SETTING_COUNT)
+            launcher.settings[option == 'b' ? DEVICES : option] = optarg ? optarg : "1";
+        launcher.json |= option == 'j';
+        launcher.dry |= option == 'n' || option == 'j';
+    }
+    if (optind == count)
+        return EXIT_USAGE;
+    return launch(&launcher, arguments + optind, count - optind) == SINTER_OK ? 0 : complain();
+}
+
+const struct command run_command = {"run", "run llama.cpp, stable-diffusion.cpp or whisper.cpp on Sinter", usage, run};
