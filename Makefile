@@ -38,7 +38,7 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
 # Kernel text is embedded by the assembler, which reports no dependencies.
-$(call objects,kernels): $(wildcard kernels/portable/*.kernel kernels/formats/*.kernel)
+$(call objects,kernels): $(wildcard kernels/*/*.kernel)
 $(foreach name,$(BACK_ENDS),$(eval $(call objects,$(name)): $(wildcard $(name)/*.kernel)))
 
 $(BUILD)/libsinter.so: $(CORE) $(API)

@@ -86,7 +86,7 @@ static bool is_one_to_one(const struct operand *operand) {
 // True if, in the group where one value dies and the other is born, each position overwrites only what it has read.
 static bool may_overwrite(const struct placer *placer, int dying, int born) {
     const struct group *group = &placer->schedule->groups[placer->values[born].first - 1];
-    if (group->anchor == ANCHOR_ATTENTION || placer->values[dying].first == placer->values[born].first)
+    if (runs_alone(group->anchor) || placer->values[dying].first == placer->values[born].first)
         return false;
     for (const struct step *new = group->steps; new < group->steps + group->step_count; new ++) {
         if (new->operand == NONE || !belongs_to(placer, &group->operands[new->operand], born))

@@ -89,6 +89,8 @@ void write_floats(const struct variant *variant, const struct operand *operand, 
 
 void read_integers(int64_t *values, const struct operand *operand, const struct run *run) {
     const void *from = element_address(operand, run->offset);
+    for (int64_t i = 0; operand->type == SINTER_I8 && i < run->count; i++)
+        values[i] = (int64_t)((const int8_t *)from)[i * run->stride];
     for (int64_t i = 0; operand->type == SINTER_I16 && i < run->count; i++)
         values[i] = ((const int16_t *)from)[i * run->stride];
     for (int64_t i = 0; operand->type == SINTER_I32 && i < run->count; i++)
@@ -99,6 +101,8 @@ void read_integers(int64_t *values, const struct operand *operand, const struct 
 
 void write_integers(const struct operand *operand, const struct run *run, const int64_t *values) {
     void *to = element_address(operand, run->offset);
+    for (int64_t i = 0; operand->type == SINTER_I8 && i < run->count; i++)
+        ((int8_t *)to)[i * run->stride] = (int8_t)values[i];
     for (int64_t i = 0; operand->type == SINTER_I16 && i < run->count; i++)
         ((int16_t *)to)[i * run->stride] = (int16_t)values[i];
     for (int64_t i = 0; operand->type == SINTER_I32 && i < run->count; i++)
@@ -112,9 +116,7 @@ void read_rows(const struct variant *variant, float *values, int64_t pitch, cons
     if (!length)
         return;
     if (has_plain_rows(operand)) {
-        struct rows rows = rows_at(operand, offset);
-        for (int64_t row = 0; row < count; row++)
-            variant->floats[operand->type].widen(values + row * pitch, rows.at + row * rows.pitch, length);
+        variant->floats[operand->type].widen_rows(values, pitch, rows_at(operand, offset), count, length);
         return;
     }
     for (int64_t row = 0; row < count; row++)

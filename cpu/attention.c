@@ -82,7 +82,7 @@ static void cap_scores(const struct attention_job *job, float *scores, int64_t c
     float softcap = job->attention->params.softcap, squashed[CHUNK];
     for (int64_t done = 0; softcap != 0 && done < count; done += CHUNK) {
         int64_t piece = min64(CHUNK, count - done);
-        job->variant->elements[OP_TANH](squashed, scores + done, scores + done, 0, 0, piece);
+        job->variant->elements[OP_TANH](squashed, scores + done, scores + done, (float[ELEMENT_PARAMS]){0}, piece);
         job->variant->scale(scores + done, squashed, softcap, piece);
     }
 }

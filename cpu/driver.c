@@ -92,7 +92,8 @@ static void start_job(struct job *job) {
     static void (*const runners[])(struct job *) = {[ANCHOR_MAP] = run_map_or_rows,
                                                     [ANCHOR_ROW] = run_map_or_rows,
                                                     [ANCHOR_PRODUCT] = run_product,
-                                                    [ANCHOR_ATTENTION] = run_attention};
+                                                    [ANCHOR_ATTENTION] = run_attention,
+                                                    [ANCHOR_ROUTINE] = run_routine};
     runners[job->group->anchor](job);
 }
 

@@ -22,6 +22,7 @@ struct job {
 void run_map_or_rows(struct job *job);
 void run_product(struct job *job);
 void run_attention(struct job *job);
+void run_routine(struct job *job);
 
 static inline int64_t claim_bytes(int64_t *used, int64_t bytes) {
     int64_t offset = *used;

@@ -1,5 +1,6 @@
 // Matrix products. A block of rows and columns is summed over the whole depth, then passed through the part's steps.
 #include "cpu/access.h"
+#include "cpu/patches.h"
 #include "cpu/product_input.h"
 #include "cpu/sorting.h"
 
@@ -119,14 +120,24 @@ static void multiply_float_panel(const struct block *block, int64_t row, int64_t
     variant->multiply(block->sums + row, block->part->pitch, block->panel, depth, float_columns(block, k));
 }
 
+static void multiply_patch_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
+    fill_patch_panel(block->variant, block->panel,
+                     &(struct patches){&block->product->job->group->product.window, block->weights, block->offset,
+                                       block->first_row + row, rows, k, depth});
+    block->variant->multiply(block->sums + row, block->part->pitch, block->panel, depth, float_columns(block, k));
+}
+
 static void multiply_panels(const struct block *block) {
+    bool convolves = is_convolution(block->product->job->group);
     bool quantised = is_quantised(block->weights->type);
     int64_t panel_depth = quantised ? SPAN : float_panel_depth(block->variant), panel_rows = block->variant->panel_rows;
     memset(block->sums, 0, (size_t)(block->columns * block->part->pitch) * sizeof(float));
     for (int64_t k = 0; k < block->depth; k += panel_depth)
         for (int64_t row = 0; row < block->rows; row += panel_rows)
-            (quantised ? multiply_quantised_panel : multiply_float_panel)(
-                block, row, min64(panel_rows, block->rows - row), k, min64(panel_depth, block->depth - k));
+            (quantised   ? multiply_quantised_panel
+             : convolves ? multiply_patch_panel
+                         : multiply_float_panel)(block, row, min64(panel_rows, block->rows - row), k,
+                                                 min64(panel_depth, block->depth - k));
 }
 
 static void finish_block(const struct block *block, int thread, struct dots dots) {
@@ -169,7 +180,8 @@ static void run_block(const struct product_job *product, const struct product_pa
     for (int d = 0; d < part->dot_count; d++) {
         dots.at[d] = block.sums = sums + d * part->block_columns * part->pitch;
         block.weights = part->weights[d];
-        block.offset = map_apply(&block.weights->map, slice.matrix) + block.first_row * block.weights->stride[1];
+        block.offset = map_apply(&block.weights->map, slice.matrix);
+        block.offset += is_convolution(job->group) ? 0 : block.first_row * block.weights->stride[1];
         if (product->order && slice.matrix == job->group->product.matrices)
             job->variant->fill(block.sums, NAN, block.columns * part->pitch);
         else if ((product->order ? block.columns : part->sharing) > part->matvec_columns)
@@ -206,7 +218,7 @@ static void choose_method(struct product_part *part, const struct group *group, 
     part->sharing = greatest_divisor(columns_sharing(first, columns), columns_sharing(last, columns));
     if (group->product.choice != NONE)
         part->sharing = divide_up(columns, group->product.matrices);
-    bool plain = group->product.depth > 0 && first->stride[0] == 1 && last->stride[0] == 1;
+    bool plain = !is_convolution(group) && group->product.depth > 0 && first->stride[0] == 1 && last->stride[0] == 1;
     part->matvec_columns = !plain ? 0 : is_quantised(first->type) ? QUANTISED_MATVEC_COLUMNS : FEW_COLUMNS;
 }
 

@@ -1,6 +1,7 @@
 #include "cpu/program.h"
 
 #include "cpu/access.h"
+#include "cpu/formulas.h"
 #include "cpu/softmax.h"
 #include "cpu/sorting.h"
 
@@ -13,7 +14,8 @@ enum {
 
 // What a reduction has learnt of a row.
 struct row_summary {
-    double sum; // of the values, or for a norm of their squares
+    double sum;         // of the values, or for a norm of their squared distances from `mean`
+    double mean, count; // NORM
     struct softmax softmax;
 };
 
@@ -55,7 +57,7 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
     program->capacity = round_up(max64(TILE, max64(row, longest_run)), max64(program->part.head_size, 1));
     for (int s = 0; s < group->step_count; s++) {
         const struct step *step = &group->steps[s];
-        if (step->part != part || step->code == STEP_CHOICE)
+        if (step->part != part || step->code == STEP_CHOICE || step->code == STEP_SOURCE)
             continue;
         program->steps[program->count++] = (uint8_t)s;
         program->in_place[s] = job->pool && loads_in_place(group, step);
@@ -63,14 +65,14 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
         program->values[s] = claim_floats(&job->private_bytes, floats);
     }
     int64_t pairs = program->part.head_size ? round_up(program->part.rope.dims / 2, PADDING) : 0;
-    program->angles = claim_floats(&job->private_bytes, 2 * pairs);
+    program->angles = claim_floats(&job->private_bytes, 4 * pairs);
     program->turns = claim_bytes(&job->shared_bytes, pairs * (int64_t)sizeof(double));
 }
 
 // In double and in whole turns, so that the angle stays accurate at any position.
 static void find_turns(const struct program *program, const struct step *step) {
     const struct job *job = program->job;
-    struct rope_constants rope = rope_constants(&program->part.rope);
+    struct rope_constants rope = program->part.turning;
     const float *factors =
         step->operand == NONE ? NULL : (const float *)element_address(&job->group->operands[step->operand], 0);
     double *turns = shared_at(job, program->turns), ratio = exp2((double)rope.log2_ratio), base = 1 / (2 * M_PI);
@@ -104,6 +106,8 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
     if (step->code == STEP_SLOPE) {
         struct slope_constants slopes = slope_constants(step->k[0], (int64_t)step->k[1]);
         at->variant->fill((float *)values + index, alibi_slope(slopes, run->offset), run->count);
+    } else if (step->code == STEP_FORMULA) {
+        run_formula(at->variant, (float *)values + index, at->group, step, run);
     } else if (step->code == STEP_INDEX) {
         for (int64_t i = 0; i < run->count; i++)
             ((float *)values)[index + i] = (float)(run->offset + i * run->stride);
@@ -124,7 +128,7 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
     }
 }
 
-// A load, a store, an index or a slope: cuts the tile into runs that have one stride, one row id and one slope.
+// A step with a map: cuts the tile into runs that have one stride, one row id and one slope.
 static void move_tile(const struct evaluation *at, const struct step *step, void *values) {
     const struct operand *operand = &at->group->operands[step->operand];
     struct tile tile = at->tile;
@@ -170,7 +174,7 @@ static int64_t float_to_integer(float value) {
 }
 
 static int64_t wrap_integer(int64_t value, int bits) {
-    return bits == 16 ? (int16_t)value : bits == 32 ? (int32_t)value : value;
+    return bits == 8 ? (int8_t)value : bits == 16 ? (int16_t)value : bits == 32 ? (int32_t)value : value;
 }
 
 static void convert(const struct evaluation *at, const struct step *step, void *values) {
@@ -194,20 +198,35 @@ static void convert(const struct evaluation *at, const struct step *step, void *
     }
 }
 
+// The cosines, the sines and room for a double for each pair lie one after another.
+static void find_angles(const struct evaluation *at, const struct step *step, int64_t head, float *cosines) {
+    const struct program *program = at->program;
+    int64_t pairs = program->part.rope.dims / 2, padded = round_up(pairs, PADDING), head_size = program->part.head_size;
+    const double *turns = shared_at(program->job, program->turns);
+    if (is_integer(at->group->steps[step->b].type)) {
+        const int64_t *positions = (const int64_t *)at->values[step->b] + head;
+        if (head == 0 || positions[0] != positions[-head_size])
+            at->variant->sines(cosines, cosines + padded, turns, (double)positions[0], program->part.turning.gain,
+                               pairs);
+        return;
+    }
+    const float *positions = (const float *)at->values[step->b] + head + program->part.rope.first;
+    double *angles = (double *)(void *)(cosines + 2 * padded);
+    for (int64_t i = 0; i < padded; i++)
+        angles[i] = i < pairs ? turns[i] * positions[i] : 0;
+    at->variant->sines(cosines, cosines + padded, angles, 1, program->part.turning.gain, pairs);
+}
+
 static void rotate_heads(const struct evaluation *at, const struct step *step, float *values) {
     const struct program *program = at->program;
     const struct rope_params *rope = &program->part.rope;
     const float *source = at->values[step->a];
-    const int64_t *positions = at->values[step->b];
     int64_t pairs = rope->dims / 2, head_size = program->part.head_size;
     float *cosines = private_at(program->job, at->thread, program->angles), *sines = cosines + round_up(pairs, PADDING);
-    float gain = rope_constants(rope).gain;
     if (rope->dims != head_size)
         memcpy(values, source, (size_t)at->count * sizeof *values);
     for (int64_t head = 0; head < at->count; head += head_size) {
-        if (head == 0 || positions[head] != positions[head - head_size])
-            at->variant->sines(cosines, sines, shared_at(program->job, program->turns), (double)positions[head], gain,
-                               pairs);
+        find_angles(at, step, head, cosines);
         at->variant->rotate(values + head + rope->first, source + head + rope->first, cosines, sines, pairs,
                             rope->mode == SINTER_ROPE_NEOX);
     }
@@ -224,6 +243,16 @@ static double sum_of_squares(const struct variant *variant, const float *values,
     return sum;
 }
 
+static void add_moments(const struct variant *variant, struct row_summary *summary, const float *values,
+                        int64_t count) {
+    double mean = 0, squares = 0, share = (double)count / (summary->count + (double)count);
+    variant->moments(values, count, &mean, &squares);
+    double apart = mean - summary->mean;
+    summary->sum += (squares < 0 ? 0 : squares) + apart * apart * summary->count * share;
+    summary->mean += apart * share;
+    summary->count += (double)count;
+}
+
 // Takes in `count` values of a row, from the tile's value number `index`. A softmax leaves their weights in `values`.
 static void summarise(const struct evaluation *at, const struct step *step, struct row_summary *summary, bool first,
                       float *values, int64_t index, int64_t count) {
@@ -232,8 +261,10 @@ static void summarise(const struct evaluation *at, const struct step *step, stru
         float sink = step->b == NONE ? -INFINITY : ((const float *)at->values[step->b])[index];
         *summary = (struct row_summary){.softmax = softmax_start(sink)};
     }
-    if (step->code == STEP_RMS_NORM)
+    if (step->code == STEP_RMS_NORM || step->code == STEP_L2_NORM)
         summary->sum += sum_of_squares(at->variant, source, count);
+    else if (step->code == STEP_NORM)
+        add_moments(at->variant, summary, source, count);
     else if (step->code == STEP_SOFT_MAX)
         softmax_add(at->variant, &summary->softmax, values + index, source, count);
     for (int64_t i = 0; step->code == STEP_SUM && i < count; i++)
@@ -249,9 +280,10 @@ static void reduce(const struct evaluation *at, const struct step *step, float *
             summary = *at->long_row;
         else
             summarise(at, step, &summary, true, values, index, length);
-        if (step->code == STEP_RMS_NORM) {
-            double factor = 1 / sqrt(summary.sum / (double)row_length + step->k[0]);
-            at->variant->scale(values + index, source + index, (float)factor, length);
+        if (step->code != STEP_SUM && step->code != STEP_SOFT_MAX) {
+            double size = step->code == STEP_L2_NORM ? fmax(sqrt(summary.sum), step->k[0])
+                                                     : sqrt(summary.sum / (double)row_length + step->k[0]);
+            at->variant->centre(values + index, source + index, (float)summary.mean, (float)(1 / size), length);
             continue;
         }
         if (step->code == STEP_SUM) {
@@ -287,11 +319,12 @@ static const void *run_step(const struct evaluation *at, int s) {
     case STEP_STORE:
     case STEP_SLOPE:
     case STEP_INDEX:
+    case STEP_FORMULA:
         move_tile(at, step, values);
         break;
     case STEP_ELEMENT:
         at->variant->elements[step->op](values, at->values[step->a], at->values[step->b == NONE ? step->a : step->b],
-                                        step->k[0], step->k[1], at->count);
+                                        step->k, at->count);
         break;
     case STEP_CONVERT:
         convert(at, step, values);
@@ -300,6 +333,8 @@ static const void *run_step(const struct evaluation *at, int s) {
         rotate_heads(at, step, values);
         break;
     case STEP_RMS_NORM:
+    case STEP_NORM:
+    case STEP_L2_NORM:
     case STEP_SOFT_MAX:
     case STEP_SUM:
         reduce(at, step, values);
@@ -308,6 +343,7 @@ static const void *run_step(const struct evaluation *at, int s) {
         rank_rows(at, step, values);
         break;
     case STEP_CHOICE:
+    case STEP_SOURCE:
         break;
     }
     return values;

@@ -1,28 +1,13 @@
 // What each op means. An op is a function that computes one row; rows are shared out among threads.
-#include "cpu/reference.h"
+#include "cpu/reference_job.h"
 
 #include "base/os.h"
 
 #include <math.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define AT(i0, i1, i2, i3) ((const int64_t[]){i0, i1, i2, i3})
-
 enum { MAX_SHARES = 256, SMALL_WORK = 1 << 16 };
-
-struct job {
-    const struct node *node;
-    struct host_tensor result, sources[MAX_SOURCES];
-    // `at` is the start of a row of `rows`, and `scratch` has room for `scratch_size` values.
-    void (*row)(const struct job *job, int64_t at[4], double *scratch);
-    const struct layout *rows;
-    int64_t scratch_size;
-    float *columns; // products: the second operand, decoded once
-    int shares;
-    atomic_bool out_of_memory;
-};
 
 static double get_repeated(struct host_tensor tensor, const int64_t at[4]) {
     const int64_t *ne = tensor.layout->ne;
@@ -49,7 +34,7 @@ static double clamp(double x, double low, double high) {
     return isnan(x) ? x : fmax(low, fmin(high, x));
 }
 
-static double element_value(enum op op, double x, double y, const float k[2]) {
+static double element_value(enum op op, double x, double y, const float k[ELEMENT_PARAMS]) {
     // clang-format off
     switch (op) {
     case OP_ADD:         return x + y;
@@ -70,6 +55,22 @@ static double element_value(enum op op, double x, double y, const float k[2]) {
     case OP_GELU:        return gelu(x);
     case OP_GELU_QUICK:  return gelu_quick(x);
     case OP_GELU_ERF:    return gelu_erf(x);
+    case OP_LOG:         return log(x);
+    case OP_SIN:         return sin(x);
+    case OP_COS:         return cos(x);
+    case OP_SGN:         return (x > 0) - (x < 0);
+    case OP_STEP:        return x > 0;
+    case OP_FLOOR:       return floor(x);
+    case OP_CEIL:        return ceil(x);
+    case OP_ROUND:       return round(x);
+    case OP_TRUNC:       return trunc(x);
+    case OP_EXPM1:       return expm1(x);
+    case OP_SOFTPLUS:    return clamp(x, 0, INFINITY) + log1p(exp(-fabs(x)));
+    case OP_LEAKY_RELU:  return x > 0 ? x : k[0] * x;
+    case OP_ELU:         return x > 0 ? x : expm1(x);
+    case OP_XIELU:       return x > 0 ? x * (k[1] * x + k[2]) : k[0] * expm1(fmin(x, k[3])) + (k[2] - k[0]) * x;
+    case OP_HARDSIGMOID: return clamp(x / 6 + 0.5, 0, 1);
+    case OP_HARDSWISH:   return x * clamp(x / 6 + 0.5, 0, 1);
     case OP_REGLU:       return clamp(x, 0, INFINITY) * y;
     case OP_GEGLU:       return gelu(x) * y;
     case OP_SWIGLU:      return x * sigmoid(x) * y;
@@ -90,8 +91,7 @@ static void element_row(const struct job *job, int64_t at[4], double *scratch) {
     }
 }
 
-static void copy_element(struct host_tensor to, const int64_t to_at[4], struct host_tensor from,
-                         const int64_t from_at[4]) {
+void copy_element(struct host_tensor to, const int64_t to_at[4], struct host_tensor from, const int64_t from_at[4]) {
     sinter_type to_type = to.layout->type, from_type = from.layout->type;
     if (to_type == from_type)
         memmove(host_address(to, to_at), host_address(from, from_at), (size_t)type_info(to_type)->bytes);
@@ -145,13 +145,49 @@ static void write_row(struct host_tensor tensor, const int64_t at[4], const doub
         host_set(tensor, AT(i, at[1], at[2], at[3]), values[i] * factor);
 }
 
-static void rms_norm_row(const struct job *job, int64_t at[4], double *x) {
-    int64_t length = job->rows->ne[0];
-    read_row(job->sources[0], at, x);
-    double squares = 0;
-    for (int64_t i = 0; i < length; i++)
+// The factor that brings the values to size, once they are centred if the op asks for that.
+static double normalise(const struct node *node, double *x, int64_t length) {
+    double mean = 0, squares = 0;
+    for (int64_t i = 0; (node->op == OP_NORM || node->op == OP_GROUP_NORM) && i < length; i++)
+        mean += x[i];
+    for (int64_t i = 0; i < length; i++) {
+        x[i] -= mean / (double)length;
         squares += x[i] * x[i];
-    write_row(job->result, at, x, 1 / sqrt(squares / (double)length + job->node->params.k[0]));
+    }
+    double epsilon = node->params.k[0];
+    return 1 / (node->op == OP_L2_NORM ? fmax(sqrt(squares), epsilon) : sqrt(squares / (double)length + epsilon));
+}
+
+static void norm_row(const struct job *job, int64_t at[4], double *x) {
+    read_row(job->sources[0], at, x);
+    write_row(job->result, at, x, normalise(job->node, x, job->rows->ne[0]));
+}
+
+// Here a row is one group of one image.
+static void group_norm_row(const struct job *job, int64_t at[4], double *x) {
+    int64_t length = job->rows->ne[0], place[4];
+    for (int64_t i = 0; i < length; i++) {
+        element_at(job->result.layout, at[1] * length + i, place);
+        x[i] = host_get(job->sources[0], place);
+    }
+    double factor = normalise(job->node, x, length);
+    for (int64_t i = 0; i < length; i++) {
+        element_at(job->result.layout, at[1] * length + i, place);
+        host_set(job->result, place, x[i] * factor);
+    }
+}
+
+static void total_row(const struct job *job, int64_t at[4], double *scratch) {
+    (void)scratch;
+    struct host_tensor x = job->sources[0], y = job->sources[1];
+    double sum = 0;
+    for (int64_t i = 0, place[4]; i < layout_elements(x.layout); i++) {
+        element_at(x.layout, i, place);
+        sum += !y.layout ? host_get(x, place)
+                         : integer_decode(x.layout->type, host_address(x, place)) ==
+                               integer_decode(y.layout->type, host_address(y, place));
+    }
+    host_set(job->result, at, sum);
 }
 
 static void add_id_row(const struct job *job, int64_t at[4], double *x) {
@@ -169,7 +205,7 @@ static void sum_row(const struct job *job, int64_t at[4], double *scratch) {
     double sum = 0;
     for (int64_t i = 0; i < job->sources[0].layout->ne[0]; i++)
         sum += host_get(job->sources[0], AT(i, at[1], at[2], at[3]));
-    host_set(job->result, at, sum);
+    host_set(job->result, at, job->node->op == OP_MEAN ? sum / (double)job->sources[0].layout->ne[0] : sum);
 }
 
 // Picks the first of the best values left, again and again.
@@ -234,19 +270,36 @@ static double unscaled_share(const struct rope_params *rope, int pair) {
     return rope->ext_factor * clamp(1 - (pair - fast) / fmax(slow - fast, 0.001), 0, 1);
 }
 
+// Which of its token's four positions a pair takes, and its number among the frequencies.
+static int pair_section(const struct rope_params *rope, int pair, int *frequency) {
+    const int32_t *sizes = rope->sections;
+    *frequency = pair;
+    if (!(rope->mode & ROPE_SECTIONED))
+        return 0;
+    int place = pair % (sizes[0] + sizes[1] + sizes[2] + sizes[3]), section = 0;
+    if (rope->mode == ROPE_INTERLEAVED)
+        return place / 3 < sizes[place % 3] ? place % 3 : 3;
+    while (place >= sizes[section])
+        place -= sizes[section++];
+    *frequency = rope->mode == ROPE_VISION ? place : pair;
+    return section;
+}
+
 static void rope_row(const struct job *job, int64_t at[4], double *head) {
     const struct rope_params *rope = &job->node->params.rope;
-    double position = host_get(job->sources[1], AT(at[2], 0, 0, 0));
+    int pairs = rope_span(rope) / 2, frequency = 0;
     double gain = rope->attn_factor * (rope->ext_factor != 0 ? 1 + log(1.0 / rope->freq_scale) / 10 : 1);
-    bool halves = rope->mode == SINTER_ROPE_NEOX;
+    bool halves = rope->mode != SINTER_ROPE_ADJACENT;
     read_row(job->sources[0], at, head);
-    for (int pair = 0; pair < rope->dims / 2; pair++) {
-        double angle = position / pow(rope->freq_base, 2.0 * pair / rope->dims), share = unscaled_share(rope, pair);
+    for (int pair = 0; pair < pairs; pair++) {
+        int64_t section = pair_section(rope, pair, &frequency);
+        double position = host_get(job->sources[1], AT(section * job->rows->ne[2] + at[2], 0, 0, 0));
+        double angle = position / pow(rope->freq_base, 2.0 * frequency / rope->dims),
+               share = unscaled_share(rope, pair);
         if (job->sources[2].layout)
             angle /= host_get(job->sources[2], AT(pair, 0, 0, 0));
         angle *= share + (1 - share) * rope->freq_scale;
-        double *real = head + rope->first + (halves ? pair : 2 * pair),
-               *imaginary = real + (halves ? rope->dims / 2 : 1);
+        double *real = head + rope->first + (halves ? pair : 2 * pair), *imaginary = real + (halves ? pairs : 1);
         double x = *real * gain, y = *imaginary * gain;
         *real = x * cos(angle) - y * sin(angle);
         *imaginary = x * sin(angle) + y * cos(angle);
@@ -339,8 +392,8 @@ static void run_share(void *context, int share) {
     free(scratch);
 }
 
-static sinter_status run_rows(struct job *job, void (*row)(const struct job *, int64_t *, double *),
-                              const struct layout *rows, int64_t scratch_size) {
+sinter_status run_rows(struct job *job, void (*row)(const struct job *, int64_t *, double *), const struct layout *rows,
+                       int64_t scratch_size) {
     job->row = row;
     job->rows = rows;
     job->scratch_size = scratch_size;
@@ -376,13 +429,23 @@ static sinter_status run_job(struct job *job) {
         return run_rows(job, set_rows_row, job->sources[0].layout, 0);
     case OP_ADD_ID:
         return run_rows(job, add_id_row, result, result->ne[0]);
+    case OP_SUM:
+    case OP_COUNT_EQUAL:
+        return run_rows(job, total_row, result, 0);
+    case OP_GROUP_NORM: {
+        int64_t groups = job->node->params.groups.count * result->ne[3], length = layout_elements(result) / groups;
+        return run_rows(job, group_norm_row, &(struct layout){.ne = {length, groups, 1, 1}}, length);
+    }
+    case OP_MEAN:
     case OP_SUM_ROWS:
         return run_rows(job, sum_row, result, 0);
     case OP_ARGSORT:
     case OP_TOP_K:
         return run_rows(job, sort_row, result, job->sources[0].layout->ne[0]);
     case OP_RMS_NORM:
-        return run_rows(job, rms_norm_row, result, result->ne[0]);
+    case OP_NORM:
+    case OP_L2_NORM:
+        return run_rows(job, norm_row, result, result->ne[0]);
     case OP_SOFT_MAX:
         return run_rows(job, soft_max_row, result, result->ne[0]);
     case OP_ROPE:
@@ -393,7 +456,7 @@ static sinter_status run_job(struct job *job) {
     case OP_FLASH_ATTN_EXT:
         return run_rows(job, attention_row, result, job->sources[1].layout->ne[1]);
     default:
-        return run_rows(job, element_row, result, 0);
+        return run_rows(job, op_table[job->node->op].expression ? element_row : formula_row, result, 0);
     }
 }
 

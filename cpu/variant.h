@@ -55,6 +55,7 @@ struct block_kernels {
 
 struct float_kernels {
     void (*widen)(float *values, const void *from, int64_t count);
+    void (*widen_rows)(float *values, int64_t pitch, struct rows from, int64_t count, int64_t length);
     void (*narrow)(void *to, const float *values, int64_t count);
     // Both take up to FEW_COLUMNS columns of step 1, and put column c's results `c * pitch` floats on.
     // The input is padded with zeros.
@@ -71,7 +72,7 @@ struct panel_softmax {
 };
 
 // All three arrays are padded, and the result overlaps neither source.
-typedef void element_kernel(float *result, const float *xs, const float *ys, float k0, float k1, int64_t count);
+typedef void element_kernel(float *result, const float *xs, const float *ys, const float *k, int64_t count);
 
 struct variant {
     const char *name;
@@ -88,6 +89,9 @@ struct variant {
     void (*fill)(float *values, float value, int64_t count);
     void (*scale)(float *result, const float *values, float factor, int64_t count);
     float (*sum_squares)(const float *values, int64_t count);
+    // The mean, and the sum of squared differences from it.
+    void (*moments)(const float *values, int64_t count, double *mean, double *squares);
+    void (*centre)(float *result, const float *values, float mean, float factor, int64_t count);
     float (*largest)(const float *values, int64_t count);
     bool (*all_equal)(const float *values, float value, int64_t count);
     // Writes exp(value - shift), and returns the sum.

@@ -25,7 +25,7 @@ bool gemm_suits_tensor_cores(const struct target *target, const struct group *gr
     sinter_type type = product_weights(group, 0, 0)->type;
     // F32 weights would need a pass over every matrix for their scales, chosen or not.
     bool is_gemm = columns_per_matrix(group) > MATVEC_COLUMNS || (is_worth_grouping(group) && type != SINTER_F32);
-    bool suits = is_gemm && group->product.depth > 0 && group->product.norm == NONE &&
+    bool suits = is_gemm && !is_convolution(group) && group->product.depth > 0 && group->product.norm == NONE &&
                  (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);

@@ -53,7 +53,7 @@ static void check_part(struct draft *draft, const struct part *part) {
 
 void draft_check(struct draft *draft) {
     struct group *group = &draft->group;
-    if (draft->refusal || group->anchor == ANCHOR_ATTENTION)
+    if (draft->refusal || runs_alone(group->anchor))
         return;
     group->anchor = group->parts[0].anchor;
     for (int p = 0; p < group->part_count; p++)
@@ -64,7 +64,10 @@ void draft_check(struct draft *draft) {
         operands += needed;
         rank += needed ? draft->operands[i].map.rank : 0;
     }
-    if (operands > MAX_OPERANDS || rank > MAX_TOTAL_RANK)
+    int formulas = 0;
+    for (int i = 0; i < group->step_count; i++)
+        formulas += draft->steps[i].code == STEP_FORMULA;
+    if (formulas > MAX_FORMULAS || operands > MAX_OPERANDS || rank > MAX_TOTAL_RANK)
         draft_refuse(draft, "the group is full");
 }
 

@@ -12,21 +12,30 @@ enum {
     MAX_GROUP_NODES = 24,
     MAX_OPERANDS = 16,
     MAX_TOTAL_RANK = 48, // bounds a launch's arguments, which hold four words for each digit of each map
+    MAX_FORMULAS = 3,    // likewise, as each has the shapes of its tensors
     MATVEC_COLUMNS = 4,  // a product with more columns is a GEMM
 };
 
-enum anchor { ANCHOR_MAP, ANCHOR_ROW, ANCHOR_PRODUCT, ANCHOR_ATTENTION };
+enum anchor { ANCHOR_MAP, ANCHOR_ROW, ANCHOR_PRODUCT, ANCHOR_ATTENTION, ANCHOR_ROUTINE };
+
+static inline bool runs_alone(enum anchor anchor) {
+    return anchor == ANCHOR_ATTENTION || anchor == ANCHOR_ROUTINE;
+}
 
 // Each step makes one value for every position of its part. `a` and `b` are earlier steps, or NONE.
 enum step_code {
-    STEP_LOAD,     // from `operand`; from row `b` of it, if there is a `b`
-    STEP_STORE,    // `a` to `operand`; to row `b` of it, if there is a `b`
-    STEP_ELEMENT,  // `op` on `a` and `b`, with parameters `k`
-    STEP_CONVERT,  // `a`, rounded to `type`
-    STEP_SLOPE,    // the ALiBi slope of the head that `operand`'s map gives; `k` is the maximum bias and head count
-    STEP_INDEX,    // the number that `operand`'s map gives
-    STEP_ROPE,     // `a` turned by position `b`, with frequency factors `operand` (or NONE)
+    STEP_LOAD,    // from `operand`; from row `b` of it, if there is a `b`
+    STEP_STORE,   // `a` to `operand`; to row `b` of it, if there is a `b`
+    STEP_ELEMENT, // `op` on `a` and `b`, with parameters `k`
+    STEP_CONVERT, // `a`, rounded to `type`
+    STEP_SLOPE,   // the ALiBi slope of the head that `operand`'s map gives; `k` is the maximum bias and head count
+    STEP_INDEX,   // the number that `operand`'s map gives
+    STEP_FORMULA, // `op`'s formula, over `tensors` operands from `operand`, whose map gives the element wanted
+    STEP_SOURCE,  // makes no value: a formula or a routine uses `operand`
+    STEP_ROPE, // `a` turned by position `b`, with frequency factors `operand` (or NONE). A float `b` may differ by pair
     STEP_RMS_NORM, // `a` over its row's root mean square, with epsilon k[0]
+    STEP_NORM,     // `a` less its row's mean, over the deviation, likewise
+    STEP_L2_NORM,  // `a` over its row's length, or over k[0] if that is more
     STEP_SOFT_MAX, // `a` along its row, with sink `b`
     STEP_SUM,      // the sum of `a` along its row
     STEP_RANK,     // how many values of its row sort before `a`, once multiplied by k[0], which is 1 or -1
@@ -38,19 +47,36 @@ struct step {
     enum step_code code;
     enum op op;
     sinter_type type; // of the value: integers stay exact, everything else is computed in F32
-    int part, operand, a, b;
-    float k[2];
+    int part, operand, a, b, tensors;
+    union {
+        union op_params params;
+        float k[ELEMENT_PARAMS];
+    };
+};
+
+// Pair i turns by position * 2^(i * log2_ratio) / factor * (freq_scale + ramp * ramp_gain), and grows by `gain`.
+// The ramp is 1 - (i - ramp_start) * ramp_slope, held within [0, 1].
+struct rope_constants {
+    float log2_ratio, freq_scale, ramp_start, ramp_slope, ramp_gain, gain;
 };
 
 // Work over one run of positions. Parts of a group are independent, and share a launch and a product's input.
 struct part {
     enum anchor anchor;
     int64_t positions;
-    int64_t row_length; // ROW: the length reduced. PRODUCT: the weights' row count
-    int reduction;      // ROW: the RMS_NORM, SOFT_MAX, SUM or RANK step
-    int dots[2];        // PRODUCT: one DOT step, or two that meet in the same value, as gate and up do
-    int64_t head_size;  // non-zero if the part has a ROPE step, whose two values must then be computed together
-    struct rope_params rope;
+    int64_t row_length;      // ROW: the length reduced. PRODUCT: the weights' row count
+    int reduction;           // ROW: a norm, SOFT_MAX, SUM or RANK step
+    int dots[2];             // PRODUCT: one DOT step, or two that meet in the same value, as gate and up do
+    int64_t head_size;       // non-zero if the part has a ROPE step, whose two values must then be computed together
+    struct rope_params rope; // the mode is adjacent or NEOX
+    struct rope_constants turning;
+};
+
+// A convolution is a product whose weights are the patches of an image [width, height, channels, batch]: a row for
+// each place of the window, across and then down, holding the kernel's taps for each channel in turn.
+struct window {
+    int64_t size[2], places[2]; // all zero unless it is a convolution
+    int64_t stride[2], pad[2], dilation[2];
 };
 
 // A weight operand's map takes a column, or its id if there is a choice, to the start of its matrix.
@@ -61,6 +87,7 @@ struct product {
     int norm;
     int choice;       // a CHOICE step of INPUT_PART, or NONE
     int64_t matrices; // to choose from. A column whose id names none of them has NaN for its dots
+    struct window window;
 };
 
 // Each operand's map takes a row of the result (head, then query, then batch) to the start of what that row uses.
@@ -86,6 +113,10 @@ struct group {
 sinter_status group_allocate(struct group *group);
 bool group_sorts(const struct group *group);
 
+static inline bool is_convolution(const struct group *group) {
+    return group->product.window.size[0];
+}
+
 // Where the two values of pair number `pair` lie within a head.
 static inline void rope_pair(const struct rope_params *rope, int64_t pair, int64_t at[2]) {
     int64_t turn = pair - rope->first / 2;
@@ -94,11 +125,6 @@ static inline void rope_pair(const struct rope_params *rope, int64_t pair, int64
     at[1] = at[0] + (split ? rope->dims / 2 : 1);
 }
 
-// Pair i turns by position * 2^(i * log2_ratio) / factor * (freq_scale + ramp * ramp_gain), and grows by `gain`.
-// The ramp is 1 - (i - ramp_start) * ramp_slope, held within [0, 1].
-struct rope_constants {
-    float log2_ratio, freq_scale, ramp_start, ramp_slope, ramp_gain, gain;
-};
 struct rope_constants rope_constants(const struct rope_params *rope);
 
 // Head h has slope 2^(-(h + 1) * first) if h < split, and 2^(-(2 * (h - split) + 1) * first / 2) after that.

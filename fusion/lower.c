@@ -1,6 +1,8 @@
 // Turns each op into steps. A node starts as a part of its own, which merges with every part whose value it reads.
 #include "fusion/lowering.h"
 
+#include <string.h>
+
 void begin_part(struct lowering *at, int64_t positions) {
     struct group *group = &at->draft->group;
     if (group->part_count == MAX_PARTS) {
@@ -39,6 +41,7 @@ static void combine_parts(struct draft *draft, struct part *into, const struct p
     if (from->head_size) {
         into->head_size = from->head_size;
         into->rope = from->rope;
+        into->turning = from->turning;
     }
 }
 
@@ -108,12 +111,17 @@ int random_access_operand(const struct lowering *at, const struct operand *opera
     return draft_operand(at->draft, operand);
 }
 
-static int element(const struct lowering *at, enum op op, int a, int b, float k0, float k1) {
+// `k` may be NULL.
+static int element(const struct lowering *at, enum op op, int a, int b, const float k[ELEMENT_PARAMS]) {
     struct step step = new_step(at, STEP_ELEMENT, a, b);
     step.op = op;
-    step.k[0] = k0;
-    step.k[1] = k1;
+    for (int i = 0; k && i < ELEMENT_PARAMS; i++)
+        step.k[i] = k[i];
     return draft_step(at->draft, step);
+}
+
+static int scaled(const struct lowering *at, int value, float factor) {
+    return element(at, OP_SCALE, value, NONE, (const float[ELEMENT_PARAMS]){factor});
 }
 
 // Rounds to the destination's type first, so that later steps see what they would have loaded.
@@ -164,7 +172,7 @@ static bool lower_on_row_value(struct lowering *at) {
         if (!same_elements(&x, &draft->operands[step->operand]))
             continue;
         int value = load(at, &x, NONE);
-        store_row_value(at, element(at, node->op, value, NONE, node->params.k[0], node->params.k[1]), length);
+        store_row_value(at, element(at, node->op, value, NONE, node->params.k), length);
         return true;
     }
     return false;
@@ -176,26 +184,66 @@ static void lower_element(struct lowering *at) {
         return;
     int x = load_repeated(at, 0, node->layout.ne);
     int y = has_source(at, 1) ? load_repeated(at, 1, node->layout.ne) : NONE;
-    store_result(at, element(at, node->op, x, y, node->params.k[0], node->params.k[1]));
+    store_result(at, element(at, node->op, x, y, node->params.k));
 }
 
-static void view_blocks_as_words(struct operand *operand) {
+// As small integers, which pass through every step unchanged, even as floats.
+static void view_as_pieces(struct operand *operand) {
     const struct type_info *type = type_info(operand->type);
-    int words = type->bytes / 2;
-    operand->ne[0] = operand->ne[0] / type->block * words;
+    int pieces = type->bytes % 2 ? type->bytes : type->bytes / 2;
+    operand->ne[0] = operand->ne[0] / type->block * pieces;
     for (int d = 1; d < 4; d++)
-        operand->stride[d] = operand->stride[d] / type->block * words;
-    operand->type = SINTER_I16;
+        operand->stride[d] = operand->stride[d] / type->block * pieces;
+    operand->type = type->bytes % 2 ? SINTER_I8 : SINTER_I16;
     operand->leaf = (struct region){0};
+}
+
+static int64_t count_elements(const int64_t ne[4]) {
+    return ne[0] * ne[1] * ne[2] * ne[3];
+}
+
+// For a result of shape `ne`. It reads `count` of the node's sources, from `first`.
+static int formula(const struct lowering *at, const int64_t ne[4], int first, int count, bool as_pieces) {
+    struct operand place = {.type = SINTER_F32, .region.value = NO_NODE, .tile = 1};
+    memcpy(place.ne, ne, sizeof place.ne);
+    map_append(&place.map, count_elements(ne), 1);
+    struct step step = new_step(at, STEP_FORMULA, NONE, NONE);
+    step.op = at->node->op;
+    step.params = at->node->params;
+    step.tensors = 1 + count;
+    step.operand = draft_operand(at->draft, &place);
+    for (int s = first; s < first + count; s++) {
+        struct operand source = source_operand(at, s, ACCESS_READ_ANY);
+        if (as_pieces)
+            view_as_pieces(&source);
+        struct step use = new_step(at, STEP_SOURCE, NONE, NONE);
+        use.operand = random_access_operand(at, &source);
+        draft_step(at->draft, use);
+    }
+    return draft_step(at->draft, step);
+}
+
+static void lower_formula(struct lowering *at) {
+    struct operand result = make_operand(at->draft->graph, at->index, ACCESS_WRITE);
+    bool as_pieces = !is_float(result.type);
+    if (as_pieces)
+        view_as_pieces(&result);
+    current_part(at)->positions = count_elements(result.ne);
+    map_repeated(&result, result.ne);
+    store(at, &result, formula(at, result.ne, 0, op_table[at->node->op].required_sources, as_pieces), NONE);
+}
+
+static void lower_repeat(struct lowering *at) {
+    store_result(at, load_repeated(at, 0, at->node->layout.ne));
 }
 
 static void lower_copy(struct lowering *at) {
     struct operand from = source_operand(at, 0, ACCESS_READ);
     struct operand to = make_operand(at->draft->graph, at->index, ACCESS_WRITE);
     if (is_quantised(to.type)) {
-        view_blocks_as_words(&from);
-        view_blocks_as_words(&to);
-        current_part(at)->positions = to.ne[0] * to.ne[1] * to.ne[2] * to.ne[3];
+        view_as_pieces(&from);
+        view_as_pieces(&to);
+        current_part(at)->positions = count_elements(to.ne);
     }
     map_repeated(&from, from.ne);
     map_repeated(&to, to.ne);
@@ -224,7 +272,7 @@ static void lower_add_id(struct lowering *at) {
     struct operand table = source_operand(at, 1, ACCESS_READ_ANY);
     int row = load_row_ids(at, 2, at->node->layout.ne, &table);
     int added = load(at, &table, row);
-    store_result(at, element(at, OP_ADD, x, added, 0, 0));
+    store_result(at, element(at, OP_ADD, x, added, NULL));
 }
 
 static void lower_set_rows(struct lowering *at) {
@@ -235,9 +283,15 @@ static void lower_set_rows(struct lowering *at) {
     store(at, &table, value, load_row_ids(at, 1, rows->ne, &table));
 }
 
-// Along the rows of the node's first source.
+static int64_t reduced_length(const struct lowering *at) {
+    const int64_t *ne = source_layout(at, 0)->ne;
+    if (at->node->op == OP_GROUP_NORM)
+        return ne[0] * ne[1] * (ne[2] / at->node->params.groups.count);
+    return at->node->op == OP_SUM || at->node->op == OP_COUNT_EQUAL ? count_elements(ne) : ne[0];
+}
+
 static int reduce(const struct lowering *at, struct step step) {
-    struct part row = {.anchor = ANCHOR_ROW, .row_length = source_layout(at, 0)->ne[0], .dots = {NONE, NONE}};
+    struct part row = {.anchor = ANCHOR_ROW, .row_length = reduced_length(at), .dots = {NONE, NONE}};
     row.reduction = draft_step(at->draft, step);
     if (!at->draft->refusal)
         combine_parts(at->draft, current_part(at), &row);
@@ -249,9 +303,12 @@ static int load_rows(struct lowering *at) {
     return load_repeated(at, 0, source_layout(at, 0)->ne);
 }
 
-static void lower_sum_rows(struct lowering *at) {
-    int x = load_rows(at);
-    store_row_value(at, reduce(at, new_step(at, STEP_SUM, x, NONE)), source_layout(at, 0)->ne[0]);
+static void lower_sum(struct lowering *at) {
+    const struct layout *x = source_layout(at, 0);
+    current_part(at)->positions = layout_elements(x);
+    int terms = at->node->op == OP_COUNT_EQUAL ? formula(at, x->ne, 0, 2, false) : load_rows(at);
+    int sum = reduce(at, new_step(at, STEP_SUM, terms, NONE));
+    store_row_value(at, at->node->op == OP_MEAN ? scaled(at, sum, 1 / (float)x->ne[0]) : sum, reduced_length(at));
 }
 
 // An operand with no bytes, whose map gives each position's index in one dimension of `ne`.
@@ -282,9 +339,14 @@ static void lower_sort(struct lowering *at) {
     store(at, &table, draft_step(at->draft, index), row);
 }
 
-static void lower_rms_norm(struct lowering *at) {
+static void lower_norm(struct lowering *at) {
+    enum op op = at->node->op;
     int x = load_repeated(at, 0, at->node->layout.ne);
-    struct step step = new_step(at, STEP_RMS_NORM, x, NONE);
+    struct step step = new_step(at,
+                                op == OP_RMS_NORM  ? STEP_RMS_NORM
+                                : op == OP_L2_NORM ? STEP_L2_NORM
+                                                   : STEP_NORM,
+                                x, NONE);
     step.k[0] = at->node->params.k[0];
     store_result(at, reduce(at, step));
 }
@@ -301,23 +363,27 @@ static int load_biased_mask(struct lowering *at) {
     slope.operand = index_operand(at, ne, 2);
     slope.k[0] = at->node->params.softmax.max_bias;
     slope.k[1] = (float)ne[2];
-    return element(at, OP_MUL, value, draft_step(at->draft, slope), 0, 0);
+    return element(at, OP_MUL, value, draft_step(at->draft, slope), NULL);
 }
 
 static void lower_soft_max(struct lowering *at) {
     int x = load_repeated(at, 0, at->node->layout.ne);
-    x = element(at, OP_SCALE, x, NONE, at->node->params.softmax.scale, 0);
+    x = scaled(at, x, at->node->params.softmax.scale);
     if (has_source(at, 1))
-        x = element(at, OP_ADD, x, load_biased_mask(at), 0, 0);
+        x = element(at, OP_ADD, x, load_biased_mask(at), NULL);
     int sink = has_source(at, 2) ? load_along_dim2(at, 2) : NONE;
     store_result(at, reduce(at, new_step(at, STEP_SOFT_MAX, x, sink)));
 }
 
 static void lower_rope(struct lowering *at) {
     current_part(at)->head_size = at->node->layout.ne[0];
-    current_part(at)->rope = at->node->params.rope;
+    const struct rope_params *rope = &at->node->params.rope;
+    bool sectioned = rope->mode & ROPE_SECTIONED;
+    current_part(at)->rope = (struct rope_params){
+        .dims = rope_span(rope), .first = rope->first, .mode = sectioned ? SINTER_ROPE_NEOX : rope->mode};
+    current_part(at)->turning = rope_constants(rope);
     int x = load_repeated(at, 0, at->node->layout.ne);
-    int position = load_along_dim2(at, 1);
+    int position = sectioned ? formula(at, at->node->layout.ne, 1, 1, false) : load_along_dim2(at, 1);
     struct step step = new_step(at, STEP_ROPE, x, position);
     if (has_source(at, 2)) {
         struct operand factors = source_operand(at, 2, ACCESS_READ_ANY);
@@ -330,8 +396,8 @@ static void lower_attention(struct lowering *at) {
     struct draft *draft = at->draft;
     const int64_t *ne = at->node->layout.ne;
     int64_t heads = ne[1], queries = ne[2], batches = ne[3];
-    int operands[MAX_SOURCES];
-    for (int s = 0; s < MAX_SOURCES; s++) {
+    int operands[5];
+    for (int s = 0; s < COUNT_OF(operands); s++) {
         operands[s] = NONE;
         if (!has_source(at, s))
             continue;
@@ -358,25 +424,39 @@ static void lower_attention(struct lowering *at) {
                                                 .params = at->node->params.softmax};
 }
 
-void draft_lower(struct draft *draft, int node) {
-    static void (*const lowerings[OP_COUNT])(struct lowering *) = {
-        [OP_CPY] = lower_copy,          [OP_GET_ROWS] = lower_get_rows,        [OP_SET_ROWS] = lower_set_rows,
-        [OP_RMS_NORM] = lower_rms_norm, [OP_SOFT_MAX] = lower_soft_max,        [OP_ROPE] = lower_rope,
-        [OP_MUL_MAT] = lower_mul_mat,   [OP_FLASH_ATTN_EXT] = lower_attention, [OP_MUL_MAT_ID] = lower_mul_mat,
-        [OP_ADD_ID] = lower_add_id,     [OP_SUM_ROWS] = lower_sum_rows,        [OP_ARGSORT] = lower_sort,
-        [OP_TOP_K] = lower_sort,
+static lowering_function *lowering_for(const struct lowering *at) {
+    // clang-format off
+    static lowering_function *const lowerings[OP_COUNT] = {
+        [OP_CPY] = lower_copy, [OP_REPEAT] = lower_repeat, [OP_ROPE] = lower_rope,
+        [OP_GET_ROWS] = lower_get_rows, [OP_SET_ROWS] = lower_set_rows, [OP_ADD_ID] = lower_add_id,
+        [OP_RMS_NORM] = lower_norm, [OP_NORM] = lower_norm, [OP_L2_NORM] = lower_norm, [OP_GROUP_NORM] = lower_norm,
+        [OP_SUM] = lower_sum, [OP_SUM_ROWS] = lower_sum, [OP_MEAN] = lower_sum, [OP_COUNT_EQUAL] = lower_sum,
+        [OP_SOFT_MAX] = lower_soft_max, [OP_ARGSORT] = lower_sort, [OP_TOP_K] = lower_sort,
+        [OP_MUL_MAT] = lower_mul_mat, [OP_MUL_MAT_ID] = lower_mul_mat, [OP_CONV_2D] = lower_convolution,
+        [OP_FLASH_ATTN_EXT] = lower_attention,
     };
+    // clang-format on
+    enum op op = at->node->op;
+    if (is_routine(at->draft->graph, at->index))
+        return lower_routine;
+    return lowerings[op] ? lowerings[op] : op_table[op].is_formula ? lower_formula : lower_element;
+}
+
+void draft_lower(struct draft *draft, int node) {
     struct group *group = &draft->group;
     struct lowering at = {.draft = draft, .node = &draft->graph->nodes[node], .index = node};
-    enum op op = at.node->op;
+    lowering_function *lower = lowering_for(&at);
+    bool alone = lower == lower_attention || lower == lower_routine;
     if (group->node_count == MAX_GROUP_NODES)
         draft_refuse(draft, "the group is full");
-    else if (group->node_count && (op == OP_FLASH_ATTN_EXT || group->anchor == ANCHOR_ATTENTION))
+    else if (group->node_count && (lower == lower_attention || group->anchor == ANCHOR_ATTENTION))
         draft_refuse(draft, "attention runs alone");
-    else if (!op_is_product(op) && op != OP_FLASH_ATTN_EXT)
+    else if (group->node_count && (alone || runs_alone(group->anchor)))
+        draft_refuse(draft, "a routine runs alone");
+    else if (!alone && lower != lower_mul_mat && lower != lower_convolution)
         begin_part(&at, layout_elements(&at.node->layout));
     if (draft->refusal)
         return;
-    (lowerings[op] ? lowerings[op] : lower_element)(&at);
+    lower(&at);
     group->nodes[group->node_count++] = node;
 }

@@ -64,6 +64,8 @@ static void lower_product_input(struct lowering *at) {
     struct operand x = source_operand(at, 1, ACCESS_READ);
     map_repeated(&x, (int64_t[]){x.ne[0], ne[1], ne[2], ne[3]});
     struct product product = {.depth = x.ne[0], .columns = ne[1] * ne[2] * ne[3], .norm = NONE, .choice = NONE};
+    if (is_convolution(&draft->group))
+        draft_refuse(draft, "a convolution shares a launch with no other product");
     const struct product *shared = &draft->group.product;
     at->part = INPUT_PART;
     product.input = legal_read(draft, &x);
@@ -81,6 +83,45 @@ static void lower_product_input(struct lowering *at) {
         draft_refuse(draft, "its input is not the one that the group's products share");
     else if (shared->choice != product.choice || shared->matrices != product.matrices)
         draft_refuse(draft, "its matrices are not chosen as the group's are");
+}
+
+static void lower_dot(struct lowering *at, const struct operand *weights, int64_t rows) {
+    begin_part(at, layout_elements(&at->node->layout));
+    struct step step = new_step(at, STEP_DOT, NONE, NONE);
+    step.operand = random_access_operand(at, weights);
+    int dot = draft_step(at->draft, step);
+    if (at->draft->refusal)
+        return;
+    current_part(at)->anchor = ANCHOR_PRODUCT;
+    current_part(at)->row_length = rows;
+    current_part(at)->dots[0] = dot;
+    store_result(at, dot);
+}
+
+// The kernel is the product's input, with a column for each filter of each image.
+void lower_convolution(struct lowering *at) {
+    struct product *product = &at->draft->group.product;
+    const struct window_params *params = &at->node->params.window;
+    const int64_t *ne = at->node->layout.ne;
+    struct operand kernel = source_operand(at, 0, ACCESS_READ), image = source_operand(at, 1, ACCESS_READ_ANY);
+    map_repeated(&kernel, kernel.ne);
+    map_append(&kernel.map, ne[3], 0);
+    map_append(&image.map, ne[2], 0);
+    map_shared(&image, 3, ne[3]);
+    if (product->input != NONE)
+        draft_refuse(at->draft, "a convolution shares a launch with no other product");
+    if (legal_read(at->draft, &kernel) != NONE)
+        draft_refuse(at->draft, "it needs all of a result that the group is still writing");
+    at->part = INPUT_PART;
+    product->input = load_from_memory(at, &kernel, NONE);
+    product->depth = kernel.ne[0] * kernel.ne[1] * kernel.ne[2];
+    product->columns = ne[2] * ne[3];
+    product->window = (struct window){{kernel.ne[0], kernel.ne[1]},
+                                      {ne[0], ne[1]},
+                                      {params->stride[0], params->stride[1]},
+                                      {params->pad[0], params->pad[1]},
+                                      {params->dilation[0], params->dilation[1]}};
+    lower_dot(at, &image, ne[0] * ne[1]);
 }
 
 void lower_mul_mat(struct lowering *at) {
@@ -101,14 +142,5 @@ void lower_mul_mat(struct lowering *at) {
             draft_refuse(draft, "quantised and plain weights take different kernels");
     }
     lower_product_input(at);
-    begin_part(at, layout_elements(&at->node->layout));
-    struct step step = new_step(at, STEP_DOT, NONE, NONE);
-    step.operand = random_access_operand(at, &weights);
-    int dot = draft_step(draft, step);
-    if (draft->refusal)
-        return;
-    current_part(at)->anchor = ANCHOR_PRODUCT;
-    current_part(at)->row_length = ne[0];
-    current_part(at)->dots[0] = dot;
-    store_result(at, dot);
+    lower_dot(at, &weights, ne[0]);
 }

@@ -38,7 +38,8 @@ int load_from_memory(const struct lowering *at, const struct operand *operand, i
 int random_access_operand(const struct lowering *at, const struct operand *operand);
 void store_result(const struct lowering *at, int value);
 
-// MUL_MAT and MUL_MAT_ID.
-void lower_mul_mat(struct lowering *at);
+typedef void lowering_function(struct lowering *at);
+lowering_function lower_mul_mat, lower_convolution, lower_routine;
+bool is_routine(const struct graph *graph, int node);
 
 #endif

@@ -72,6 +72,22 @@ int build_op(struct graph *graph, enum op op, int x, int y, float k0, float k1) 
     return graph_add(graph, &request);
 }
 
+int build_with_params(struct graph *graph, enum op op, int x, int y, const union op_params *params,
+                      const int64_t ne[4]) {
+    struct layout layout = {.type =
+                                x == NO_NODE || graph->status != SINTER_OK ? SINTER_F32 : graph->nodes[x].layout.type};
+    struct node_request request = node_request(op);
+    request.sources[0] = x;
+    request.sources[1] = y;
+    request.params = *params;
+    if (ne) {
+        memcpy(layout.ne, ne, sizeof layout.ne);
+        layout_make_contiguous(&layout); // graph_add reports a bad shape
+        request.layout = &layout;
+    }
+    return graph_add(graph, &request);
+}
+
 int build_cast(struct graph *graph, int x, sinter_type type) {
     if (!usable(graph, x))
         return NO_NODE;

@@ -10,6 +10,9 @@ int build_permute(struct graph *graph, int x, const int axes[4]);
 
 // Any op with one or two sources (y may be NO_NODE) and at most two float parameters.
 int build_op(struct graph *graph, enum op op, int x, int y, float k0, float k1);
+// Any op with up to two sources. `ne` is the result's shape, for an op whose sources do not give it; else NULL.
+int build_with_params(struct graph *graph, enum op op, int x, int y, const union op_params *params,
+                      const int64_t ne[4]);
 int build_cast(struct graph *graph, int x, sinter_type type);
 int build_cont(struct graph *graph, int x);
 int build_copy(struct graph *graph, int x, int into);

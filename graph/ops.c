@@ -1,41 +1,6 @@
 #include "graph/ops.h"
 
-#include "graph/layout.h"
-
-#include <math.h>
-#include <string.h>
-
-#define REQUIRE(condition, reason)                     \
-    do {                                               \
-        if (!(condition))                              \
-            return FAIL(SINTER_INVALID, "%s", reason); \
-    } while (0)
-#define SUPPORT(condition, reason)                         \
-    do {                                                   \
-        if (!(condition))                                  \
-            return FAIL(SINTER_UNSUPPORTED, "%s", reason); \
-    } while (0)
-
-static bool divides(int64_t part, int64_t whole) {
-    return part ? whole % part == 0 : whole == 0;
-}
-
-static bool repeats_into(const struct layout *small, const struct layout *large) {
-    for (int d = 0; d < 4; d++)
-        if (!divides(small->ne[d], large->ne[d]))
-            return false;
-    return true;
-}
-
-static sinter_status result_is(struct layout *result, sinter_type type, const int64_t ne[4]) {
-    result->type = type;
-    memcpy(result->ne, ne, sizeof result->ne);
-    return SINTER_OK;
-}
-
-static bool is_index(sinter_type type) {
-    return type == SINTER_I32 || type == SINTER_I64;
-}
+#include "graph/rules.h"
 
 static sinter_status rule_given(const struct op_call *call, struct layout *result) {
     (void)call, (void)result;
@@ -55,7 +20,15 @@ static sinter_status rule_copy(const struct op_call *call, struct layout *result
     TRY(layout_check(result));
     REQUIRE(layout_elements(x) == layout_elements(result), "the element counts differ");
     SUPPORT(!is_quantised(result->type) || result->type == x->type, "a copy cannot quantise");
-    SUPPORT(type_info(result->type)->bytes % 2 == 0, "blocks of an odd size cannot be copied");
+    return SINTER_OK;
+}
+
+static sinter_status rule_repeat(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0];
+    TRY(layout_check(result));
+    SUPPORT(!is_quantised(x->type), "the operand must not be quantised");
+    REQUIRE(repeats_into(x, result), "the operand does not repeat evenly over the result");
+    result->type = x->type;
     return SINTER_OK;
 }
 
@@ -98,6 +71,21 @@ static sinter_status rule_sum_rows(const struct op_call *call, struct layout *re
     return result_is(result, x->type, (int64_t[]){1, x->ne[1], x->ne[2], x->ne[3]});
 }
 
+static sinter_status rule_sum(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0];
+    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(layout_elements(x) > 0, "the operand must not be empty");
+    return result_is(result, x->type, (int64_t[]){1, 1, 1, 1});
+}
+
+static sinter_status rule_count_equal(const struct op_call *call, struct layout *result) {
+    const struct layout *x = call->sources[0], *y = call->sources[1];
+    REQUIRE(is_integer(x->type) && is_integer(y->type) && same_shape(x, y),
+            "the operands must be integers of one shape");
+    SUPPORT(layout_elements(x) > 0 && layout_elements(x) <= 1 << 24, "the operands must have from 1 to 2^24 elements");
+    return result_is(result, SINTER_I64, (int64_t[]){1, 1, 1, 1});
+}
+
 static sinter_status first_indices(const struct layout *x, int64_t count, struct layout *result) {
     SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
     SUPPORT(x->ne[0] <= MAX_SORTED, "a sorted row must have at most 1024 values");
@@ -123,6 +111,12 @@ static sinter_status rule_norm(const struct op_call *call, struct layout *result
     return result_is(result, x->type, x->ne);
 }
 
+static sinter_status rule_group_norm(const struct op_call *call, struct layout *result) {
+    REQUIRE(call->params->groups.count > 0, "there must be at least one group");
+    SUPPORT(call->sources[0]->ne[2] % call->params->groups.count == 0, "the groups must divide the channels");
+    return rule_norm(call, result);
+}
+
 // The scores are [keys, queries, heads, batches].
 static sinter_status check_mask_and_sinks(const int64_t scores[4], const struct layout *mask,
                                           const struct layout *sinks) {
@@ -141,19 +135,35 @@ static sinter_status rule_soft_max(const struct op_call *call, struct layout *re
     return result_is(result, x->type, x->ne);
 }
 
+static sinter_status check_sections(const struct rope_params *rope, int64_t head_size) {
+    int64_t total = 0;
+    for (int i = 0; i < 4; i++) {
+        REQUIRE(rope->sections[i] >= 0, "a section is negative");
+        total += rope->sections[i];
+    }
+    REQUIRE(total > 0 && total <= head_size, "the sections must not be empty, or add up to more than a head");
+    REQUIRE(rope->mode != ROPE_VISION || (rope->first == 0 && 2 * (int64_t)rope->dims == head_size),
+            "the vision mode turns a whole head, of twice its dimensions");
+    return SINTER_OK;
+}
+
 static sinter_status rule_rope(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0], *positions = call->sources[1], *factors = call->sources[2];
     const struct rope_params *rope = &call->params->rope;
     SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
-    SUPPORT(rope->mode == SINTER_ROPE_ADJACENT || rope->mode == SINTER_ROPE_NEOX, "the mode must be adjacent or NEOX");
+    bool sectioned = rope->mode == ROPE_SECTIONED || rope->mode == ROPE_VISION || rope->mode == ROPE_INTERLEAVED;
+    SUPPORT(sectioned || rope->mode == SINTER_ROPE_ADJACENT || rope->mode == SINTER_ROPE_NEOX, "the mode is not known");
+    if (sectioned)
+        TRY(check_sections(rope, x->ne[0]));
     REQUIRE(rope->dims > 0 && rope->first >= 0 && (int64_t)rope->first + rope->dims <= x->ne[0],
             "the rotated dimensions must lie within a head");
     SUPPORT(rope->dims % 2 == 0 && rope->first % 2 == 0 && x->ne[0] % 2 == 0 && x->ne[0] <= INT32_MAX,
             "the head size and the rotated dimensions must be even");
     REQUIRE(rope->freq_base > 0 && rope->freq_scale > 0, "the frequency base and scale must be positive");
-    REQUIRE(positions->type == SINTER_I32 && positions->ne[0] == x->ne[2] && layout_elements(positions) == x->ne[2],
-            "there must be one I32 position for each token");
-    REQUIRE(!factors || (factors->type == SINTER_F32 && factors->ne[0] >= rope->dims / 2 && factors->nb[0] == 4 &&
+    int64_t count = x->ne[2] * (sectioned ? 4 : 1);
+    REQUIRE(positions->type == SINTER_I32 && positions->ne[0] == count && layout_elements(positions) == count,
+            "there must be one I32 position for each token, or four with sections");
+    REQUIRE(!factors || (factors->type == SINTER_F32 && factors->ne[0] >= rope_span(rope) / 2 && factors->nb[0] == 4 &&
                          layout_elements(factors) > 0),
             "there must be one F32 frequency factor for each rotated pair");
     return result_is(result, x->type, x->ne);
@@ -203,11 +213,14 @@ static sinter_status rule_attention(const struct op_call *call, struct layout *r
 #define EXPANDED_TEXT(expression) #expression
 
 const struct op_info op_table[OP_COUNT] = {
-#define X(op, required, most, rule) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0},
+#define X(op, required, most, rule) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0, false},
     OTHER_OPS(X)
 #undef X
+#define X(op, required, most, rule, file) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0, true},
+        FORMULA_OPS(X)
+#undef X
 #define X(op, sources, params, expression) \
-    [OP_##op] = {#op, sources, sources, rule_element, EXPANDED_TEXT(expression), params},
-        ELEMENT_OPS(X)
+    [OP_##op] = {#op, sources, sources, rule_element, EXPANDED_TEXT(expression), params, false},
+            ELEMENT_OPS(X)
 #undef X
 };

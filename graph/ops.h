@@ -4,7 +4,7 @@
 
 #include "graph/types.h"
 
-// X(op, sources, float parameters, expression). The expression reads sources x and y and parameters k0 and k1.
+// X(op, sources, float parameters, expression). The expression reads sources x and y and parameters k0 to k3.
 // It is compiled both as C and as kernel text, so it keeps to what the preludes define.
 // clang-format off
 #define ELEMENT_OPS(X)                                                                          \
@@ -26,6 +26,22 @@
     X(GELU,        1, 0, GELU_TANH(x))                                                          \
     X(GELU_QUICK,  1, 0, x * LOGISTIC(1.702f * x))                                              \
     X(GELU_ERF,    1, 0, GELU_EXACT(x))                                                         \
+    X(LOG,         1, 0, logf(x))                                                               \
+    X(SIN,         1, 0, sinf(x))                                                               \
+    X(COS,         1, 0, cosf(x))                                                               \
+    X(SGN,         1, 0, x > 0.0f ? 1.0f : x < 0.0f ? -1.0f : 0.0f)                             \
+    X(STEP,        1, 0, x > 0.0f ? 1.0f : 0.0f)                                                \
+    X(FLOOR,       1, 0, floorf(x))                                                             \
+    X(CEIL,        1, 0, -floorf(-x))                                                           \
+    X(ROUND,       1, 0, floorf(fabsf(x) + 0.49999997f) * (x < 0.0f ? -1.0f : 1.0f))            \
+    X(TRUNC,       1, 0, x < 0.0f ? -floorf(-x) : floorf(x))                                    \
+    X(EXPM1,       1, 0, EXP_LESS_ONE(x))                                                       \
+    X(SOFTPLUS,    1, 0, x > 20.0f ? x : LOG_OF_ONE_PLUS(expf(x)))                              \
+    X(LEAKY_RELU,  1, 1, x < 0.0f ? x * k0 : x)                                                 \
+    X(ELU,         1, 0, x > 0.0f ? x : EXP_LESS_ONE(x))                                        \
+    X(XIELU,       1, 4, (x > 0.0f ? k1 * x * x : k0 * (EXP_LESS_ONE(fminf(x, k3)) - x)) + k2 * x) \
+    X(HARDSIGMOID, 1, 0, RAMP_OF_SIX(x))                                                        \
+    X(HARDSWISH,   1, 0, x * RAMP_OF_SIX(x))                                                    \
     X(REGLU,       2, 0, (x < 0.0f ? 0.0f : x) * y)                                             \
     X(GEGLU,       2, 0, GELU_TANH(x) * y)                                                      \
     X(SWIGLU,      2, 0, x * LOGISTIC(x) * y)                                                   \
@@ -36,6 +52,10 @@
 #define LOGISTIC(v) (1.0f / (1.0f + expf(-(v))))
 #define GELU_TANH(v) ((v) * LOGISTIC(1.5957691216f * (v) * (1.0f + 0.044715f * (v) * (v))))
 #define GELU_EXACT(v) (0.5f * (v) * (1.0f + erff(0.70710678f * (v))))
+#define RAMP_OF_SIX(v) ((v) < -3.0f ? 0.0f : (v) > 3.0f ? 1.0f : ((v) + 3.0f) / 6.0f)
+// Series serve near zero, where the plain forms cancel.
+#define EXP_LESS_ONE(v) (fabsf(v) < 0.03f ? (v) * (1.0f + (v) * (0.5f + (v) / 6.0f)) : expf(v) - 1.0f)
+#define LOG_OF_ONE_PLUS(v) ((v) < 0.02f ? (v) * (1.0f - (v) * (0.5f - (v) / 3.0f)) : logf(1.0f + (v)))
 
 // X(op, required sources, most sources, rule)
 #define OTHER_OPS(X)                                                                            \
@@ -45,31 +65,97 @@
     X(GET_ROWS,       2, 2, get_rows)  /* table, ids */                                         \
     X(SET_ROWS,       2, 2, set_rows)  /* rows, ids; the node itself is the table */            \
     X(ADD_ID,         3, 3, add_id)    /* x, a table of rows to add to it, ids */               \
+    X(REPEAT,         1, 1, repeat)                                                             \
+    X(SUM,            1, 1, sum)                                                                \
+    X(MEAN,           1, 1, sum_rows)                                                           \
+    X(COUNT_EQUAL,    2, 2, count_equal)                                                        \
     X(SUM_ROWS,       1, 1, sum_rows)                                                           \
     X(ARGSORT,        1, 1, argsort)   /* ties keep their order, and NaN comes last */          \
     X(TOP_K,          1, 1, top_k)     /* the start of a descending ARGSORT */                  \
     X(RMS_NORM,       1, 1, norm)                                                               \
+    X(NORM,           1, 1, norm)                                                               \
+    X(L2_NORM,        1, 1, norm)                                                               \
+    X(GROUP_NORM,     1, 1, group_norm)                                                         \
     X(SOFT_MAX,       1, 3, soft_max)  /* x, mask, sinks */                                     \
     X(ROPE,           2, 3, rope)      /* x, positions, frequency factors */                    \
     X(MUL_MAT,        2, 2, mul_mat)   /* weights, x */                                         \
     X(MUL_MAT_ID,     3, 3, chosen)    /* matrices, x, the id of each column's matrix */        \
+    X(CONV_2D,        2, 2, conv_2d)   /* kernel, image */                                      \
     X(FLASH_ATTN_EXT, 3, 5, attention) /* q, k, v, mask, sinks */
+
+// Each element of the result is a function of its place, which kernels/ops/ gives once for every device.
+// X(op, required sources, most sources, rule, file)
+#define FORMULA_OPS(X)                                                                          \
+    X(CONCAT,             2, 2, concat,          moves)                                         \
+    X(PAD,                1, 1, pad,             moves)                                         \
+    X(PAD_REFLECT_1D,     1, 1, pad_reflect,     moves)                                         \
+    X(ROLL,               1, 1, same,            moves)                                         \
+    X(DIAG,               1, 1, diag,            moves)                                         \
+    X(TRI,                1, 1, tri,             moves)                                         \
+    X(DIAG_MASK_INF,      1, 1, diag_mask,       moves)                                         \
+    X(DIAG_MASK_ZERO,     1, 1, diag_mask,       moves)                                         \
+    X(WIN_PART,           1, 1, win_part,        moves)                                         \
+    X(WIN_UNPART,         1, 1, win_unpart,      moves)                                         \
+    X(GET_REL_POS,        1, 1, get_rel_pos,     moves)                                         \
+    X(ADD_REL_POS,        3, 3, add_rel_pos,     moves)   /* x, by column, by row */            \
+    X(FILL,               0, 1, fill,            series)  /* the source gives only a shape */   \
+    X(ARANGE,             0, 0, arange,          series)                                        \
+    X(TIMESTEP_EMBEDDING, 1, 1, timesteps,       series)                                        \
+    X(UPSCALE,            1, 1, upscale,         resampling)                                    \
+    X(POOL_1D,            1, 1, pool,            windows)                                       \
+    X(POOL_2D,            1, 1, pool,            windows)                                       \
+    X(IM2COL,             2, 2, im2col,          windows) /* kernel, for its shape; image */    \
+    X(IM2COL_3D,          2, 2, im2col_3d,       windows)                                       \
+    X(COL2IM_1D,          1, 1, col2im,          windows)                                       \
+    X(CONV_2D_DW,         2, 2, depthwise,       windows) /* kernel, image */                   \
+    X(CONV_3D,            2, 2, conv_3d,         windows)                                       \
+    X(CONV_TRANSPOSE_1D,  2, 2, transposed_1d,   windows)                                       \
+    X(CONV_TRANSPOSE_2D,  2, 2, transposed_2d,   windows)                                       \
+    X(SSM_CONV,           2, 2, ssm_conv,        windows) /* sequences, kernel */
+
+// Formulas that are only a step of the op that they are named for.
+#define INNER_FORMULAS(X) X(ROPE, 0, 0, given, series) X(COUNT_EQUAL, 0, 0, given, series)
 // clang-format on
 
 enum op {
 #define X(op, ...) OP_##op,
-    OTHER_OPS(X) ELEMENT_OPS(X)
+    OTHER_OPS(X) FORMULA_OPS(X) ELEMENT_OPS(X)
 #undef X
         OP_COUNT
 };
 
-enum { MAX_SOURCES = 5, MAX_HEAD_SIZE = 576, MAX_SORTED = 1024 };
+enum { MAX_SOURCES = 7, PARAM_WORDS = 16, ELEMENT_PARAMS = 4, MAX_HEAD_SIZE = 576, MAX_SORTED = 1024 };
+
+// In these modes a token has four positions, and the sections say which of them turns each pair.
+enum { ROPE_SECTIONED = 8, ROPE_VISION = 24, ROPE_INTERLEAVED = 40 };
 
 struct rope_params {
     int32_t dims, first; // the rotated values of a head are [first, first + dims)
     int32_t mode, original_context;
     float freq_base, freq_scale, ext_factor, attn_factor, beta_fast, beta_slow;
+    int32_t sections[4];
 };
+
+// How many of a head's values turn.
+static inline int32_t rope_span(const struct rope_params *rope) {
+    return rope->mode == ROPE_VISION ? 2 * rope->dims : rope->dims;
+}
+
+// For the ops that slide a window. Each array goes by dimension, and its entries past the op's own are ignored.
+struct window_params {
+    int32_t stride[3], pad[3], dilation[3];
+    int32_t size[2];  // pooling
+    int32_t channels; // where they share a dimension with something else
+    int32_t averages; // pooling: rather than taking the largest
+    int32_t is_2d;    // IM2COL
+};
+
+struct pad_params {
+    int32_t before[4], after[4], circular;
+};
+
+enum { SAMPLE_NEAREST, SAMPLE_LINEAR, SAMPLE_CUBIC, SAMPLE_CORNERS = 1 << 8, SAMPLE_ANTIALIAS = 1 << 9 };
+enum { TRI_UPPER_AND_DIAGONAL, TRI_UPPER, TRI_LOWER_AND_DIAGONAL, TRI_LOWER };
 
 struct softmax_params {
     float scale, max_bias, softcap;
@@ -77,10 +163,25 @@ struct softmax_params {
 
 // The largest member comes first, so that `= {0}` clears every byte that the plan cache hashes.
 union op_params {
+    int32_t words[PARAM_WORDS]; // as formulas read them
+    float k[ELEMENT_PARAMS];    // element-wise ops; a norm's epsilon; FILL's value; ARANGE's start, stop and step
     struct rope_params rope;
     struct softmax_params softmax; // SOFT_MAX and attention
-    float k[2];                    // element-wise ops; a norm's epsilon
-    int32_t descending;            // ARGSORT
+    struct window_params window;
+    struct pad_params pad;
+    struct {
+        float epsilon;
+        int32_t count;
+    } groups;
+    struct {
+        int32_t size, longest_period;
+    } timesteps;
+    int32_t shifts[4];  // ROLL
+    int32_t descending; // ARGSORT
+    int32_t dim;        // CONCAT
+    int32_t mode;       // UPSCALE and TRI
+    int32_t past;       // DIAG_MASK: the keys that the first query sees before its own
+    int32_t side;       // of WIN_PART's squares
 };
 
 struct layout {
@@ -96,13 +197,16 @@ struct op_call {
     const struct layout *sources[MAX_SOURCES];
 };
 
+// Checks the sources and sets the result's type and shape, where they follow from them.
+typedef sinter_status op_rule(const struct op_call *call, struct layout *result);
+
 struct op_info {
     const char *name;
     int required_sources, most_sources;
-    // Checks the sources and sets the result's type and shape, where they follow from them.
-    sinter_status (*rule)(const struct op_call *call, struct layout *result);
+    op_rule *rule;
     const char *expression; // NULL unless element-wise
     int float_params;
+    bool is_formula;
 };
 
 extern const struct op_info op_table[OP_COUNT];

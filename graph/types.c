@@ -7,6 +7,7 @@ static const struct type_info types[TYPE_LIMIT] = {
     [SINTER_F32] = {"f32", CLASS_FLOAT, 1, 4, 1, {0}},
     [SINTER_F16] = {"f16", CLASS_FLOAT, 1, 2, 1, {0}},
     [SINTER_BF16] = {"bf16", CLASS_FLOAT, 1, 2, 1, {0}},
+    [SINTER_I8] = {"i8", CLASS_INTEGER, 1, 1, 1, {0}},
     [SINTER_I16] = {"i16", CLASS_INTEGER, 1, 2, 1, {0}},
     [SINTER_I32] = {"i32", CLASS_INTEGER, 1, 4, 1, {0}},
     [SINTER_I64] = {"i64", CLASS_INTEGER, 1, 8, 1, {0}},

@@ -82,6 +82,9 @@ int weights(struct scene *s, struct tensor_spec spec);
 
 int unary(struct scene *s, enum op op, int x);
 int binary(struct scene *s, enum op op, int x, int y);
+// PARAMS(.dim = 2) and the like.
+#define PARAMS(...) (&(const union op_params){__VA_ARGS__})
+#define WITH_PARAMS(s, op, x, y, ...) build_with_params(&(s)->graph, op, x, y, PARAMS(__VA_ARGS__), NULL)
 // Writes over x.
 int binary_in_place(struct scene *s, enum op op, int x, int y);
 int scale(struct scene *s, int x, float factor, float bias);

@@ -46,9 +46,21 @@ static double farthest_position(struct host_tensor positions) {
 }
 
 static double own_limit(const struct truth *truth, const struct node *node) {
-    sinter_type from = truth->graph->nodes[node->sources[0]].layout.type;
+    sinter_type from = node->sources[0] == NO_NODE ? SINTER_F32 : truth->graph->nodes[node->sources[0]].layout.type;
     switch (node->op) {
     case OP_GET_ROWS:
+    case OP_REPEAT:
+    case OP_CONCAT:
+    case OP_PAD:
+    case OP_PAD_REFLECT_1D:
+    case OP_ROLL:
+    case OP_DIAG:
+    case OP_TRI:
+    case OP_DIAG_MASK_INF:
+    case OP_DIAG_MASK_ZERO:
+    case OP_WIN_PART:
+    case OP_WIN_UNPART:
+    case OP_GET_REL_POS:
         return 0;
     case OP_CPY:
     case OP_SET_ROWS:
@@ -62,6 +74,7 @@ static double own_limit(const struct truth *truth, const struct node *node) {
                pow(ROPE_DRIFT * farthest_position(host_tensor(truth->graph, truth->after, node->sources[1])), 2);
     case OP_MUL_MAT:
     case OP_MUL_MAT_ID:
+    case OP_CONV_2D:
     case OP_FLASH_ATTN_EXT:
         return PRODUCT_LIMIT;
     default:

@@ -58,6 +58,7 @@ typedef enum sinter_type {
     SINTER_IQ3_S = 21,
     SINTER_IQ2_S = 22,
     SINTER_IQ4_XS = 23,
+    SINTER_I8 = 24,
     SINTER_I16 = 25,
     SINTER_I32 = 26,
     SINTER_I64 = 27,

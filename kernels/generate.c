@@ -4,6 +4,8 @@
 #include "base/os.h"
 
 EMBED_TEXT(map_text, "kernels/portable/map.kernel");
+EMBED_TEXT(reductions_text, "kernels/portable/reductions.kernel");
+EMBED_TEXT(long_row_text, "kernels/portable/long_row.kernel");
 EMBED_TEXT(row_text, "kernels/portable/row.kernel");
 EMBED_TEXT(repack_text, "kernels/portable/repack.kernel");
 
@@ -65,7 +67,8 @@ static void write_reductions(struct writer *writer, int width) {
     static const struct {
         enum step_code code;
         const char *name;
-    } kinds[] = {{STEP_RMS_NORM, "RMS_NORM"}, {STEP_SOFT_MAX, "SOFT_MAX"}, {STEP_SUM, "SUM"}, {STEP_RANK, "RANK"}};
+    } kinds[] = {{STEP_RMS_NORM, "RMS_NORM"}, {STEP_NORM, "NORM"}, {STEP_L2_NORM, "L2_NORM"},
+                 {STEP_SOFT_MAX, "SOFT_MAX"}, {STEP_SUM, "SUM"},   {STEP_RANK, "RANK"}};
     const struct group *group = writer->group;
     struct term rows[MAX_PARTS], items[MAX_PARTS], codes[MAX_PARTS], parameters[MAX_PARTS];
     unsigned used = 0;
@@ -93,8 +96,40 @@ static void write_reductions(struct writer *writer, int width) {
     CODE(writer, "\n");
 }
 
+enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };
+
+// True if a team could not keep a row in its registers.
+static bool has_long_rows(const struct group *group) {
+    enum step_code code = group->steps[group->parts[0].reduction].code;
+    return group->part_count == 1 && group->parts[0].row_length > 4 * KEPT * LARGE_TEAM && code != STEP_SOFT_MAX &&
+           code != STEP_RANK;
+}
+
+static sinter_status generate_long_rows(const struct target *target, const struct group *group, bool recording,
+                                        struct launch_sink *sink) {
+    const struct part *part = &group->parts[0];
+    struct writer writer;
+    writer_start(&writer, target, group);
+    int threads = writer_threads(&writer, MIDDLE_TEAM), width = lane_width(group, part->row_length);
+    int64_t pieces = divide_up(part->row_length / width, KEPT * threads);
+    int64_t blocks = part->positions / part->row_length * pieces;
+    define(&writer, "RECORDS", constant(bind_scratch(&writer, 0, 8 * blocks, recording)));
+    reserve_team_space(&writer, threads);
+    write_helpers(&writer);
+    write_lanes_of(&writer, width);
+    write_reductions(&writer, width);
+    define(&writer, "KEPT", constant(KEPT));
+    define(&writer, "PIECES", word_argument(&writer, pieces));
+    define(&writer, "RECORDING", term("%d", recording));
+    write_row_hooks(&writer, width);
+    return writer_finish(&writer, blocks, (const char *[]){reductions_text, long_row_text, NULL}, sink);
+}
+
 static sinter_status generate_row(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };
+    if (has_long_rows(group)) {
+        TRY(generate_long_rows(target, group, true, sink));
+        return generate_long_rows(target, group, false, sink);
+    }
     struct writer writer;
     writer_start(&writer, target, group);
     int64_t length = 0, all_rows = 0;
@@ -125,7 +160,7 @@ static sinter_status generate_row(const struct target *target, const struct grou
     define(&writer, "KEPT", constant(KEPT));
     write_row_hooks(&writer, width);
     int64_t blocks = group->in_series ? 1 : divide_up(all_rows, threads / team);
-    return writer_finish(&writer, blocks, (const char *[]){row_text, NULL}, sink);
+    return writer_finish(&writer, blocks, (const char *[]){reductions_text, row_text, NULL}, sink);
 }
 
 sinter_status generate_group(const struct target *target, const struct group *group, struct launch_sink *sink) {
@@ -138,6 +173,8 @@ sinter_status generate_group(const struct target *target, const struct group *gr
         return generate_product(target, group, sink);
     case ANCHOR_ATTENTION:
         return generate_attention(target, group, sink);
+    case ANCHOR_ROUTINE:
+        return generate_routine(target, group, sink);
     }
     return FAIL(SINTER_UNSUPPORTED, "no kernel does this kind of work");
 }

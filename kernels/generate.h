@@ -6,6 +6,7 @@
 
 sinter_status generate_product(const struct target *target, const struct group *group, struct launch_sink *sink);
 sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
+sinter_status generate_routine(const struct target *target, const struct group *group, struct launch_sink *sink);
 
 // See portable/product.kernel for what a task is.
 int64_t part_tasks(const struct part *part);

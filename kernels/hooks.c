@@ -1,5 +1,7 @@
 #include "kernels/hooks.h"
 
+#include "kernels/calls.h"
+
 static void write_map(struct writer *writer, int index) {
     const struct operand *operand = &writer->group->operands[index];
     const struct index_map *map = &operand->map;
@@ -24,7 +26,7 @@ static void write_map(struct writer *writer, int index) {
 
 // In the order that positions.kernel expects.
 static int rope_arguments(struct writer *writer, const struct part *part) {
-    struct rope_constants rope = rope_constants(&part->rope);
+    struct rope_constants rope = part->turning;
     const float floats[] = {rope.log2_ratio, rope.freq_scale, rope.ramp_start,
                             rope.ramp_slope, rope.ramp_gain,  rope.gain};
     int first = writer->launch.word_count;
@@ -46,9 +48,11 @@ void write_helpers(struct writer *writer) {
         if (step->code != STEP_ELEMENT || written[step->op])
             continue;
         written[step->op] = true;
-        CODE(writer, "FUNCTION float op_%s(float x, float y, float k0, float k1) {\n    return %s;\n}\n",
+        CODE(writer,
+             "FUNCTION float op_%s(float x, float y, float k0, float k1, float k2, float k3) {\n    return %s;\n}\n",
              op_table[step->op].name, op_table[step->op].expression);
     }
+    write_formulas(writer);
     struct term rotates[MAX_PARTS], words[MAX_PARTS];
     for (int p = 0; p < group->part_count; p++) {
         writer->rope_word[p] = group->parts[p].head_size ? rope_arguments(writer, &group->parts[p]) : 0;
@@ -162,7 +166,7 @@ static void write_access(struct writer *writer, const struct body *body, int ind
 static void write_element(struct writer *writer, const struct step *step) {
     const struct op_info *op = &op_table[step->op];
     CODE(writer, "op_%s(v%d.v[i], v%d.v[i]", op->name, step->a, step->b == NONE ? step->a : step->b);
-    for (int k = 0; k < 2; k++)
+    for (int k = 0; k < ELEMENT_PARAMS; k++)
         CODE(writer, ", %s", k < op->float_params ? float_argument(writer, step->k[k]).text : "0.0f");
     CODE(writer, ")");
 }
@@ -182,9 +186,9 @@ static void write_value(struct writer *writer, const struct body *body, int inde
         return;
     }
     if (step->code == STEP_ROPE) {
-        CODE(writer, "    Floats v%d = rope_turn(ctx, %du, lanes, v%d, to_f32(to_i32(v%d.v[0])), %s, %du);\n", index,
-             writer->rope_word[step->part], step->a, step->b, step->operand == NONE ? "false" : "true",
-             step->operand == NONE ? 0 : step->operand);
+        CODE(writer, "    Floats v%d = rope_turn(ctx, %du, lanes, v%d, to_f32(%s(v%d.v[0])), %s, %du);\n", index,
+             writer->rope_word[step->part], step->a, is_integer(writer->group->steps[step->b].type) ? "to_i32" : "",
+             step->b, step->operand == NONE ? "false" : "true", step->operand == NONE ? 0 : step->operand);
         return;
     }
     CODE(writer, is_integer(step->type) ? "    Integers v%d;\n" : "    Floats v%d = same_floats(0.0f);\n", index);
@@ -197,6 +201,9 @@ static void write_value(struct writer *writer, const struct body *body, int inde
         write_element(writer, step);
     else if (step->code == STEP_SLOPE)
         write_slope(writer, body, step);
+    else if (step->code == STEP_FORMULA)
+        CODE(writer, "formula%d(ctx, at%d(ctx, %s))", index, step->operand,
+             lane_position(writer, body, &writer->group->operands[step->operand], false).text);
     else if (step->code == STEP_INDEX)
         CODE(writer, "to_f32(at%d(ctx, %s))", step->operand,
              lane_position(writer, body, &writer->group->operands[step->operand], false).text);

@@ -4,6 +4,7 @@
 #include "base/os.h"
 
 EMBED_TEXT(product_text, "kernels/portable/product.kernel");
+EMBED_TEXT(patches_text, "kernels/portable/patches.kernel");
 EMBED_TEXT(matvec_text, "kernels/portable/matvec.kernel");
 EMBED_TEXT(quantised_matvec_text, "kernels/portable/quantised_matvec.kernel");
 EMBED_TEXT(gemm_text, "kernels/portable/gemm.kernel");
@@ -147,7 +148,31 @@ static void write_epilogue(struct writer *writer) {
     CODE(writer, "}\n");
 }
 
+static void write_window(struct writer *writer) {
+    const struct window *window = &writer->group->product.window;
+    const struct operand *image = product_weights(writer->group, 0, 0);
+    struct term sizes[2], strides[2], pads[2], dilations[2], sides[2], steps[3];
+    for (int d = 0; d < 2; d++) {
+        sizes[d] = constant(window->size[d]);
+        strides[d] = word_argument(writer, window->stride[d]);
+        pads[d] = word_argument(writer, window->pad[d]);
+        dilations[d] = word_argument(writer, window->dilation[d]);
+        sides[d] = word_argument(writer, image->ne[d]);
+    }
+    for (int d = 0; d < 3; d++)
+        steps[d] = index_argument(writer, image->stride[d]);
+    define_table(writer, "KERNEL_SIZE", sizes, 2);
+    define_table(writer, "KERNEL_STRIDE", strides, 2);
+    define_table(writer, "KERNEL_PAD", pads, 2);
+    define_table(writer, "KERNEL_DILATION", dilations, 2);
+    define_table(writer, "IMAGE_SIZE", sides, 2);
+    define_table(writer, "IMAGE_STRIDE", steps, 3);
+    define(writer, "PLACES_ACROSS", word_argument(writer, window->places[0]));
+    text_add(&writer->code, patches_text);
+}
+
 void write_product(struct writer *writer, struct term depth) {
+    define(writer, "CONVOLVES", term("%d", is_convolution(writer->group)));
     define(writer, "DEPTH", depth);
     write_helpers(writer);
     write_part_tables(writer);
@@ -156,6 +181,8 @@ void write_product(struct writer *writer, struct term depth) {
     write_input(writer);
     write_epilogue(writer);
     text_add(&writer->code, product_text);
+    if (is_convolution(writer->group))
+        write_window(writer);
 }
 
 static sinter_status generate_matvec(const struct target *target, const struct group *group, struct launch_sink *sink) {
@@ -270,7 +297,7 @@ static sinter_status generate_gemm(const struct target *target, const struct gro
 
 sinter_status generate_product(const struct target *target, const struct group *group, struct launch_sink *sink) {
     int64_t matrix_columns = columns_per_matrix(group);
-    if (matrix_columns > MATVEC_COLUMNS || is_worth_grouping(group))
+    if (matrix_columns > MATVEC_COLUMNS || is_worth_grouping(group) || is_convolution(group))
         return generate_gemm(target, group, sink);
     if (is_quantised(product_weights(group, 0, 0)->type) && group->product.depth) {
         struct writer writer;

@@ -1,5 +1,6 @@
 #include "plugin/import.h"
 
+#include "graph/build.h"
 #include "plugin/buffer.h"
 #include "plugin/keep.h"
 #include "plugin/ops.h"
@@ -97,17 +98,9 @@ static sinter_status split_rows(struct graph *graph, struct node_request *reques
     return graph_status(graph);
 }
 
-static sinter_status import_op(struct importer *importer, const struct op_mapping *mapping, struct entry *entry) {
+// The bytes exist already if the op writes in place, or if the slice lists it a second time.
+static sinter_status add_result(struct importer *importer, struct entry *entry, struct node_request request) {
     const struct host_tensor *tensor = entry->tensor;
-    if (!mapping)
-        return FAIL(SINTER_UNSUPPORTED, "Sinter has no such op");
-    struct node_request request = node_request(mapping->op);
-    TRY(map_params(mapping, tensor, &request.params));
-    TRY(import_sources(importer, mapping, tensor, &request));
-    if (mapping->family == FAMILY_GLU)
-        TRY(split_rows(&importer->graph, &request, glu_is_swapped(tensor)));
-
-    // The bytes exist already if the op writes in place, or if the slice lists it a second time.
     if (tensor->owner || entry->node != NO_NODE) {
         TRY(import_bytes(importer, entry));
         request.into = entry->node;
@@ -118,6 +111,42 @@ static sinter_status import_op(struct importer *importer, const struct op_mappin
     request.layout = &layout;
     TRY(record(importer, entry, graph_add(&importer->graph, &request)));
     return settle(importer, entry->node, tensor);
+}
+
+// The result is the first source, with the second copied or added into a view that the parameters describe.
+static sinter_status add_into_window(struct importer *importer, struct entry *entry, struct node_request request) {
+    struct graph *graph = &importer->graph;
+    const int32_t *params = entry->tensor->params;
+    int patch = request.sources[1];
+    if (patch == NO_NODE || is_quantised(graph->nodes[patch].layout.type))
+        return FAIL(SINTER_UNSUPPORTED, "the second source must be of a plain type");
+    struct node_request whole = node_request(OP_CPY);
+    whole.sources[0] = request.sources[0];
+    TRY(entry->tensor->owner ? import_bytes(importer, entry) : add_result(importer, entry, whole));
+    struct layout window = graph->nodes[patch].layout;
+    window.type = graph->nodes[entry->node].layout.type;
+    for (int d = 0; d < 4; d++)
+        window.nb[d] = d ? (uint32_t)params[d - 1] : (uint32_t)type_info(window.type)->bytes;
+    request.into = graph_view(graph, entry->node, &window, (uint32_t)params[3]);
+    request.sources[0] = request.op == OP_ADD ? request.into : patch;
+    request.sources[1] = request.op == OP_ADD ? patch : NO_NODE;
+    graph_name(graph, graph_add(graph, &request), entry->tensor->name);
+    return graph_status(graph);
+}
+
+static sinter_status import_op(struct importer *importer, const struct op_mapping *mapping, struct entry *entry) {
+    const struct host_tensor *tensor = entry->tensor;
+    if (!mapping)
+        return FAIL(SINTER_UNSUPPORTED, "Sinter has no such op");
+    struct node_request request = node_request(mapping->op);
+    TRY(map_params(mapping, tensor, &request.params));
+    TRY(import_sources(importer, mapping, tensor, &request));
+    if (mapping->family == FAMILY_GLU)
+        TRY(split_rows(&importer->graph, &request, glu_is_swapped(tensor)));
+    for (int s = 0; s < 2 && mapping->form == ON_TRANSPOSES; s++)
+        request.sources[s] = build_permute(&importer->graph, request.sources[s], (const int[]){1, 0, 2, 3});
+    TRY(graph_status(&importer->graph));
+    return (mapping->form == INTO_WINDOW ? add_into_window : add_result)(importer, entry, request);
 }
 
 static sinter_status start(struct importer *importer, const sinter_device *device,

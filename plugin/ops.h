@@ -7,11 +7,11 @@
 
 enum op_family { FAMILY_PLAIN, FAMILY_UNARY, FAMILY_GLU, FAMILY_COUNT };
 
-enum { MAX_MAPPED_PARAMS = 10 };
+enum { MAX_MAPPED_PARAMS = 16 };
 
-// What to do with one of the host's 32-bit parameters.
+// What to do with one of the host's 32-bit parameters. An implied one repeats what the shapes say.
 struct param_mapping {
-    enum { PARAM_END, PARAM_COPY, PARAM_HINT } use;
+    enum { PARAM_END, PARAM_COPY, PARAM_HINT, PARAM_IMPLIED } use;
     int index;
     int32_t target; // COPY: a byte offset in op_params. HINT: the one value, besides 0, that changes nothing here
 };
@@ -21,6 +21,8 @@ struct op_mapping {
     enum op_family family;
     enum op op;             // OP_VIEW for whatever has no work
     int destination_source; // a source that merely repeats where the result goes; 0 if there is none
+    // The op that Sinter runs may take other operands than the host's does.
+    enum { AS_GIVEN, INTO_WINDOW, ON_TRANSPOSES } form;
     struct param_mapping params[MAX_MAPPED_PARAMS];
 };
 

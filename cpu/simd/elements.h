@@ -16,14 +16,15 @@ INLINE int64_t padded(int64_t count) {
 #define erff plain_erf
 #define fminf plain_min
 #define fmaxf plain_max
-#define X(op, sources, params, expression)                                                                         \
-    static void element_##op(float *restrict result, const float *restrict xs, const float *restrict ys, float k0, \
-                             float k1, int64_t count) {                                                            \
-        for (int64_t i = 0; i < padded(count); i++) {                                                              \
-            float x = xs[i], y = ys[i];                                                                            \
-            (void)y, (void)k0, (void)k1;                                                                           \
-            result[i] = (expression);                                                                              \
-        }                                                                                                          \
+#define X(op, sources, params, expression)                                                               \
+    static void element_##op(float *restrict result, const float *restrict xs, const float *restrict ys, \
+                             const float *k, int64_t count) {                                            \
+        const float k0 = k[0], k1 = k[1], k2 = k[2], k3 = k[3];                                          \
+        for (int64_t i = 0; i < padded(count); i++) {                                                    \
+            float x = xs[i], y = ys[i];                                                                  \
+            (void)y, (void)k0, (void)k1, (void)k2, (void)k3;                                             \
+            result[i] = (expression);                                                                    \
+        }                                                                                                \
     }
 ELEMENT_OPS(X)
 #undef X
@@ -74,6 +75,27 @@ static float sum_squares(const float *values, int64_t count) {
         sums[0] = multiply_add(x, x, sums[0]);
     }
     return sum_vector((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+static void moments(const float *values, int64_t count, double *mean, double *squares) {
+    floats sums = {0}, square_sums = {0};
+    for (int64_t i = 0; i < count; i += LANES)
+        sums += i + LANES <= count ? load_floats(values + i) : load_last(values + i, count - i, 0);
+    float guess = sum_vector(sums) / (float)count;
+    sums = (floats){0};
+    for (int64_t i = 0; i < count; i += LANES) {
+        floats apart = (i + LANES <= count ? load_floats(values + i) : load_last(values + i, count - i, guess)) - guess;
+        sums += apart;
+        square_sums = multiply_add(apart, apart, square_sums);
+    }
+    double error = (double)sum_vector(sums) / (double)count;
+    *mean = guess + error;
+    *squares = sum_vector(square_sums) - error * error * (double)count;
+}
+
+static void centre(float *result, const float *values, float mean, float factor, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        result[i] = (values[i] - mean) * factor;
 }
 
 INLINE floats larger(floats a, floats b) {

@@ -157,26 +157,30 @@ INLINE void add_tiles(float *sums, int64_t pitch, struct rows rows, int64_t coun
     }
 }
 
-#define X(type)                                                                                                \
-    static void widen_##type(float *values, const void *from, int64_t count) {                                 \
-        widen(values, from, count, type);                                                                      \
-    }                                                                                                          \
-    static void narrow_##type(void *to, const float *values, int64_t count) {                                  \
-        narrow(to, values, count, type);                                                                       \
-    }                                                                                                          \
-    static void dot_rows_##type(float *dots, int64_t pitch, struct rows weights, int64_t count, int64_t depth, \
-                                const struct columns *input) {                                                 \
-        if (input->count == 1)                                                                                 \
-            dot_tiles(dots, pitch, weights, count, depth, *input, 4, 1, type);                                 \
-        else                                                                                                   \
-            dot_tiles(dots, pitch, weights, count, depth, *input, PANEL_VECTORS, FEW_COLUMNS, type);           \
-    }                                                                                                          \
-    static void add_rows_##type(float *sums, int64_t pitch, struct rows rows, int64_t count, int64_t length,   \
-                                const struct columns *factors) {                                               \
-        if (factors->count == 1)                                                                               \
-            add_tiles(sums, pitch, rows, count, length, *factors, 2 * PANEL_VECTORS, 1, type);                 \
-        else                                                                                                   \
-            add_tiles(sums, pitch, rows, count, length, *factors, PANEL_VECTORS, FEW_COLUMNS, type);           \
+#define X(type)                                                                                                    \
+    static void widen_##type(float *values, const void *from, int64_t count) {                                     \
+        widen(values, from, count, type);                                                                          \
+    }                                                                                                              \
+    static void widen_rows_##type(float *values, int64_t pitch, struct rows from, int64_t count, int64_t length) { \
+        for (int64_t row = 0; row < count; row++)                                                                  \
+            widen(values + row * pitch, from.at + row * from.pitch, length, type);                                 \
+    }                                                                                                              \
+    static void narrow_##type(void *to, const float *values, int64_t count) {                                      \
+        narrow(to, values, count, type);                                                                           \
+    }                                                                                                              \
+    static void dot_rows_##type(float *dots, int64_t pitch, struct rows weights, int64_t count, int64_t depth,     \
+                                const struct columns *input) {                                                     \
+        if (input->count == 1)                                                                                     \
+            dot_tiles(dots, pitch, weights, count, depth, *input, 4, 1, type);                                     \
+        else                                                                                                       \
+            dot_tiles(dots, pitch, weights, count, depth, *input, PANEL_VECTORS, FEW_COLUMNS, type);               \
+    }                                                                                                              \
+    static void add_rows_##type(float *sums, int64_t pitch, struct rows rows, int64_t count, int64_t length,       \
+                                const struct columns *factors) {                                                   \
+        if (factors->count == 1)                                                                                   \
+            add_tiles(sums, pitch, rows, count, length, *factors, 2 * PANEL_VECTORS, 1, type);                     \
+        else                                                                                                       \
+            add_tiles(sums, pitch, rows, count, length, *factors, PANEL_VECTORS, FEW_COLUMNS, type);               \
     }
 FLOAT_TYPES(X)
 #undef X

@@ -16,7 +16,7 @@ _Static_assert(MAX_PANEL_ROWS % PANEL_ROWS == 0 && sizeof(struct block_panel) <=
 
 #define BLOCK_ENTRY(type, unpack, ...) \
     [type] = {quantise_##type, dot_rows_##type, pack_##type, MULTIPLY_NAME(__VA_ARGS__)},
-#define FLOAT_ENTRY(type) [type] = {widen_##type, narrow_##type, dot_rows_##type, add_rows_##type},
+#define FLOAT_ENTRY(type) [type] = {widen_##type, widen_rows_##type, narrow_##type, dot_rows_##type, add_rows_##type},
 #define ELEMENT_ENTRY(op, ...) [OP_##op] = element_##op,
 
 #define DEFINE_VARIANT(variant_name)                \
@@ -31,6 +31,8 @@ _Static_assert(MAX_PANEL_ROWS % PANEL_ROWS == 0 && sizeof(struct block_panel) <=
         .fill = fill,                               \
         .scale = scale,                             \
         .sum_squares = sum_squares,                 \
+        .moments = moments,                         \
+        .centre = centre,                           \
         .largest = largest,                         \
         .all_equal = all_equal,                     \
         .exponentials = exponentials,               \

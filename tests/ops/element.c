@@ -1,14 +1,19 @@
 // Element-wise ops on their own. Every op of the table gets cases without being listed.
 #include "tests/ops/cases.h"
 
+#include <math.h>
+
 static void apply(struct scene *s, enum op op, struct tensor_spec x, struct tensor_spec y) {
-    static const float parameters[OP_COUNT][2] = {
-        [OP_SCALE] = {1.5F, -0.25F}, [OP_CLAMP] = {-0.5F, 2}, [OP_SWIGLU_OAI] = {1.702F, 3}};
+    static const union op_params parameters[OP_COUNT] = {[OP_SCALE].k = {1.5F, -0.25F},
+                                                         [OP_CLAMP].k = {-0.5F, 2},
+                                                         [OP_SWIGLU_OAI].k = {1.702F, 3},
+                                                         [OP_LEAKY_RELU].k = {0.1F},
+                                                         [OP_XIELU].k = {1.3F, 0.8F, 0.5F, -0.01F}};
     bool has_y = op_table[op].required_sources == 2;
     CASE(s, op_table[op].name, "x=%s%s%s", SHOW(x), has_y ? ",y=" : "", has_y ? SHOW(y) : "") {
-        int first = filled(s, x, UNIFORM(op == OP_SQRT ? 0 : -5, 5));
+        int first = filled(s, x, UNIFORM(op == OP_SQRT || op == OP_LOG ? 0 : -5, 5));
         int second = has_y ? filled(s, y, UNIFORM(op == OP_DIV ? 0.25 : -5, 5)) : NO_NODE;
-        build_op(&s->graph, op, first, second, parameters[op][0], parameters[op][1]);
+        build_with_params(&s->graph, op, first, second, &parameters[op], NULL);
     }
 }
 
@@ -19,7 +24,25 @@ static void in_place(struct scene *s, struct tensor_spec x, struct tensor_spec y
     }
 }
 
+static void with_answer(struct scene *s, enum op op, const char *about, struct fill x, struct fill answer) {
+    CASE(s, op_table[op].name, "%s", about)
+        expect_answer(s, unary(s, op, filled(s, F32(x.count), x)), answer);
+}
+
+// Five values each, so that these share their kernels with the plain cases.
+static void hard_values(struct scene *s) {
+    with_answer(s, OP_ROUND, "halves", VALUES(0.5, -2.5, 0.49999997, 8388609, -0.2), VALUES(1, -3, 0, 8388609, 0));
+    with_answer(s, OP_LOG, "edges", VALUES(0, -1, 1, INFINITY, M_E), VALUES(-INFINITY, NAN, 0, INFINITY, 1));
+    with_answer(s, OP_EXPM1, "near_zero", VALUES(1e-10, -1e-10, 0, 2e-10, 3e-10),
+                VALUES(1e-10, -1e-10, 0, 2e-10, 3e-10));
+    with_answer(s, OP_SOFTPLUS, "far_below", VALUES(-30, -31, -32, -33, -200),
+                VALUES(exp(-30), exp(-31), exp(-32), exp(-33), 0));
+    with_answer(s, OP_SIN, "many_turns", VALUES(1000, -999, 500, 0, 1),
+                VALUES(sin(1000), sin(-999), sin(500), 0, sin(1)));
+}
+
 void element_cases(struct scene *s) {
+    hard_values(s);
     for (enum op op = 0; op < OP_COUNT; op++)
         if (op_table[op].expression)
             apply(s, op, F32(67, 5, 3), F32(67, 5, 3));

@@ -1,6 +1,8 @@
 // Rotary position embedding.
 #include "tests/ops/cases.h"
 
+#include <string.h>
+
 #include <math.h>
 
 enum scaling { UNSCALED, FACTORS, LINEAR, YARN };
@@ -34,7 +36,20 @@ static void worked_rotation(struct scene *s, sinter_rope_mode mode, struct fill 
     }
 }
 
+static void sectioned(struct scene *s, int mode, int size, int dims, bool factors) {
+    CASE(s, "ROPE", "mode=%d,size=%d,dims=%d,factors=%d", mode, size, dims, factors) {
+        struct rope_params params = plain_rope(dims, (sinter_rope_mode)mode);
+        memcpy(params.sections, (int32_t[]){dims / 4, dims / 8, dims / 16, mode != ROPE_VISION},
+               sizeof params.sections);
+        int x = input(s, F32(size, 3, 5, 2)), positions = filled(s, I32(20), IDS(500));
+        build_rope(&s->graph, x, positions, factors ? filled(s, F32(size / 2), UNIFORM(0.9, 1.1)) : NO_NODE, params);
+    }
+}
+
 void rope_cases(struct scene *s) {
+    sectioned(s, ROPE_SECTIONED, 128, 128, false);
+    sectioned(s, ROPE_INTERLEAVED, 256, 64, false);
+    sectioned(s, ROPE_VISION, 80, 40, true);
     worked_rotation(s, SINTER_ROPE_ADJACENT, VALUES(cos(3), -sin(3), 2 * sin(0.03), 2 * cos(0.03), 5, 6));
     worked_rotation(s, SINTER_ROPE_NEOX, VALUES(cos(3), 2 * sin(0.03), -sin(3), 2 * cos(0.03), 5, 6));
     rope(s, F32(128, 4, 5), SINTER_ROPE_ADJACENT, 0, 128, FACTORS, 4096);

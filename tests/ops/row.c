@@ -8,6 +8,13 @@ static void norm(struct scene *s, struct tensor_spec x, float eps) {
         rms_norm(s, input(s, x), eps);
 }
 
+// The values lie far from zero, where a variance taken from plain squares would cancel.
+static void reduction(struct scene *s, enum op op, struct tensor_spec x, int groups) {
+    CASE(s, op_table[op].name, "x=%s,groups=%d", SHOW(x), groups)
+        WITH_PARAMS(s, op, filled(s, x, x.type == SINTER_F32 ? UNIFORM(99, 101) : UNIFORM(0, 1)), NO_NODE,
+                    .groups = {op == OP_SUM || op == OP_MEAN ? 0 : 1e-6F, groups});
+}
+
 static void soft_max(struct scene *s, struct tensor_spec x) {
     CASE(s, "SOFT_MAX", "x=%s", SHOW(x))
         build_soft_max(&s->graph, filled(s, x, UNIFORM(-8, 8)), NO_NODE, NO_NODE, (struct softmax_params){.scale = 1});
@@ -29,6 +36,16 @@ static void rows_with_answers(struct scene *s) {
         int x = filled(s, F32(2, 2), VALUES(1, 7, 0, 0));
         expect_answer(s, rms_norm(s, x, 75), VALUES(0.1, 0.7, 0, 0));
     }
+    CASE(s, "NORM", "worked")
+        expect_answer(s, build_op(&s->graph, OP_NORM, filled(s, F32(2, 2), VALUES(1, 7, 5, 5)), NO_NODE, 16, 0),
+                      VALUES(-0.6, 0.6, 0, 0));
+    CASE(s, "L2_NORM", "worked")
+        expect_answer(s, build_op(&s->graph, OP_L2_NORM, filled(s, F32(2, 2), VALUES(3, 4, 0.5, 0)), NO_NODE, 2, 0),
+                      VALUES(0.6, 0.8, 0.25, 0));
+    CASE(s, "COUNT_EQUAL", "past_24_bits") {
+        int x = filled(s, I32(3, 2), VALUES(1, 16777217, 3)), y = filled(s, I32(3, 2), VALUES(1, 16777216, 3));
+        expect_answer(s, binary(s, OP_COUNT_EQUAL, x, y), VALUES(4));
+    }
     CASE(s, "SOFT_MAX", "large_scores_and_a_closed_row") {
         int x = filled(s, F32(2, 3), VALUES(1000, 1000, -1000, -999, 1, 2));
         int mask = filled(s, F32(2, 3), VALUES(0, 0, 0, 0, -INFINITY, -INFINITY));
@@ -43,6 +60,11 @@ void row_cases(struct scene *s) {
     norm(s, F32(20001, 2), 0);
     norm(s, ARRANGED(PADDED, SINTER_F16, 333, 7, 2), 0.1F);
     norm(s, ARRANGED(TRANSPOSED, SINTER_F32, 3, 70), 1e-6F);
+    reduction(s, OP_NORM, F32(320, 9, 2), 0);
+    reduction(s, OP_GROUP_NORM, F32(9, 7, 6, 2), 3);
+    reduction(s, OP_GROUP_NORM, F32(100, 60, 6), 2);
+    reduction(s, OP_SUM, ARRANGED(PERMUTED, SINTER_F32, 11, 5, 6, 3), 0);
+    reduction(s, OP_MEAN, F32(33, 5), 0);
     soft_max(s, F32(1, 5));
     soft_max(s, ARRANGED(UNALIGNED, SINTER_F32, 1025, 3));
     masked_soft_max(s, F32(96, 5, 4, 2), F32(96, 8, 2), 0, false);
@@ -51,10 +73,13 @@ void row_cases(struct scene *s) {
 }
 
 void row_full_cases(struct scene *s) {
+    static const enum op reductions[] = {OP_NORM, OP_L2_NORM, OP_SUM, OP_MEAN};
     static const int lengths[] = {1, 2, 31, 32, 33, 127, 128, 255, 257, 1023, 1024, 2560, 4097, 8192, 16384, 70001};
     EACH(int, length, lengths) {
         norm(s, F32(*length, 11), 1e-6F);
         soft_max(s, F32(*length, 11));
+        EACH(enum op, op, reductions)
+            reduction(s, *op, F32(*length, 3), 0);
     }
     EACH(sinter_type, type, float_types) {
         norm(s, TENSOR(*type, 512, 33), 1e-6F);
@@ -65,6 +90,8 @@ void row_full_cases(struct scene *s) {
         masked_soft_max(s, ARRANGED(*arrangement, SINTER_F32, 40, 4, 12, 2),
                         ARRANGED(*arrangement, SINTER_F16, 40, 4, 3, 2), 4, false);
     }
+    reduction(s, OP_GROUP_NORM, F32(256, 256, 64), 32);
+    reduction(s, OP_GROUP_NORM, ARRANGED(TRANSPOSED, SINTER_F16, 5, 8, 8, 2), 4);
     norm(s, F32(4096, 512), 1e-5F);
     masked_soft_max(s, F32(1024, 512, 8), F32(1024, 512), 0, false);
 }

@@ -1,0 +1,75 @@
+// Lets the functions of kernels/ops/ compile as C. See kernels/ops/dialect.kernel.
+#ifndef SINTER_CPU_DIALECT_H
+#define SINTER_CPU_DIALECT_H
+
+#include "cpu/access.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef uint32_t u32;
+typedef int32_t i32;
+typedef int64_t i64;
+typedef uint64_t Index;
+typedef const struct variant *Context;
+
+struct call {
+    const union op_params *params;
+    const struct operand *tensors;
+    uint8_t *starts[MAX_SOURCES + 1];
+};
+typedef const struct call *Call;
+
+#define FUNCTION static inline __attribute__((always_inline, unused))
+#define RECORD(Name)          \
+    typedef struct Name Name; \
+    struct Name
+#define EACH(i, count) for (u32 i = 0; (i) < (count); (i)++) // NOLINT(bugprone-macro-parentheses)
+#define to_u32(value) ((u32)(value))
+#define to_i32(value) ((i32)(value))
+#define to_f32(value) ((float)(value))
+#define to_index(value) ((Index)(value))
+#define INFINITE INFINITY
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+#define DIVIDE_UP(a, b) (((a) + (b)-1) / (b))
+
+#define PARAM(word) ((u32)call->params->words[word])
+#define SIZE(tensor, dim) ((Index)call->tensors[tensor].ne[dim])
+#define STRIDE(tensor, dim) ((Index)call->tensors[tensor].stride[dim])
+
+FUNCTION struct call make_call(const union op_params *params, const struct operand *tensors, int count) {
+    struct call call = {params, tensors, {NULL}};
+    for (int t = 0; t < count; t++)
+        call.starts[t] = tensors[t].region.bytes ? element_address(&tensors[t], 0) : NULL;
+    return call;
+}
+
+FUNCTION float f32_from_bits(u32 bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+FUNCTION i64 read_integer(Context ctx, Call call, u32 tensor, Index offset) {
+    i64 value = 0;
+    (void)ctx;
+    read_integers(&value, &call->tensors[tensor], &(struct run){(int64_t)offset, 1, 1});
+    return value;
+}
+
+FUNCTION float read_float(Context ctx, Call call, u32 tensor, Index offset) {
+    sinter_type type = call->tensors[tensor].type;
+    if (type == SINTER_F32)
+        return ((const float *)(const void *)call->starts[tensor])[offset];
+    if (type == SINTER_F16)
+        return f16_to_f32(((const uint16_t *)(const void *)call->starts[tensor])[offset]);
+    if (is_integer(type))
+        return (float)read_integer(ctx, call, tensor, offset);
+    float value = 0;
+    read_floats(ctx, &value, &call->tensors[tensor], &(struct run){(int64_t)offset, 1, 1});
+    return value;
+}
+
+#include "kernels/ops/places.kernel"
+
+#endif

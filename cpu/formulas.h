@@ -1,0 +1,12 @@
+// The FORMULA step.
+#ifndef SINTER_CPU_FORMULAS_H
+#define SINTER_CPU_FORMULAS_H
+
+#include "cpu/access.h"
+#include "fusion/group.h"
+
+// The run counts elements of the op's result.
+void run_formula(const struct variant *variant, float *values, const struct group *group, const struct step *step,
+                 const struct run *run);
+
+#endif

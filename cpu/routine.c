@@ -1,0 +1,6 @@
+// Groups that are one routine.
+#include "cpu/job.h"
+
+void run_routine(struct job *job) {
+    (void)job;
+}

@@ -1,0 +1,73 @@
+// Pooling and the convolutions.
+#include "tests/ops/cases.h"
+
+#define SLIDE(s0, s1, p0, p1, d0, d1, ...) \
+    ((struct window_params){               \
+        .stride = {s0, s1, 2}, .pad = {p0, p1, 1}, .dilation = {d0, d1, 1}, .size = {3, 2}, __VA_ARGS__})
+#define PLAIN SLIDE(1, 1, 1, 1, 1, 1, .is_2d = true)
+
+static void slide(struct scene *s, enum op op, struct tensor_spec kernel, struct tensor_spec image,
+                  struct window_params window) {
+    CASE(s, op_table[op].name, "kernel=%s,image=%s,stride=%d:%d,pad=%d:%d,dilation=%d:%d", SHOW(kernel), SHOW(image),
+         window.stride[0], window.stride[1], window.pad[0], window.pad[1], window.dilation[0], window.dilation[1]) {
+        int first = input(s, kernel);
+        WITH_PARAMS(s, op, first, input(s, image), .window = window);
+    }
+}
+
+static void alone(struct scene *s, enum op op, struct tensor_spec x, struct window_params window) {
+    CASE(s, op_table[op].name, "x=%s,averages=%d,pad=%d", SHOW(x), window.averages, window.pad[0])
+        WITH_PARAMS(s, op, input(s, x), NO_NODE, .window = window);
+}
+
+static void windows_with_answers(struct scene *s) {
+    CASE(s, "CONV_2D", "worked") {
+        int kernel = filled(s, F32(2), VALUES(1, 10)), image = filled(s, F32(3), VALUES(1, 2, 3));
+        expect_answer(s, WITH_PARAMS(s, OP_CONV_2D, kernel, image, .window = SLIDE(1, 1, 1, 0, 1, 1, 0)),
+                      VALUES(10, 21, 32, 3));
+    }
+    CASE(s, "CONV_TRANSPOSE_1D", "worked") {
+        int kernel = filled(s, F32(3), VALUES(1, 2, 3)), x = filled(s, F32(2), VALUES(1, 10));
+        expect_answer(s, WITH_PARAMS(s, OP_CONV_TRANSPOSE_1D, kernel, x, .window.stride = {2}),
+                      VALUES(1, 2, 13, 20, 30));
+    }
+    CASE(s, "POOL_1D", "leaves_out_padding") {
+        int x = filled(s, F32(3), VALUES(2, 4, 9));
+        expect_answer(s, WITH_PARAMS(s, OP_POOL_1D, x, NO_NODE, .window = SLIDE(1, 1, 1, 0, 1, 1, .averages = true)),
+                      VALUES(3, 5, 6.5));
+    }
+}
+
+void window_cases(struct scene *s) {
+    windows_with_answers(s);
+    for (int averages = 0; averages < 2; averages++)
+        alone(s, OP_POOL_2D, F32(11, 9, 3), SLIDE(2, 1, 1, 1, 1, 1, .averages = averages));
+    alone(s, OP_COL2IM_1D, F32(15, 7), SLIDE(2, 1, 1, 0, 1, 1, .channels = 3));
+    slide(s, OP_IM2COL, F16(3, 3, 3, 2), F32(9, 7, 3, 3), SLIDE(1, 2, 1, 2, 2, 1, .is_2d = true));
+    slide(s, OP_IM2COL, F16(3, 5, 2), F32(20, 5, 3), SLIDE(2, 0, 1, 0, 1, 0, .is_2d = false));
+    slide(s, OP_IM2COL_3D, F16(3, 1, 3, 6), F32(7, 5, 5, 9), SLIDE(1, 2, 1, 0, 1, 1, .channels = 3));
+    slide(s, OP_CONV_3D, F16(3, 2, 3, 6), F32(7, 5, 5, 4), SLIDE(1, 2, 1, 0, 2, 1, .channels = 2));
+    slide(s, OP_CONV_2D_DW, F32(3, 3, 1, 5), ARRANGED(PERMUTED, SINTER_F32, 9, 7, 5, 3), SLIDE(2, 1, 1, 1, 1, 2, 0));
+    slide(s, OP_CONV_TRANSPOSE_2D, F16(3, 3, 5, 4), F32(6, 5, 4, 3), SLIDE(2, 0, 0, 0, 0, 0, 0));
+    slide(s, OP_SSM_CONV, F32(8, 33, 3), F32(4, 33), PLAIN);
+    slide(s, OP_CONV_2D, F16(3, 3, 32, 24), F16(20, 13, 32), PLAIN);
+    slide(s, OP_CONV_2D, F32(5, 2, 3, 3), ARRANGED(PADDED, SINTER_F32, 19, 11, 3, 2), SLIDE(2, 3, 2, 1, 1, 2, 0));
+    slide(s, OP_CONV_2D, F16(1, 1, 80, 9), F32(7, 7, 80, 2), SLIDE(1, 1, 0, 0, 1, 1, 0));
+}
+
+void window_full_cases(struct scene *s) {
+    static const int channels[] = {1, 4, 16, 40, 128, 320};
+    EACH(int, count, channels) {
+        slide(s, OP_CONV_2D, F16(3, 3, *count, 300), F16(9, 8, *count, 2), PLAIN);
+        slide(s, OP_CONV_2D, F16(3, 3, *count, 3), F32(65, 33, *count), SLIDE(2, 2, 0, 0, 1, 1, 0));
+    }
+    EACH(enum arrangement, arrangement, arrangements) {
+        EACH(sinter_type, type, float_types)
+            slide(s, OP_CONV_2D, ARRANGED(*arrangement, *type, 3, 4, 17, 6),
+                  ARRANGED(*arrangement, *type, 18, 9, 17, 2), PLAIN);
+        alone(s, OP_POOL_1D, ARRANGED(*arrangement, SINTER_F16, 17, 3, 2, 2), SLIDE(2, 1, 1, 0, 1, 1, 0));
+        slide(s, OP_CONV_TRANSPOSE_1D, ARRANGED(*arrangement, SINTER_F32, 5, 3, 4), F32(9, 4),
+              SLIDE(3, 0, 0, 0, 0, 0, 0));
+    }
+    slide(s, OP_CONV_2D, F16(31, 31, 2, 5), F32(40, 33, 2), SLIDE(1, 1, 40, 5, 1, 1, 0));
+}
