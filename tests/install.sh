@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs from the tarball with gcc and from a git clone with clang, removes the sources, and uses what is left.
-# The two builds are unoptimised to save time, unless FULL=1.
+# Installs from the tarball with clang and from a git clone with gcc, removes the sources, and uses what is left.
+# To save time clang does not optimise, and the clone takes over the objects that gcc has made in BUILD. FULL=1 builds
+# both afresh.
 # usage: install.sh BUILD
 # shellcheck disable=SC2317  # the tests are called through `check`
 set -uo pipefail
@@ -93,8 +94,9 @@ runtime_writes_sense() {
         same "$("$scratch/generate" -n 1 "$model" "The capital of France is")" "The capital of France is Paris"
 }
 
+# The command must find the plugin by itself.
 plugin_writes_sense() {
-    GGML_BACKEND_PATH=$prefix/lib/libggml-sinter.so "$host/bin/llama-completion" -dev SINTER_CPU -ngl 99 -m "$model" \
+    "$prefix/bin/sinter" run "$host/bin/llama-completion" -dev SINTER_CPU -ngl 99 -m "$model" \
         -c 256 -n 1 --temp 0 -no-cnv --no-warmup -fit off -p "The capital of France is" | grep "France is Paris"
 }
 
@@ -108,7 +110,7 @@ test_route() {
     check "$1: the command runs" "$prefix/bin/sinter" doctor
     check "$1: the example links by pkg-config" links_by_pkg_config
     # The package file is the same for both.
-    [[ $1 == clone ]] || check "$1: the example links by CMake, shared and static" links_by_cmake
+    [[ $1 == tarball ]] || check "$1: the example links by CMake, shared and static" links_by_cmake
     [[ -n $model ]] || { skip "$1: in a ggml host" "$(tail -n 1 "$work/setup.log")" && return; }
     check "$1: a ggml program registers it" registers_with_ggml
     check "$1: the runtime writes sense" runtime_writes_sense
@@ -124,7 +126,12 @@ model=''
 host=$(find_host) && model=$(find_model q4_k_m "$host")
 check "the tarball holds what a clone does" get_sources
 rm -rf "$scratch/origin"
-# As on a machine without the OpenCL and Vulkan headers.
-test_route tarball gcc BACK_ENDS=cuda
-test_route clone clang
+test_route tarball clang
+if [[ ${FULL:-} != 1 && $(readelf -p .comment "$build/base/base.o") == *GCC:* ]]; then
+    mkdir "$scratch/clone/build" && (cd "$build" && cp --parents ./*/*.o "$scratch/clone/build")
+    test_route clone gcc --old-file=build/flags
+else
+    # As on a machine without the OpenCL and Vulkan headers.
+    test_route clone gcc BACK_ENDS=cuda
+fi
 finish
