@@ -57,6 +57,32 @@ sinter_tensor *sinter_copy(sinter_graph *graph, sinter_tensor *x, sinter_tensor 
     return ADD_NODE(build_copy, NODE(x), NODE(into));
 }
 
+sinter_tensor *sinter_concat(sinter_graph *graph, sinter_tensor *x, sinter_tensor *y, int dim) {
+    union op_params params = {0};
+    params.dim = dim;
+    return ADD_NODE(build_with_params, OP_CONCAT, NODE(x), NODE(y), &params, NULL);
+}
+
+sinter_tensor *sinter_repeat(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
+                             int64_t ne3) {
+    const int64_t ne[] = {ne0, ne1, ne2, ne3};
+    union op_params params = {0};
+    return ADD_NODE(build_with_params, OP_REPEAT, NODE(x), NO_NODE, &params, ne);
+}
+
+static int build_pad(struct graph *graph, int x, int dim, int before, int after) {
+    if (dim < 0 || dim > 3 || before < 0 || after < 0)
+        return graph_fail(graph, FAIL(SINTER_INVALID, "cannot pad dimension %d by %d and %d", dim, before, after));
+    union op_params params = {0};
+    params.pad.before[dim] = before;
+    params.pad.after[dim] = after;
+    return build_with_params(graph, OP_PAD, x, NO_NODE, &params, NULL);
+}
+
+sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int before, int after) {
+    return ADD_NODE(build_pad, NODE(x), dim, before, after);
+}
+
 sinter_tensor *sinter_set_rows(sinter_graph *graph, sinter_tensor *into, sinter_tensor *rows, sinter_tensor *ids) {
     return ADD_NODE(build_set_rows, NODE(into), NODE(rows), NODE(ids));
 }
@@ -84,6 +110,9 @@ BINARY(mul_mat, OP_MUL_MAT)
 UNARY(tanh, OP_TANH)
 UNARY(silu, OP_SILU)
 UNARY(gelu, OP_GELU)
+UNARY(gelu_erf, OP_GELU_ERF)
+UNARY(sigmoid, OP_SIGMOID)
+UNARY(sum_rows, OP_SUM_ROWS)
 
 sinter_tensor *sinter_scale(sinter_graph *graph, sinter_tensor *x, float scale, float bias) {
     return ADD_NODE(build_op, OP_SCALE, NODE(x), NO_NODE, scale, bias);
@@ -91,6 +120,18 @@ sinter_tensor *sinter_scale(sinter_graph *graph, sinter_tensor *x, float scale, 
 
 sinter_tensor *sinter_rms_norm(sinter_graph *graph, sinter_tensor *x, float eps) {
     return ADD_NODE(build_op, OP_RMS_NORM, NODE(x), NO_NODE, eps, 0);
+}
+
+sinter_tensor *sinter_layer_norm(sinter_graph *graph, sinter_tensor *x, float eps) {
+    return ADD_NODE(build_op, OP_NORM, NODE(x), NO_NODE, eps, 0);
+}
+
+sinter_tensor *sinter_top_k(sinter_graph *graph, sinter_tensor *x, int count) {
+    return ADD_NODE(build_top_k, NODE(x), count);
+}
+
+sinter_tensor *sinter_mul_mat_id(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, sinter_tensor *ids) {
+    return ADD_NODE(build_with_ids, OP_MUL_MAT_ID, NODE(w), NODE(x), NODE(ids));
 }
 
 sinter_tensor *sinter_soft_max(sinter_graph *graph, sinter_tensor *x, sinter_tensor *mask, float scale) {
@@ -126,4 +167,34 @@ sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q, sinter_te
     const int qkv[] = {NODE(q), NODE(k), NODE(v)};
     struct softmax_params params = {.scale = scale, .softcap = softcap};
     return handle_for(graph, build_attention(&graph->graph, qkv, NODE(mask), NO_NODE, params));
+}
+
+sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, int stride0, int stride1,
+                              int pad0, int pad1, int dilation0, int dilation1) {
+    union op_params params = {0};
+    params.window =
+        (struct window_params){.stride = {stride0, stride1}, .pad = {pad0, pad1}, .dilation = {dilation0, dilation1}};
+    return ADD_NODE(build_with_params, OP_CONV_2D, NODE(w), NODE(x), &params, NULL);
+}
+
+sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int groups, float eps) {
+    union op_params params = {0};
+    params.groups.count = groups;
+    params.groups.epsilon = eps;
+    return ADD_NODE(build_with_params, OP_GROUP_NORM, NODE(x), NO_NODE, &params, NULL);
+}
+
+sinter_tensor *sinter_upscale(sinter_graph *graph, sinter_tensor *x, int64_t width, int64_t height,
+                              sinter_sampling sampling) {
+    const int64_t ne[] = {width, height, sinter_tensor_ne(x, 2), sinter_tensor_ne(x, 3)};
+    union op_params params = {0};
+    params.mode = (int32_t)sampling;
+    return ADD_NODE(build_with_params, OP_UPSCALE, NODE(x), NO_NODE, &params, ne);
+}
+
+sinter_tensor *sinter_timestep_embedding(sinter_graph *graph, sinter_tensor *timesteps, int size, int longest_period) {
+    union op_params params = {0};
+    params.timesteps.size = size;
+    params.timesteps.longest_period = longest_period;
+    return ADD_NODE(build_with_params, OP_TIMESTEP_EMBEDDING, NODE(timesteps), NO_NODE, &params, NULL);
 }

@@ -142,6 +142,13 @@ SINTER_API sinter_tensor *sinter_cont(sinter_graph *graph, sinter_tensor *x);
 SINTER_API sinter_tensor *sinter_cast(sinter_graph *graph, sinter_tensor *x, sinter_type type);
 /* Writes x into `into`, which has as many elements, and returns a view of `into`. */
 SINTER_API sinter_tensor *sinter_copy(sinter_graph *graph, sinter_tensor *x, sinter_tensor *into);
+/* x and then y along dimension `dim`. */
+SINTER_API sinter_tensor *sinter_concat(sinter_graph *graph, sinter_tensor *x, sinter_tensor *y, int dim);
+/* Tiles x over a shape that it divides. */
+SINTER_API sinter_tensor *sinter_repeat(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
+                                        int64_t ne3);
+/* Adds zeros at each end of dimension `dim`. */
+SINTER_API sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int before, int after);
 /* Row i of the result is row ids[i] of x. An id out of range reads as NaN (0 for integers). */
 SINTER_API sinter_tensor *sinter_get_rows(sinter_graph *graph, sinter_tensor *x, sinter_tensor *ids);
 /* Writes row i of `rows` to row ids[i] of `into`, and returns a view of `into`. An id out of range writes nothing. */
@@ -156,17 +163,30 @@ SINTER_API sinter_tensor *sinter_div(sinter_graph *graph, sinter_tensor *x, sint
 /* x * scale + bias */
 SINTER_API sinter_tensor *sinter_scale(sinter_graph *graph, sinter_tensor *x, float scale, float bias);
 SINTER_API sinter_tensor *sinter_tanh(sinter_graph *graph, sinter_tensor *x);
+SINTER_API sinter_tensor *sinter_sigmoid(sinter_graph *graph, sinter_tensor *x);
 SINTER_API sinter_tensor *sinter_silu(sinter_graph *graph, sinter_tensor *x);
+/* The approximation by tanh, and the exact form. */
 SINTER_API sinter_tensor *sinter_gelu(sinter_graph *graph, sinter_tensor *x);
+SINTER_API sinter_tensor *sinter_gelu_erf(sinter_graph *graph, sinter_tensor *x);
 /* silu(gate) * up and gelu(gate) * up */
 SINTER_API sinter_tensor *sinter_swiglu(sinter_graph *graph, sinter_tensor *gate, sinter_tensor *up);
 SINTER_API sinter_tensor *sinter_geglu(sinter_graph *graph, sinter_tensor *gate, sinter_tensor *up);
 
+/* Along rows. Like every norm here, they leave the weight and bias to sinter_mul() and sinter_add(), which fuse. */
 SINTER_API sinter_tensor *sinter_rms_norm(sinter_graph *graph, sinter_tensor *x, float eps);
+SINTER_API sinter_tensor *sinter_layer_norm(sinter_graph *graph, sinter_tensor *x, float eps);
+/* Each row becomes its sum. */
+SINTER_API sinter_tensor *sinter_sum_rows(sinter_graph *graph, sinter_tensor *x);
+/* The I32 indices of each row's `count` largest values, the largest first. */
+SINTER_API sinter_tensor *sinter_top_k(sinter_graph *graph, sinter_tensor *x, int count);
 /* softmax(x * scale + mask) along rows. The mask may be NULL. A fully masked row gives zeros. */
 SINTER_API sinter_tensor *sinter_soft_max(sinter_graph *graph, sinter_tensor *x, sinter_tensor *mask, float scale);
 /* w [K, M] and x [K, N] give [M, N] in F32. The last two dimensions of w are shared by groups of x's. */
 SINTER_API sinter_tensor *sinter_mul_mat(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x);
+/* w [K, M, experts], x [K, 1 or used, tokens] and ids [used, tokens] give [M, used, tokens]: each column by the matrix
+ * that its id names. */
+SINTER_API sinter_tensor *sinter_mul_mat_id(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x,
+                                            sinter_tensor *ids);
 
 typedef enum sinter_rope_mode { SINTER_ROPE_ADJACENT = 0, SINTER_ROPE_NEOX = 2 } sinter_rope_mode;
 /* Rotates the first `dims` values of each head of x [size, heads, tokens] by I32 positions [tokens].
@@ -182,6 +202,20 @@ SINTER_API sinter_tensor *sinter_rope_scaled(sinter_graph *graph, sinter_tensor 
  * The mask may be NULL, and a softcap of 0 means none. */
 SINTER_API sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q, sinter_tensor *k, sinter_tensor *v,
                                            sinter_tensor *mask, float scale, float softcap);
+
+/* Images are [width, height, channels, batch]. A signal is an image of height 1. */
+
+/* w [kernel width, kernel height, channels, outputs] slides over x, which is padded with zeros on both sides. */
+SINTER_API sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, int stride0,
+                                         int stride1, int pad0, int pad1, int dilation0, int dilation1);
+/* The number of groups must divide the channels. */
+SINTER_API sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int groups, float eps);
+typedef enum sinter_sampling { SINTER_NEAREST = 0, SINTER_BILINEAR = 1, SINTER_BICUBIC = 2 } sinter_sampling;
+SINTER_API sinter_tensor *sinter_upscale(sinter_graph *graph, sinter_tensor *x, int64_t width, int64_t height,
+                                         sinter_sampling sampling);
+/* Timesteps [N] give [size, N]: cosines and then sines, at frequencies from 1 down towards 1 / longest_period. */
+SINTER_API sinter_tensor *sinter_timestep_embedding(sinter_graph *graph, sinter_tensor *timesteps, int size,
+                                                    int longest_period);
 
 #ifdef __cplusplus
 }

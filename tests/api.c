@@ -150,7 +150,12 @@ static void element_calls_reach_their_ops(void) {
     y = sinter_add(graph, y, sinter_mul(graph, sinter_tanh(graph, x), sinter_gelu(graph, x)));
     y = sinter_add(graph, y, sinter_div(graph, sinter_swiglu(graph, x, three), sinter_geglu(graph, x, three)));
     y = sinter_add(graph, y, sinter_cast(graph, sinter_cast(graph, sinter_silu(graph, x), SINTER_BF16), SINTER_F32));
-    const float want = -0.5F + 0.76159416F * 0.84119199F + 0.73105858F / 0.84119199F + 0.73046875F;
+    // The two forms of GELU differ in the fourth digit.
+    sinter_tensor *gap =
+        sinter_scale(graph, sinter_sub(graph, sinter_gelu_erf(graph, x), sinter_gelu(graph, x)), 50, 0);
+    y = sinter_add(graph, y, sinter_add(graph, gap, sinter_sigmoid(graph, three)));
+    const float want = -0.5F + 0.76159416F * 0.84119199F + 0.73105858F / 0.84119199F + 0.73046875F +
+                       50 * (0.84134475F - 0.84119199F) + 0.95257413F;
     CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, &want, 1));
 }
 
@@ -168,6 +173,48 @@ static void transformer_calls_reach_their_ops(void) {
     CHECK(sinter_graph_compute(graph) == SINTER_OK);
     CHECK(holds(a, turned, 2) && holds(b, scaled, 2) && holds(c, weights, 2) && holds(d, product, 2) &&
           holds(e, row, 2));
+}
+
+static void joining_calls_reach_their_ops(void) {
+    const float side_by_side[] = {1, 2, 1, 3, 4, 2}, tiled[] = {1, 2, 1, 2}, padded[] = {0, 0, 1, 2, 0, 0, 0, 0};
+    sinter_tensor *row = tensor(SINTER_F32, 2, 1, one_to_six), *column = tensor(SINTER_F32, 1, 2, one_to_six);
+    sinter_tensor *a = sinter_concat(graph, tensor(SINTER_F32, 2, 2, one_to_six), column, 0);
+    sinter_tensor *b = sinter_repeat(graph, row, 2, 1, 2, 1), *c = sinter_pad(graph, row, 1, 1, 2);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK);
+    CHECK(holds(a, side_by_side, 6) && holds(b, tiled, 4) && sinter_tensor_ne(b, 2) == 2 && holds(c, padded, 8));
+    CHECK(!sinter_pad(graph, row, 4, 1, 1) && error_mentions("dimension 4"));
+}
+
+static void image_calls_reach_their_ops(void) {
+    // Two taps, two apart, at every third column of rows that have one zero at each end.
+    const float row[] = {1, 2, 3, 4, 5, 6, 7, 8}, convolved[] = {4, 3 + 2 * 5, 6 + 2 * 8};
+    const float grouped[] = {-0.5F, 0.5F, -0.5F, 0.5F}, normed[] = {-0.75F, -0.25F, 0.25F, 0.75F};
+    const float nearest[] = {1, 1, 2, 2}, blended[] = {1, 1.25F, 1.75F, 2};
+    const float embedded[] = {cosf(1), cosf(0.1F), sinf(1), sinf(0.1F)};
+    sinter_tensor *pair = tensor(SINTER_F32, 2, 1, row), *four = tensor(SINTER_F32, 4, 1, row);
+    sinter_tensor *a = sinter_conv_2d(graph, pair, tensor(SINTER_F32, 8, 1, row), 3, 1, 1, 0, 2, 1);
+    sinter_tensor *b = sinter_group_norm(graph, sinter_reshape(graph, four, 1, 1, 4, 1), 2, 0.75F);
+    sinter_tensor *c = sinter_layer_norm(graph, four, 2.75F);
+    sinter_tensor *d = sinter_upscale(graph, pair, 4, 1, SINTER_NEAREST);
+    sinter_tensor *e = sinter_upscale(graph, pair, 4, 1, SINTER_BILINEAR);
+    sinter_tensor *f = sinter_timestep_embedding(graph, tensor(SINTER_F32, 1, 1, row), 4, 100);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && sinter_tensor_bytes(a) == sizeof convolved);
+    CHECK(holds(a, convolved, 3) && holds(b, grouped, 4) && holds(c, normed, 4));
+    CHECK(holds(d, nearest, 4) && holds(e, blended, 4) && holds(f, embedded, 4));
+}
+
+// One token goes to the best two of three experts, whose matrices are (1 2), (3 4) and (5 6).
+static void a_mixture_of_experts_is_routed(void) {
+    const float scores[] = {1, 0.5F, 3}, want = 0.75F * 17 + 0.25F * 5;
+    sinter_tensor *routing = tensor(SINTER_F32, 3, 1, scores), *ids = sinter_top_k(graph, routing, 2);
+    sinter_tensor *shares = sinter_get_rows(graph, sinter_reshape(graph, routing, 1, 3, 1, 1), ids);
+    shares = sinter_reshape(graph, shares, 2, 1, 1, 1);
+    shares = sinter_div(graph, shares, sinter_sum_rows(graph, shares));
+    sinter_tensor *experts = sinter_reshape(graph, tensor(SINTER_F32, 6, 1, one_to_six), 2, 1, 3, 1);
+    sinter_tensor *each = sinter_mul_mat_id(graph, experts, tensor(SINTER_F32, 2, 1, one_to_six), ids);
+    each = sinter_mul(graph, each, sinter_reshape(graph, shares, 1, 2, 1, 1));
+    sinter_tensor *y = sinter_add(graph, sinter_slice(graph, each, 1, 0, 1), sinter_slice(graph, each, 1, 1, 1));
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, &want, 1));
 }
 
 // A product may pack its weights, which a write of a few bytes must still reach.
@@ -221,6 +268,14 @@ static void threads_share_a_device_and_a_tensor(void) {
     CHECK(right == THREADS);
 }
 
+static void run_alone(void (*test)(void)) {
+    graph = sinter_graph_new(device);
+    RUN(test());
+    sinter_graph_free(graph);
+    while (held_count)
+        sinter_tensor_free(held[--held_count]);
+}
+
 static void run_on_device(const char *name) {
     static void (*const tests[])(void) = {a_graph_repeats_on_new_contents_fused_or_not,
                                           tensors_start_zeroed_and_take_any_byte_range,
@@ -242,12 +297,13 @@ static void run_on_device(const char *name) {
     device = sinter_device_open(name);
     CHECK(device && strcmp(sinter_device_name(device), name) == 0);
     printf("%s: %s\n", name, sinter_device_description(device));
-    for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
-        graph = sinter_graph_new(device);
-        RUN(tests[i]());
-        sinter_graph_free(graph);
-        while (held_count)
-            sinter_tensor_free(held[--held_count]);
+    for (size_t i = 0; i < sizeof tests / sizeof *tests; i++)
+        run_alone(tests[i]);
+    // What these check is the same on every device, and they would compile a dozen kernels.
+    if (strcmp(name, "cpu") == 0) {
+        run_alone(joining_calls_reach_their_ops);
+        run_alone(image_calls_reach_their_ops);
+        run_alone(a_mixture_of_experts_is_routed);
     }
     // A tensor outlives the closing of its device.
     sinter_tensor *last = sinter_tensor_new(device, SINTER_F32, 2, 1, 1, 1);

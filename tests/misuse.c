@@ -34,7 +34,7 @@ static sinter_type type(void) {
 
 static sinter_tensor *random_call(sinter_graph *graph, sinter_tensor *const *pool) {
     sinter_tensor *a = pool[below(POOL)], *b = pool[below(POOL)], *c = pool[below(POOL)];
-    switch (below(14)) {
+    switch (below(24)) {
     case 0:
         return sinter_view(graph, a, number(), number(), number(), number(), (size_t)number() * 4, (size_t)number() * 4,
                            (size_t)number(), (size_t)number());
@@ -63,6 +63,27 @@ static sinter_tensor *random_call(sinter_graph *graph, sinter_tensor *const *poo
                                   (int)number(), real(), real(), real(), real(), real(), real());
     case 12:
         return sinter_slice(graph, a, below(8) ? below(4) : (int)number(), number(), number());
+    case 13:
+        return sinter_concat(graph, a, b, (int)number());
+    case 14:
+        return sinter_repeat(graph, a, number(), number(), number(), number());
+    case 15:
+        return sinter_pad(graph, a, (int)number(), (int)number(), (int)number());
+    case 16:
+        return below(2) ? sinter_layer_norm(graph, a, real()) : sinter_sum_rows(graph, a);
+    case 17:
+        return sinter_top_k(graph, a, (int)number());
+    case 18:
+        return sinter_mul_mat_id(graph, a, b, c);
+    case 19:
+        return sinter_conv_2d(graph, a, b, (int)number(), (int)number(), (int)number(), (int)number(), (int)number(),
+                              (int)number());
+    case 20:
+        return sinter_group_norm(graph, a, (int)number(), real());
+    case 21:
+        return sinter_upscale(graph, a, number(), number(), (sinter_sampling)number());
+    case 22:
+        return sinter_timestep_embedding(graph, a, (int)number(), (int)number());
     default:
         return sinter_attention(graph, a, below(2) ? a : b, below(2) ? a : c, below(2) ? NULL : c, real(), real());
     }
