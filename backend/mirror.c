@@ -37,8 +37,8 @@ static void find_last_uses(struct mirror *mirror) {
 }
 
 sinter_status mirror_open(struct mirror *mirror, const struct graph *graph, const struct plan *plan) {
-    size_t count = (size_t)graph->count;
-    *mirror = (struct mirror){.graph = graph,
+    size_t count = (size_t)plan->schedule.graph.count;
+    *mirror = (struct mirror){.graph = &plan->schedule.graph,
                               .plan = plan,
                               .memory = allocate(count, sizeof(uint8_t *)),
                               .last_use = allocate(count, sizeof(int)),

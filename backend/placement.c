@@ -184,8 +184,8 @@ static void resolve(const struct placer *placer, struct region *region, struct b
     }
 }
 
-sinter_status place_values(const struct graph *graph, struct schedule *schedule, struct buffer *arena,
-                           int64_t *arena_bytes) {
+sinter_status place_values(struct schedule *schedule, struct buffer *arena, int64_t *arena_bytes) {
+    const struct graph *graph = &schedule->graph;
     struct placer placer = {.graph = graph,
                             .schedule = schedule,
                             .values = allocate((size_t)graph->count, sizeof(struct value)),

@@ -5,7 +5,6 @@
 #include "backend/driver.h"
 
 // A result stays at its home if nothing else needs those bytes while it lives, and else goes in the arena.
-sinter_status place_values(const struct graph *graph, struct schedule *schedule, struct buffer *arena,
-                           int64_t *arena_bytes);
+sinter_status place_values(struct schedule *schedule, struct buffer *arena, int64_t *arena_bytes);
 
 #endif

@@ -211,9 +211,10 @@ static sinter_status fill_plan(sinter_device *device, const struct graph *graph,
     double start = os_seconds();
     int64_t arena_bytes = 0;
     TRY(fuse(graph, plan->fusion, &plan->schedule));
+    graph = &plan->schedule.graph;
     TRY(label_groups(plan, graph));
     TRY(inspect_plan(device, graph, plan));
-    TRY(place_values(graph, &plan->schedule, device->arena, &arena_bytes));
+    TRY(place_values(&plan->schedule, device->arena, &arena_bytes));
     TRY(note_buffers(device, plan));
     if (device->driver->lower) {
         TRY(pack_weights(device, &plan->schedule));

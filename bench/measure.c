@@ -10,7 +10,7 @@ static sinter_status count_bytes(const struct scene *scene, bool fusion, int64_t
     struct fused_scene fused;
     sinter_status status = fused_scene_open(&fused, scene, fusion);
     for (int g = 0; g < fused.schedule.count; g++)
-        *bytes += group_bytes(&fused.schedule.groups[g], &fused.graph);
+        *bytes += group_bytes(&fused.schedule.groups[g], &fused.schedule.graph);
     fused_scene_close(&fused);
     return status;
 }

@@ -6,7 +6,6 @@
 EMBED_TEXT(tensor_attention_text, "cuda/attention.kernel");
 
 enum {
-    FIRST_WITH_BF16 = 80,
     MOST_SPLIT_KEYS = 32768, // bounds the bitmap of open keys
     BITMAP_BYTES = MOST_SPLIT_KEYS / 8 + MOST_SPLIT_KEYS / 32 / 8,
     LARGEST_IN_REGISTERS = 256,

@@ -5,9 +5,10 @@
 
 EMBED_TEXT(gemm_order_text, "cuda/gemm_order.kernel");
 EMBED_TEXT(gemm_input_text, "cuda/gemm_input.kernel");
+EMBED_TEXT(gemm_image_text, "cuda/gemm_image.kernel");
 EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
-enum { FIRST_WITH_BF16 = 80, STAGE_DEPTH = 64, WARPGROUP_TASKS = 32, SCRATCH_ALIGNMENT = 256 };
+enum { STAGE_DEPTH = 64, RUN = 16, WARPGROUP_TASKS = 32, SCRATCH_ALIGNMENT = 256 };
 
 enum { WARPGROUPS = 2, WIDE_TILE = 128, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
 
@@ -15,17 +16,23 @@ struct gemm {
     const struct target *target;
     const struct group *group;
     bool quantised, wide; // F32 weights are narrowed to F16, which is as precise as TF32
+    bool scaled;          // each column of the input is brought within F16's range
     sinter_type half;
     int tile_columns, step_stages, resident, splits;
     int orders[MAX_PARTS]; // the first part whose weights are laid out alike
+    int64_t depth;         // a convolution's counts the channels that fill up the last run
     int64_t steps, matrix_columns, matrix_tiles, column_tiles, first_tiles[MAX_PARTS + 1];
 };
 
 bool gemm_suits_tensor_cores(const struct target *target, const struct group *group) {
     sinter_type type = product_weights(group, 0, 0)->type;
+    const int64_t *ne = product_weights(group, 0, 0)->ne, pixels = ne[0] * ne[1];
+    if (is_convolution(group))
+        return group->product.depth > 0 && group->product.depth < 1 << 26 && pixels < INT32_MAX &&
+               (type == SINTER_F16 || target->generation >= FIRST_WITH_BF16);
     // F32 weights would need a pass over every matrix for their scales, chosen or not.
     bool is_gemm = columns_per_matrix(group) > MATVEC_COLUMNS || (is_worth_grouping(group) && type != SINTER_F32);
-    bool suits = is_gemm && !is_convolution(group) && group->product.depth > 0 && group->product.norm == NONE &&
+    bool suits = is_gemm && group->product.depth > 0 && group->product.norm == NONE &&
                  (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
@@ -92,7 +99,10 @@ static bool are_laid_out_alike(const struct group *group, int part, int other) {
 }
 
 static struct gemm shape_gemm(const struct target *target, const struct group *group) {
-    sinter_type type = product_weights(group, 0, 0)->type;
+    const struct operand *first = product_weights(group, 0, 0);
+    const struct step *input = &group->steps[group->product.input];
+    // An image is narrowed as it is rearranged, and BF16 needs no pass to find scales.
+    sinter_type type = is_convolution(group) && first->type != SINTER_F16 ? SINTER_BF16 : first->type;
     struct gemm gemm = {.target = target,
                         .group = group,
                         .quantised = is_quantised(type),
@@ -101,7 +111,12 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
     if (gemm.quantised)
         gemm.half = target->generation >= FIRST_WITH_BF16 ? SINTER_BF16 : SINTER_F16;
     gemm.step_stages = gemm.quantised ? 4 : gemm.wide ? 1 : 2;
-    gemm.steps = divide_up(group->product.depth, (int64_t)STAGE_DEPTH * gemm.step_stages);
+    gemm.scaled = gemm.half == SINTER_F16 &&
+                  (gemm.wide || input->code != STEP_LOAD || group->operands[input->operand].type != SINTER_F16);
+    gemm.depth = group->product.depth;
+    if (is_convolution(group))
+        gemm.depth = gemm.depth / first->ne[2] * round_up(first->ne[2], RUN);
+    gemm.steps = divide_up(gemm.depth, (int64_t)STAGE_DEPTH * gemm.step_stages);
     gemm.matrix_columns = columns_per_matrix(group);
     for (int p = 0; p < group->part_count; p++)
         while (!are_laid_out_alike(group, gemm.orders[p], p))
@@ -118,6 +133,12 @@ static int64_t scaled_rows(const struct gemm *gemm) {
     return gemm->wide ? 2 * product_tasks(gemm->group) * (gemm->column_tiles / gemm->matrix_tiles) : 0;
 }
 
+// Of eight channels at one pixel.
+static int64_t image_pieces(const struct gemm *gemm) {
+    const int64_t *ne = product_weights(gemm->group, 0, 0)->ne;
+    return is_convolution(gemm->group) ? ne[0] * ne[1] * round_up(ne[2], RUN) / 8 * ne[3] : 0;
+}
+
 static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     int copies = 0;
     for (int p = 0; p < gemm->group->part_count; p++)
@@ -125,13 +146,14 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     int64_t tile_values = (int64_t)2 * WARPGROUP_TASKS * WARPGROUPS * gemm->tile_columns, offset = 0;
     if (gemm->group->product.choice != NONE)
         offset = round_up(grouped_bytes(gemm->group, gemm->tile_columns), SCRATCH_ALIGNMENT);
-    const struct {
+    const struct piece {
         const char *name;
         int64_t bytes;
     } pieces[] = {{"NARROWED", copies * gemm->column_tiles * gemm->tile_columns * gemm->steps * gemm->step_stages *
                                    STAGE_DEPTH * 2},
                   {"COLUMN_SCALES", 4 * gemm->group->product.columns},
-                  {"ROW_SCALES", 4 * scaled_rows(gemm)},
+                  is_convolution(gemm->group) ? (struct piece){"ARRANGED", 16 * image_pieces(gemm)}
+                                              : (struct piece){"ROW_SCALES", 4 * scaled_rows(gemm)},
                   {"ARRIVALS", 4 * split_tiles(gemm)},
                   {"PARTIALS", 4 * split_tiles(gemm) * gemm->splits * tile_values}};
     for (int i = 0; i < COUNT_OF(pieces); i++) {
@@ -151,11 +173,14 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     define_table(writer, "PART_ORDER", orders, group->part_count);
     define(writer, "QUANTISED", term("%d", gemm->quantised));
     define(writer, "WIDE_WEIGHTS", term("%d", gemm->wide));
+    define(writer, "SCALED", term("%d", gemm->scaled));
     define(writer, "ALL_TASKS", word_argument(writer, product_tasks(group)));
     define(writer, "STEP_STAGES", constant(gemm->step_stages));
     define(writer, "STEPS", word_argument(writer, gemm->steps));
     define(writer, "COLUMN_TILES", word_argument(writer, gemm->column_tiles));
     write_column_tiles(writer, gemm->tile_columns, gemm->matrix_columns);
+    if (is_convolution(group))
+        text_add(&writer->code, gemm_image_text);
 }
 
 static sinter_status lower_input(const struct gemm *gemm, bool finding_scales, struct launch_sink *sink) {
@@ -169,15 +194,19 @@ static sinter_status lower_input(const struct gemm *gemm, bool finding_scales, s
     define(&writer, "SPLIT_TILES", word_argument(&writer, split_tiles(gemm)));
     int64_t work = finding_scales ? gemm->group->product.columns + scaled_rows(gemm)
                                   : gemm->column_tiles * gemm->tile_columns / 8 * gemm->steps * gemm->step_stages;
-    return writer_finish(&writer, divide_up(work, warps), (const char *[]){gemm_order_text, gemm_input_text, NULL},
-                         sink);
+    int64_t blocks = divide_up(work, warps);
+    if (is_convolution(gemm->group)) {
+        define(&writer, "INPUT_BLOCKS", word_argument(&writer, blocks));
+        blocks += finding_scales ? 0 : divide_up(image_pieces(gemm), writer.launch.threads);
+    }
+    return writer_finish(&writer, blocks, (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
 }
 
 sinter_status lower_gemm(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct gemm gemm = shape_gemm(target, group);
     if (group->product.choice != NONE)
         TRY(generate_grouping(target, group, gemm.tile_columns, sink));
-    if (gemm.half == SINTER_F16)
+    if (gemm.scaled)
         TRY(lower_input(&gemm, true, sink));
     TRY(lower_input(&gemm, false, sink));
 
@@ -207,7 +236,7 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     define(&writer, "LEAD", constant(ring - 1 - spare));
     // Two blocks of wide tiles on a core have no registers for a second step of weights.
     define(&writer, "FETCH_EARLY", constant(gemm.tile_columns != WIDE_TILE));
-    define(&writer, "WHOLE_STEPS", constant(group->product.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
+    define(&writer, "WHOLE_STEPS", constant(gemm.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
     define(&writer, "SPLITS", word_argument(&writer, gemm.splits));
     return writer_finish(&writer, count_tiles(&gemm) * gemm.splits,
                          (const char *[]){gemm_order_text, tensor_gemm_text, NULL}, sink);

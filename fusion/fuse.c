@@ -3,6 +3,7 @@
 #include "fusion/fuse.h"
 
 #include "fusion/draft.h"
+#include "fusion/rewrite.h"
 #include "fusion/series.h"
 
 #include <stdlib.h>
@@ -144,9 +145,20 @@ static void survey(struct fuser *fuser) {
     }
 }
 
-sinter_status fuse(const struct graph *graph, bool fusion, struct schedule *schedule) {
+static sinter_status restate(const struct graph *given, bool fusion, struct graph *graph) {
+    graph->nodes = allocate((size_t)given->count, sizeof *graph->nodes);
+    if (!graph->nodes)
+        return SINTER_NO_MEMORY;
+    for (; graph->count < given->count; graph->count++)
+        graph->nodes[graph->count] = given->nodes[graph->count];
+    graph->capacity = graph->count;
+    return fusion ? rewrite(graph) : SINTER_OK;
+}
+
+static sinter_status make_groups(bool fusion, struct schedule *schedule) {
+    const struct graph *graph = &schedule->graph;
     size_t count = (size_t)graph->count;
-    *schedule = (struct schedule){.refusals = allocate(count, sizeof(char *))};
+    schedule->refusals = allocate(count, sizeof(char *));
     struct fuser *fuser = allocate(1, sizeof *fuser);
     int *tables = allocate(3 * count, sizeof(int));
     sinter_status status = schedule->refusals && fuser && tables ? SINTER_OK : SINTER_NO_MEMORY;
@@ -163,6 +175,14 @@ sinter_status fuse(const struct graph *graph, bool fusion, struct schedule *sche
             status = make_group(fuser, i, fusion);
     free(tables);
     free(fuser);
+    return status;
+}
+
+sinter_status fuse(const struct graph *graph, bool fusion, struct schedule *schedule) {
+    *schedule = (struct schedule){0};
+    sinter_status status = restate(graph, fusion, &schedule->graph);
+    if (status == SINTER_OK)
+        status = make_groups(fusion, schedule);
     if (status != SINTER_OK)
         schedule_free(schedule);
     return status;
@@ -172,6 +192,7 @@ void schedule_free(struct schedule *schedule) {
     for (int i = 0; i < schedule->count; i++)
         free(schedule->groups[i].operands);
     free(schedule->groups);
+    graph_free(&schedule->graph);
     free((void *)schedule->refusals);
     *schedule = (struct schedule){0};
 }

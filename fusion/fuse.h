@@ -5,6 +5,7 @@
 #include "fusion/group.h"
 
 struct schedule {
+    struct graph graph;   // the one that was given, after its rewrites; the groups' nodes are this one's
     struct group *groups; // in the order in which they must run
     int count, capacity;
     const char **refusals; // for each node, why it did not join a group next to it; else NULL

@@ -83,10 +83,35 @@ int load_from_memory(const struct lowering *at, const struct operand *operand, i
     return draft_step(at->draft, step);
 }
 
-static int load(struct lowering *at, const struct operand *operand, int row) {
-    int held = legal_read(at->draft, operand);
+static struct operand in_order(const struct lowering *at, const struct operand *operand) {
+    struct operand ordered = *operand;
+    if (at->order.rank && !map_compose(&at->order, &operand->map, &ordered.map))
+        draft_refuse(at->draft, "it reads a result of the group in an order that its other operands cannot follow");
+    return ordered;
+}
+
+// A node that reads all of a result of the group, but in another order, takes its own positions in that order too.
+static void follow_order(struct lowering *at, const struct operand *read) {
+    const struct draft *draft = at->draft;
+    struct index_map inverse;
+    for (int i = draft->group.step_count - 1; i >= 0 && !at->order.rank; i--) {
+        const struct operand *write =
+            draft->steps[i].code == STEP_STORE ? &draft->operands[draft->steps[i].operand] : NULL;
+        if (!write || !regions_overlap(&read->region, &write->region))
+            continue;
+        if (write->access == ACCESS_WRITE && !map_equal(&read->map, &write->map) &&
+            draft->group.parts[min64(draft->steps[i].part, at->part)].positions == current_part(at)->positions &&
+            map_invert(&read->map, &inverse))
+            map_compose(&write->map, &inverse, &at->order);
+        return;
+    }
+}
+
+static int load(struct lowering *at, const struct operand *unordered, int row) {
+    struct operand operand = in_order(at, unordered);
+    int held = legal_read(at->draft, &operand);
     if (held == NONE)
-        return load_from_memory(at, operand, row);
+        return load_from_memory(at, &operand, row);
     merge_with_part(at, at->draft->steps[held].part);
     return held;
 }
@@ -125,8 +150,9 @@ static int scaled(const struct lowering *at, int value, float factor) {
 }
 
 // Rounds to the destination's type first, so that later steps see what they would have loaded.
-static void store(const struct lowering *at, const struct operand *operand, int value, int row) {
+static void store(const struct lowering *at, const struct operand *unordered, int value, int row) {
     struct draft *draft = at->draft;
+    const struct operand ordered = in_order(at, unordered), *operand = &ordered;
     if (draft->refusal)
         return;
     sinter_type held = draft->steps[value].type;
@@ -182,6 +208,11 @@ static void lower_element(struct lowering *at) {
     const struct node *node = at->node;
     if (lower_on_row_value(at))
         return;
+    for (int s = 0; s < op_table[node->op].required_sources; s++) {
+        struct operand source = source_operand(at, s, ACCESS_READ);
+        map_repeated(&source, node->layout.ne);
+        follow_order(at, &source);
+    }
     int x = load_repeated(at, 0, node->layout.ne);
     int y = has_source(at, 1) ? load_repeated(at, 1, node->layout.ne) : NONE;
     store_result(at, element(at, node->op, x, y, node->params.k));
@@ -247,6 +278,7 @@ static void lower_copy(struct lowering *at) {
     }
     map_repeated(&from, from.ne);
     map_repeated(&to, to.ne);
+    follow_order(at, &from);
     store(at, &to, load(at, &from, NONE), NONE);
 }
 

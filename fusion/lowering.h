@@ -9,6 +9,8 @@ struct lowering {
     const struct node *node;
     int index;
     int part;
+    // If it has a rank: takes each position of the part that the node joins to one of the node's own.
+    struct index_map order;
 };
 
 static inline const struct layout *source_layout(const struct lowering *at, int source) {

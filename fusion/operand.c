@@ -32,6 +32,62 @@ bool map_is_identity(const struct index_map *map) {
     return map->rank == 0 || (map->rank == 1 && map->stride[0] == 1);
 }
 
+int64_t composer_start(struct composer *composer, const struct index_map *second, int64_t start) {
+    composer->second = second;
+    for (int64_t d = 0, rest = start; d < second->rank; rest /= second->size[d++])
+        composer->reached[d] = rest % second->size[d];
+    return map_apply(second, start);
+}
+
+bool composer_add(struct composer *composer, int64_t size, int64_t stride, struct index_map *result) {
+    const struct index_map *second = composer->second;
+    for (int d = 0; size > 1 && stride; d++) {
+        if (d == second->rank || result->rank == MAX_RANK)
+            return false;
+        if (stride % second->size[d] == 0) {
+            stride /= second->size[d];
+            continue;
+        }
+        // The digit either ends within this one of the second map, or fills it and goes on into the next.
+        int64_t room = divide_up(second->size[d], stride), taken = min64(size, room);
+        composer->reached[d] += (taken - 1) * stride;
+        if (composer->reached[d] >= second->size[d] || (size > room && (second->size[d] % stride || size % room)))
+            return false;
+        map_append(result, taken, stride * second->stride[d]);
+        size /= taken;
+        stride = 1;
+    }
+    if (size > 1 && result->rank == MAX_RANK)
+        return false;
+    map_append(result, size, 0);
+    return true;
+}
+
+bool map_compose(const struct index_map *first, const struct index_map *second, struct index_map *result) {
+    struct composer composer;
+    struct index_map made = {0};
+    composer_start(&composer, second, 0);
+    for (int d = 0; d < first->rank; d++)
+        if (!composer_add(&composer, first->size[d], first->stride[d], &made))
+            return false;
+    *result = made;
+    return true;
+}
+
+bool map_invert(const struct index_map *map, struct index_map *inverse) {
+    *inverse = (struct index_map){0};
+    for (int64_t found = 0, covered = 1; found < map->rank; found++) {
+        int64_t d = 0, place = 1;
+        while (d < map->rank && map->stride[d] != covered)
+            place *= map->size[d++];
+        if (d == map->rank)
+            return false;
+        map_append(inverse, map->size[d], place);
+        covered *= map->size[d];
+    }
+    return true;
+}
+
 struct region node_region(const struct graph *graph, int index) {
     const struct node *node = &graph->nodes[index], *root = &graph->nodes[node->root];
     int64_t bytes = layout_span(&node->layout);

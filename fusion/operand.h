@@ -20,6 +20,18 @@ int64_t map_apply(const struct index_map *map, int64_t position);
 // True if the offset is the position itself.
 bool map_is_identity(const struct index_map *map);
 
+// Follows one map by another, a digit of the first at a time. It fails where the result would be no such map.
+struct composer {
+    const struct index_map *second;
+    int64_t reached[MAX_RANK]; // the most that each digit of the second map may now be
+};
+// For a first map whose offsets start at `start`. Returns where those of the result do.
+int64_t composer_start(struct composer *composer, const struct index_map *second, int64_t start);
+bool composer_add(struct composer *composer, int64_t size, int64_t stride, struct index_map *result);
+bool map_compose(const struct index_map *first, const struct index_map *second, struct index_map *result);
+// Fails unless the map takes its positions to themselves, in some order.
+bool map_invert(const struct index_map *map, struct index_map *inverse);
+
 // A range of bytes. A result that may be moved is a storage of its own, `value`, until backend/ places it.
 struct region {
     struct buffer *buffer;

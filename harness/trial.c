@@ -180,7 +180,7 @@ static sinter_status check_schedule(const struct scene *scene, const struct sche
     text_clear(&groups);
     for (int i = 0; i < schedule->count; i++) {
         text_add(&groups, "; ");
-        group_describe(&schedule->groups[i], &scene->graph, &groups);
+        group_describe(&schedule->groups[i], &schedule->graph, &groups);
     }
     set_message("expected %s%d groups, but got %d%s", scene->fewest_groups < scene->most_groups ? "at most " : "",
                 scene->most_groups, schedule->count, groups.failed ? "" : groups.data);

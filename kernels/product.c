@@ -92,7 +92,8 @@ static void write_input(struct writer *writer) {
     const struct group *group = writer->group;
     const struct product *product = &group->product;
     bool has_norm = product->norm != NONE;
-    int width = product->depth % 4 == 0 ? 4 : 1, unnormed = has_norm ? group->steps[product->norm].a : product->input;
+    int width = product->depth % 4 == 0 && !is_convolution(group) ? 4 : 1,
+        unnormed = has_norm ? group->steps[product->norm].a : product->input;
     define(writer, "INPUT_WIDTH", constant(width));
     define(writer, "HAS_NORM", constant(has_norm));
     define(writer, "EPSILON", has_norm ? float_argument(writer, group->steps[product->norm].k[0]) : term("0.0f"));

@@ -92,7 +92,7 @@ static sinter_status add_groups(struct request *request, const struct scene *sce
     struct fused_scene fused;
     sinter_status status = fused_scene_open(&fused, scene, !request->unfused);
     if (status == SINTER_OK)
-        status = explain(&(struct explanation){scene->name, &fused.graph, &fused.schedule, !request->unfused},
+        status = explain(&(struct explanation){scene->name, &fused.schedule.graph, &fused.schedule, !request->unfused},
                          request->notation, &request->text);
     fused_scene_close(&fused);
     return status;

@@ -79,9 +79,9 @@ sinter_status check_for_races(const struct scene *scene, enum placement placemen
     if (status == SINTER_OK)
         status = fuse(&graph, true, &schedule);
     if (status == SINTER_OK)
-        status = place_values(&graph, &schedule, &arena, &arena_bytes);
+        status = place_values(&schedule, &arena, &arena_bytes);
     for (int g = 0; status == SINTER_OK && g < schedule.count; g++)
-        status = check_group(&graph, &schedule.groups[g]);
+        status = check_group(&schedule.graph, &schedule.groups[g]);
     schedule_free(&schedule);
     graph_free(&graph);
     free(homes.of);

@@ -1,0 +1,133 @@
+#include "fusion/rewrite.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int source_of(const struct rewriter *rewriter, int node, int source) {
+    int index = node_at(rewriter, node)->sources[source];
+    return index != NO_NODE && index < rewriter->count && rewriter->stand_in[index] ? rewriter->stand_in[index] : index;
+}
+
+static bool same_view(const struct node *a, const struct node *b) {
+    bool same = a->root == b->root && a->offset == b->offset && a->layout.type == b->layout.type &&
+                same_shape(&a->layout, &b->layout);
+    for (int d = 0; d < 4; d++)
+        same &= a->layout.ne[d] == 1 || a->layout.nb[d] == b->layout.nb[d];
+    return same;
+}
+
+int sole_reader(const struct rewriter *rewriter, int node, int source) {
+    const struct node *made = node_at(rewriter, node);
+    int next = rewriter->next_touch[node];
+    if (next == NO_NODE || next - node > REWRITE_REACH || node_at(rewriter, made->root)->kept)
+        return NO_NODE;
+    const struct node *reader = node_at(rewriter, next);
+    for (int s = 0; s < MAX_SOURCES; s++)
+        if ((reader->sources[s] != NO_NODE && node_at(rewriter, reader->sources[s])->root == made->root) !=
+            (s == source))
+            return NO_NODE;
+    bool ends = reader->root == made->root ? same_view(reader, made) : rewriter->last_touch[made->root] == next;
+    return ends && node_has_work(rewriter->graph, next) ? next : NO_NODE;
+}
+
+bool reads_whole(const struct rewriter *rewriter, int reader, int source, int node) {
+    return same_view(node_at(rewriter, source_of(rewriter, reader, source)), node_at(rewriter, node));
+}
+
+bool stays_unchanged(const struct rewriter *rewriter, int node, int first, int last) {
+    if (node == NO_NODE)
+        return true;
+    struct region read = node_region(rewriter->graph, node);
+    for (int i = first + 1; i <= last; i++) {
+        struct region written = node_region(rewriter->graph, i);
+        if (node_has_work(rewriter->graph, i) && regions_overlap(&read, &written))
+            return false;
+    }
+    return true;
+}
+
+int view_of_dims(struct rewriter *rewriter, int node, const int dims[4]) {
+    struct layout old = node_at(rewriter, node)->layout, layout = old;
+    for (int d = 0; d < 4; d++) {
+        layout.ne[d] = dims[d] < 0 ? 1 : old.ne[dims[d]];
+        layout.nb[d] = dims[d] < 0 ? 0 : old.nb[dims[d]];
+    }
+    return graph_view(rewriter->graph, node, &layout, 0);
+}
+
+bool is_valid(const struct rewriter *rewriter, const struct node_request *request) {
+    struct op_call call = {.op = request->op, .params = &request->params};
+    struct layout result = *request->layout;
+    for (int s = 0; s < MAX_SOURCES; s++)
+        call.sources[s] = request->sources[s] == NO_NODE ? NULL : &node_at(rewriter, request->sources[s])->layout;
+    return rewriter->graph->status == SINTER_OK && op_table[request->op].rule(&call, &result) == SINTER_OK &&
+           result.type == request->layout->type && same_shape(&result, request->layout);
+}
+
+void replace_node(struct rewriter *rewriter, int index, const struct node_request *request) {
+    struct layout old = node_at(rewriter, index)->layout;
+    int stand_in = graph_view(rewriter->graph, index, &old, 0);
+    if (stand_in == NO_NODE)
+        return;
+    rewriter->stand_in[index] = stand_in;
+    struct node *node = node_at(rewriter, index);
+    node->op = request->op;
+    node->params = request->params;
+    node->layout = *request->layout;
+    for (int s = 0; s < MAX_SOURCES; s++) {
+        node->sources[s] = request->sources[s];
+        int *last =
+            node->sources[s] == NO_NODE ? NULL : &rewriter->last_touch[node_at(rewriter, node->sources[s])->root];
+        if (last && *last < index)
+            *last = index;
+    }
+}
+
+void drop_node(struct rewriter *rewriter, int index) {
+    struct node *node = node_at(rewriter, index);
+    node->op = OP_VIEW;
+    for (int s = 0; s < MAX_SOURCES; s++)
+        node->sources[s] = NO_NODE;
+}
+
+// Walking backwards, `upcoming` holds each root's next touch.
+static void survey(struct rewriter *rewriter, int *upcoming) {
+    for (int i = 0; i < rewriter->count; i++)
+        upcoming[i] = rewriter->last_touch[i] = NO_NODE;
+    for (int i = rewriter->count - 1; i >= 0; i--) {
+        const struct node *node = node_at(rewriter, i);
+        rewriter->next_touch[i] = upcoming[node->root];
+        for (int s = 0; s <= MAX_SOURCES && node_has_work(rewriter->graph, i); s++) {
+            int used = s < MAX_SOURCES ? node->sources[s] : i;
+            if (used == NO_NODE)
+                continue;
+            int root = node_at(rewriter, used)->root;
+            rewriter->last_touch[root] = (int)max64(rewriter->last_touch[root], i);
+            upcoming[root] = i;
+        }
+    }
+}
+
+static void run_pass(struct rewriter *rewriter, void (*pass)(struct rewriter *, int), int *spare) {
+    survey(rewriter, spare);
+    for (int i = 0; i < rewriter->count && rewriter->graph->status == SINTER_OK; i++)
+        if (node_has_work(rewriter->graph, i))
+            pass(rewriter, i);
+    for (int i = 0; i < rewriter->count; i++)
+        for (int s = 0; s < MAX_SOURCES; s++)
+            node_at(rewriter, i)->sources[s] = source_of(rewriter, i, s);
+    memset(rewriter->stand_in, 0, (size_t)rewriter->count * sizeof(int));
+}
+
+sinter_status rewrite(struct graph *graph) {
+    static void (*const passes[])(struct rewriter *, int) = {rewrite_attention, rewrite_convolution, rewrite_copy};
+    size_t count = (size_t)graph->count;
+    int *tables = allocate(4 * count, sizeof *tables);
+    if (!tables)
+        return SINTER_NO_MEMORY;
+    struct rewriter rewriter = {graph, graph->count, tables, tables + count, tables + 2 * count};
+    for (int i = 0; i < COUNT_OF(passes); i++)
+        run_pass(&rewriter, passes[i], tables + 3 * count);
+    free(tables);
+    return graph_status(graph);
+}

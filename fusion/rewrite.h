@@ -1,0 +1,48 @@
+// Rewrites restate parts of a graph as cheaper ops, before any grouping. Nodes keep their numbers: one that is no
+// longer needed becomes a view, and new views go at the end.
+#ifndef SINTER_REWRITE_H
+#define SINTER_REWRITE_H
+
+#include "fusion/operand.h"
+
+// Changes the graph in place, and gives every kept root the same contents as before.
+sinter_status rewrite(struct graph *graph);
+
+// For the rewrites themselves -----------------------------------------------------------------------------------------
+
+enum { REWRITE_REACH = 256 }; // the nodes that a rewrite may span, which keeps planning linear
+
+struct rewriter {
+    struct graph *graph; // its nodes move when a view is added
+    int count;           // before any was
+    int *next_touch;     // by node: the next with work that reads or writes its root, or NO_NODE
+    int *last_touch;     // by root
+    int *stand_in;       // by node: a view with its old shape, if a rewrite changed that
+};
+
+// Each is offered every node with work, in order.
+void rewrite_attention(struct rewriter *rewriter, int node);
+void rewrite_convolution(struct rewriter *rewriter, int node);
+void rewrite_copy(struct rewriter *rewriter, int node);
+
+static inline struct node *node_at(const struct rewriter *rewriter, int node) {
+    return &rewriter->graph->nodes[node];
+}
+// Use this rather than a node's own list, which may name a node whose shape has changed.
+int source_of(const struct rewriter *rewriter, int node, int source);
+// The only node to use this one's result, which it reads as source `source` and no other; or NO_NODE. It may write
+// over the result, in place.
+int sole_reader(const struct rewriter *rewriter, int node, int source);
+// True if source `source` of `reader` is all of `node`, as it was written.
+bool reads_whole(const struct rewriter *rewriter, int reader, int source, int node);
+// True if no node after `first`, up to and including `last`, writes bytes of `node`, which may be NO_NODE.
+bool stays_unchanged(const struct rewriter *rewriter, int node, int first, int last);
+// Dimension d of the view is dimension dims[d] of the node; or has one entry, if that is negative.
+int view_of_dims(struct rewriter *rewriter, int node, const int dims[4]);
+// True if the op takes these sources and gives this layout.
+bool is_valid(const struct rewriter *rewriter, const struct node_request *request);
+// Makes a root the result of a valid request instead, over the same bytes.
+void replace_node(struct rewriter *rewriter, int node, const struct node_request *request);
+void drop_node(struct rewriter *rewriter, int node);
+
+#endif

@@ -1,0 +1,82 @@
+// IM2COL and its product become a convolution, which never stores the patches.
+#include "fusion/rewrite.h"
+
+static bool is_matrix(const struct layout *layout) {
+    return layout->ne[2] == 1 && layout->ne[3] == 1;
+}
+
+// The product that takes every patch as a row of source `side`, and one matrix as the other; or NO_NODE.
+static int product_of_patches(const struct rewriter *rewriter, int im2col, int side) {
+    int product = sole_reader(rewriter, im2col, side);
+    if (product == NO_NODE || node_at(rewriter, product)->op != OP_MUL_MAT ||
+        node_at(rewriter, product)->root != product)
+        return NO_NODE;
+    const struct layout *made = &node_at(rewriter, im2col)->layout;
+    const struct layout *rows = &node_at(rewriter, source_of(rewriter, product, side))->layout;
+    const struct layout *kernel = &node_at(rewriter, source_of(rewriter, product, !side))->layout;
+    bool whole = layout_is_contiguous(made) && layout_is_contiguous(rows) && rows->type == made->type &&
+                 rows->ne[0] == made->ne[0] && layout_elements(rows) == layout_elements(made);
+    return whole && is_matrix(rows) && is_matrix(kernel) && is_float(kernel->type) ? product : NO_NODE;
+}
+
+// The first three dimensions of the new layout share out one of the old, whose stride is `stride`.
+static struct layout unfolded(sinter_type type, const int64_t ne[3], int64_t stride, int64_t last_ne, int64_t last_nb) {
+    return (struct layout){.type = type,
+                           .ne = {ne[0], ne[1], ne[2], last_ne},
+                           .nb = {stride, stride * ne[0], stride * ne[0] * ne[1], last_nb}};
+}
+
+// IM2COL rounds the image to its own type. A plain cast does that instead, and can join what makes the image.
+static void cast_instead(struct rewriter *rewriter, int im2col, int image) {
+    struct node *node = node_at(rewriter, im2col);
+    struct layout layout = node_at(rewriter, image)->layout;
+    layout.type = node->layout.type;
+    layout_make_contiguous(&layout);
+    if (layout_span(&layout) > layout_span(&node->layout))
+        node->buffer = NULL; // it has outgrown its home
+    drop_node(rewriter, im2col);
+    node->op = OP_CPY;
+    node->sources[0] = image;
+    node->layout = layout;
+}
+
+void rewrite_convolution(struct rewriter *rewriter, int im2col) {
+    const struct node patches = *node_at(rewriter, im2col);
+    if (patches.op != OP_IM2COL || patches.root != im2col)
+        return;
+    int side = product_of_patches(rewriter, im2col, 0) == NO_NODE, product = product_of_patches(rewriter, im2col, side);
+    if (product == NO_NODE)
+        return;
+    bool flat = !patches.params.window.is_2d;
+    int image = view_of_dims(rewriter, source_of(rewriter, im2col, 1),
+                             flat ? (const int[]){0, -1, 1, 2} : (const int[]){0, 1, 2, 3});
+    int matrix = source_of(rewriter, product, !side);
+    const int64_t *taps = node_at(rewriter, source_of(rewriter, im2col, 0))->layout.ne, *ne = patches.layout.ne;
+    const struct layout *rows = &node_at(rewriter, matrix)->layout, *made = &node_at(rewriter, product)->layout;
+    struct layout kernel = unfolded(rows->type, flat ? (const int64_t[]){taps[0], 1, taps[1]} : taps, rows->nb[0],
+                                    rows->ne[1], rows->nb[1]);
+    struct layout by_image = unfolded(SINTER_F32, flat ? (const int64_t[]){ne[1], 1, ne[2]} : ne + 1, made->nb[side],
+                                      made->ne[!side], made->nb[!side]);
+    struct layout result = {.type = SINTER_F32,
+                            .ne = {by_image.ne[0], by_image.ne[1], by_image.ne[3], by_image.ne[2]},
+                            .nb = {by_image.nb[0], by_image.nb[1], by_image.nb[3], by_image.nb[2]}};
+    struct node_request request = node_request(OP_CONV_2D);
+    request.sources[0] = graph_view(rewriter->graph, matrix, &kernel, 0);
+    request.sources[1] = image;
+    request.params.window = patches.params.window;
+    request.layout = &result;
+    if (flat) {
+        request.params.window.stride[1] = request.params.window.dilation[1] = 1;
+        request.params.window.pad[1] = 0;
+    }
+    if (!is_valid(rewriter, &request))
+        return;
+    if (node_at(rewriter, image)->layout.type == patches.layout.type &&
+        stays_unchanged(rewriter, image, im2col, product)) {
+        drop_node(rewriter, im2col);
+    } else {
+        cast_instead(rewriter, im2col, image);
+        request.sources[1] = im2col;
+    }
+    replace_node(rewriter, product, &request);
+}

@@ -1,0 +1,89 @@
+// A copy that only rearranges or repeats values is dropped, if all of its readers can use views of its source instead.
+#include "fusion/rewrite.h"
+
+enum { MOST_READS = 8 };
+
+struct read {
+    int node, source;
+    struct layout layout;
+    int64_t offset;
+};
+
+// `from` takes an element of the copy to one of its source.
+static bool see_through(const struct node *view, const struct index_map *from, struct read *read) {
+    int64_t bytes = type_info(view->layout.type)->bytes;
+    struct composer composer;
+    read->layout = view->layout;
+    read->offset = composer_start(&composer, from, view->offset / bytes) * bytes;
+    for (int d = 0; d < 4; d++) {
+        struct index_map along = {0};
+        if (!composer_add(&composer, view->layout.ne[d], view->layout.nb[d] / bytes, &along) || along.rank > 1)
+            return false;
+        read->layout.nb[d] = along.rank ? along.stride[0] * bytes : view->layout.nb[d];
+    }
+    return true;
+}
+
+// A copy that brings a reader's neighbouring values together is worth making.
+static bool suits_reader(const struct node *reader, const struct layout *layout) {
+    int d = 0;
+    while (d < 3 && layout->ne[d] == 1)
+        d++;
+    int64_t stride = layout->nb[d] / type_info(layout->type)->bytes;
+    if (reader->op == OP_CPY)
+        return true;
+    if (op_table[reader->op].expression || reader->op == OP_REPEAT)
+        return stride <= 2;
+    return layout->nb[0] == type_info(layout->type)->bytes;
+}
+
+static bool can_redirect(struct rewriter *rewriter, int copy, const struct index_map *from, struct read *read) {
+    int view = source_of(rewriter, read->node, read->source), source = source_of(rewriter, copy, 0);
+    const struct node *reader = node_at(rewriter, read->node), *seen = node_at(rewriter, view);
+    if (seen->layout.type != node_at(rewriter, copy)->layout.type || !layout_elements(&seen->layout) ||
+        !see_through(seen, from, read) || !suits_reader(reader, &read->layout))
+        return false;
+    // Some ops have rules about strides.
+    struct op_call call = {.op = reader->op, .params = &reader->params};
+    struct layout result = reader->layout;
+    for (int s = 0; s < MAX_SOURCES; s++)
+        call.sources[s] = reader->sources[s] == NO_NODE ? NULL : &node_at(rewriter, reader->sources[s])->layout;
+    call.sources[read->source] = &read->layout;
+    return op_table[reader->op].rule(&call, &result) == SINTER_OK &&
+           stays_unchanged(rewriter, source, copy, read->node);
+}
+
+void rewrite_copy(struct rewriter *rewriter, int copy) {
+    const struct node *node = node_at(rewriter, copy);
+    int last = rewriter->last_touch[copy], count = 0;
+    if ((node->op != OP_CPY && node->op != OP_REPEAT) || node->root != copy || node->kept ||
+        last - copy > REWRITE_REACH || is_quantised(node->layout.type) || !layout_is_contiguous(&node->layout))
+        return;
+    int source = source_of(rewriter, copy, 0);
+    struct operand from = make_operand(rewriter->graph, source, ACCESS_READ);
+    if (from.type != node->layout.type)
+        return;
+    map_repeated(&from, node->op == OP_REPEAT ? node->layout.ne : from.ne);
+    struct read reads[MOST_READS];
+    for (int i = copy + 1; i <= last; i++) {
+        const struct node *later = node_at(rewriter, i);
+        if (!node_has_work(rewriter->graph, i))
+            continue;
+        if (later->root == copy)
+            return;
+        for (int s = 0; s < MAX_SOURCES; s++) {
+            if (later->sources[s] == NO_NODE || node_at(rewriter, later->sources[s])->root != copy)
+                continue;
+            if (count == MOST_READS)
+                return;
+            reads[count] = (struct read){.node = i, .source = s};
+            if (!can_redirect(rewriter, copy, &from.map, &reads[count++]))
+                return;
+        }
+    }
+    for (const struct read *read = reads; read < reads + count; read++) {
+        int view = graph_view(rewriter->graph, source, &read->layout, read->offset);
+        node_at(rewriter, read->node)->sources[read->source] = view;
+    }
+    drop_node(rewriter, copy);
+}

@@ -1,0 +1,126 @@
+// The rewrites, and the blocks of diffusion and speech models that they serve.
+#include "harness/diffusion.h"
+#include "tests/ops/cases.h"
+
+static void attend(struct scene *s, int size, int heads, int queries, int keys, int mask_rows) {
+    CASE(s, "ATTENTION_CHAIN", "size=%d,heads=%d,queries=%d,keys=%d,mask_rows=%d", size, heads, queries, keys,
+         mask_rows) {
+        int qkv[3];
+        for (int i = 0; i < 3; i++)
+            qkv[i] = filled(s, F32(size * heads, i ? keys : queries), UNIFORM(-2, 2));
+        diffusion_attention(s, qkv, heads, mask_rows ? filled(s, F32(keys, mask_rows), CAUSAL_MASK(3)) : NO_NODE);
+        expect_groups(s, 1);
+    }
+}
+
+static int plain_soft_max(struct scene *s, int x) {
+    return build_soft_max(&s->graph, x, NO_NODE, NO_NODE, (struct softmax_params){.scale = 0.3F});
+}
+
+static void attention_hazards(struct scene *s) {
+    CASE(s, "ATTENTION_CHAIN", "casts_as_whisper_does") {
+        int k = build_cast(&s->graph, input(s, F32(64, 37, 2)), SINTER_F16), v = input(s, F32(64, 37, 2));
+        v = build_cast(&s->graph, swap_axes(s, v, 0, 1), SINTER_F16);
+        mul_mat(s, v, plain_soft_max(s, mul_mat(s, k, input(s, F32(64, 19, 2)))));
+        expect_groups(s, 3);
+    }
+    CASE(s, "ATTENTION_CHAIN", "weights_are_kept") {
+        int k = input(s, F32(8, 9)), chances = keep(s, plain_soft_max(s, mul_mat(s, k, input(s, F32(8, 9)))));
+        mul_mat(s, input(s, ARRANGED(TRANSPOSED, SINTER_F32, 9, 8)), chances);
+        expect_groups(s, 3);
+    }
+    CASE(s, "ATTENTION_CHAIN", "keys_change_meanwhile") {
+        int k = input(s, F32(8, 9)), scores = mul_mat(s, k, input(s, F32(8, 9)));
+        binary_in_place(s, OP_ADD, k, input(s, F32(8, 9)));
+        mul_mat(s, input(s, ARRANGED(TRANSPOSED, SINTER_F32, 9, 8)), plain_soft_max(s, scores));
+        expect_groups(s, 4);
+    }
+}
+
+static void convolve(struct scene *s, struct tensor_spec image, int size, int filters, int stride) {
+    CASE(s, "CONV_CHAIN", "image=%s,size=%d,filters=%d,stride=%d", SHOW(image), size, filters, stride) {
+        unary(s, OP_SILU, diffusion_conv(s, input(s, image), size, filters, stride));
+        expect_groups(s, image.type == SINTER_F16 ? 1 : 2);
+    }
+}
+
+static void convolution_neighbours(struct scene *s) {
+    CASE(s, "CONV_CHAIN", "upscaled_then_transposed") {
+        int image =
+            build_with_params(&s->graph, OP_UPSCALE, input(s, F32(5, 4, 16)), NO_NODE, PARAMS(0), NE(10, 8, 16));
+        build_cont(&s->graph, build_permute(&s->graph, diffusion_conv(s, image, 3, 12, 1), (const int[]){1, 2, 0, 3}));
+        expect_groups(s, 2);
+    }
+    for (int side = 0; side < 2; side++) {
+        CASE(s, "CONV_CHAIN", "one_dimension,patches_are_source=%d", side) {
+            int kernel = input(s, F16(3, 10, 6)), sound = input(s, F32(21, 10, 2));
+            int patches =
+                build_with_params(&s->graph, OP_IM2COL, kernel, sound,
+                                  PARAMS(.window = {.stride = {2}, .pad = {1}, .dilation = {1}}), NE(30, 11, 2));
+            int factors[2] = {reshape(s, patches, NE(30, 22)), reshape(s, kernel, NE(30, 6))};
+            unary(s, OP_GELU, mul_mat(s, factors[side], factors[!side]));
+            expect_groups(s, 2);
+        }
+    }
+}
+
+// Flux turns pairs with a table of 2x2 matrices, by copies, repeats and products.
+static void flux_rope(struct scene *s, int size, int heads, int tokens) {
+    CASE(s, "STRIDED_CHAIN", "flux_rope,size=%d,heads=%d,tokens=%d", size, heads, tokens) {
+        static const int pair_last[4] = {3, 0, 1, 2};
+        int x = build_cont(&s->graph, swap_axes(s, input(s, F32(size, heads, tokens)), 1, 2)), terms[2];
+        x = build_cont(&s->graph, build_permute(&s->graph, reshape(s, x, NE(2, size / 2, tokens, heads)), pair_last));
+        int table = build_cont(&s->graph, build_permute(&s->graph, input(s, F32(2, 2, size / 2, tokens)), pair_last));
+        for (int i = 0; i < 2; i++) {
+            int half = reshape(s, slice(s, x, NE(size / 2, tokens, heads), 3, i), NE(1, size / 2, tokens, heads));
+            half = build_with_params(&s->graph, OP_REPEAT, half, NO_NODE, PARAMS(0), NE(2, size / 2, tokens, heads));
+            terms[i] = binary(s, OP_MUL, half, slice(s, table, NE(2, size / 2, tokens), 3, i));
+        }
+        binary(s, OP_ADD, terms[0], terms[1]);
+        expect_groups(s, 1);
+    }
+}
+
+static void strided_chains(struct scene *s) {
+    flux_rope(s, 16, 3, 7);
+    CASE(s, "STRIDED_CHAIN", "concat_then_modulate") {
+        int first = input(s, F32(24, 5)), both = WITH_PARAMS(s, OP_CONCAT, first, input(s, F32(24, 9)), .dim = 1);
+        int normed = build_op(&s->graph, OP_NORM, both, NO_NODE, 1e-6F, 0);
+        int gain = build_cont(&s->graph, slice(s, input(s, F32(72)), NE(24), 0, 24));
+        binary(s, OP_ADD, normed, binary(s, OP_MUL, normed, gain));
+        expect_groups(s, 1);
+    }
+    CASE(s, "STRIDED_CHAIN", "source_changes_after_its_copy") {
+        int x = filled(s, F32(4), VALUES(1, 2, 3, 4)), copy = build_cont(&s->graph, x);
+        expect_answer(s, binary(s, OP_SUB, binary_in_place(s, OP_ADD, x, x), copy), VALUES(1, 2, 3, 4));
+    }
+    CASE(s, "STRIDED_CHAIN", "sum_with_own_transpose") {
+        int x = unary(s, OP_NEG, input(s, F32(6, 6)));
+        binary(s, OP_ADD, x, swap_axes(s, x, 0, 1));
+        expect_groups(s, 2);
+    }
+}
+
+void diffusion_cases(struct scene *s) {
+    attend(s, 40, 2, 70, 77, 0);
+    attend(s, 64, 3, 20, 20, 1);
+    attention_hazards(s);
+    convolve(s, F32(9, 9, 20, 2), 1, 7, 2);
+    convolution_neighbours(s);
+    strided_chains(s);
+    res_block_case(s, "RES_BLOCK", 12, 32);
+    transformer_case(s, "TRANSFORMER", 33, 80, 2);
+}
+
+void diffusion_full_cases(struct scene *s) {
+    static const int sizes[] = {40, 64, 80, 128, 160, 512};
+    EACH(int, size, sizes) {
+        attend(s, *size, *size == 512 ? 1 : 4, 300, 300, 0);
+        attend(s, *size, 2, 77, 77, 77);
+    }
+    convolve(s, F16(33, 17, 4), 3, 320, 1);
+    convolve(s, ARRANGED(PERMUTED, SINTER_F32, 16, 16, 64, 3), 3, 3, 2);
+    flux_rope(s, 128, 24, 100);
+    res_block_case(s, "RES_BLOCK", 48, 64);
+    transformer_case(s, "TRANSFORMER", 256, 320, 8);
+}
