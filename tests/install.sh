@@ -128,8 +128,10 @@ check "the tarball holds what a clone does" get_sources
 rm -rf "$scratch/origin"
 test_route tarball clang
 if [[ ${FULL:-} != 1 && $(readelf -p .comment "$build/base/base.o") == *GCC:* ]]; then
-    mkdir "$scratch/clone/build" && (cd "$build" && cp --parents ./*/*.o "$scratch/clone/build")
-    test_route clone gcc --old-file=build/flags
+    # Objects older than the record of the flags would be compiled again.
+    make -s -C "$scratch/clone" CC=gcc "${quickly[@]}" build/flags
+    (cd "$build" && cp --parents ./*/*.o "$scratch/clone/build")
+    test_route clone gcc
 else
     # As on a machine without the OpenCL and Vulkan headers.
     test_route clone gcc BACK_ENDS=cuda
