@@ -31,8 +31,17 @@ int draft_operand(struct draft *draft, const struct operand *operand) {
     return draft->group.operand_count++;
 }
 
+// As when a later member works in place.
+static bool is_overwritten(const struct draft *draft, const struct operand *write) {
+    const struct operand *end = draft->operands + draft->group.operand_count;
+    for (const struct operand *later = write + 1; write->access != ACCESS_WRITE_ANY && later < end; later++)
+        if (later->access == write->access && same_elements(later, write))
+            return true;
+    return false;
+}
+
 static bool operand_is_needed(const struct draft *draft, const struct operand *operand) {
-    return !operand_is_written(operand) || store_is_needed(draft, operand);
+    return !operand_is_written(operand) || (!is_overwritten(draft, operand) && store_is_needed(draft, operand));
 }
 
 static void check_part(struct draft *draft, const struct part *part) {

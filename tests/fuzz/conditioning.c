@@ -41,7 +41,13 @@ static struct survey survey(const struct shaken *run, int node) {
 
 static bool only_moves(enum op op) {
     return op == OP_CPY || op == OP_GET_ROWS || op == OP_SET_ROWS || op == OP_NEG || op == OP_ABS || op == OP_RELU ||
-           op == OP_CLAMP;
+           op == OP_CLAMP || op == OP_REPEAT || op == OP_CONCAT || op == OP_PAD || op == OP_ROLL || op == OP_UPSCALE ||
+           op == OP_IM2COL;
+}
+
+// The least error in the source may change the result by a whole step.
+static bool jumps(enum op op) {
+    return op == OP_SGN || op == OP_STEP || op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_TRUNC;
 }
 
 static bool is_arithmetic(enum op op) {
@@ -51,9 +57,10 @@ static bool is_arithmetic(enum op op) {
 // A sum's error follows the size of its terms, not of its result.
 static double product_error(const struct shaken *run, const struct node *node) {
     struct survey a = survey(run, node->sources[0]), b = survey(run, node->sources[1]);
-    double depth = (double)run->graph->nodes[node->sources[0]].layout.ne[0];
+    const int64_t *ne = run->graph->nodes[node->sources[0]].layout.ne;
+    double depth = (double)(node->op == OP_CONV_2D ? ne[0] * ne[1] * ne[2] : ne[0]);
     double dot = NARROWING * a.rms * fmax(b.rms, b.largest / 3) * sqrt(depth);
-    if (node->op == OP_MUL_MAT)
+    if (node->op != OP_FLASH_ATTN_EXT)
         return dot;
     return survey(run, node->sources[2]).rms * (NARROWING / 2 + dot * node->params.softmax.scale);
 }
@@ -73,8 +80,10 @@ static void shake(struct shaken *run, int index, double relative, double absolut
 // `alone` is the graph with no work in it but this node's. False if the result is not finite.
 static bool run_node(struct shaken *run, struct graph *alone, int index) {
     const struct node *node = &run->graph->nodes[index];
-    bool is_product = node->op == OP_MUL_MAT || node->op == OP_FLASH_ATTN_EXT, inexact = false;
-    double absolute = is_product ? product_error(run, node) : 0;
+    bool inexact = false;
+    double absolute = has_dots(node->op) ? product_error(run, node) : 0;
+    if (node->op == OP_SUM || node->op == OP_SUM_ROWS || node->op == OP_MEAN)
+        absolute = ROUNDING * survey(run, node->sources[0]).largest;
     for (int s = 0; s < MAX_SOURCES; s++)
         inexact |= node->sources[s] != NO_NODE && run->inexact[run->graph->nodes[node->sources[s]].root];
     alone->nodes[index].op = node->op;
@@ -92,7 +101,7 @@ static bool run_node(struct shaken *run, struct graph *alone, int index) {
         shake(run, index, relative, absolute);
     run->inexact[node->root] |= inexact || rounds;
     // Larger values could overflow a square, or F16.
-    return computed && isfinite(result.rms) && result.largest < 3e4;
+    return computed && !(inexact && jumps(node->op)) && isfinite(result.rms) && result.largest < 3e4;
 }
 
 static bool stays_within_limits(struct shaken *run, struct graph *alone, const struct truth *truth) {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_FUZZ_NODES = 512, LARGEST = 1 << 13, NOTES_PER_MOVE = 6 };
+enum { MAX_FUZZ_NODES = 512, LARGEST = 1 << 13, NOTES_PER_MOVE = 8 };
 
 // How far a value may be from the reference's. Narrowing a ROUNDED one could flip a last bit, beyond its limit.
 enum grade { EXACT, ROUNDED, MULTIPLIED };
@@ -129,7 +129,7 @@ static int element(struct maker *m, int x) {
     if (layout_of(m, x).type == SINTER_F32 && one_in(m, 3))
         op = OP_ADD + below(m, OP_COUNT - OP_ADD);
     struct node_request request = node_request(op);
-    request.sources[0] = op == OP_SQRT ? unary(m->s, OP_ABS, x) : x;
+    request.sources[0] = op == OP_SQRT || op == OP_LOG ? unary(m->s, OP_ABS, x) : x;
     if (op == OP_DIV) {
         request.sources[1] = fresh(m, any_float(m), NE(layout_of(m, x).ne[0]), 0.5);
     } else if (op_table[op].required_sources == 2) {
@@ -191,9 +191,12 @@ static int widened(struct maker *m, int x) {
 }
 
 static int norm(struct maker *m, int x) {
-    struct node_request request = node_request(OP_RMS_NORM);
+    struct node_request request =
+        node_request(CHOOSE(m, OP_RMS_NORM, OP_RMS_NORM, OP_RMS_NORM, OP_NORM, OP_L2_NORM, OP_GROUP_NORM));
     request.sources[0] = widened(m, x);
     request.params.k[0] = 0.01F;
+    if (request.op == OP_GROUP_NORM)
+        request.params.groups.count = (int32_t)some_divisor(m, layout_of(m, x).ne[2]);
     int y = add_op(m, request);
     return one_in(m, 2) ? y : binary(m->s, OP_MUL, y, repeating_operand(m, y));
 }
@@ -248,18 +251,112 @@ static int attention(struct maker *m, int x) {
                            (struct softmax_params){.scale = 1.0F / (float)max64(q.ne[0], 1)});
 }
 
+static int sum(struct maker *m, int x) {
+    x = widened(m, x);
+    int total = unary(m->s, CHOOSE(m, OP_SUM_ROWS, OP_MEAN, OP_SUM), x);
+    return one_in(m, 3) ? total : binary(m->s, OP_SUB, x, total);
+}
+
+static int any_order(struct maker *m, int x) {
+    int axes[4] = {0, 1, 2, 3};
+    for (int d = 0; d < 3; d++) {
+        int other = d + below(m, 4 - d), axis = axes[other];
+        axes[other] = axes[d];
+        axes[d] = axis;
+    }
+    return build_permute(&m->s->graph, x, axes);
+}
+
+static int rearrange(struct maker *m, int x) {
+    struct layout layout = layout_of(m, x);
+    int dim = below(m, 4);
+    union op_params params = {0};
+    switch (below(m, 6)) {
+    case 0:
+        layout.ne[dim] *= 2;
+        return build_with_params(&m->s->graph, CHOOSE(m, OP_REPEAT, OP_REPEAT, OP_UPSCALE), x, NO_NODE, &params,
+                                 layout.ne);
+    case 1:
+        return WITH_PARAMS(m->s, OP_CONCAT, x, operand(m, layout.type, layout.ne), .dim = dim);
+    case 2:
+        params.words[dim] = 1;
+        return build_with_params(&m->s->graph, CHOOSE(m, OP_PAD, OP_ROLL), x, NO_NODE, &params, NULL);
+    default:
+        return build_cont(&m->s->graph, any_order(m, x));
+    }
+}
+
+// Between the links of a chain that a rewrite looks for: sometimes something that must stop it, or that it must see.
+static int meddle(struct maker *m, int link, int source) {
+    if (one_in(m, 8))
+        keep(m->s, link);
+    if (one_in(m, 8) && root_of(m, source) != root_of(m, link))
+        binary_in_place(m->s, OP_ADD, source, fresh(m, SINTER_F32, NE(1), -2));
+    return link;
+}
+
+static int attention_chain(struct maker *m, int x) {
+    struct layout q = layout_of(m, x);
+    int64_t keys = CHOOSE(m, 1, 4, 9);
+    int k = operand(m, any_float(m), NE(q.ne[0], keys, q.ne[2]));
+    int v = swap_axes(m->s, operand(m, any_float(m), NE(q.ne[0], keys, q.ne[2])), 0, 1);
+    v = one_in(m, 4) ? v : build_cont(&m->s->graph, v);
+    struct node_request request = node_request(OP_SCALE);
+    request.sources[0] = meddle(m, mul_mat(m->s, k, x), one_in(m, 2) ? k : x);
+    request.params.k[0] = 1.0F / (float)max64(q.ne[0], 1);
+    int scores = add_op(m, request),
+        mask = one_in(m, 2) ? NO_NODE : operand(m, SINTER_F32, NE(keys, one_in(m, 2) ? 1 : q.ne[1]));
+    if (mask != NO_NODE)
+        scores = meddle(m, binary(m->s, OP_ADD, scores, mask), mask);
+    request = node_request(OP_SOFT_MAX);
+    request.sources[0] = scores;
+    request.params.softmax.scale = one_in(m, 4) ? 0.5F : 1;
+    int mixed = meddle(m, mul_mat(m->s, v, meddle(m, add_op(m, request), v)), v);
+    return one_in(m, 2) ? mixed : build_cont(&m->s->graph, swap_axes(m->s, mixed, 1, 2));
+}
+
+static int convolution_chain(struct maker *m, int x) {
+    struct layout image = layout_of(m, x);
+    int size = CHOOSE(m, 1, 3), stride = CHOOSE(m, 1, 1, 2);
+    int64_t depth = image.ne[2] * size * size, filters = CHOOSE(m, 1, 2, 6);
+    int64_t across = divide_up(image.ne[0], stride), down = divide_up(image.ne[1], stride);
+    int kernel = contiguous(m, fresh(m, type_for(m, x), NE(size, size, image.ne[2], filters), -2));
+    union op_params params = {
+        .window = {.stride = {stride, stride}, .pad = {size / 2, size / 2}, .dilation = {1, 1}, .is_2d = true}};
+    if (one_in(m, 4))
+        return build_with_params(&m->s->graph, OP_CONV_2D, kernel, x, &params, NULL);
+    int patches = meddle(
+        m, build_with_params(&m->s->graph, OP_IM2COL, kernel, x, &params, NE(depth, across, down, image.ne[3])), x);
+    int factors[2] = {reshape(m->s, patches, NE(depth, across * down * image.ne[3])),
+                      reshape(m->s, kernel, NE(depth, filters))};
+    if (one_in(m, 4))
+        return mul_mat(m->s, factors[1], factors[0]);
+    int planes = reshape(m->s, mul_mat(m->s, factors[0], factors[1]), NE(across, down, image.ne[3], filters));
+    return build_cont(&m->s->graph, swap_axes(m->s, planes, 2, 3));
+}
+
+static int experts(struct maker *m, int x) {
+    struct layout layout = layout_of(m, x);
+    sinter_type type = CHOOSE(m, SINTER_F16, SINTER_MXFP4, SINTER_IQ4_NL, SINTER_Q5_1);
+    int ids = filled(m->s, spec_of(m, SINTER_I32, NE(layout.ne[1] == 1 ? 2 : layout.ne[1], layout.ne[2])), IDS(3));
+    int matrices = weights(m->s, TENSOR(layout.ne[0] % 32 ? SINTER_F16 : type, layout.ne[0], 8, 3));
+    int y = build_with_ids(&m->s->graph, OP_MUL_MAT_ID, matrices, x, ids);
+    return one_in(m, 2) ? y : build_with_ids(&m->s->graph, OP_ADD_ID, y, operand(m, SINTER_F32, NE(8, 3)), ids);
+}
+
 static int another_input(struct maker *m, int x) {
     struct layout layout = layout_of(m, x);
     return fresh(m, layout.type, layout.ne, -2);
 }
 
 static enum grade own_grade(enum op op) {
-    static const enum op exact[] = {OP_NONE,  OP_VIEW, OP_CPY, OP_GET_ROWS, OP_SET_ROWS, OP_ADD,   OP_SUB,  OP_MUL,
-                                    OP_SCALE, OP_SQR,  OP_NEG, OP_ABS,      OP_RELU,     OP_REGLU, OP_CLAMP};
+    static const enum op exact[] = {OP_NONE,  OP_VIEW,   OP_CPY,    OP_GET_ROWS, OP_SET_ROWS, OP_ADD,     OP_SUB,
+                                    OP_MUL,   OP_SCALE,  OP_SQR,    OP_NEG,      OP_ABS,      OP_RELU,    OP_REGLU,
+                                    OP_CLAMP, OP_REPEAT, OP_CONCAT, OP_PAD,      OP_ROLL,     OP_UPSCALE, OP_IM2COL};
     for (int i = 0; i < COUNT_OF(exact); i++)
         if (op == exact[i])
             return EXACT;
-    return op == OP_MUL_MAT || op == OP_FLASH_ATTN_EXT ? MULTIPLIED : ROUNDED;
+    return has_dots(op) ? MULTIPLIED : ROUNDED;
 }
 
 // Grades the nodes from `first` on. False if one is too large, or narrows what it should not.
@@ -279,9 +376,36 @@ static bool accept_nodes(struct maker *m, int first) {
 }
 
 static int make_move(struct maker *m, bool wanted) {
-    static int (*const moves[])(struct maker *, int) = {
-        element, element,  element,  element, element,  element, element, element, view,      view,          cast,
-        copy,    get_rows, set_rows, norm,    soft_max, rope,    product, product, attention, another_input, copy};
+    static int (*const moves[])(struct maker *, int) = {element,
+                                                        element,
+                                                        element,
+                                                        element,
+                                                        element,
+                                                        element,
+                                                        element,
+                                                        element,
+                                                        view,
+                                                        view,
+                                                        cast,
+                                                        copy,
+                                                        get_rows,
+                                                        set_rows,
+                                                        norm,
+                                                        soft_max,
+                                                        rope,
+                                                        product,
+                                                        product,
+                                                        attention,
+                                                        another_input,
+                                                        copy,
+                                                        rearrange,
+                                                        rearrange,
+                                                        rearrange,
+                                                        view,
+                                                        sum,
+                                                        attention_chain,
+                                                        convolution_chain,
+                                                        experts};
     struct scene *s = m->s;
     int x = pick(m), nodes = s->graph.count, notes = s->note_count;
     if (!wanted || notes > MAX_NOTES - NOTES_PER_MOVE)

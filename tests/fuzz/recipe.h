@@ -24,4 +24,8 @@ bool is_well_conditioned(const struct truth *truth);
 // Fails if, once the scene is fused and placed, the order in which a group's positions run could matter.
 sinter_status check_for_races(const struct scene *scene, enum placement placement);
 
+static inline bool has_dots(enum op op) {
+    return op_is_product(op) || op == OP_CONV_2D || op == OP_FLASH_ATTN_EXT;
+}
+
 #endif
