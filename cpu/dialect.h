@@ -3,6 +3,7 @@
 #define SINTER_CPU_DIALECT_H
 
 #include "cpu/access.h"
+#include "fusion/routine.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,7 +17,7 @@ typedef const struct variant *Context;
 struct call {
     const union op_params *params;
     const struct operand *tensors;
-    uint8_t *starts[MAX_SOURCES + 1];
+    uint8_t *starts[ROUTINE_TENSORS];
 };
 typedef const struct call *Call;
 
@@ -40,7 +41,7 @@ typedef const struct call *Call;
 FUNCTION struct call make_call(const union op_params *params, const struct operand *tensors, int count) {
     struct call call = {params, tensors, {NULL}};
     for (int t = 0; t < count; t++)
-        call.starts[t] = tensors[t].region.bytes ? element_address(&tensors[t], 0) : NULL;
+        call.starts[t] = tensors[t].region.bytes && tensors[t].region.buffer ? element_address(&tensors[t], 0) : NULL;
     return call;
 }
 
@@ -51,15 +52,17 @@ FUNCTION float f32_from_bits(u32 bits) {
 }
 
 FUNCTION i64 read_integer(Context ctx, Call call, u32 tensor, Index offset) {
-    i64 value = 0;
     (void)ctx;
+    if (call->tensors[tensor].type == SINTER_I64)
+        return ((const i64 *)(const void *)call->starts[tensor])[offset];
+    i64 value = 0;
     read_integers(&value, &call->tensors[tensor], &(struct run){(int64_t)offset, 1, 1});
     return value;
 }
 
 FUNCTION float read_float(Context ctx, Call call, u32 tensor, Index offset) {
     sinter_type type = call->tensors[tensor].type;
-    if (type == SINTER_F32)
+    if (__builtin_expect(type == SINTER_F32, true))
         return ((const float *)(const void *)call->starts[tensor])[offset];
     if (type == SINTER_F16)
         return f16_to_f32(((const uint16_t *)(const void *)call->starts[tensor])[offset]);

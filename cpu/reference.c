@@ -2,6 +2,7 @@
 #include "cpu/reference_job.h"
 
 #include "base/os.h"
+#include "cpu/reference_blocks.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -91,10 +92,20 @@ static void element_row(const struct job *job, int64_t at[4], double *scratch) {
     }
 }
 
+static void quantise_block(struct host_tensor to, const int64_t to_at[4], struct host_tensor from,
+                           const int64_t at[4]) {
+    double values[MAX_BLOCK];
+    for (int i = 0; i < type_info(to.layout->type)->block; i++)
+        values[i] = host_get(from, AT(at[0] + i, at[1], at[2], at[3]));
+    block_encode(to.layout->type, host_address(to, to_at), values);
+}
+
 void copy_element(struct host_tensor to, const int64_t to_at[4], struct host_tensor from, const int64_t from_at[4]) {
     sinter_type to_type = to.layout->type, from_type = from.layout->type;
     if (to_type == from_type)
         memmove(host_address(to, to_at), host_address(from, from_at), (size_t)type_info(to_type)->bytes);
+    else if (is_quantised(to_type))
+        quantise_block(to, to_at, from, from_at);
     else if (is_integer(to_type) && is_integer(from_type))
         integer_encode(to_type, host_address(to, to_at), integer_decode(from_type, host_address(from, from_at)));
     else
@@ -131,7 +142,7 @@ static void get_rows_row(const struct job *job, int64_t at[4], double *scratch) 
 static void set_rows_row(const struct job *job, int64_t at[4], double *scratch) {
     (void)scratch;
     int64_t id = named_row(job, at, job->result);
-    for (; id >= 0 && at[0] < job->rows->ne[0]; at[0]++)
+    for (; id >= 0 && at[0] < job->rows->ne[0]; at[0] += type_info(job->result.layout->type)->block)
         copy_element(job->result, AT(at[0], id, at[2], at[3]), job->sources[0], at);
 }
 

@@ -23,7 +23,7 @@ struct job {
 // Shares the rows out among threads.
 sinter_status run_rows(struct job *job, void (*row)(const struct job *, int64_t *, double *), const struct layout *rows,
                        int64_t scratch_size);
-// Exact where the types are the same.
+// Exact where the types are the same. Into a quantised tensor it copies a whole block.
 void copy_element(struct host_tensor to, const int64_t to_at[4], struct host_tensor from, const int64_t from_at[4]);
 
 // For the ops that move or generate values, and for those that slide a window.

@@ -1,6 +1,62 @@
 // Groups that are one routine.
 #include "cpu/job.h"
+#include "cpu/team.h"
+
+// All routines have one signature, whatever they use of it.
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#include "kernels/ops/routines.kernel"
+
+#include "kernels/ops/quantising.kernel"
+
+enum { LEAST_COST = 1 << 14 }; // of a task
+
+typedef void item_runner(Context ctx, Call call, int64_t first, int64_t end);
+
+// Each routine is compiled for any processor and, on x86-64, again for those with AVX2.
+#if defined(__x86_64__)
+#define WIDE_TARGET __attribute__((target("avx2,fma")))
+#else
+#define WIDE_TARGET
+#endif
+
+#define RUNNER(prefix, name)                                                       \
+    static void prefix##name(Context ctx, Call call, int64_t first, int64_t end) { \
+        for (int64_t item = first; item < end; item++)                             \
+            routine_##name(ctx, call, (Index)item, true);                          \
+    }
+#define X(name, ...) RUNNER(plain_, name) WIDE_TARGET RUNNER(wide_, name)
+ROUTINES(X)
+#undef X
+
+struct pass_job {
+    item_runner *runner;
+    const struct variant *variant;
+    struct call call;
+    int64_t items, items_per_task;
+};
+
+static void run_task(void *context, int task, int thread) {
+    const struct pass_job *pass = context;
+    int64_t first = task * pass->items_per_task;
+    pass->runner(pass->variant, &pass->call, first, min64(first + pass->items_per_task, pass->items));
+}
 
 void run_routine(struct job *job) {
-    (void)job;
+    static item_runner *const runners[ROUTINE_COUNT][2] = {
+#define X(name, ...) [ROUTINE_##name] = {plain_##name, wide_##name},
+        ROUTINES(X)
+#undef X
+    };
+    struct passes passes;
+    routine_passes(job->group, 1, &passes);
+    int64_t scratch = claim_bytes(&job->shared_bytes, passes.scratch_bytes);
+    for (const struct pass *pass = passes.list; job->pool && pass < passes.list + passes.count; pass++) {
+        union op_params params = pass_params(job->group, pass);
+        struct pass_job work = {runners[pass->routine][job->variant != &portable_variant], job->variant,
+                                make_call(&params, passes.tensors, ROUTINE_TENSORS), pass->items,
+                                items_per_task(job, pass->items, LEAST_COST / max64(pass->cost, 1))};
+        if (passes.scratch_bytes)
+            work.call.starts[EXTRA_TENSOR] = shared_at(job, scratch);
+        pool_run(job->pool, (int)divide_up(work.items, work.items_per_task), run_task, &work);
+    }
 }

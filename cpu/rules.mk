@@ -1,6 +1,7 @@
 # The files that compile simd/. Their speed rests on inlining and vectorising, whatever the build's own flags are.
 CPU_VARIANTS := $(patsubst %,$(BUILD)/cpu/%.o,portable avx2 avx512 neon)
 $(CPU_VARIANTS): private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast
+$(BUILD)/cpu/routine.o: private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast
 
 # Older compilers declare Arm's dot product only when the whole file is built for it.
 ifneq ($(filter aarch64% arm64%,$(shell $(CC) -dumpmachine)),)

@@ -194,6 +194,11 @@ bool node_has_work(const struct graph *graph, int index) {
     return node->op != OP_SET_ROWS || layout_elements(&graph->nodes[node->sources[0]].layout);
 }
 
+bool node_quantises(const struct graph *graph, const struct node *node) {
+    return (node->op == OP_CPY || node->op == OP_SET_ROWS) && is_quantised(node->layout.type) &&
+           is_float(graph->nodes[node->sources[0]].layout.type);
+}
+
 sinter_status graph_keep_unread(struct graph *graph) {
     // Walking backwards, a write is unread if no later node has read its root.
     bool *read = allocate((size_t)graph->count, sizeof *read);

@@ -60,6 +60,8 @@ void graph_name(struct graph *graph, int node, const char *name);
 
 // False for leaves, views and nodes that have no element to write.
 bool node_has_work(const struct graph *graph, int node);
+// True for a CPY or SET_ROWS that makes blocks from floats.
+bool node_quantises(const struct graph *graph, const struct node *node);
 // Keeps every result that no node reads.
 sinter_status graph_keep_unread(struct graph *graph);
 // Such as "ADD 'sum' f32 [64,4,1,1]".

@@ -15,12 +15,18 @@ static sinter_status rule_element(const struct op_call *call, struct layout *res
     return result_is(result, larger->type, larger->ne);
 }
 
+static sinter_status check_quantising(const struct layout *x, const struct layout *result) {
+    SUPPORT(is_float(x->type), "only F32, F16 and BF16 can be quantised");
+    SUPPORT(quantising_bits(result->type), "the format is one that is made ahead of time, and cannot be stored to");
+    SUPPORT(x->ne[0] % type_info(result->type)->block == 0, "the operand's rows must be whole blocks");
+    return SINTER_OK;
+}
+
 static sinter_status rule_copy(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0];
     TRY(layout_check(result));
     REQUIRE(layout_elements(x) == layout_elements(result), "the element counts differ");
-    SUPPORT(!is_quantised(result->type) || result->type == x->type, "a copy cannot quantise");
-    return SINTER_OK;
+    return is_quantised(result->type) && result->type != x->type ? check_quantising(x, result) : SINTER_OK;
 }
 
 static sinter_status rule_repeat(const struct op_call *call, struct layout *result) {
@@ -49,7 +55,9 @@ static sinter_status rule_set_rows(const struct op_call *call, struct layout *ta
     REQUIRE(ids->ne[0] == rows->ne[1] && divides(ids->ne[1], rows->ne[2]) && divides(ids->ne[2], rows->ne[3]) &&
                 ids->ne[3] == 1,
             "there must be one id for each row");
-    SUPPORT(is_float(rows->type) && is_float(table->type), "the rows and the table must be F32, F16 or BF16");
+    if (is_quantised(table->type))
+        return check_quantising(rows, table);
+    SUPPORT(is_float(rows->type) && is_float(table->type), "the rows and the table must not be integers");
     return SINTER_OK;
 }
 

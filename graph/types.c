@@ -42,6 +42,15 @@ const struct type_info *type_info(int type) {
     return type >= 0 && type < TYPE_LIMIT && types[type].name ? &types[type] : NULL;
 }
 
+int quantising_bits(sinter_type type) {
+    static const int bits[TYPE_LIMIT] = {
+#define X(name, count) [SINTER_##name] = (count),
+        QUANTISING_TYPES(X)
+#undef X
+    };
+    return bits[type];
+}
+
 static float from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);

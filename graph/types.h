@@ -33,6 +33,12 @@ static inline bool is_quantised(sinter_type type) {
     return type_info(type)->class == CLASS_BLOCK;
 }
 
+// The formats that CPY and SET_ROWS can make from floats. X(type, bits of a code)
+#define QUANTISING_TYPES(X) \
+    X(Q1_0, 1) X(Q2_0, 2) X(Q4_0, 4) X(Q4_1, 4) X(Q5_0, 5) X(Q5_1, 5) X(Q8_0, 8) X(IQ4_NL, 4) X(MXFP4, 4)
+// 0 for any other type.
+int quantising_bits(sinter_type type);
+
 float f16_to_f32(uint16_t bits);
 float bf16_to_f32(uint16_t bits);
 // Both round to nearest, ties to even.

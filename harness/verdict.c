@@ -45,6 +45,12 @@ static double farthest_position(struct host_tensor positions) {
     return farthest;
 }
 
+// A value near the edge of its level may fall on either side. The share that do grows with the error before.
+static double quantising_limit(sinter_type type, double before) {
+    double level = exp2(2 - quantising_bits(type)); // over the values' root mean square
+    return before + sqrt(fmax(before, ELEMENT_LIMIT)) * level;
+}
+
 static double own_limit(const struct truth *truth, const struct node *node) {
     sinter_type from = node->sources[0] == NO_NODE ? SINTER_F32 : truth->graph->nodes[node->sources[0]].layout.type;
     switch (node->op) {
@@ -64,6 +70,8 @@ static double own_limit(const struct truth *truth, const struct node *node) {
         return 0;
     case OP_CPY:
     case OP_SET_ROWS:
+        if (node_quantises(truth->graph, node))
+            return quantising_limit(node->layout.type, truth->tolerance[truth->graph->nodes[node->sources[0]].root]);
         if (from == node->layout.type || is_integer(node->layout.type))
             return 0;
         return is_quantised(from) && node->layout.type == SINTER_F32 ? 0 : CONVERSION_LIMIT;
@@ -223,24 +231,28 @@ static void mark_writes(const struct truth *truth, int index, bool *written) {
 static sinter_status judge_elements(const struct truth *truth, int root, const uint8_t *bytes, const bool *written,
                                     double *worst) {
     const struct layout *layout = &truth->graph->nodes[root].layout;
-    int64_t size = type_info(layout->type)->bytes, count = layout_span(layout) / size, farthest = 0;
-    double differences = 0, squares = 0, largest = 0;
+    int block = type_info(layout->type)->block;
+    int64_t size = type_info(layout->type)->bytes, count = layout_span(layout) / size * block, farthest = 0;
+    double differences = 0, squares = 0, largest = 0, farthest_got = 0, farthest_want = 0;
     for (int64_t i = 0; i < count; i++) {
-        const uint8_t *got_bytes = bytes + i * size, *want_bytes = truth->after[root] + i * size;
-        bool bit_exact = !written[i] || !is_float(layout->type);
+        const uint8_t *got_bytes = bytes + i / block * size, *want_bytes = truth->after[root] + i / block * size;
+        bool bit_exact = !written[i / block] || is_integer(layout->type) || (block > 1 && truth->tolerance[root] == 0);
         if (bit_exact && memcmp(got_bytes, want_bytes, (size_t)size) == 0)
             continue;
-        double got = value_decode(layout->type, got_bytes, 0), want = value_decode(layout->type, want_bytes, 0);
+        double got = value_decode(layout->type, got_bytes, (int)(i % block)),
+               want = value_decode(layout->type, want_bytes, (int)(i % block));
         if (!bit_exact && !isfinite(want) && same_value(got, want))
             continue;
         if (bit_exact || !isfinite(got) || !isfinite(want))
             return blame_node(truth->graph, root, "element %" PRId64 "%s is %.9g, not %.9g", i,
-                              written[i] ? "" : ", which nothing should write,", got, want);
+                              written[i / block] ? "" : ", which nothing should write,", got, want);
         differences += (got - want) * (got - want);
         squares += want * want;
         if (fabs(got - want) > largest) {
             largest = fabs(got - want);
             farthest = i;
+            farthest_got = got;
+            farthest_want = want;
         }
     }
     double error = differences == 0 ? 0 : differences / squares;
@@ -248,8 +260,7 @@ static sinter_status judge_elements(const struct truth *truth, int root, const u
     if (error <= truth->tolerance[root])
         return SINTER_OK;
     return blame_node(truth->graph, root, "error %.3g exceeds %.3g; element %" PRId64 " is %.9g, not %.9g", error,
-                      truth->tolerance[root], farthest, value_decode(layout->type, bytes + farthest * size, 0),
-                      value_decode(layout->type, truth->after[root] + farthest * size, 0));
+                      truth->tolerance[root], farthest, farthest_got, farthest_want);
 }
 
 sinter_status truth_judge(const struct truth *truth, int root, const uint8_t *bytes, double *worst) {

@@ -31,7 +31,7 @@ void write_dialect(struct writer *writer) {
 
 void define_call(struct writer *writer, const char *name, const union op_params *params, int first, int count) {
     int first_word = writer->launch.word_count;
-    uint32_t types[2] = {0}, tiles[2] = {0};
+    uint32_t types[3] = {0}, tiles[3] = {0};
     for (int i = 0; i < PARAM_WORDS; i++)
         word_argument(writer, params->words[i]);
     for (int t = 0; t < count; t++) {
@@ -42,8 +42,8 @@ void define_call(struct writer *writer, const char *name, const union op_params 
         for (int i = 0; i < 8; i++)
             index_argument(writer, i < 4 ? tensor->ne[i] : tensor->stride[i - 4]);
     }
-    CODE(writer, "#define %s make_call(%du, %du, make_u32x2(%uu, %uu), make_u32x2(%uu, %uu))\n", name, first,
-         first_word, types[0], types[1], tiles[0], tiles[1]);
+    CODE(writer, "#define %s make_call(%du, %du, make_u32x4(%uu, %uu, %uu, 0u), make_u32x4(%uu, %uu, %uu, 0u))\n", name,
+         first, first_word, types[0], types[1], types[2], tiles[0], tiles[1], tiles[2]);
 }
 
 static void write_formula(struct writer *writer, int index) {

@@ -6,12 +6,13 @@
 
 #include "harness/scene.h"
 
-#define CASE_FAMILIES(X)                                                                                           \
-    X(element)                                                                                                     \
-    X(copy)                                                                                                        \
-    X(row)                                                                                                         \
-    X(rope) X(product) X(format) X(attention) X(fusion) X(hazard) X(edge) X(layer) X(experts) X(formula) X(window) \
-        X(diffusion)
+#define CASE_FAMILIES(X)                                                                                   \
+    X(element)                                                                                             \
+    X(copy)                                                                                                \
+    X(row)                                                                                                 \
+    X(rope)                                                                                                \
+    X(product) X(format) X(attention) X(fusion) X(hazard) X(edge) X(layer) X(experts) X(formula) X(window) \
+        X(quantising) X(diffusion)
 
 #define X(family) void family##_cases(struct scene *s), family##_full_cases(struct scene *s);
 CASE_FAMILIES(X)
