@@ -179,24 +179,45 @@ static void mask_scores(float *scores, const float *mask, int64_t count) {
     }
 }
 
+// Of values that are not positive, to within 4e-6. An exponent of -127 leaves no bits set, and so gives zero.
+INLINE floats attention_weights(floats x) {
+    floats power = larger(repeat_float(-127), x * (float)M_LOG2E), rounded = power + (ROUNDER + 127);
+    floats r = power - (rounded - (ROUNDER + 127));
+    return (0.99999928F + r * (0.69312181F + r * (0.24024745F + r * (0.05591786F + r * 0.00957010F)))) *
+           (floats)((lanes)rounded << 23);
+}
+
 // Each lane follows one row, so nothing is summed across a vector.
 static void weigh_panel(struct panel_softmax *softmax, float *scores, int64_t keys, float *sums, int64_t length) {
+    enum { CHAINS = 2 * PANEL_VECTORS };
+    floats tops[CHAINS];
+    UNROLL
+    for (int v = 0; v < CHAINS; v++)
+        tops[v] = load_floats(softmax->top + v % PANEL_VECTORS * LANES);
+    for (int64_t key = 0; key < keys; key += 2) {
+        UNROLL
+        for (int v = 0; v < CHAINS; v++)
+            tops[v] = larger(load_floats(scores + min64(key, keys - 1 - v / PANEL_VECTORS) * PANEL_ROWS + v * LANES), tops[v]);
+    }
     for (int64_t first = 0; first < PANEL_ROWS; first += LANES) {
-        floats before = load_floats(softmax->top + first), top = before;
-        for (int64_t key = 0; key < keys; key++)
-            top = larger(load_floats(scores + key * PANEL_ROWS + first), top);
-        floats shift = select_floats(top == -INFINITY, (floats){0}, top), shrink = exp_vector(before - shift);
-        floats total = load_floats(softmax->total + first) * shrink;
+        floats before = load_floats(softmax->top + first), total = load_floats(softmax->total + first);
+        floats top = larger(tops[first / LANES], tops[first / LANES + PANEL_VECTORS]);
+        floats shift = select_floats(top == -INFINITY, (floats){0}, top);
+        // After the first few chunks a row's largest score seldom changes.
+        if (sum_vector(to_floats(top != before)) != 0) {
+            floats shrink = exp_vector(before - shift);
+            total *= shrink;
+            for (int64_t i = 0; i < length; i++)
+                store_floats(sums + i * PANEL_ROWS + first, load_floats(sums + i * PANEL_ROWS + first) * shrink);
+        }
         for (int64_t key = 0; key < keys; key++) {
             float *at = scores + key * PANEL_ROWS + first;
-            floats weights = exp_vector(load_floats(at) - shift);
+            floats weights = attention_weights(load_floats(at) - shift);
             store_floats(at, weights);
             total += weights;
         }
         store_floats(softmax->top + first, top);
         store_floats(softmax->total + first, total);
-        for (int64_t i = 0; i < length; i++)
-            store_floats(sums + i * PANEL_ROWS + first, load_floats(sums + i * PANEL_ROWS + first) * shrink);
     }
 }
 
