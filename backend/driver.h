@@ -6,7 +6,7 @@
 #include "fusion/fuse.h"
 #include "kernels/launch.h"
 
-enum { BUFFER_ALIGNMENT = 256, MAX_DRIVER_DEVICES = 16 };
+enum { BUFFER_ALIGNMENT = 256, MAX_DRIVER_DEVICES = 16, SMALL_WRITE_BYTES = 256 << 10 };
 
 struct device_info {
     char name[16]; // set by the registry
@@ -28,6 +28,14 @@ struct buffer {
     bool transient;   // its contents change from graph to graph, so it is never packed
     struct packed_range *ranges;
     int range_count, range_capacity;
+};
+
+// A point in a device's queue.
+struct event {
+    struct sinter_device *device;
+    enum { EVENT_UNUSED, EVENT_QUEUED, EVENT_COVERS_ALL } state; // the last, if the driver could not record it
+    void *handle;                                                // the driver's, as is the number. Both start as zero
+    uint64_t number;
 };
 
 struct kernel {
@@ -107,7 +115,7 @@ struct driver {
     sinter_status (*allocate)(struct buffer *buffer);
     // `release`, `unload` and `discard` are called with the device idle.
     void (*release)(struct buffer *buffer);
-    // Both are done with `data` when they return. A small write should not wait for the device.
+    // Both are done with `data` when they return. A write of up to SMALL_WRITE_BYTES should not wait for the device.
     sinter_status (*write)(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
     sinter_status (*read)(struct buffer *buffer, int64_t offset, void *data, int64_t size);
     // The offset and size are multiples of 4.
@@ -115,10 +123,19 @@ struct driver {
     // The ranges are on one device and do not overlap.
     sinter_status (*copy)(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset, int64_t size);
 
-    // Optional: host memory that transfers faster, and a read that only `wait` completes.
+    // Optional, together: host memory that transfers faster, and transfers that only `wait` or an event completes.
+    // A write's data is in that memory.
     sinter_status (*allocate_pinned)(sinter_device *device, size_t size, void **memory);
     void (*release_pinned)(sinter_device *device, void *memory);
     sinter_status (*read_later)(struct buffer *buffer, int64_t offset, void *data, int64_t size);
+    sinter_status (*write_later)(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
+    // Optional. An event may be recorded again, and is released only if it has a handle.
+    sinter_status (*record_event)(struct event *event);
+    sinter_status (*await_event)(struct event *event);
+    void (*release_event)(struct event *event);
+    // Optional: a copy between two devices of this driver, both locked, which takes its place in both queues.
+    sinter_status (*copy_to_peer)(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset,
+                                  int64_t size);
 
     // GPUs only. A driver without `lower` runs the plan's groups themselves, and its weights are never packed.
     sinter_status (*lower)(const struct target *target, const struct group *group, struct launch_sink *sink);

@@ -18,6 +18,7 @@ enum {
     CU_FUNCTION_DYNAMIC_SHARED_BYTES = 8,
     CU_FUNCTION_SHARED_CARVEOUT = 9,
     CU_QUEUE_NON_BLOCKING = 1,
+    CU_EVENT_UNTIMED = 2,
     CU_HOST_PORTABLE = 1,
     CU_CAPTURE_RELAXED = 2,
     CU_LAUNCH_EARLY = 6, // programmatic stream serialisation
@@ -39,46 +40,49 @@ struct cu_launch {
 };
 
 // X(name, version suffix, parameters). Contexts, streams, modules, functions, events and graphs are all `void *`.
-#define CUDA_FUNCTIONS(X)                                                       \
-    X(Init, "", (unsigned))                                                     \
-    X(DriverGetVersion, "", (int *))                                            \
-    X(GetErrorString, "", (int, const char **))                                 \
-    X(DeviceGetCount, "", (int *))                                              \
-    X(DeviceGet, "", (int *, int))                                              \
-    X(DeviceGetName, "", (char *, int, int))                                    \
-    X(DeviceGetPCIBusId, "", (char *, int, int))                                \
-    X(DeviceGetAttribute, "", (int *, int, int))                                \
-    X(DevicePrimaryCtxRetain, "", (void **, int))                               \
-    X(DevicePrimaryCtxRelease, "_v2", (int))                                    \
-    X(CtxPushCurrent, "_v2", (void *))                                          \
-    X(CtxPopCurrent, "_v2", (void **))                                          \
-    X(StreamCreate, "", (void **, unsigned))                                    \
-    X(StreamDestroy, "_v2", (void *))                                           \
-    X(StreamSynchronize, "", (void *))                                          \
-    X(StreamBeginCapture, "_v2", (void *, int))                                 \
-    X(StreamEndCapture, "", (void *, void **))                                  \
-    X(MemGetInfo, "_v2", (size_t *, size_t *))                                  \
-    X(MemAlloc, "_v2", (uint64_t *, size_t))                                    \
-    X(MemFree, "_v2", (uint64_t))                                               \
-    X(MemHostAlloc, "", (void **, size_t, unsigned))                            \
-    X(MemFreeHost, "", (void *))                                                \
-    X(MemcpyHtoDAsync, "_v2", (uint64_t, const void *, size_t, void *))         \
-    X(MemcpyDtoHAsync, "_v2", (void *, uint64_t, size_t, void *))               \
-    X(MemcpyDtoDAsync, "_v2", (uint64_t, uint64_t, size_t, void *))             \
-    X(MemsetD8Async, "", (uint64_t, unsigned char, size_t, void *))             \
-    X(ModuleLoadData, "", (void **, const void *))                              \
-    X(ModuleUnload, "", (void *))                                               \
-    X(ModuleGetFunction, "", (void **, void *, const char *))                   \
-    X(FuncGetAttribute, "", (int *, int, void *))                               \
-    X(FuncSetAttribute, "", (void *, int, int))                                 \
-    X(LaunchKernelEx, "", (const struct cu_launch *, void *, void **, void **)) \
-    X(EventCreate, "", (void **, unsigned))                                     \
-    X(EventRecord, "", (void *, void *))                                        \
-    X(EventElapsedTime, "", (float *, void *, void *))                          \
-    X(EventDestroy, "_v2", (void *))                                            \
-    X(GraphInstantiateWithFlags, "", (void **, void *, unsigned long long))     \
-    X(GraphLaunch, "", (void *, void *))                                        \
-    X(GraphDestroy, "", (void *))                                               \
+#define CUDA_FUNCTIONS(X)                                                        \
+    X(Init, "", (unsigned))                                                      \
+    X(DriverGetVersion, "", (int *))                                             \
+    X(GetErrorString, "", (int, const char **))                                  \
+    X(DeviceGetCount, "", (int *))                                               \
+    X(DeviceGet, "", (int *, int))                                               \
+    X(DeviceGetName, "", (char *, int, int))                                     \
+    X(DeviceGetPCIBusId, "", (char *, int, int))                                 \
+    X(DeviceGetAttribute, "", (int *, int, int))                                 \
+    X(DevicePrimaryCtxRetain, "", (void **, int))                                \
+    X(DevicePrimaryCtxRelease, "_v2", (int))                                     \
+    X(CtxPushCurrent, "_v2", (void *))                                           \
+    X(CtxPopCurrent, "_v2", (void **))                                           \
+    X(StreamCreate, "", (void **, unsigned))                                     \
+    X(StreamDestroy, "_v2", (void *))                                            \
+    X(StreamSynchronize, "", (void *))                                           \
+    X(StreamWaitEvent, "", (void *, void *, unsigned))                           \
+    X(StreamBeginCapture, "_v2", (void *, int))                                  \
+    X(StreamEndCapture, "", (void *, void **))                                   \
+    X(MemGetInfo, "_v2", (size_t *, size_t *))                                   \
+    X(MemAlloc, "_v2", (uint64_t *, size_t))                                     \
+    X(MemFree, "_v2", (uint64_t))                                                \
+    X(MemHostAlloc, "", (void **, size_t, unsigned))                             \
+    X(MemFreeHost, "", (void *))                                                 \
+    X(MemcpyHtoDAsync, "_v2", (uint64_t, const void *, size_t, void *))          \
+    X(MemcpyDtoHAsync, "_v2", (void *, uint64_t, size_t, void *))                \
+    X(MemcpyDtoDAsync, "_v2", (uint64_t, uint64_t, size_t, void *))              \
+    X(MemcpyPeerAsync, "", (uint64_t, void *, uint64_t, void *, size_t, void *)) \
+    X(MemsetD8Async, "", (uint64_t, unsigned char, size_t, void *))              \
+    X(ModuleLoadData, "", (void **, const void *))                               \
+    X(ModuleUnload, "", (void *))                                                \
+    X(ModuleGetFunction, "", (void **, void *, const char *))                    \
+    X(FuncGetAttribute, "", (int *, int, void *))                                \
+    X(FuncSetAttribute, "", (void *, int, int))                                  \
+    X(LaunchKernelEx, "", (const struct cu_launch *, void *, void **, void **))  \
+    X(EventCreate, "", (void **, unsigned))                                      \
+    X(EventRecord, "", (void *, void *))                                         \
+    X(EventSynchronize, "", (void *))                                            \
+    X(EventElapsedTime, "", (float *, void *, void *))                           \
+    X(EventDestroy, "_v2", (void *))                                             \
+    X(GraphInstantiateWithFlags, "", (void **, void *, unsigned long long))      \
+    X(GraphLaunch, "", (void *, void *))                                         \
+    X(GraphDestroy, "", (void *))                                                \
     X(GraphExecDestroy, "", (void *))
 
 typedef struct nvrtc_program *program_t;

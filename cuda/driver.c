@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { STAGING_BYTES = 4 << 20, SMALL_WRITE = 256 << 10 };
+enum { STAGING_BYTES = 4 << 20 };
 
 static sinter_status describe(int ordinal, struct device_info *info) {
     int device, integrated;
@@ -57,6 +57,8 @@ static void cuda_close(sinter_device *device) {
         cu.StreamSynchronize(state->stream);
         cu.StreamDestroy(state->stream);
     }
+    if (state->handover.handle)
+        cu.EventDestroy(state->handover.handle);
     if (state->staging)
         cu.MemFreeHost(state->staging);
     cuda_leave(SINTER_OK);
@@ -76,6 +78,7 @@ static sinter_status cuda_open(sinter_device *device) {
         return status;
     }
     device->state = state;
+    state->handover.device = device;
     cuda_enter(device);
     status = CU(device, StreamCreate, &state->stream, CU_QUEUE_NON_BLOCKING);
     if (status == SINTER_OK)
@@ -127,7 +130,7 @@ static uint64_t address_of(const struct buffer *buffer, int64_t offset) {
 
 static sinter_status upload(sinter_device *device, uint64_t address, const void *data, int64_t size) {
     struct cuda_state *state = device->state;
-    if (size > SMALL_WRITE) {
+    if (size > SMALL_WRITE_BYTES) {
         TRY(CU(device, MemcpyHtoDAsync, address, data, (size_t)size, state->stream));
         return synchronise(device);
     }
@@ -147,6 +150,11 @@ static void *start_transfer(sinter_device *device) {
     struct cuda_state *state = cuda_enter(device);
     state->busy = true;
     return state->stream;
+}
+
+static sinter_status cuda_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
+    void *stream = start_transfer(buffer->device);
+    return cuda_leave(CU(buffer->device, MemcpyHtoDAsync, address_of(buffer, offset), data, (size_t)size, stream));
 }
 
 static sinter_status cuda_read_later(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
@@ -169,6 +177,42 @@ static sinter_status cuda_copy(struct buffer *to, int64_t to_offset, struct buff
     void *stream = start_transfer(to->device);
     return cuda_leave(CU(to->device, MemcpyDtoDAsync, address_of(to, to_offset), address_of(from, from_offset),
                          (size_t)size, stream));
+}
+
+static sinter_status cuda_record_event(struct event *event) {
+    void *stream = cuda_enter(event->device)->stream;
+    sinter_status status = event->handle ? SINTER_OK : CU(event->device, EventCreate, &event->handle, CU_EVENT_UNTIMED);
+    return cuda_leave(status == SINTER_OK ? CU(event->device, EventRecord, event->handle, stream) : status);
+}
+
+static sinter_status cuda_await_event(struct event *event) {
+    cuda_enter(event->device);
+    return cuda_leave(CU(event->device, EventSynchronize, event->handle));
+}
+
+static void cuda_release_event(struct event *event) {
+    cuda_enter(event->device);
+    cu.EventDestroy(event->handle);
+    cuda_leave(SINTER_OK);
+}
+
+// The follower's later work waits for all that the leader has been sent.
+static sinter_status follow(sinter_device *follower, sinter_device *leader) {
+    struct event *handover = &((struct cuda_state *)leader->state)->handover;
+    TRY(cuda_record_event(handover));
+    void *stream = start_transfer(follower);
+    return cuda_leave(CU(follower, StreamWaitEvent, stream, handover->handle, 0));
+}
+
+// Peer access is left off, so the driver takes a route that works on every board, through the host if need be.
+static sinter_status cuda_copy_to_peer(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset,
+                                       int64_t size) {
+    const struct cuda_state *source = from->device->state, *target = to->device->state;
+    TRY(follow(from->device, to->device));
+    void *stream = start_transfer(from->device);
+    TRY(cuda_leave(CU(from->device, MemcpyPeerAsync, address_of(to, to_offset), target->context,
+                      address_of(from, from_offset), source->context, (size_t)size, stream)));
+    return follow(to->device, from->device);
 }
 
 static sinter_status cuda_allocate_pinned(sinter_device *device, size_t size, void **memory) {
@@ -203,6 +247,11 @@ const struct driver cuda_driver = {
     .allocate_pinned = cuda_allocate_pinned,
     .release_pinned = cuda_release_pinned,
     .read_later = cuda_read_later,
+    .write_later = cuda_write_later,
+    .record_event = cuda_record_event,
+    .await_event = cuda_await_event,
+    .release_event = cuda_release_event,
+    .copy_to_peer = cuda_copy_to_peer,
     .lower = cuda_lower,
     .compile = compile_for_device,
     .load = cuda_load_kernel,

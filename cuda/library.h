@@ -15,8 +15,9 @@ extern struct cuda_library cu;
 
 struct cuda_state {
     void *context, *stream;
-    bool busy;     // with more than staged writes
-    char *staging; // pinned; holds small writes until the device has taken them
+    struct event handover; // for which a peer's queue waits
+    bool busy;             // with more than staged writes
+    char *staging;         // pinned; holds small writes until the device has taken them
     int64_t staged;
 };
 

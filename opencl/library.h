@@ -20,6 +20,7 @@
     REQUIRED(EnqueueCopyBuffer)              \
     REQUIRED(EnqueueFillBuffer)              \
     REQUIRED(EnqueueMapBuffer)               \
+    REQUIRED(EnqueueMarkerWithWaitList)      \
     REQUIRED(EnqueueNDRangeKernel)           \
     REQUIRED(EnqueueReadBuffer)              \
     REQUIRED(EnqueueUnmapMemObject)          \
@@ -42,6 +43,7 @@
     REQUIRED(ReleaseMemObject)               \
     REQUIRED(ReleaseProgram)                 \
     REQUIRED(SetKernelArg)                   \
+    REQUIRED(WaitForEvents)                  \
     OPTIONAL(GetKernelSubGroupInfo)
 
 #define DECLARE_FUNCTION(name) __typeof__(&cl##name) name; // NOLINT(bugprone-macro-parentheses)

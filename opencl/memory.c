@@ -5,28 +5,53 @@
 
 enum {
     STAGING_BYTES = 4 << 20,
-    SMALL_WRITE_BYTES = 256 << 10,
     MAX_FILL_BYTES = 1 << 30, // drivers fill with kernels of their own, some of which count in 32 bits
     PINNED_HEADER_BYTES = BUFFER_ALIGNMENT,
 };
 
-// clFinish may succeed although a command failed; only an event tells.
-static sinter_status finish(struct opencl_state *state) {
-    TRY(QUEUE_CL(Finish, state->queue));
-    state->busy = false;
-    state->staged_bytes = 0;
+// A wait may succeed although a command failed; only its own event tells.
+static sinter_status check_last_run(struct opencl_state *state) {
     if (!state->last_run)
         return SINTER_OK;
     cl_int outcome = CL_COMPLETE;
     TRY(QUEUE_CL(GetEventInfo, state->last_run, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof outcome, &outcome, NULL));
+    if (outcome > CL_COMPLETE)
+        return SINTER_OK;
     cl.ReleaseEvent(state->last_run);
     state->last_run = NULL;
-    return opencl_check_queue("a kernel", outcome < 0 ? outcome : CL_SUCCESS);
+    return opencl_check_queue("a kernel", outcome);
+}
+
+static sinter_status finish(struct opencl_state *state) {
+    TRY(QUEUE_CL(Finish, state->queue));
+    state->busy = false;
+    state->staged_bytes = 0;
+    return check_last_run(state);
 }
 
 sinter_status opencl_wait(sinter_device *device) {
     struct opencl_state *state = device->state;
     return state->busy ? finish(state) : SINTER_OK;
+}
+
+void opencl_release_event(struct event *event) {
+    cl.ReleaseEvent(event->handle);
+    event->handle = NULL;
+}
+
+sinter_status opencl_record_event(struct event *event) {
+    const struct opencl_state *state = event->device->state;
+    cl_event marker;
+    TRY(QUEUE_CL(EnqueueMarkerWithWaitList, state->queue, 0, NULL, &marker));
+    if (event->handle)
+        opencl_release_event(event);
+    event->handle = marker;
+    return QUEUE_CL(Flush, state->queue);
+}
+
+sinter_status opencl_await_event(struct event *event) {
+    TRY(QUEUE_CL(WaitForEvents, 1, (cl_event[]){event->handle}));
+    return check_last_run(event->device->state);
 }
 
 // The mapping starts with its own handle, so that releasing it needs no table.
@@ -113,6 +138,13 @@ sinter_status opencl_write(struct buffer *buffer, int64_t offset, const void *da
         state->staged_bytes += round_up(size, BUFFER_ALIGNMENT);
     }
     return QUEUE_CL(EnqueueWriteBuffer, state->queue, buffer->handle, blocking, (size_t)offset, (size_t)size, data, 0,
+                    NULL, NULL);
+}
+
+sinter_status opencl_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
+    struct opencl_state *state = buffer->device->state;
+    state->busy = true;
+    return QUEUE_CL(EnqueueWriteBuffer, state->queue, buffer->handle, CL_FALSE, (size_t)offset, (size_t)size, data, 0,
                     NULL, NULL);
 }
 

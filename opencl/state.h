@@ -35,12 +35,16 @@ sinter_status opencl_wait(sinter_device *device);
 sinter_status opencl_allocate(struct buffer *buffer);
 void opencl_release(struct buffer *buffer);
 sinter_status opencl_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
+sinter_status opencl_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
 sinter_status opencl_read(struct buffer *buffer, int64_t offset, void *data, int64_t size);
 sinter_status opencl_read_later(struct buffer *buffer, int64_t offset, void *data, int64_t size);
 sinter_status opencl_fill(struct buffer *buffer, int64_t offset, uint8_t byte, int64_t size);
 sinter_status opencl_copy(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset, int64_t size);
 sinter_status opencl_allocate_pinned(sinter_device *device, size_t size, void **memory);
 void opencl_release_pinned(sinter_device *device, void *memory);
+sinter_status opencl_record_event(struct event *event);
+sinter_status opencl_await_event(struct event *event);
+void opencl_release_event(struct event *event);
 
 // program.c
 sinter_status opencl_compile(const sinter_device *device, const char *source, struct blob *binary);

@@ -68,12 +68,29 @@ static void check_write(struct storage *storage, sinter_status status) {
     set_spoilt(storage, true);
 }
 
-void write_tensor(struct port *port, const struct host_tensor *tensor, const void *data, size_t offset, size_t size) {
+static sinter_status start_write(struct port *port, struct place to, const void *data, size_t size, bool later) {
+    // Other back ends copy from ordinary memory before they return, so hosts may not keep it.
+    if (later && port_has_pinned(port, data, size)) {
+        sinter_status status = buffer_write_later(to.storage->buffer, to.offset, data, (int64_t)size);
+        port->busy = true;
+        return status;
+    }
+    return port->busy ? relay_write(&port->relay, to.storage->buffer, to.offset, data, (int64_t)size)
+                      : buffer_write(to.storage->buffer, to.offset, data, (int64_t)size);
+}
+
+static void write_tensor(struct port *port, const struct host_tensor *tensor, const void *data, size_t offset,
+                         size_t size, bool later) {
     struct place to;
-    if (find_place(port->device, tensor, offset, size, &to) == SINTER_OK)
-        check_write(to.storage, buffer_write(to.storage->buffer, to.offset, data, (int64_t)size));
+    if (size && find_place(port->device, tensor, offset, size, &to) == SINTER_OK)
+        check_write(to.storage, start_write(port, to, data, size, later));
     else if (size)
         port_fail(port, "write a tensor");
+}
+
+void write_tensor_later(struct port *port, const struct host_tensor *tensor, const void *data, size_t offset,
+                        size_t size) {
+    write_tensor(port, tensor, data, offset, size, true);
 }
 
 void read_tensor_later(struct port *port, const struct host_tensor *tensor, void *data, size_t offset, size_t size) {
@@ -86,14 +103,18 @@ void read_tensor_later(struct port *port, const struct host_tensor *tensor, void
 bool copy_tensor(struct port *port, const struct host_tensor *from, const struct host_tensor *to) {
     struct place source, target;
     size_t size = host.nbytes(from);
-    if (!from->buffer || from->buffer->type != &port->buffer_type ||
-        find_intact_place(port, from, 0, size, &source) != SINTER_OK ||
+    if (!size || !from->buffer || from->buffer->calls.base != base_address)
+        return false;
+    struct port *origin = port_of(from->buffer);
+    if ((origin != port && !devices_are_peers(origin->device, port->device)) ||
+        find_intact_place(origin, from, 0, size, &source) != SINTER_OK ||
         find_place(port->device, to, 0, size, &target) != SINTER_OK)
         return false;
     if (source.storage == target.storage && llabs(source.offset - target.offset) < (int64_t)size)
         return false;
-    check_write(target.storage, buffer_copy(target.storage->buffer, target.offset, source.storage->buffer,
-                                            source.offset, (int64_t)size));
+    check_write(target.storage,
+                (origin == port ? buffer_copy : buffer_copy_to_peer)(
+                    target.storage->buffer, target.offset, source.storage->buffer, source.offset, (int64_t)size));
     return true;
 }
 
@@ -117,7 +138,7 @@ static void on_fill(struct host_buffer *buffer, const struct host_tensor *tensor
 
 static void on_write(struct host_buffer *buffer, const struct host_tensor *tensor, const void *data, size_t offset,
                      size_t size) {
-    write_tensor(port_of(buffer), tensor, data, offset, size);
+    write_tensor(port_of(buffer), tensor, data, offset, size, false);
 }
 
 static void on_read(struct host_buffer *buffer, const struct host_tensor *tensor, void *data, size_t offset,
@@ -173,15 +194,13 @@ static size_t device_largest(struct host_buffer_type *type) {
 // A pinned buffer is one of the host's own CPU buffers, over memory from the driver -----------------------------------
 
 static void release_pinned(struct host_buffer *buffer) {
-    struct port *port = port_of(buffer);
-    port_wait(port);
-    device_release_pinned(port->device, (void *)buffer->calls.base(buffer));
+    port_release_pinned(port_of(buffer), (void *)buffer->calls.base(buffer));
 }
 
 static struct host_buffer *allocate_pinned(struct host_buffer_type *type, size_t size) {
     struct port *port = type->context;
     void *memory = NULL;
-    if (device_allocate_pinned(port->device, size, &memory) != SINTER_OK) {
+    if (port_allocate_pinned(port, size, &memory) != SINTER_OK) {
         log_info("%s: using ordinary memory for %zu bytes: %s", port->pinned_name, size, sinter_last_error());
         struct host_buffer_type *ordinary = host.backend_cpu_buffer_type();
         return ordinary->allocate(ordinary, size);

@@ -11,9 +11,10 @@ sinter_status locate_tensor(const sinter_device *device, const struct host_tenso
                             struct buffer **buffer, int64_t *offset);
 
 // These report their own failures, through the port.
-void write_tensor(struct port *port, const struct host_tensor *tensor, const void *data, size_t offset, size_t size);
+void write_tensor_later(struct port *port, const struct host_tensor *tensor, const void *data, size_t offset,
+                        size_t size);
 void read_tensor_later(struct port *port, const struct host_tensor *tensor, void *data, size_t offset, size_t size);
-// False leaves the copy to the host: the tensors overlap, or are not both on this device.
+// False leaves the copy to the host: the tensors overlap, or `from` is on neither this device nor a peer.
 bool copy_tensor(struct port *port, const struct host_tensor *from, const struct host_tensor *to);
 
 #endif

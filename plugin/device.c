@@ -24,8 +24,23 @@ static const char *on_description(struct host_device *face) {
     return port_of(face)->device->info.description;
 }
 
+static bool share_memory(const struct device_info *a, const struct device_info *b) {
+    return a == b || (a->shares_host_memory && b->shares_host_memory) ||
+           (a->bus_id[0] && strcmp(a->bus_id, b->bus_id) == 0);
+}
+
+// Hosts add up the devices' figures, so devices that draw on the same memory each report a share of it.
 static void on_memory(struct host_device *face, size_t *free_bytes, size_t *total_bytes) {
-    device_memory(port_of(face)->device, free_bytes, total_bytes);
+    sinter_device *device = port_of(face)->device;
+    device_memory(device, free_bytes, total_bytes);
+    size_t host_free, host_total, sharers = 0;
+    if (device->info.shares_host_memory) {
+        os_memory(&host_free, &host_total);
+        *free_bytes = host_free < *free_bytes ? host_free : *free_bytes;
+    }
+    for (size_t i = 0; i < face->registry->device_count(face->registry); i++)
+        sharers += share_memory(&device->info, &port_of(face->registry->device(face->registry, i))->device->info);
+    *free_bytes /= sharers ? sharers : 1;
 }
 
 // Hosts never choose a plugin's CPU device, so even that is called a GPU.
@@ -94,24 +109,25 @@ static bool on_wants_op(struct host_device *face, const struct host_tensor *op) 
 }
 
 static struct host_event *on_new_event(struct host_device *face) {
-    struct host_event *event = allocate(1, sizeof *event);
-    if (event)
-        event->device = face;
-    return event;
+    struct port_event *event = allocate(1, sizeof *event);
+    if (!event)
+        return NULL;
+    *event = (struct port_event){.face = {face, event}, .event.device = port_of(face)->device};
+    return &event->face;
 }
 
 static void on_release_event(struct host_device *face, struct host_event *event) {
     (void)face;
-    free(event);
+    event_release(&((struct port_event *)event->context)->event);
+    free(event->context);
 }
 
 static void on_wait_for_event(struct host_device *face, struct host_event *event) {
-    (void)event;
-    port_wait(port_of(face));
+    port_wait_for_event(port_of(face), event->context);
 }
 
 void present_device(struct port *port, sinter_device *device, struct host_registry *registry) {
-    *port = (struct port){.device = device, .lock = OS_MUTEX_INIT};
+    *port = (struct port){.device = device, .lock = OS_MUTEX_INIT, .relay.lock = OS_MUTEX_INIT};
     port->face = (struct host_device){.name = on_name,
                                       .description = on_description,
                                       .memory = on_memory,

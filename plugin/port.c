@@ -26,7 +26,7 @@ sinter_status port_read_later(struct port *port, struct buffer *buffer, int64_t 
     if (status == SINTER_OK)
         status = buffer_read_later(buffer, offset, data, (int64_t)size);
     if (status == SINTER_OK) {
-        port->reads[port->read_count++] = (struct pending_read){data, size};
+        port->reads[port->read_count++] = (struct host_bytes){data, size};
         port->busy = true;
     }
     os_unlock(&port->lock);
@@ -38,8 +38,65 @@ void port_wait(struct port *port) {
     bool failed = atomic_exchange(&port->busy, false) && device_wait(port->device) != SINTER_OK;
     for (int i = 0; failed && i < port->read_count; i++)
         memset(port->reads[i].data, NAN_BYTE, port->reads[i].size);
+    port->reads_finished += port->read_count;
     port->read_count = 0;
     os_unlock(&port->lock);
     if (failed)
         port_fail(port, "finish its work");
+}
+
+// An event that cannot be recorded still works, by waiting for everything.
+void port_record_event(struct port *port, struct port_event *event) {
+    os_lock(&port->lock);
+    event->reads_started = port->reads_finished + port->read_count;
+    (void)event_record(&event->event);
+    os_unlock(&port->lock);
+}
+
+void port_wait_for_event(struct port *port, struct port_event *event) {
+    if (event_wait(&event->event) != SINTER_OK) {
+        port->busy = true;
+        port_wait(port);
+        return;
+    }
+    // The host may now free what these reads filled, so a later failure must not touch it.
+    os_lock(&port->lock);
+    int finished = (int)max64(0, event->reads_started - port->reads_finished);
+    port->reads_finished += finished;
+    port->read_count -= finished;
+    if (finished)
+        memmove(port->reads, port->reads + finished, (size_t)port->read_count * sizeof *port->reads);
+    os_unlock(&port->lock);
+}
+
+sinter_status port_allocate_pinned(struct port *port, size_t size, void **memory) {
+    os_lock(&port->lock);
+    sinter_status status = reserve(&port->pinned, &port->pinned_capacity, port->pinned_count, sizeof *port->pinned);
+    if (status == SINTER_OK)
+        status = device_allocate_pinned(port->device, size, memory);
+    if (status == SINTER_OK)
+        port->pinned[port->pinned_count++] = (struct host_bytes){*memory, size};
+    os_unlock(&port->lock);
+    return status;
+}
+
+void port_release_pinned(struct port *port, void *memory) {
+    port_wait(port);
+    os_lock(&port->lock);
+    for (int i = 0; i < port->pinned_count; i++)
+        if (port->pinned[i].data == memory)
+            port->pinned[i] = port->pinned[--port->pinned_count];
+    os_unlock(&port->lock);
+    device_release_pinned(port->device, memory);
+}
+
+bool port_has_pinned(struct port *port, const void *data, size_t size) {
+    bool found = false;
+    os_lock(&port->lock);
+    for (int i = 0; !found && i < port->pinned_count; i++) {
+        struct host_bytes pinned = port->pinned[i];
+        found = size <= pinned.size && (uintptr_t)data - (uintptr_t)pinned.data <= pinned.size - size;
+    }
+    os_unlock(&port->lock);
+    return found;
 }

@@ -4,10 +4,11 @@
 
 #include "backend/device.h"
 #include "plugin/host.h"
+#include "plugin/relay.h"
 
 #include <stdatomic.h>
 
-struct pending_read {
+struct host_bytes {
     void *data;
     size_t size;
 };
@@ -19,13 +20,24 @@ struct port {
     sinter_device *device;
     char name[32], pinned_name[40];
 
-    atomic_bool busy;          // a graph or a read may be unfinished
+    atomic_bool busy;          // a graph or a transfer may be unfinished
     atomic_bool failed;        // since the last graph, with no way to tell the host
     atomic_int spoilt_buffers; // that have lost a write
 
-    os_mutex lock; // for the reads
-    struct pending_read *reads;
+    struct relay relay;
+
+    os_mutex lock;            // for the rest
+    struct host_bytes *reads; // that are unfinished, oldest first
     int read_count, read_capacity;
+    int64_t reads_finished;
+    struct host_bytes *pinned;
+    int pinned_count, pinned_capacity;
+};
+
+struct port_event {
+    struct host_event face;
+    struct event event;
+    int64_t reads_started; // on its port, when it was recorded
 };
 
 // Logs this thread's message as the reason, and makes the next graph fail.
@@ -37,7 +49,14 @@ sinter_status port_check(struct port *port);
 
 // Starts a read that port_wait() completes.
 sinter_status port_read_later(struct port *port, struct buffer *buffer, int64_t offset, void *data, size_t size);
-// Waits for graphs and reads. Nothing can observe an unfinished write, as a device has one queue.
+// Waits for graphs and transfers.
 void port_wait(struct port *port);
+void port_record_event(struct port *port, struct port_event *event);
+// The same as port_wait(), for the work before the event.
+void port_wait_for_event(struct port *port, struct port_event *event);
+
+sinter_status port_allocate_pinned(struct port *port, size_t size, void **memory);
+void port_release_pinned(struct port *port, void *memory);
+bool port_has_pinned(struct port *port, const void *data, size_t size);
 
 #endif

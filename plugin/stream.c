@@ -26,13 +26,14 @@ static const char *on_name(struct host_stream *face) {
 static void on_release(struct host_stream *face) {
     struct stream *stream = face->context;
     port_wait(stream->port);
+    relay_empty(&stream->port->relay);
     importer_free(&stream->importer);
     free(stream);
 }
 
 static void on_write(struct host_stream *face, const struct host_tensor *tensor, const void *data, size_t offset,
                      size_t size) {
-    write_tensor(port_of(face), tensor, data, offset, size);
+    write_tensor_later(port_of(face), tensor, data, offset, size);
 }
 
 static void on_read(struct host_stream *face, const struct host_tensor *tensor, void *data, size_t offset,
@@ -42,7 +43,8 @@ static void on_read(struct host_stream *face, const struct host_tensor *tensor, 
 
 static bool on_copy(struct host_stream *from_face, struct host_stream *to_face, const struct host_tensor *from,
                     const struct host_tensor *to) {
-    return from_face->device == to_face->device && copy_tensor(port_of(to_face), from, to);
+    (void)from_face; // a device has one queue, whichever stream feeds it
+    return copy_tensor(port_of(to_face), from, to);
 }
 
 static void on_wait(struct host_stream *face) {
@@ -73,9 +75,11 @@ static enum host_status on_compute(struct host_stream *face, const struct host_g
     return status == SINTER_NO_MEMORY ? HOST_NO_MEMORY : HOST_FAILED;
 }
 
-// An event stands for all that its device has been sent, so there is nothing to record.
 static void on_record_event(struct host_stream *face, struct host_event *event) {
-    (void)face, (void)event;
+    if (event->device == face->device)
+        port_record_event(port_of(face), event->context);
+    else
+        port_wait(port_of(face));
 }
 
 static void on_follow_event(struct host_stream *face, struct host_event *event) {

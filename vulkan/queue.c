@@ -145,6 +145,7 @@ sinter_status vulkan_submit(struct vulkan_state *state, const VkCommandBuffer *c
         submission.commandBufferCount = 0;
     }
     batch->in_flight = true;
+    batch->number = ++state->submitted;
     state->current = (state->current + 1) % BATCH_COUNT;
     state->staged_bytes = 0;
     return SINTER_OK;
@@ -175,4 +176,21 @@ void vulkan_drain(sinter_device *device) {
 sinter_status vulkan_wait(sinter_device *device) {
     struct vulkan_state *state = device->state;
     return state->busy ? vulkan_finish(state) : SINTER_OK;
+}
+
+// An event is the number of the last batch before it.
+sinter_status vulkan_record_event(struct event *event) {
+    struct vulkan_state *state = event->device->state;
+    if (state->gathering)
+        TRY(vulkan_submit(state, NULL, 0));
+    event->number = state->submitted;
+    return SINTER_OK;
+}
+
+sinter_status vulkan_await_event(struct event *event) {
+    struct vulkan_state *state = event->device->state;
+    for (int i = 0; i < BATCH_COUNT; i++)
+        if (state->batches[i].number <= event->number)
+            TRY(await_batch(state, &state->batches[i]));
+    return SINTER_OK;
 }

@@ -42,6 +42,7 @@ struct batch {
     VkCommandBuffer commands;
     VkFence fence;
     bool in_flight;
+    uint64_t number; // among all that have been submitted, from 1
 };
 
 struct vulkan_capabilities {
@@ -70,7 +71,8 @@ struct vulkan_state {
     struct batch batches[BATCH_COUNT];
     struct allocation staging; // BATCH_STAGING_BYTES for each batch
     int current;               // the batch being gathered
-    bool gathering;            // its command buffer has begun
+    uint64_t submitted;
+    bool gathering; // its command buffer has begun
     int64_t staged_bytes;
     struct hazards hazards;
     bool busy; // something other than writes has been queued since the queue was last empty
@@ -104,6 +106,8 @@ bool vulkan_is_idle(const struct vulkan_state *state);
 // For releasing calls, which cannot fail: a failure here is kept for the next call that can.
 void vulkan_drain(sinter_device *device);
 sinter_status vulkan_wait(sinter_device *device);
+sinter_status vulkan_record_event(struct event *event);
+sinter_status vulkan_await_event(struct event *event);
 
 // memory.c
 sinter_status vulkan_allocate_staging(struct vulkan_state *state);
@@ -118,6 +122,7 @@ struct buffer *vulkan_find_pinned(const struct vulkan_state *state, const void *
 
 // transfer.c
 sinter_status vulkan_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
+sinter_status vulkan_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
 sinter_status vulkan_read(struct buffer *buffer, int64_t offset, void *data, int64_t size);
 sinter_status vulkan_read_later(struct buffer *buffer, int64_t offset, void *data, int64_t size);
 sinter_status vulkan_fill(struct buffer *buffer, int64_t offset, uint8_t byte, int64_t size);

@@ -3,10 +3,8 @@
 
 #include <string.h>
 
-enum {
-    SMALL_WRITE_BYTES = 256 << 10, // a longer write to mapped memory is worth waiting for the device
-    MAX_COMMAND_BYTES = 1 << 30,   // drivers fill and copy with shaders of their own, some of which count in 32 bits
-};
+// Drivers fill and copy with shaders of their own, some of which count in 32 bits.
+enum { MAX_COMMAND_BYTES = 1 << 30 };
 
 static void record_copy(VkCommandBuffer commands, const struct allocation *to, int64_t to_offset,
                         const struct allocation *from, int64_t from_offset, int64_t size) {
@@ -37,6 +35,12 @@ sinter_status vulkan_write(struct buffer *buffer, int64_t offset, const void *da
         record_copy(commands, allocation, piece.offset, &state->staging, staged, piece.bytes);
     }
     return SINTER_OK;
+}
+
+sinter_status vulkan_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
+    int64_t pinned_offset;
+    struct buffer *pinned = vulkan_find_pinned(buffer->device->state, data, size, &pinned_offset);
+    return pinned ? vulkan_copy(buffer, offset, pinned, pinned_offset, size) : vulkan_write(buffer, offset, data, size);
 }
 
 static sinter_status read_now(struct buffer *buffer, int64_t offset, void *data, int64_t size) {

@@ -137,7 +137,9 @@ static bool run(const char *model_path, char *device_list, const char *path, lon
     params.n_ctx = params.n_batch = (uint32_t)tokens;
     if (split.count > 1)
         params.n_ubatch = PIPELINED_BATCH;
-    params.n_threads = params.n_threads_batch = (int)sysconf(_SC_NPROCESSORS_ONLN);
+    const char *threads = getenv("LLAMA_ARG_THREADS"); // as the host's own tools read it
+    params.n_threads = params.n_threads_batch =
+        (int)(threads ? strtol(threads, NULL, 10) : sysconf(_SC_NPROCESSORS_ONLN));
     params.flash_attn_type = flash && !exact ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     params.type_k = params.type_v = exact ? GGML_TYPE_F32 : GGML_TYPE_F16;
     struct llama_context *context = llama_init_from_model(model, params);

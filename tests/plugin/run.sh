@@ -66,6 +66,7 @@ compile_for_host() {
     local link=(-isystem "$host/include" -L"$host/lib" "-Wl,-rpath,$host/lib,--allow-shlib-undefined")
     compile logits "$here/logits.c" "${link[@]}" -lllama -lggml -lggml-base -lm &&
         compile rpc-server "$here/rpc_server.c" "${link[@]}" -lggml -lggml-base &&
+        compile pipeline "$here/pipeline.c" "${link[@]}" -lggml -lggml-base -lm -ldl &&
         compile lost-device "$here/lost_device.c" "${link[@]}" -lggml -lggml-base -lm &&
         compile host-tests "$here"/{rig,slices,ops,transfers,random_graphs}.c "${link[@]}" -lggml -lggml-base -lm
 }
@@ -125,7 +126,8 @@ on_stand_ins() {
 a_failed_card_is_left_out() {
     local said
     said=$(STAND_IN_KERNELS=idle on_stand_ins "$host/bin/llama-completion" --list-devices 2>&1)
-    [[ $said == *"cuda0 is left out: "*"probe kernel"*SINTER_* && $said != *SINTER_CUDA0* ]]
+    # The host logs from another thread, so the warning may come before or after the list.
+    [[ $said == *"cuda0 is left out: "*"probe kernel"* && $said == *SINTER_* && $said != *SINTER_CUDA0* ]]
 }
 
 each_refusal_is_logged_once() {
@@ -169,11 +171,16 @@ perplexity() {
         --no-warmup -fit off 2>&1 | tee /dev/stderr | sed -n 's/.*Final estimate: PPL = \([0-9.]*\).*/\1/p'
 }
 
+# The host's CPU threads spin while they wait for each other, which takes minutes if other tests have the cores.
+on_few_threads() {
+    LLAMA_ARG_THREADS=$((($(nproc) + 1) / 2)) "$@"
+}
+
 # perplexity_agrees DEVICE MODEL CONTEXT CHUNKS
 perplexity_agrees() {
     local ours theirs record
     record=$work/$(basename "$2" .gguf)-$3-$4.perplexity
-    [[ $record -nt $work/text.txt ]] || perplexity none "${@:2}" >"$record"
+    [[ $record -nt $work/text.txt ]] || on_few_threads perplexity none "${@:2}" >"$record"
     theirs=$(<"$record") && ours=$(perplexity "$@") || return 1
     echo "$ours against $theirs"
     awk -v a="$ours" -v b="$theirs" 'BEGIN { exit !(b > 1 && a >= b * 0.995 && a <= b * 1.005) }'
@@ -214,6 +221,10 @@ test_model() {
     check "$device writes sense without mmap" writes_sense "$device" "$model" --no-mmap
     check "$device writes sense unfused" unfused writes_sense "$device" "$model"
     check "$device meets the logits contract" meets_logits_contract "$device" "$model"
+    if [[ ${FULL:-} == 1 ]] && ! is_software "$device"; then
+        check "$device serves the right answers" \
+            on_few_threads python3 "$here/server.py" "$host/bin/llama-server" "$(find_model f16 "$host")" "$device"
+    fi
 }
 
 unfused() {
@@ -233,12 +244,23 @@ fi
 check "the tests compile against the host" compile_for_host
 test_strange_hosts
 
+if quantised=$(find_model q4_k_m "$host"); then
+    check "the host's CPU records the baseline logits" on_few_threads record_baselines "$quantised"
+else
+    skip "the real model: $(tail -n 1 "$work/setup.log")"
+fi
 all_devices=$(SINTER_DEVICES=cpu,cuda,opencl,vulkan list_devices)
 check "by default, real GPUs or else the CPU are offered" offers_gpus_or_else_the_cpu
 check "a missing device is explained" a_missing_device_is_explained
 if [[ -d ${plugin%/*}/stand-ins ]]; then
     check "a card that fails its probe is left out" a_failed_card_is_left_out
-    check "a lost device is logged, and reads as NaN" on_stand_ins env SINTER_DEVICES=cuda "$work/lost-device" "$plugin"
+    for awaited in queue event; do
+        check "a lost device is logged at its $awaited, and reads as NaN" \
+            on_stand_ins env SINTER_DEVICES=cuda "$work/lost-device" "$plugin" "$awaited"
+    done
+    check "three cards overlap their batches" \
+        on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=3 "$work/pipeline" SINTER_CUDA{0,1,2}
+    [[ -z $quantised ]] || check "--fit fills two small cards" fits_two_small_cards "$(find_model f16 "$host")"
 else
     skip "failing cards: make test-programs builds their stand-ins"
 fi
@@ -249,11 +271,6 @@ done
 
 # Each copy is cut into chunks at other places, so its tokens are judged in other contexts.
 cat "$here"/text.txt{,,,,,,,,} >"$work/text.txt"
-if quantised=$(find_model q4_k_m "$host"); then
-    check "the host's CPU records the baseline logits" record_baselines "$quantised"
-else
-    skip "the real model: $(tail -n 1 "$work/setup.log")"
-fi
 for device in $(cut -d: -f1 <<<"$all_devices" | xargs); do
     name=${device#SINTER_}
     export SINTER_DEVICES=${name,,}
@@ -265,5 +282,6 @@ for device in $(cut -d: -f1 <<<"$all_devices" | xargs); do
         test_model "$device"
     fi
 done
+test_several_devices
 [[ -z $quantised ]] || test_splits "$quantised"
 finish

@@ -1,6 +1,31 @@
 # shellcheck shell=bash
-# A model's layers shared between devices, judged by their logits. Sourced by run.sh.
+# More than one device: pipelines, memory figures, and a model's layers shared out. Sourced by run.sh.
 # shellcheck disable=SC2317  # the tests are called through `check`
+
+free_memory_is_counted_once() {
+    local total
+    total=$(awk '/^MemTotal:/ { print int($2 / 1024) }' /proc/meminfo)
+    grep -E '^SINTER_CPU: |llvmpipe|pthread-|cpu-' <<<"${all_devices:?}" | sed 's/.* \([0-9]*\) MiB free)$/\1/' |
+        awk -v total="$total" '{ sum += $1 } END { print sum " of " total " MiB"; exit !(sum > 0 && sum <= total) }'
+}
+
+test_several_devices() {
+    local names
+    export SINTER_DEVICES=cpu,cuda,opencl,vulkan
+    mapfile -t names < <(cut -d: -f1 <<<"$all_devices")
+    check "devices in the host's memory share it out" free_memory_is_counted_once
+    ((${#names[@]} < 2)) || check "batches pass through ${names[*]}" "${work:?}/pipeline" "${names[@]}"
+}
+
+# The stand-in cards refuse to allocate beyond their memory, and the model is larger than both together.
+fits_two_small_cards() {
+    local run=(on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=2 STAND_IN_MEBIBYTES=100 "$host/bin/llama-completion"
+        -dev "SINTER_CUDA0,SINTER_CUDA1" -m "$1" -c 256 -ub 32 -n 1 --temp 0 -no-cnv --no-warmup -v -p "One two")
+    ! "${run[@]}" -fit off >"$work/llama.log" 2>&1 && grep -aq 'could not allocate' "$work/llama.log" || return 1
+    "${run[@]}" -fit on --fit-target 8 >"$work/llama.log" 2>&1 && ! grep -a 'sinter: ' "$work/llama.log" &&
+        [[ $(grep -ac 'SINTER_CUDA[01] model buffer size = *[5-9][0-9]\.' "$work/llama.log") -eq 2 ]] &&
+        grep -ao 'offloaded .* layers' "$work/llama.log" | tail -n 1
+}
 
 # splits_rightly MODEL NAME=LAYERS,...: each device holds its share of the cache, and several are pipelined.
 splits_rightly() {
@@ -49,7 +74,8 @@ test_splits() {
     done
     ((others == 0)) || check "layers split over ${shares//=1,/ and }SINTER_CPU" \
         splits_rightly "$model" "${shares}SINTER_CPU=$((layers - others))"
-    SINTER_DEVICES=cpu check "layers split over the host's CPU and SINTER_CPU" splits_rightly "$model" SINTER_CPU=15
+    SINTER_DEVICES=cpu check "layers split over the host's CPU and SINTER_CPU" \
+        on_few_threads splits_rightly "$model" SINTER_CPU=15
     [[ ${FULL:-} == 1 ]] || return 0
 
     # Asking for it by number makes ggml offer a software device too.

@@ -1,5 +1,6 @@
 // A stand-in driver, for one thread at a time. Its memory is the host's, and every kernel is the probe:
 // x * rms_norm(x) on two values, from its first address to the next that differs.
+// A stream does nothing until something waits for it, so that a missing wait gives a wrong answer.
 #include "tests/stand_ins/stand_in.h"
 
 #include <math.h>
@@ -11,25 +12,55 @@
 CUDA_FUNCTIONS(X)
 #undef X
 
-enum { MAX_BLOCKS = 256, MAX_RECORDED = 64, ALIGNMENT = 256, MEMORY_BYTES = 1 << 30 };
+enum {
+    MAX_BLOCKS = 256,
+    MAX_RECORDED = 64,
+    ALIGNMENT = 256,
+    MAX_CARDS = 4,
+    MAX_QUEUED = 256,
+    LARGEST_OBJECT = 1 << 30
+};
 
 struct recording {
     int count;
     uint64_t addresses[MAX_RECORDED][3];
 };
 
+// A point in a card's stream.
+struct event {
+    int card, kernels_launched;
+    int64_t commands;
+};
+
+struct command {
+    enum { COPY, FILL, KERNEL, FOLLOW } kind;
+    void *to;
+    const void *from;
+    size_t size;
+    int byte;
+    struct event leader;
+};
+
+// A card's context, which has one stream.
+static struct context {
+    struct command queue[MAX_QUEUED];
+    int64_t sent, done;
+    size_t allocated;
+} contexts[MAX_CARDS];
+
 struct stand_in_state stand_in;
 static struct block {
     uint64_t address;
     size_t size;
+    struct context *context;
 } blocks[MAX_BLOCKS];
 static struct recording *capture;
-static int context_users, pending_fault, fault, kernels_run;
-static _Thread_local int context_depth;
+static int context_users, pending_fault, fault, kernels_launched;
+static _Thread_local struct context *current;
 
 // Most calls need a current context, and fail for good once a kernel's fault has been seen.
-#define REQUIRE_CONTEXT()        \
-    if (!context_depth || fault) \
+#define REQUIRE_CONTEXT()  \
+    if (!current || fault) \
     return fault ? fault : STAND_IN_CUDA_ERROR_INVALID_CONTEXT
 
 static int driver_version(void) {
@@ -44,9 +75,49 @@ static int max_threads(void) {
     return stand_in_setting("STAND_IN_MAX_THREADS", 1024);
 }
 
+static size_t memory_bytes(void) {
+    return (size_t)stand_in_setting("STAND_IN_MEBIBYTES", 1024) << 20;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): one stream may wait for another
+static void run_until(struct context *context, int64_t commands) {
+    while (context->done < commands) {
+        const struct command *command = &context->queue[context->done++ % MAX_QUEUED];
+        const float *x = command->from;
+        if (command->kind == COPY) {
+            memmove(command->to, command->from, command->size);
+        } else if (command->kind == FILL) {
+            memset(command->to, command->byte, command->size);
+        } else if (command->kind == FOLLOW) {
+            run_until(&contexts[command->leader.card], command->leader.commands);
+        } else {
+            float norm = sqrtf((x[0] * x[0] + x[1] * x[1]) / 2);
+            memcpy(command->to, (float[]){x[0] * x[0] / norm, x[1] * x[1] / norm}, 2 * sizeof(float));
+            stand_in.queued_kernels--;
+        }
+    }
+}
+
+static int enqueue(struct command command, void *stream) {
+    REQUIRE_CONTEXT();
+    if (*(struct context **)stream != current)
+        return STAND_IN_CUDA_ERROR_INVALID_HANDLE;
+    if (command.kind != FOLLOW && (!command.to || (command.kind != FILL && !command.from)))
+        return STAND_IN_CUDA_ERROR_INVALID_VALUE;
+    run_until(current, current->sent - MAX_QUEUED + 1);
+    current->queue[current->sent++ % MAX_QUEUED] = command;
+    return 0;
+}
+
+// Freeing memory waits for every card.
+static void run_everything(void) {
+    for (int i = 0; i < MAX_CARDS; i++)
+        run_until(&contexts[i], contexts[i].sent);
+}
+
 static int create(void **object, size_t size) {
     bool refused = stand_in.allocations_until_refusal > 0 && --stand_in.allocations_until_refusal == 0;
-    if (refused || size > MEMORY_BYTES || posix_memalign(object, ALIGNMENT, size) != 0)
+    if (refused || size > LARGEST_OBJECT || posix_memalign(object, ALIGNMENT, size) != 0)
         return CU_OUT_OF_MEMORY;
     memset(*object, 0, size);
     stand_in.live_objects++;
@@ -74,8 +145,8 @@ int cuGetErrorString(int code, const char **meaning) {
 }
 
 int cuDeviceGetCount(int *count) {
-    *count = 1;
-    return 0;
+    *count = stand_in_setting("STAND_IN_CARDS", 1);
+    return *count <= MAX_CARDS ? 0 : STAND_IN_CUDA_ERROR_INVALID_VALUE;
 }
 
 int cuDeviceGet(int *device, int ordinal) {
@@ -89,7 +160,7 @@ int cuDeviceGetName(char *name, int size, int device) {
 }
 
 int cuDeviceGetPCIBusId(char *id, int size, int device) {
-    (void)snprintf(id, (size_t)size, "0000:FE:00.0");
+    (void)snprintf(id, (size_t)size, "0000:%02X:00.0", 0xfe - device);
     return 0;
 }
 
@@ -108,7 +179,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
-    *context = &context_users;
+    *context = &contexts[device];
     context_users++;
     stand_in.live_objects++;
     return 0;
@@ -121,34 +192,51 @@ int cuDevicePrimaryCtxRelease(int device) {
     return 0;
 }
 
+// The stack of contexts is one deep.
 int cuCtxPushCurrent(void *context) {
-    context_depth++;
-    return 0;
+    current = current ? NULL : context;
+    return current ? 0 : STAND_IN_CUDA_ERROR_INVALID_CONTEXT;
 }
 
 int cuCtxPopCurrent(void **context) {
-    context_depth--;
+    *context = current;
+    current = NULL;
     return 0;
 }
 
 int cuStreamCreate(void **stream, unsigned flags) {
     REQUIRE_CONTEXT();
-    return create(stream, 1);
+    int code = create(stream, sizeof(struct context *));
+    if (!code)
+        *(struct context **)*stream = current;
+    return code;
 }
 
 int cuStreamDestroy(void *stream) {
     return destroy(stream);
 }
 
-int cuStreamSynchronize(void *stream) {
+static int wait_for(struct context *context, int64_t commands) {
+    run_until(context, commands);
     fault = pending_fault;
     REQUIRE_CONTEXT();
     return 0;
 }
 
+int cuStreamSynchronize(void *stream) {
+    struct context *context = *(struct context **)stream;
+    stand_in.stream_waits++;
+    return wait_for(context, context->sent);
+}
+
+int cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
+    return enqueue((struct command){.kind = FOLLOW, .leader = *(struct event *)event}, stream);
+}
+
 int cuMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
     REQUIRE_CONTEXT();
-    *free_bytes = *total_bytes = MEMORY_BYTES;
+    *total_bytes = memory_bytes();
+    *free_bytes = *total_bytes - current->allocated;
     return 0;
 }
 
@@ -158,17 +246,20 @@ int cuMemAlloc(uint64_t *address, size_t size) {
         void *memory = NULL;
         if (block->size)
             continue;
-        if (create(&memory, size))
+        if (size > memory_bytes() - current->allocated || create(&memory, size))
             break;
-        *block = (struct block){*address = (uintptr_t)memory, size};
+        *block = (struct block){*address = (uintptr_t)memory, size, current};
+        current->allocated += size;
         return 0;
     }
     return CU_OUT_OF_MEMORY;
 }
 
 int cuMemFree(uint64_t address) {
+    run_everything();
     for (struct block *block = blocks; block < blocks + MAX_BLOCKS; block++) {
         if (block->size && block->address == address) {
+            block->context->allocated -= block->size;
             *block = (struct block){0};
             return destroy((void *)(uintptr_t)address);
         }
@@ -182,44 +273,42 @@ int cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
 }
 
 int cuMemFreeHost(void *memory) {
+    run_everything();
     return destroy(memory);
 }
 
-// NULL unless the range lies within one allocation.
-static void *device_bytes(uint64_t address, size_t size) {
+// NULL unless the range lies within one allocation on that card.
+static void *device_bytes(const struct context *context, uint64_t address, size_t size) {
     for (const struct block *block = blocks; block < blocks + MAX_BLOCKS; block++)
         if (address >= block->address && size <= block->size && address - block->address <= block->size - size)
-            return (void *)(uintptr_t)address;
+            return block->context == context ? (void *)(uintptr_t)address : NULL;
     return NULL;
 }
 
-static int transfer(void *to, const void *from, size_t size) {
-    REQUIRE_CONTEXT();
-    if (!to || !from)
-        return STAND_IN_CUDA_ERROR_INVALID_VALUE;
-    memmove(to, from, size);
-    return 0;
+static int transfer(void *to, const void *from, size_t size, void *stream) {
+    return enqueue((struct command){.kind = COPY, .to = to, .from = from, .size = size}, stream);
 }
 
 int cuMemcpyHtoDAsync(uint64_t to, const void *from, size_t size, void *stream) {
-    return transfer(device_bytes(to, size), from, size);
+    return transfer(device_bytes(current, to, size), from, size, stream);
 }
 
 int cuMemcpyDtoHAsync(void *to, uint64_t from, size_t size, void *stream) {
-    return transfer(to, device_bytes(from, size), size);
+    return transfer(to, device_bytes(current, from, size), size, stream);
 }
 
 int cuMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t size, void *stream) {
-    return transfer(device_bytes(to, size), device_bytes(from, size), size);
+    return transfer(device_bytes(current, to, size), device_bytes(current, from, size), size, stream);
+}
+
+int cuMemcpyPeerAsync(uint64_t to, void *to_context, uint64_t from, void *from_context, size_t size, void *stream) {
+    stand_in.peer_copies++;
+    return transfer(device_bytes(to_context, to, size), device_bytes(from_context, from, size), size, stream);
 }
 
 int cuMemsetD8Async(uint64_t to, unsigned char byte, size_t size, void *stream) {
-    REQUIRE_CONTEXT();
-    void *bytes = device_bytes(to, size);
-    if (!bytes)
-        return STAND_IN_CUDA_ERROR_INVALID_VALUE;
-    memset(bytes, byte, size);
-    return 0;
+    return enqueue((struct command){.kind = FILL, .to = device_bytes(current, to, size), .size = size, .byte = byte},
+                   stream);
 }
 
 // Machine code runs on cards of its major generation from its own up, under any driver of its toolkit's major version
@@ -258,18 +347,17 @@ int cuFuncSetAttribute(void *function, int attribute, int value) {
     return 0;
 }
 
-static void run_kernel(const uint64_t addresses[3]) {
+static int start_kernel(const uint64_t addresses[3], void *stream) {
     const char *behaviour = getenv("STAND_IN_KERNELS");
-    const float *x = device_bytes(addresses[0], 2 * sizeof(float));
-    float *y = device_bytes(addresses[addresses[1] == addresses[0] ? 2 : 1], 2 * sizeof(float));
-    kernels_run++;
+    const float *x = device_bytes(current, addresses[0], 2 * sizeof(float));
+    float *y = device_bytes(current, addresses[addresses[1] == addresses[0] ? 2 : 1], 2 * sizeof(float));
+    kernels_launched++;
     if (behaviour && strcmp(behaviour, "fault") == 0)
         pending_fault = STAND_IN_CUDA_ERROR_ILLEGAL_ADDRESS;
     if (behaviour || !x || !y)
-        return;
-    float norm = sqrtf((x[0] * x[0] + x[1] * x[1]) / 2);
-    for (int i = 0; i < 2; i++)
-        y[i] = x[i] * x[i] / norm;
+        return 0;
+    stand_in.queued_kernels++;
+    return enqueue((struct command){.kind = KERNEL, .to = y, .from = x}, stream);
 }
 
 int cuLaunchKernelEx(const struct cu_launch *launch, void *function, void **parameters, void **extra) {
@@ -278,26 +366,39 @@ int cuLaunchKernelEx(const struct cu_launch *launch, void *function, void **para
         return STAND_IN_CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     if (capture && capture->count == MAX_RECORDED)
         return CU_OUT_OF_MEMORY;
-    if (capture)
-        memcpy(capture->addresses[capture->count++], parameters[0], sizeof *capture->addresses);
-    else
-        run_kernel(parameters[0]);
+    if (!capture)
+        return start_kernel(parameters[0], launch->stream);
+    memcpy(capture->addresses[capture->count++], parameters[0], sizeof *capture->addresses);
     return 0;
 }
 
 int cuEventCreate(void **event, unsigned flags) {
     REQUIRE_CONTEXT();
-    return create(event, sizeof kernels_run);
+    int code = create(event, sizeof(struct event));
+    if (!code)
+        ((struct event *)*event)->card = (int)(current - contexts);
+    return code;
 }
 
 int cuEventRecord(void *event, void *stream) {
-    return transfer(event, &kernels_run, sizeof kernels_run);
+    REQUIRE_CONTEXT();
+    struct event *point = event;
+    const struct context *context = *(struct context **)stream;
+    if (context != &contexts[point->card])
+        return STAND_IN_CUDA_ERROR_INVALID_HANDLE;
+    *point = (struct event){point->card, kernels_launched, context->sent};
+    return 0;
+}
+
+int cuEventSynchronize(void *event) {
+    const struct event *point = event;
+    return wait_for(&contexts[point->card], point->commands);
 }
 
 // Every kernel takes a millisecond.
 int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
     REQUIRE_CONTEXT();
-    *milliseconds = (float)(*(int *)end - *(int *)start);
+    *milliseconds = (float)(((struct event *)end)->kernels_launched - ((struct event *)start)->kernels_launched);
     return 0;
 }
 
@@ -319,15 +420,18 @@ int cuStreamEndCapture(void *stream, void **graph) {
 int cuGraphInstantiateWithFlags(void **executable, void *graph, unsigned long long flags) {
     REQUIRE_CONTEXT();
     int code = create(executable, sizeof(struct recording));
-    return code ? code : transfer(*executable, graph, sizeof(struct recording));
+    if (!code)
+        memcpy(*executable, graph, sizeof(struct recording));
+    return code;
 }
 
 int cuGraphLaunch(void *executable, void *stream) {
     REQUIRE_CONTEXT();
     const struct recording *recording = executable;
-    for (int i = 0; i < recording->count; i++)
-        run_kernel(recording->addresses[i]);
-    return 0;
+    int code = 0;
+    for (int i = 0; !code && i < recording->count; i++)
+        code = start_kernel(recording->addresses[i], stream);
+    return code;
 }
 
 int cuGraphDestroy(void *graph) {

@@ -2,6 +2,8 @@
 // The environment describes the machine, and is read at every call:
 //   STAND_IN_DRIVER        the driver's CUDA version, such as 12020
 //   STAND_IN_CARD          the card's compute capability, such as 86; 0 for no card
+//   STAND_IN_CARDS         how many such cards there are
+//   STAND_IN_MEBIBYTES     each card's memory
 //   STAND_IN_NAME          the card's name
 //   STAND_IN_KERNELS       "fault" makes every kernel fail after its launch has returned; "idle" makes it do nothing
 //   STAND_IN_MAX_THREADS   the largest block that a compiled kernel can have
@@ -22,6 +24,7 @@
     X(CUDA_ERROR_INVALID_CONTEXT, 201)         \
     X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209)       \
     X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
+    X(CUDA_ERROR_INVALID_HANDLE, 400)          \
     X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)         \
     X(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701) \
     X(NVRTC_ERROR_INVALID_OPTION, 5)
@@ -44,6 +47,8 @@ enum { STAND_IN_IMAGE_END = 0x5e17 };
 struct stand_in_state {
     int live_objects;              // memory, modules, streams, graphs and contexts not yet released
     int allocations_until_refusal; // the one that brings this to zero is out of memory
+    int stream_waits, peer_copies;
+    int queued_kernels; // launched, and not yet run
 };
 
 static inline int stand_in_setting(const char *name, int usual) {

@@ -1,0 +1,29 @@
+// Writes to a busy device without waiting for it, as a pipelining host needs for each batch's inputs.
+// The bytes wait their turn in a ring of pinned slots.
+#ifndef SINTER_RELAY_H
+#define SINTER_RELAY_H
+
+#include "backend/overlap.h"
+
+// Hosts keep four batches in flight, and a batch has two large inputs: the embeddings and the mask.
+enum { RELAY_SLOTS = 8 };
+
+struct relay_slot {
+    void *memory;
+    int64_t size;
+    struct event taken; // the device has read the memory
+};
+
+struct relay {
+    os_mutex lock;
+    struct relay_slot slots[RELAY_SLOTS];
+    int next;
+    int64_t slot_size; // for those that are made from now on
+};
+
+// As buffer_write(), which it falls back on.
+sinter_status relay_write(struct relay *relay, struct buffer *buffer, int64_t offset, const void *data, int64_t size);
+// Gives back the memory. The relay may be used again.
+void relay_empty(struct relay *relay);
+
+#endif

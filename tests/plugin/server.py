@@ -1,0 +1,201 @@
+"""Check llama-server's answers on one device against known facts, and against the host's CPU given the same options.
+
+usage: server.py LLAMA_SERVER MODEL.gguf DEVICE [TEXT]
+GGML_BACKEND_PATH names the plugin, and the model is SmolLM2-135M-Instruct in F16. TEXT selects checks by name.
+"""
+
+import http.client
+import json
+import math
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+HOST_CPU = "none"
+FACTS = {
+    "The capital of France is": " Paris",
+    "Monday, Tuesday, Wednesday,": " Thursday",
+    "1, 2, 3, 4, 5, 6,": " 7",
+    "January, February, March, April, May,": " June",
+    "a b c d e f g h i j k": " l",
+    "Mercury, Venus, Earth, Mars, Jupiter,": " Saturn",
+    "one two three four five six seven eight nine": " ten",
+    "The quick brown fox jumps over the lazy dog. The quick brown fox jumps over the lazy": " dog",
+}
+STORY = "The password is violet harbour. Write it down and do not forget it."
+QUESTION = " Once more: the password is"
+# Two back ends may round a value in a quantised cache to different levels.
+LIMIT, QUANTISED_LIMIT = 0.02, 0.1
+
+Answer = dict[str, Any]
+
+
+class Wrong(Exception):
+    pass
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise Wrong(complaint)
+
+
+@dataclass
+class Server:
+    port: int
+    log: Path
+
+    def call(self, path: str, request: object = None) -> str:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        connection.request("GET" if request is None else "POST", path, None if request is None else json.dumps(request))
+        response = connection.getresponse()
+        text = response.read().decode()
+        connection.close()
+        require(response.status == 200, f"{path}: {text}")
+        return text
+
+    def complete(self, prompt: str, tokens: int, **options: object) -> Answer:
+        request = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "n_probs": 20, "ignore_eos": True}
+        answer: Answer = json.loads(self.call("/completion", request | options))
+        return answer
+
+    def says(self, pattern: str) -> re.Match[str] | None:
+        return re.search(pattern, self.log.read_text(errors="replace"))
+
+    def complaints(self) -> list[str]:
+        return re.findall(r"(?: E |\.cpp:\d+: )(.*)", self.log.read_text(errors="replace"))[:3]
+
+
+@dataclass
+class Rig:
+    program: str
+    model: str
+    device: str
+    folder: Path
+
+    @contextmanager
+    def serve(self, device: str, options: str) -> Iterator[Server]:
+        log = self.folder / "server.log"
+        command = [self.program, "-dev", device, "-m", self.model, "--slot-save-path", str(self.folder)]
+        command += f"--host 127.0.0.1 --port 0 --metrics --no-warmup -fit off -lv 4 -fa on {options}".split()
+        with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+            try:
+                server = Server(0, log)
+                while not (listening := server.says(r"server is listening on http://127\.0\.0\.1:(\d+)\n")):
+                    require(process.poll() is None, f"the server stopped: {server.complaints()}")
+                    time.sleep(0.1)
+                server.port = int(listening[1])
+                if device != HOST_CPU:
+                    require(server.says(rf"{device} KV buffer size"), "the cache is not on the device")
+                    require(server.says(r"graph splits = 2\n") or "-ngl" in options, "some ops stay on the host")
+                yield server
+            finally:
+                process.kill()
+
+    def compare(self, options: str, ask: Callable[[Server], list[Answer]]) -> str:
+        with self.serve(self.device, options) as server:
+            ours = ask(server)
+        with self.serve(HOST_CPU, options) as server:
+            return agreement(ours, ask(server), QUANTISED_LIMIT if "-ctk" in options else LIMIT)
+
+
+def chances(step: Answer) -> dict[int, float]:
+    return {token["id"]: math.exp(token["logprob"]) for token in step["top_logprobs"]}
+
+
+def agreement(ours: Sequence[Answer], theirs: Sequence[Answer], limit: float) -> str:
+    """The distance at a step is the share of probability that would have to move to make two predictions equal."""
+    distances = []
+    for our_answer, their_answer in zip(ours, theirs, strict=True):
+        for our_step, their_step in zip(*(a["completion_probabilities"] for a in (our_answer, their_answer))):
+            a, b = chances(our_step), chances(their_step)
+            distances.append(sum(abs(a.get(token, 0) - b.get(token, 0)) for token in a | b) / 2)
+            if our_step["id"] != their_step["id"]:
+                break  # a near tie, if the distance passes; what follows cannot be compared
+    found = f"{len(distances)} predictions are within {max(distances):.4f} of the host CPU's"
+    require(all(distance <= limit for distance in distances), found)
+    return found
+
+
+def require_start(answer: Answer, start: str) -> Answer:
+    require(answer["content"].startswith(start), f"expected {start!r}, not {answer['content']!r}")
+    return answer
+
+
+def ask_facts(server: Server) -> list[Answer]:
+    return [require_start(server.complete(prompt, 8), start) for prompt, start in FACTS.items()]
+
+
+def ask_facts_at_once(server: Server) -> list[Answer]:
+    # Requests of different lengths leave the batch one at a time.
+    with ThreadPoolExecutor(len(FACTS)) as pool:
+        pending = [pool.submit(server.complete, prompt, 8 + i, id_slot=i) for i, prompt in enumerate(FACTS)]
+    busy = re.search(r"^llamacpp:n_busy_slots_per_decode (\S+)", server.call("/metrics"), re.MULTILINE)
+    require(busy and float(busy[1]) > len(FACTS) / 2, "the requests were not decoded together")
+    return [require_start(answer.result(), start) for answer, start in zip(pending, FACTS.values())]
+
+
+def count_past_the_context(server: Server) -> list[Answer]:
+    """The prompt is 244 tokens of a context of 256."""
+    answer = server.complete("".join(f" {n}," for n in range(10, 71)), 48, n_keep=4)
+    require(answer["truncated"] and server.says("context shift"), "the context was not shifted")
+    return [require_start(answer, "".join(f" {n}," for n in range(71, 83)))]
+
+
+def state_is_restored(rig: Rig) -> str:
+    def ask(server: Server) -> Answer:
+        answer = require_start(server.complete(STORY + QUESTION, 8, id_slot=1), " violet harbour")
+        require(answer["timings"]["prompt_n"] <= len(QUESTION.split()) + 1, "the story was read again")
+        return answer
+
+    options, file = "-np 2 -c 512", {"filename": "state"}
+    with rig.serve(rig.device, options) as server:
+        server.complete(STORY, 1, id_slot=1)
+        server.call("/slots/1?action=save", file)
+        unbroken = ask(server)
+    restored = []
+    for device in rig.device, HOST_CPU:
+        with rig.serve(device, options) as server:
+            server.call("/slots/1?action=restore", file)
+            restored.append(ask(server))
+    same = restored[0]["completion_probabilities"] == unbroken["completion_probabilities"]
+    require(same, "a new server predicts otherwise than the one that saved")
+    return agreement(restored[:1], restored[1:], LIMIT)
+
+
+def main(program: str, model: str, device: str, wanted: str = "") -> int:
+    failed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        rig = Rig(program, model, device, Path(folder))
+        alone, shifting = "-np 1 -c 256", "-np 1 -c 256 --context-shift"
+        checks: dict[str, Callable[[], str]] = {
+            "8 parallel requests": partial(rig.compare, "-np 8 -c 2048", ask_facts_at_once),
+            "8 parallel requests in one cache": partial(rig.compare, "-np 8 -c 512 -kvu", ask_facts_at_once),
+            "a context shift": partial(rig.compare, shifting, count_past_the_context),
+            "a Q8_0 cache": partial(rig.compare, f"{alone} -ctk q8_0 -ctv q8_0", ask_facts),
+            "a Q4_0 cache of values": partial(rig.compare, f"{alone} -ctk q8_0 -ctv q4_0", ask_facts),
+            "a shift of a Q8_0 cache": partial(rig.compare, f"{shifting} -ctk q8_0 -ctv q8_0", count_past_the_context),
+            "partial offload": partial(rig.compare, f"{alone} -ngl 15", ask_facts),
+            "saved state": partial(state_is_restored, rig),
+        }
+        checks = {name: check for name, check in checks.items() if wanted in name}
+        for name, check in checks.items():
+            try:
+                print(f"ok    {name}: {check()}", flush=True)
+            except (Wrong, OSError, http.client.HTTPException) as problem:
+                failed += 1
+                print(f"FAIL  {name}: {problem}", flush=True)
+    print(f"{len(checks) - failed} passed, {failed} failed")
+    return int(failed > 0 or not checks)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) in (4, 5) else __doc__)
