@@ -35,15 +35,24 @@ static const char *reason_apart(const struct explanation *about, const struct me
     return leads ? "it is beyond the nodes that the earlier group looks at" : "it joined this group instead";
 }
 
+// Later nodes that work in place account for stores first.
+static bool is_stored(const struct graph *graph, const struct group *group, int position) {
+    struct region result = node_region(graph, group->nodes[position]);
+    int stores = 0;
+    for (int i = 0; i < group->operand_count; i++)
+        stores += operand_is_written(&group->operands[i]) && regions_overlap(&group->operands[i].region, &result);
+    for (int i = position + 1; i < group->node_count; i++) {
+        struct region later = node_region(graph, group->nodes[i]);
+        stores -= regions_overlap(&later, &result);
+    }
+    return stores > 0;
+}
+
 static struct member study_member(struct explainer *explainer, int position) {
     const struct graph *graph = explainer->about->graph;
     const struct group *group = explainer->group;
-    struct member member = {.index = group->nodes[position]};
+    struct member member = {.index = group->nodes[position], .stored = is_stored(graph, group, position)};
     const struct node *node = &graph->nodes[member.index];
-    struct region result = node_region(graph, member.index);
-    for (int i = 0; i < group->operand_count; i++)
-        member.stored |=
-            operand_is_written(&group->operands[i]) && regions_overlap(&group->operands[i].region, &result);
     for (int s = 0; s < MAX_SOURCES; s++) {
         int feeder = node->sources[s] == NO_NODE ? NONE : explainer->writer[graph->nodes[node->sources[s]].root] - 1;
         bool is_new = feeder != NONE && feeder != explainer->number;

@@ -1,6 +1,7 @@
 #include "bench/cases.h"
 
 #include "fusion/group.h"
+#include "harness/diffusion.h"
 #include "harness/experts.h"
 #include "harness/layer.h"
 
@@ -78,6 +79,20 @@ static void language_blocks(struct scene *s) {
     experts_case(s, prompt);
 }
 
+// pytorch_blocks.py has twins of the full sizes.
+static void diffusion_blocks(struct scene *s) {
+    s->full_only = false;
+    res_block_case(s, "VAE_RES", 32, 128);
+    res_block_case(s, "UNET_RES", 16, 320);
+    transformer_case(s, "UNET_TRANSFORMER", 256, 320, 8);
+    transformer_case(s, "DIT", 128, 768, 6);
+    s->full_only = true;
+    res_block_case(s, "VAE_RES", 512, 128);
+    res_block_case(s, "UNET_RES", 64, 320);
+    transformer_case(s, "UNET_TRANSFORMER", 4096, 320, 8);
+    transformer_case(s, "DIT", 4352, 3072, 24);
+}
+
 static void product(struct scene *s, bool by_default, struct tensor_spec w, int tokens) {
     s->full_only = !by_default;
     CASE(s, tokens > MATVEC_COLUMNS ? "GEMM" : "MAT_VEC", "w=%s,tokens=%d", SHOW(w), tokens) {
@@ -132,8 +147,9 @@ static const struct section {
     void (*cases)(struct scene *s);
     enum method method;
 } sections[] = {
-    {fusions, FUSED_AND_UNFUSED},      {language_blocks, FUSED_AND_UNFUSED}, {products, FUSED_ALONE},
-    {repeated_layers, HOST_REPEATING}, {hashed_layers, HOST_HASHING},        {long_chains, PLANNING},
+    {fusions, FUSED_AND_UNFUSED}, {language_blocks, FUSED_AND_UNFUSED}, {diffusion_blocks, FUSED_AND_UNFUSED},
+    {products, FUSED_ALONE},      {repeated_layers, HOST_REPEATING},    {hashed_layers, HOST_HASHING},
+    {long_chains, PLANNING},
 };
 
 struct walk {

@@ -122,14 +122,18 @@ int64_t scene_bytes(const struct scene *scene) {
     return bytes;
 }
 
+static int64_t multiply_adds_per_row(const struct graph *graph, const struct node *node) {
+    if (!op_is_product(node->op) && node->op != OP_FLASH_ATTN_EXT && node->op != OP_CONV_2D)
+        return 0;
+    const int64_t *first = graph->nodes[node->sources[0]].layout.ne, *second = graph->nodes[node->sources[1]].layout.ne;
+    if (node->op == OP_FLASH_ATTN_EXT)
+        return second[1] * (second[0] + node->layout.ne[0]);
+    return node->layout.ne[0] * (node->op == OP_CONV_2D ? first[0] * first[1] * first[2] : second[0]);
+}
+
 double scene_flops(const struct scene *scene) {
     double flops = 0;
-    for (const struct node *node = scene->graph.nodes; node < scene->graph.nodes + scene->graph.count; node++) {
-        if (!op_is_product(node->op) && node->op != OP_FLASH_ATTN_EXT)
-            continue;
-        const int64_t *result = node->layout.ne, *second = scene->graph.nodes[node->sources[1]].layout.ne;
-        int64_t per_row = op_is_product(node->op) ? second[0] * result[0] : second[1] * (second[0] + result[0]);
-        flops += 2.0 * (double)per_row * (double)row_count(&node->layout);
-    }
+    for (const struct node *node = scene->graph.nodes; node < scene->graph.nodes + scene->graph.count; node++)
+        flops += 2.0 * (double)multiply_adds_per_row(&scene->graph, node) * (double)row_count(&node->layout);
     return flops;
 }

@@ -47,7 +47,7 @@ void fused_scene_close(struct fused_scene *fused);
 
 // The least that a run moves: its leaves and kept results, once each.
 int64_t scene_bytes(const struct scene *scene);
-// The multiplications and additions of its products and attention, masked or not.
+// The multiplications and additions of its products, convolutions and attention, masked or not.
 double scene_flops(const struct scene *scene);
 
 #endif
