@@ -5,6 +5,7 @@
 
 EMBED_TEXT(attention_result_text, "kernels/portable/attention_result.kernel");
 EMBED_TEXT(attention_text, "kernels/portable/attention.kernel");
+EMBED_TEXT(tiled_attention_text, "kernels/portable/tiled_attention.kernel");
 
 static void write_row_function(struct writer *writer, const char *name, int slot) {
     const struct operand *operand = &writer->group->operands[slot];
@@ -100,9 +101,32 @@ static sinter_status generate_pass(const struct target *target, const struct gro
                          (const char *[]){attention_text, NULL}, sink);
 }
 
+static sinter_status generate_tiles(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    enum { MOST_CHUNKS = 4 };
+    const struct attention *attention = &group->attention;
+    int side = target->max_threads >= 256 && target->shared_bytes >= 32 << 10 ? 16 : 8, tile = 4 * side;
+    int64_t queries = group->operands[attention->q].ne[1], families = attention->rows / queries;
+    int64_t chunks = divide_up(group->operands[attention->v].ne[0], tile), slices = divide_up(chunks, MOST_CHUNKS);
+    struct writer writer;
+    writer_start(&writer, target, group);
+    writer_threads(&writer, side * side);
+    writer.resident = 2;
+    define_shared(&writer, "TILES", (int64_t)2 * tile * tile);
+    write_attention(&writer, 1, false);
+    define(&writer, "SIDE", constant(side));
+    define(&writer, "V_CHUNKS", constant(divide_up(chunks, slices)));
+    define(&writer, "SLICES", constant(slices));
+    define(&writer, "FAMILIES", word_argument(&writer, families));
+    define(&writer, "QUERY_COUNT", word_argument(&writer, queries));
+    return writer_finish(&writer, divide_up(queries, tile) * families * slices,
+                         (const char *[]){tiled_attention_text, NULL}, sink);
+}
+
 sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { UNSPLIT_KEYS = 512, FEWEST_KEYS = 256 };
-    int64_t keys = group->operands[group->attention.k].ne[1];
+    enum { UNSPLIT_KEYS = 512, FEWEST_KEYS = 256, FEWEST_TILED_QUERIES = 32 };
+    int64_t keys = group->operands[group->attention.k].ne[1], queries = group->operands[group->attention.q].ne[1];
+    if (queries >= FEWEST_TILED_QUERIES && queries < 1 << 30 && keys < 1 << 28)
+        return generate_tiles(target, group, sink);
     int64_t splits =
         keys <= UNSPLIT_KEYS ? 1 : min64(keys / FEWEST_KEYS, max64(target->cores / group->attention.rows, 1));
     TRY(generate_pass(target, group, splits, false, sink));

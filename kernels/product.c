@@ -275,11 +275,16 @@ static sinter_status finish_quantised_matvec(struct writer *writer, const struct
 }
 
 static sinter_status generate_gemm(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { STEP = 32 };
     struct writer writer;
     writer_start(&writer, target, group);
-    int side = target->max_threads >= 256 ? 16 : 8, tile = 4 * side;
-    int64_t matrix_columns = columns_per_matrix(group), matrix_tiles = divide_up(matrix_columns, tile);
+    int64_t matrix_columns = columns_per_matrix(group), rows = 2 * product_tasks(group);
+    int side = target->max_threads >= 256 ? 16 : 8, wide = 8 * side;
+    // Larger shares read shared memory half as often, if there are enough of them to fill the device.
+    bool large = side == 16 && min64(rows, matrix_columns) >= wide &&
+                 rows * group->product.columns >= (int64_t)target->cores * wide * wide;
+    int share = large ? 8 : 4, tile = share * side, step = 8 * side / share;
+    int64_t matrix_tiles = divide_up(matrix_columns, tile);
+    writer.resident = 2;
     int64_t task_tiles = divide_up(product_tasks(group), tile / 2);
     int64_t column_tiles = matrix_tiles * (group->product.columns / matrix_columns);
     if (group->product.choice != NONE) {
@@ -287,10 +292,12 @@ static sinter_status generate_gemm(const struct target *target, const struct gro
         TRY(generate_grouping(target, group, tile, sink));
     }
     writer_threads(&writer, side * side);
-    define_shared(&writer, "TILES", (int64_t)2 * STEP * tile);
+    define_shared(&writer, "TILES", (int64_t)2 * step * tile);
     write_product(&writer, word_argument(&writer, group->product.depth));
     define(&writer, "SIDE", constant(side));
-    define(&writer, "STEP", constant(STEP));
+    define(&writer, "SHARE", constant(share));
+    define(&writer, "STEP", constant(step));
+    define(&writer, "SEVERAL_ROUNDS", term("%d", large));
     define(&writer, "TASK_TILES", word_argument(&writer, task_tiles));
     write_column_tiles(&writer, tile, matrix_columns);
     return writer_finish(&writer, task_tiles * column_tiles, (const char *[]){gemm_text, NULL}, sink);

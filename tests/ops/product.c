@@ -26,6 +26,10 @@ static void batched(struct scene *s, sinter_type type, int tokens) {
 }
 
 void product_cases(struct scene *s) {
+    CASE(s, "MUL_MAT", "large_tiles_with_ragged_edges") {
+        int w = weights(s, F16(72, 301));
+        binary(s, OP_ADD, mul_mat(s, w, input(s, F32(72, 270))), input(s, F32(301)));
+    }
     CASE(s, "MUL_MAT", "worked") {
         int w = filled(s, F32(2, 3), VALUES(1, 2, 3, 4, 5, 6)), x = filled(s, F32(2, 2), VALUES(1, 10, -1, 1));
         expect_answer(s, mul_mat(s, w, x), VALUES(21, 43, 65, 1, 1, 1));
