@@ -19,7 +19,7 @@ static bool same_view(const struct node *a, const struct node *b) {
 int sole_reader(const struct rewriter *rewriter, int node, int source) {
     const struct node *made = node_at(rewriter, node);
     int next = rewriter->next_touch[node];
-    if (next == NO_NODE || next - node > REWRITE_REACH || node_at(rewriter, made->root)->kept)
+    if (next == NO_NODE || node_at(rewriter, made->root)->kept)
         return NO_NODE;
     const struct node *reader = node_at(rewriter, next);
     for (int s = 0; s < MAX_SOURCES; s++)
@@ -37,6 +37,8 @@ bool reads_whole(const struct rewriter *rewriter, int reader, int source, int no
 bool stays_unchanged(const struct rewriter *rewriter, int node, int first, int last) {
     if (node == NO_NODE)
         return true;
+    if (last - first > REWRITE_REACH)
+        return false;
     struct region read = node_region(rewriter->graph, node);
     for (int i = first + 1; i <= last; i++) {
         struct region written = node_region(rewriter->graph, i);

@@ -36,6 +36,7 @@ int sole_reader(const struct rewriter *rewriter, int node, int source);
 // True if source `source` of `reader` is all of `node`, as it was written.
 bool reads_whole(const struct rewriter *rewriter, int reader, int source, int node);
 // True if no node after `first`, up to and including `last`, writes bytes of `node`, which may be NO_NODE.
+// False if they are too far apart to tell.
 bool stays_unchanged(const struct rewriter *rewriter, int node, int first, int last);
 // Dimension d of the view is dimension dims[d] of the node; or has one entry, if that is negative.
 int view_of_dims(struct rewriter *rewriter, int node, const int dims[4]);

@@ -24,6 +24,14 @@ static void attention_hazards(struct scene *s) {
         mul_mat(s, v, plain_soft_max(s, mul_mat(s, k, input(s, F32(64, 19, 2)))));
         expect_groups(s, 3);
     }
+    // A host orders nodes depth first, so the values for a prompt may be made at the very start.
+    CASE(s, "ATTENTION_CHAIN", "values_made_long_before") {
+        int v = build_cont(&s->graph, swap_axes(s, input(s, F32(8, 9)), 0, 1)), q = input(s, F32(8, 9));
+        for (int i = 0; i < 300; i++)
+            q = reshape(s, q, NE(8, 9));
+        mul_mat(s, v, plain_soft_max(s, mul_mat(s, input(s, F32(8, 9)), q)));
+        expect_groups(s, 2);
+    }
     CASE(s, "ATTENTION_CHAIN", "weights_are_kept") {
         int k = input(s, F32(8, 9)), chances = keep(s, plain_soft_max(s, mul_mat(s, k, input(s, F32(8, 9)))));
         mul_mat(s, input(s, ARRANGED(TRANSPOSED, SINTER_F32, 9, 8)), chances);
