@@ -3,6 +3,8 @@
 
 #include "base/os.h"
 
+#include <string.h>
+
 EMBED_TEXT(tensor_attention_text, "cuda/attention.kernel");
 
 enum {
@@ -91,8 +93,26 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     return writer_finish(&writer, blocks, (const char *[]){tensor_attention_text, NULL}, sink);
 }
 
+// Converts keys and values that the kernel could not copy straight into shared memory, once instead of in every block.
+static sinter_status narrow_caches(const struct target *target, struct group *group, const struct tiling *tiling,
+                                   int64_t splits, struct launch_sink *sink) {
+    const struct attention *attention = &group->attention;
+    int64_t offset = partial_bytes(group, splits);
+    for (int i = 0; i < 2; i++) {
+        struct operand *cache = &group->operands[i ? attention->v : attention->k], old = *cache;
+        if ((old.type == tiling->half && is_aligned_half(&old)) || old.ne[0] % 8 || !old.region.bytes)
+            continue;
+        TRY(generate_scratch_copy(target, &old, tiling->half, round_up(offset, SCRATCH_ALIGNMENT), cache, sink));
+        map_shared(cache, 2, attention->heads);
+        map_append(&cache->map, tiling->queries, 0);
+        map_shared(cache, 3, attention->rows / attention->heads / tiling->queries);
+        offset = cache->region.offset + cache->region.bytes;
+    }
+    return SINTER_OK;
+}
+
 sinter_status lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { FEWEST_SPLIT_KEYS = 128, SHORT_CACHE = 512, FEW_QUERIES = 8 };
+    enum { FEWEST_SPLIT_KEYS = 128, SHORT_CACHE = 512, FEW_QUERIES = 8, FEWEST_REPEATS = 4 };
     struct tiling tiling;
     choose_tiling(target, group, &tiling);
     int64_t keys = group->operands[group->attention.k].ne[1];
@@ -104,6 +124,11 @@ sinter_status lower_attention(const struct target *target, const struct group *g
     int64_t room = (int64_t)target->cores * (tiling.threads == WARPGROUP ? 2 : 1);
     int64_t splits = min64(room / (tiling.row_tiles * tiling.caches * tiling.slices), keys / FEWEST_SPLIT_KEYS);
     splits = max64(max64(splits, divide_up(keys, MOST_SPLIT_KEYS)), 1);
-    TRY(lower_pass(target, group, &tiling, splits, false, sink));
-    return splits > 1 ? lower_pass(target, group, &tiling, splits, true, sink) : SINTER_OK;
+    struct group narrowed = *group;
+    struct operand operands[MAX_OPERANDS];
+    narrowed.operands = memcpy(operands, group->operands, (size_t)group->operand_count * sizeof *operands);
+    if (tiling.row_tiles >= FEWEST_REPEATS)
+        TRY(narrow_caches(target, &narrowed, &tiling, splits, sink));
+    TRY(lower_pass(target, &narrowed, &tiling, splits, false, sink));
+    return splits > 1 ? lower_pass(target, &narrowed, &tiling, splits, true, sink) : SINTER_OK;
 }

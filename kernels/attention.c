@@ -32,12 +32,15 @@ static void define_operand(struct writer *writer, const char *name, int slot) {
          operand->stride[0] == 1 ? "1u" : index_argument(writer, operand->stride[0]).text);
 }
 
+int64_t partial_bytes(const struct group *group, int64_t splits) {
+    return splits > 1 ? 4 * group->attention.rows * splits * (group->operands[group->attention.v].ne[0] + 2) : 0;
+}
+
 void write_attention(struct writer *writer, int64_t splits, bool merging) {
     const struct attention *attention = &writer->group->attention;
     const struct operand *operands = writer->group->operands;
     struct slope_constants slope = slope_constants(attention->params.max_bias, attention->heads);
-    int64_t partials = splits > 1 ? attention->rows * splits * (operands[attention->v].ne[0] + 2) : 0;
-    define(writer, "SCRATCH", constant(bind_scratch(writer, 0, 4 * partials, !merging)));
+    define(writer, "SCRATCH", constant(bind_scratch(writer, 0, partial_bytes(writer->group, splits), !merging)));
     write_helpers(writer);
     write_row_function(writer, "q", attention->q);
     write_row_function(writer, "k", attention->k);

@@ -8,6 +8,10 @@ sinter_status generate_product(const struct target *target, const struct group *
 sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
 sinter_status generate_routine(const struct target *target, const struct group *group, struct launch_sink *sink);
 
+// Copies a whole operand into scratch space at `offset`, in another type, and describes the copy, with an empty map.
+sinter_status generate_scratch_copy(const struct target *target, const struct operand *from, sinter_type type,
+                                    int64_t offset, struct operand *copy, struct launch_sink *sink);
+
 // See portable/product.kernel for what a task is.
 int64_t part_tasks(const struct part *part);
 int64_t product_tasks(const struct group *group);
@@ -32,6 +36,7 @@ void write_product(struct writer *writer, struct term depth);
 // Defines the sizes, parameters and operands that every attention kernel uses, and `q_row`, `k_row` and `v_row`;
 // then writes portable/attention_result.kernel.
 void write_attention(struct writer *writer, int64_t splits, bool merging);
+int64_t partial_bytes(const struct group *group, int64_t splits); // at the start of the scratch space
 int64_t merging_blocks(const struct writer *writer);
 // True for F16 or BF16 whose rows are whole, aligned vectors of 16 bytes.
 bool is_aligned_half(const struct operand *operand);

@@ -1,5 +1,7 @@
 // What every device must do when things go wrong or go on for long: no memory, a lost device, a damaged cache.
+#include "backend/placement.h"
 #include "backend/registry.h"
+#include "harness/diffusion.h"
 #include "harness/trial.h"
 #include "tests/check.h"
 
@@ -140,7 +142,28 @@ static void test_devices(struct scene *s) {
     truth_free(&truth);
 }
 
+static int64_t bytes_of_temporaries(const struct graph *graph, bool fusion) {
+    struct schedule schedule;
+    struct buffer arena = {0};
+    int64_t bytes = 0;
+    bool placed = fuse(graph, fusion, &schedule) == SINTER_OK && place_values(&schedule, &arena, &bytes) == SINTER_OK;
+    schedule_free(&schedule);
+    return placed ? bytes : -1;
+}
+
+// The image and the result are counted too.
+static void fusion_halves_peak_memory(struct scene *s) {
+    tests_run++;
+    int64_t fixed = 2 * layout_span(&s->graph.nodes[0].layout);
+    int64_t fused = fixed + bytes_of_temporaries(&s->graph, true),
+            unfused = fixed + bytes_of_temporaries(&s->graph, false);
+    printf("%s: %d MiB fused, %d unfused\n", s->name, (int)(fused >> 20), (int)(unfused >> 20));
+    CHECK(fused > fixed && 2 * fused < unfused);
+}
+
 int main(void) {
+    scene.visit = fusion_halves_peak_memory;
+    res_block_case(&scene, "VAE_RES", 512, 128);
     scene.visit = test_devices;
     CASE(&scene, "RMS_NORM_MUL_MAT", "packed_weights_and_a_temporary") {
         int w = weights(&scene, TENSOR(SINTER_Q4_0, 512, 64));

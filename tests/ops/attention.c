@@ -57,6 +57,8 @@ void attention_cases(struct scene *s) {
     ATTEND(s, .size = 64, .queries = 3, .keys = 77, .heads = 9, .kv_heads = 3, .batches = 2, .sinks = true);
     ATTEND(s, .size = 64, .queries = 65, .keys = 130, .heads = 6, .max_bias = 8, .softcap = 3);
     ATTEND(s, .size = 64, .queries = 40, .keys = 192);
+    ATTEND(s, .size = 64, .queries = 130, .keys = 300, .kv_heads = 1, .k_type = TYPE(SINTER_F32),
+           .v_type = TYPE(SINTER_Q8_0));
     ATTEND(s, .size = 256, .queries = 2, .keys = 40, .softcap = 3);
     ATTEND(s, .size = 40, .v_size = 22, .queries = 5, .keys = 7, .kv_heads = 4, .unmasked = true,
            .k_type = TYPE(SINTER_BF16), .v_type = TYPE(SINTER_F32), .arrangement = UNALIGNED);
