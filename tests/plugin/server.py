@@ -8,11 +8,12 @@ import http.client
 import json
 import math
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,8 +34,8 @@ FACTS = {
 }
 STORY = "The password is violet harbour. Write it down and do not forget it."
 QUESTION = " Once more: the password is"
-# Two back ends may round a value in a quantised cache to different levels.
-LIMIT, QUANTISED_LIMIT = 0.02, 0.1
+LARGEST_DISTANCE = 0.02
+PEER_ALLOWANCE = 1.25
 
 Answer = dict[str, Any]
 
@@ -74,6 +75,9 @@ class Server:
         return re.findall(r"(?: E |\.cpp:\d+: )(.*)", self.log.read_text(errors="replace"))[:3]
 
 
+Questions = Callable[[Server], list[Answer]]
+
+
 @dataclass
 class Rig:
     program: str
@@ -100,28 +104,44 @@ class Rig:
             finally:
                 process.kill()
 
-    def compare(self, options: str, ask: Callable[[Server], list[Answer]]) -> str:
-        with self.serve(self.device, options) as server:
-            ours = ask(server)
-        with self.serve(HOST_CPU, options) as server:
-            return agreement(ours, ask(server), QUANTISED_LIMIT if "-ctk" in options else LIMIT)
+    def answers(self, device: str, options: str, ask: Questions) -> list[Answer]:
+        with self.serve(device, options) as server:
+            return ask(server)
+
+    def compare(self, options: str, ask: Questions) -> str:
+        return agreement(self.answers(HOST_CPU, options, ask), self.answers(self.device, options, ask))
+
+    def compare_losses(self, options: str, keys: str, values: str, ask: Questions) -> str:
+        """Two back ends round a cache's values to different levels, so each is measured against an F16 cache."""
+        quantised = (self.answers(d, f"{options} -ctk {keys} -ctv {values}", ask) for d in (self.device, HOST_CPU))
+        ours, theirs = map(statistics.mean, distances(self.answers(HOST_CPU, options, ask), *quantised))
+        found = f"predictions move by {ours:.4f} on average, and the host CPU's by {theirs:.4f}"
+        require(ours <= PEER_ALLOWANCE * theirs, found)
+        return found
 
 
-def chances(step: Answer) -> dict[int, float]:
-    return {token["id"]: math.exp(token["logprob"]) for token in step["top_logprobs"]}
+def distance(first: Answer, second: Answer) -> float:
+    """The share of probability that would have to move to make two predictions equal."""
+    a, b = ({token["id"]: math.exp(token["logprob"]) for token in step["top_logprobs"]} for step in (first, second))
+    return sum(abs(a.get(token, 0) - b.get(token, 0)) for token in a | b) / 2
 
 
-def agreement(ours: Sequence[Answer], theirs: Sequence[Answer], limit: float) -> str:
-    """The distance at a step is the share of probability that would have to move to make two predictions equal."""
-    distances = []
-    for our_answer, their_answer in zip(ours, theirs, strict=True):
-        for our_step, their_step in zip(*(a["completion_probabilities"] for a in (our_answer, their_answer))):
-            a, b = chances(our_step), chances(their_step)
-            distances.append(sum(abs(a.get(token, 0) - b.get(token, 0)) for token in a | b) / 2)
-            if our_step["id"] != their_step["id"]:
-                break  # a near tie, if the distance passes; what follows cannot be compared
-    found = f"{len(distances)} predictions are within {max(distances):.4f} of the host CPU's"
-    require(all(distance <= limit for distance in distances), found)
+def distances(baseline: list[Answer], *runs: list[Answer]) -> list[list[float]]:
+    """For each run, the distance from the baseline at every step that all of them reach by the same tokens."""
+    found: list[list[float]] = [[] for _ in runs]
+    for answers in zip(baseline, *runs, strict=True):
+        for expected, *steps in zip(*(answer["completion_probabilities"] for answer in answers), strict=True):
+            for so_far, step in zip(found, steps):
+                so_far.append(distance(expected, step))
+            if any(step["id"] != expected["id"] for step in steps):
+                break
+    return found
+
+
+def agreement(baseline: list[Answer], ours: list[Answer]) -> str:
+    (each,) = distances(baseline, ours)
+    found = f"{len(each)} predictions are within {max(each):.4f} of the host CPU's"
+    require(all(one <= LARGEST_DISTANCE for one in each), found)
     return found
 
 
@@ -168,7 +188,7 @@ def state_is_restored(rig: Rig) -> str:
             restored.append(ask(server))
     same = restored[0]["completion_probabilities"] == unbroken["completion_probabilities"]
     require(same, "a new server predicts otherwise than the one that saved")
-    return agreement(restored[:1], restored[1:], LIMIT)
+    return agreement(restored[1:], restored[:1])
 
 
 def main(program: str, model: str, device: str, wanted: str = "") -> int:
@@ -180,8 +200,8 @@ def main(program: str, model: str, device: str, wanted: str = "") -> int:
             "8 parallel requests": partial(rig.compare, "-np 8 -c 2048", ask_facts_at_once),
             "8 parallel requests in one cache": partial(rig.compare, "-np 8 -c 512 -kvu", ask_facts_at_once),
             "a context shift": partial(rig.compare, shifting, count_past_the_context),
-            "a Q8_0 cache": partial(rig.compare, f"{alone} -ctk q8_0 -ctv q8_0", ask_facts),
-            "a Q4_0 cache of values": partial(rig.compare, f"{alone} -ctk q8_0 -ctv q4_0", ask_facts),
+            "a Q8_0 cache": partial(rig.compare_losses, alone, "q8_0", "q8_0", ask_facts),
+            "a Q4_0 cache of values": partial(rig.compare_losses, alone, "q8_0", "q4_0", ask_facts),
             "a shift of a Q8_0 cache": partial(rig.compare, f"{shifting} -ctk q8_0 -ctv q8_0", count_past_the_context),
             "partial offload": partial(rig.compare, f"{alone} -ngl 15", ask_facts),
             "saved state": partial(state_is_restored, rig),
