@@ -164,6 +164,7 @@ static void fusion_halves_peak_memory(struct scene *s) {
 int main(void) {
     scene.visit = fusion_halves_peak_memory;
     res_block_case(&scene, "VAE_RES", 512, 128);
+    res_block_case(&scene, "VAE_RES", 1024, 256); // unfused, its patches are past 2^31 elements
     scene.visit = test_devices;
     CASE(&scene, "RMS_NORM_MUL_MAT", "packed_weights_and_a_temporary") {
         int w = weights(&scene, TENSOR(SINTER_Q4_0, 512, 64));

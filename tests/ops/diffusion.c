@@ -89,7 +89,17 @@ static void flux_rope(struct scene *s, int size, int heads, int tokens) {
     }
 }
 
+// A vocoder's activation: x + sin(a x)^2 c, with a and c for each channel.
+static void snake(struct scene *s, struct tensor_spec spec, sinter_type factors) {
+    CASE(s, "STRIDED_CHAIN", "snake,x=%s,factors=%s", SHOW(spec), type_info(factors)->name) {
+        int x = input(s, spec), wave = unary(s, OP_SIN, binary(s, OP_MUL, x, input(s, TENSOR(factors, 1, 8))));
+        binary(s, OP_ADD, x, binary(s, OP_MUL, unary(s, OP_SQR, wave), input(s, TENSOR(factors, 1, 8))));
+        expect_groups(s, 1);
+    }
+}
+
 static void strided_chains(struct scene *s) {
+    snake(s, F32(16, 8, 2, 3), SINTER_F32);
     flux_rope(s, 16, 3, 7);
     CASE(s, "STRIDED_CHAIN", "concat_then_modulate") {
         int first = input(s, F32(24, 5)), both = WITH_PARAMS(s, OP_CONCAT, first, input(s, F32(24, 9)), .dim = 1);
@@ -129,6 +139,9 @@ void diffusion_full_cases(struct scene *s) {
     convolve(s, F16(33, 17, 4), 3, 320, 1);
     convolve(s, ARRANGED(PERMUTED, SINTER_F32, 16, 16, 64, 3), 3, 3, 2);
     flux_rope(s, 128, 24, 100);
+    snake(s, ARRANGED(PADDED, SINTER_F32, 16, 8), SINTER_F32);
+    snake(s, F16(16, 8), SINTER_F16);
+    snake(s, F16(16, 8), SINTER_F32);
     res_block_case(s, "RES_BLOCK", 48, 64);
     transformer_case(s, "TRANSFORMER", 256, 320, 8);
 }

@@ -84,6 +84,7 @@ void formula_cases(struct scene *s) {
     series_with_answers(s);
     for (int dim = 0; dim < 4; dim++)
         concat(s, F32(5, 3, 3, 3), ARRANGED(TRANSPOSED, SINTER_F32, 5, 3, 3, 3), dim);
+    concat(s, F32(5, EMPTY, 3), F32(5, 3, 3), 1);
     concat(s, I64(3, 2), I64(4, 2), 0);
     concat(s, TENSOR(SINTER_MXFP4, 32, 3), TENSOR(SINTER_MXFP4, 96, 3), 0);
     EACH(int, mode, sampling_modes)
@@ -106,6 +107,11 @@ void formula_full_cases(struct scene *s) {
     }
     EACH(sinter_type, type, block_types)
         concat(s, TENSOR(*type, 256, 2, 3), ARRANGED(PADDED, *type, 256, 2, 1), 2);
+    for (int dim = 1; dim < 4; dim++) {
+        struct tensor_spec x = F32(2);
+        x.ne[dim] = 65537;
+        concat(s, x, x, 0);
+    }
     concat(s, TENSOR(SINTER_I8, 3, 5), ARRANGED(UNALIGNED, SINTER_I8, 6, 5), 0);
     EACH(int, mode, sampling_modes) {
         resize(s, OP_UPSCALE, F32(1, 4, 2, 2), F32(6, 1, 2, 4), *mode);

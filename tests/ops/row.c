@@ -90,6 +90,7 @@ void row_full_cases(struct scene *s) {
         masked_soft_max(s, ARRANGED(*arrangement, SINTER_F32, 40, 4, 12, 2),
                         ARRANGED(*arrangement, SINTER_F16, 40, 4, 3, 2), 4, false);
     }
+    reduction(s, OP_GROUP_NORM, F32(64, 64, 320), 32);
     reduction(s, OP_GROUP_NORM, F32(256, 256, 64), 32);
     reduction(s, OP_GROUP_NORM, ARRANGED(TRANSPOSED, SINTER_F16, 5, 8, 8, 2), 4);
     norm(s, F32(4096, 512), 1e-5F);

@@ -26,6 +26,15 @@ static void windows_with_answers(struct scene *s) {
         expect_answer(s, WITH_PARAMS(s, OP_CONV_2D, kernel, image, .window = SLIDE(1, 1, 1, 0, 1, 1, 0)),
                       VALUES(10, 21, 32, 3));
     }
+    CASE(s, "CONV_2D", "past_f16") {
+        int kernel = filled(s, F16(1, 1, 80, 9), VALUES(2)), image = filled(s, F32(7, 7, 80, 2), VALUES(131072));
+        expect_answer(s, WITH_PARAMS(s, OP_CONV_2D, kernel, image, .window = SLIDE(1, 1, 0, 0, 1, 1, 0)),
+                      VALUES(160 * 131072));
+    }
+    CASE(s, "CONV_2D", "no_channels") {
+        int kernel = input(s, F32(2, 1, EMPTY)), image = input(s, F32(3, 1, EMPTY));
+        expect_answer(s, WITH_PARAMS(s, OP_CONV_2D, kernel, image, .window = SLIDE(1, 1, 1, 0, 1, 1, 0)), VALUES(0));
+    }
     CASE(s, "CONV_TRANSPOSE_1D", "worked") {
         int kernel = filled(s, F32(3), VALUES(1, 2, 3)), x = filled(s, F32(2), VALUES(1, 10));
         expect_answer(s, WITH_PARAMS(s, OP_CONV_TRANSPOSE_1D, kernel, x, .window.stride = {2}),
@@ -69,5 +78,9 @@ void window_full_cases(struct scene *s) {
         slide(s, OP_CONV_TRANSPOSE_1D, ARRANGED(*arrangement, SINTER_F32, 5, 3, 4), F32(9, 4),
               SLIDE(3, 0, 0, 0, 0, 0, 0));
     }
+    // Eleven seconds of sound are more places than one axis of a grid may have.
+    slide(s, OP_IM2COL, F16(7, 1, 32), F32(176000), SLIDE(1, 0, 3, 0, 1, 0, .is_2d = false));
+    slide(s, OP_CONV_2D, F16(7, 1, 1, 8), F32(176000), SLIDE(1, 1, 3, 0, 1, 1, 0));
+    slide(s, OP_CONV_2D, F16(1, 1, 2, 2), F32(2, 1, 2, 65537), SLIDE(1, 1, 0, 0, 1, 1, 0));
     slide(s, OP_CONV_2D, F16(31, 31, 2, 5), F32(40, 33, 2), SLIDE(1, 1, 40, 5, 1, 1, 0));
 }
