@@ -1,29 +1,11 @@
 #include "backend/device.h"
 
+#include "backend/guard.h"
 #include "backend/inspect.h"
-#include "backend/packing.h"
-#include "backend/plan.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-static sinter_status check_alive(const sinter_device *device) {
-    if (device->failure != SINTER_OK)
-        return FAIL(device->failure, "%s", device->failure_message);
-    return device->arena ? SINTER_OK : FAIL(SINTER_INVALID, "%s has been closed", device->info.name);
-}
-
-// Evaluates the call under the device's lock, unless the device is lost.
-#define RETURN_LOCKED(device, call)                  \
-    do {                                             \
-        os_lock(&(device)->lock);                    \
-        sinter_status status_ = check_alive(device); \
-        if (status_ == SINTER_OK)                    \
-            status_ = note_failure(device, call);    \
-        os_unlock(&(device)->lock);                  \
-        return status_;                              \
-    } while (0)
 
 sinter_status device_wait(sinter_device *device) {
     RETURN_LOCKED(device, device->driver->wait(device));
@@ -81,13 +63,6 @@ void buffer_free(struct buffer *buffer) {
     os_unlock(&device->lock);
     free(buffer->ranges);
     free(buffer);
-}
-
-static sinter_status open_range(struct buffer *buffer, int64_t offset, int64_t size) {
-    if (offset < 0 || size < 0 || size > buffer->size || offset > buffer->size - size)
-        return FAIL(SINTER_INVALID, "%" PRId64 " bytes at offset %" PRId64 " do not fit a buffer of %" PRId64, size,
-                    offset, buffer->size);
-    return size ? unpack_range(buffer, offset, size) : SINTER_OK;
 }
 
 static sinter_status write_range(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {

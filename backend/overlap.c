@@ -1,19 +1,6 @@
 #include "backend/overlap.h"
 
-#include "backend/packing.h"
-#include "backend/plan.h"
-
-// Both a failure and a success must be followed by leave().
-static sinter_status enter(sinter_device *device) {
-    os_lock(&device->lock);
-    return device->failure == SINTER_OK ? SINTER_OK : FAIL(device->failure, "%s", device->failure_message);
-}
-
-static sinter_status leave(sinter_device *device, sinter_status status) {
-    note_failure(device, status);
-    os_unlock(&device->lock);
-    return status;
-}
+#include "backend/guard.h"
 
 sinter_status event_record(struct event *event) {
     const struct driver *driver = event->device->driver;
@@ -40,17 +27,11 @@ void event_release(struct event *event) {
     *event = (struct event){.device = event->device};
 }
 
-static sinter_status open_range(struct buffer *buffer, int64_t offset, int64_t size) {
-    if (offset < 0 || size <= 0 || offset > buffer->size - size)
-        return FAIL(SINTER_INVALID, "a transfer's range is empty, or outside its buffer");
-    return unpack_range(buffer, offset, size);
-}
-
 sinter_status buffer_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
     sinter_status status = enter(buffer->device);
     if (status == SINTER_OK)
         status = open_range(buffer, offset, size);
-    if (status == SINTER_OK)
+    if (status == SINTER_OK && size)
         status = buffer->device->driver->write_later(buffer, offset, data, size);
     return leave(buffer->device, status);
 }
@@ -75,7 +56,7 @@ sinter_status buffer_copy_to_peer(struct buffer *to, int64_t to_offset, struct b
         status = open_range(to, to_offset, size);
     if (status == SINTER_OK)
         status = open_range(from, from_offset, size);
-    if (status == SINTER_OK)
+    if (status == SINTER_OK && size)
         status = to->device->driver->copy_to_peer(to, to_offset, from, from_offset, size);
     return leave(first, leave(second, status));
 }

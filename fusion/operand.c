@@ -33,7 +33,7 @@ bool map_is_identity(const struct index_map *map) {
 }
 
 int64_t composer_start(struct composer *composer, const struct index_map *second, int64_t start) {
-    composer->second = second;
+    *composer = (struct composer){.second = second};
     for (int64_t d = 0, rest = start; d < second->rank; rest /= second->size[d++])
         composer->reached[d] = rest % second->size[d];
     return map_apply(second, start);

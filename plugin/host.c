@@ -152,7 +152,9 @@ sinter_status host_connect(void) {
     os_find_symbols(HOST_LIBRARY, &(struct os_symbol){"ggml_log_internal", 0, true}, 1, (void *)&write_log);
     sinter_status status = check_host();
     if (status != SINTER_OK)
-        return FAIL(status, "this host is not understood: %s (Sinter needs ggml 0.%d to 0.%d, as shared libraries)",
+        return FAIL(status,
+                    "this host is not understood: %s (Sinter needs ggml 0.%d to 0.%d, as shared libraries or linked "
+                    "with -rdynamic)",
                     sinter_last_error(), OLDEST_MINOR, NEWEST_MINOR);
     if (!version_was_tested(host.version()))
         host_log(HOST_WARNING, "ggml %s has the layouts of 0.%d to 0.%d, but has not been tested", host.version(),

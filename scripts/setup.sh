@@ -6,11 +6,11 @@ cd "$(dirname "$0")/.." || exit
 # shellcheck source=scripts/tools.sh
 . scripts/tools.sh
 
-packages=(gcc g++ make libc6-dev binutils python3-venv
+packages=(gcc g++ make libc6-dev binutils python3-venv git clang cmake pkg-config
     ocl-icd-opencl-dev pocl-opencl-icd libvulkan-dev mesa-vulkan-drivers glslc)
 python_tools=()
 if [[ ${1:-} == --lint ]]; then
-    packages+=(git clang-format-14 clang-tidy-14 shellcheck)
+    packages+=(clang-format-14 clang-tidy-14 shellcheck)
     # The last three are imported by the scripts that mypy checks.
     python_tools=(ruff mypy numpy gguf huggingface_hub)
 fi

@@ -57,12 +57,11 @@ example_prints_its_answer() {
 
 mistakes_fail() {
     ! "$ops" -b abacus && ! "$ops" -b cpu -o NO_SUCH_OP && ! "$ops" -b cpu -p no_such_parameter &&
-        ! "$ops" no_such_mode && ! "$ops" --shard 3/2 && ! "$build/sinter-bench" -b cpu -o NO_SUCH_OP
+        ! "$ops" no_such_mode && ! "$ops" --shard 3/2
 }
 
-modes_and_benchmarks_run() {
-    "$ops" perf -b cpu -o SILU | grep 'GB/s=' && "$ops" support -b cpu -o SILU --output csv | grep '^cpu,"SILU(.*,OK,' &&
-        "$build/sinter-bench" -b cpu -o RMS_NORM_MUL,HOST -p 'tokens=1$|layers'
+other_modes_run() {
+    "$ops" perf -b cpu -o SILU | grep 'GB/s=' && "$ops" support -b cpu -o SILU --output csv | grep '^cpu,"SILU(.*,OK,'
 }
 
 # Each case must have a name of its own, or a failure could not be repeated.
@@ -72,6 +71,11 @@ shards_divide_distinct_cases() {
 
 on_stand_ins() {
     LD_LIBRARY_PATH=$build/stand-ins/driver:$build/stand-ins/13000 SINTER_CACHE_DIR=$logs/stand-in-cache "$@"
+}
+
+# These scripts share a host and models, which the first to run fetches.
+with_host() {
+    FULL=${#full[@]} flock "$logs/host.lock" "$@" "$build"
 }
 
 devices=$("$ops" support -o NEG)
@@ -95,7 +99,7 @@ for back_end in opencl vulkan cuda; do
     fi
 done
 start cuda-compile "$build/test-cuda_compile" "${full[@]}"
-start plugin env FULL="${#full[@]}" tests/plugin/run.sh "$build"
+start plugin with_host tests/plugin/run.sh
 start cpu "$ops" -b cpu "${full[@]}"
 for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
     start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
@@ -110,9 +114,16 @@ if ((${#full[@]})); then
         start "$checker" tests/checkers.sh "$build" "$checker"
     done
 fi
+start install with_host tests/install.sh
 start start-up tests/start_up.sh "$build"
+start tools with_host tests/tools/run.sh
 start cuda-faults on_stand_ins "$build/test-cuda_faults"
 start processes on_stand_ins "$build/test-processes" cpu cuda0
+start generate with_host tests/generate.sh
+if ((${#full[@]})); then
+    start embedding with_host tests/embedding.sh
+    start compare with_host tests/compare.sh
+fi
 nvidia_headers=${CUDA_HOME:-/usr/local/cuda}/include
 if [[ -f $nvidia_headers/cuda.h && -x $build/test-api-c++ ]]; then
     start cuda-declarations expect "${CXX:-c++}" -std=c++17 -fsyntax-only -I. -isystem "$nvidia_headers" \
@@ -125,7 +136,7 @@ if [[ -x $build/test-api-c++ ]]; then
 else
     start api-c++ absent "there is no C++ compiler"
 fi
-for check in example_prints_its_answer mistakes_fail modes_and_benchmarks_run shards_divide_distinct_cases; do
+for check in example_prints_its_answer mistakes_fail other_modes_run shards_divide_distinct_cases; do
     start "${check//_/-}" expect "$check"
 done
 wait

@@ -35,9 +35,9 @@ static void resize(struct scene *s, enum op op, struct tensor_spec x, struct ten
 }
 
 static void moves_with_answers(struct scene *s) {
-    worked(s, OP_PAD, F32(2, 2), PARAMS(.pad = {{1}, {0, 1}}), NULL, VALUES(0, 1, 2, 0, 3, 4, 0, 0, 0));
+    worked(s, OP_PAD, F32(2, 2), PARAMS(.pad = {{1}, {0, 1}, false}), NULL, VALUES(0, 1, 2, 0, 3, 4, 0, 0, 0));
     worked(s, OP_PAD, F32(2), PARAMS(.pad = {{3}, {2}, true}), NULL, VALUES(2, 1, 2, 1, 2, 1, 2));
-    worked(s, OP_PAD_REFLECT_1D, F32(4), PARAMS(.pad = {{2}, {3}}), NULL, VALUES(3, 2, 1, 2, 3, 4, 3, 2, 1));
+    worked(s, OP_PAD_REFLECT_1D, F32(4), PARAMS(.pad = {{2}, {3}, false}), NULL, VALUES(3, 2, 1, 2, 3, 4, 3, 2, 1));
     worked(s, OP_ROLL, F32(3, 3), PARAMS(.shifts = {1, -1}), NULL, VALUES(6, 4, 5, 9, 7, 8, 3, 1, 2));
     worked(s, OP_DIAG, F32(3), PARAMS(0), NULL, VALUES(1, 0, 0, 0, 2, 0, 0, 0, 3));
     worked(s, OP_TRI, F32(3, 3), PARAMS(.mode = TRI_UPPER), NULL, VALUES(0, 2, 3, 0, 0, 6, 0, 0, 0));
