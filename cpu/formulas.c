@@ -7,6 +7,7 @@
 #include "kernels/ops/moves.kernel"
 #include "kernels/ops/resampling.kernel"
 #include "kernels/ops/series.kernel"
+#include "kernels/ops/streams.kernel"
 #include "kernels/ops/windows.kernel"
 
 typedef void row_function(float *restrict values, Context ctx, Call call, Place at, int64_t count);

@@ -219,20 +219,24 @@ static void sum_row(const struct job *job, int64_t at[4], double *scratch) {
     host_set(job->result, at, job->node->op == OP_MEAN ? sum / (double)job->sources[0].layout->ne[0] : sum);
 }
 
-// Picks the first of the best values left, again and again.
-static void sort_row(const struct job *job, int64_t at[4], double *x) {
-    bool descending = job->node->op == OP_TOP_K || job->node->params.descending, taken[MAX_SORTED] = {false};
-    read_row(job->sources[0], at, x);
-    for (; at[0] < job->rows->ne[0]; at[0]++) {
-        int64_t best = 0;
-        while (taken[best])
-            best++;
-        for (int64_t i = best; i < job->sources[0].layout->ne[0]; i++)
-            if (!taken[i] && !isnan(x[i]) && (isnan(x[best]) || (descending ? x[i] > x[best] : x[i] < x[best])))
-                best = i;
-        taken[best] = true;
-        host_set(job->result, at, (double)best);
+// Of pairs of a value and its index.
+static int compare_entries(const void *first, const void *second) {
+    const double *a = first, *b = second;
+    if (!isnan(a[0]) != !isnan(b[0]))
+        return isnan(a[0]) ? 1 : -1;
+    return a[0] < b[0] ? -1 : a[0] > b[0] ? 1 : (a[1] > b[1]) - (a[1] < b[1]);
+}
+
+static void sort_row(const struct job *job, int64_t at[4], double *entries) {
+    double sign = job->node->op == OP_TOP_K || job->node->params.descending ? -1 : 1;
+    int64_t length = job->sources[0].layout->ne[0];
+    for (int64_t i = 0; i < length; i++) {
+        entries[2 * i] = sign * host_get(job->sources[0], AT(i, at[1], at[2], at[3]));
+        entries[2 * i + 1] = (double)i;
     }
+    qsort(entries, (size_t)length, 2 * sizeof *entries, compare_entries);
+    for (; at[0] < job->rows->ne[0]; at[0]++)
+        host_set(job->result, at, entries[2 * at[0] + 1]);
 }
 
 // ALiBi: a geometric series over the largest power of two of heads; the other heads fall between its terms.
@@ -452,7 +456,7 @@ static sinter_status run_job(struct job *job) {
         return run_rows(job, sum_row, result, 0);
     case OP_ARGSORT:
     case OP_TOP_K:
-        return run_rows(job, sort_row, result, job->sources[0].layout->ne[0]);
+        return run_rows(job, sort_row, result, 2 * job->sources[0].layout->ne[0]);
     case OP_RMS_NORM:
     case OP_NORM:
     case OP_L2_NORM:
@@ -466,6 +470,13 @@ static sinter_status run_job(struct job *job) {
         return run_mul_mat(job);
     case OP_FLASH_ATTN_EXT:
         return run_rows(job, attention_row, result, job->sources[1].layout->ne[1]);
+#define X(op, ...) case OP_##op:
+        ROUTINE_OPS(X)
+#undef X
+    case OP_DSV4_HC_PRE:
+    case OP_DSV4_HC_POST:
+    case OP_DSV4_HC_COMB:
+        return run_routine_job(job);
     default:
         return run_rows(job, op_table[job->node->op].expression ? element_row : formula_row, result, 0);
     }

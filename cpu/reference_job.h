@@ -29,5 +29,7 @@ void copy_element(struct host_tensor to, const int64_t to_at[4], struct host_ten
 // For the ops that move or generate values, and for those that slide a window.
 void formula_row(const struct job *job, int64_t at[4], double *scratch);
 double window_value(const struct job *job, const int64_t at[4]);
+// For the routines, and the ops on residual streams.
+sinter_status run_routine_job(struct job *job);
 
 #endif

@@ -7,6 +7,9 @@
 #include "kernels/ops/routines.kernel"
 
 #include "kernels/ops/quantising.kernel"
+#include "kernels/ops/recurrences.kernel"
+#include "kernels/ops/scans.kernel"
+#include "kernels/ops/sorting.kernel"
 
 enum { LEAST_COST = 1 << 14 }; // of a task
 
@@ -48,7 +51,7 @@ void run_routine(struct job *job) {
 #undef X
     };
     struct passes passes;
-    routine_passes(job->group, 1, &passes);
+    routine_passes(job->group, SLICE, &passes);
     int64_t scratch = claim_bytes(&job->shared_bytes, passes.scratch_bytes);
     for (const struct pass *pass = passes.list; job->pool && pass < passes.list + passes.count; pass++) {
         union op_params params = pass_params(job->group, pass);

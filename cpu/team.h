@@ -6,8 +6,17 @@
 
 #define TEAM 1U
 #define LANE 0U
-#define HELD 256U
-#define FOR_HELD EACH
+#define HELD MAX_HELD
+#define TEAM_SUM(value, team) (value)
+#define TEAM_MAX(value, team) (value)
+#define sum_of_earlier_lanes(ctx, value) 0.0F
+#define PASS_CONSTANT PARAM(PASS_WORD + 1)
+#define NOT_A_NUMBER NAN
+#define to_i64(value) ((i64)(value))
+#define FOR_HELD(i, count) for (u32 i = 0; (i) < (count); (i)++) // NOLINT(bugprone-macro-parentheses)
+// Unrolled, so that small arrays stay in registers.
+#undef EACH
+#define EACH(i, count) _Pragma("GCC unroll 4") FOR_HELD(i, count)
 #define READ_HELD(array, tensor, offset, count) \
     read_floats(ctx, array, &call->tensors[tensor], &(struct run){(i64)(offset), (i64)STRIDE(tensor, 0), count})
 #define TYPE(tensor) ((u32)call->tensors[tensor].type)
@@ -34,6 +43,89 @@ FUNCTION void write_byte(Context ctx, Call call, u32 tensor, Index offset, u32 v
 FUNCTION void write_short(Context ctx, Call call, u32 tensor, Index offset, u32 value) {
     (void)ctx;
     memcpy(call->starts[tensor] + offset, &(uint16_t){(uint16_t)value}, sizeof(uint16_t));
+}
+
+FUNCTION float *floats_of(Call call, u32 tensor) {
+    return (float *)(void *)call->starts[tensor];
+}
+
+FUNCTION float read_f32(Context ctx, Call call, u32 tensor, Index offset) {
+    (void)ctx;
+    return floats_of(call, tensor)[offset];
+}
+
+FUNCTION void write_float(Context ctx, Call call, u32 tensor, Index offset, float value) {
+    if (__builtin_expect(TYPE(tensor) == SINTER_F32, true))
+        floats_of(call, tensor)[offset] = value;
+    else
+        write_floats(ctx, &call->tensors[tensor], &(struct run){(i64)offset, 1, 1}, &(float){value});
+}
+
+// To I32 or I64.
+FUNCTION void write_integer(Context ctx, Call call, u32 tensor, Index offset, i64 value) {
+    (void)ctx;
+    if (TYPE(tensor) == SINTER_I64)
+        ((i64 *)(void *)call->starts[tensor])[offset] = value;
+    else
+        ((i32 *)(void *)call->starts[tensor])[offset] = (i32)value;
+}
+
+// No slice ever passes through a call, as every function is inlined.
+#pragma GCC diagnostic ignored "-Wpsabi"
+#define SLICE 8U
+typedef float Slice __attribute__((vector_size(SLICE * sizeof(float))));
+typedef float half_slice __attribute__((vector_size(SLICE * sizeof(float) / 2)));
+typedef Slice unaligned_slice __attribute__((aligned(sizeof(float))));
+
+#define FOR_SLICES(k, size) FOR_HELD(k, DIVIDE_UP(size, SLICE))
+#define same_slice(value) ((value) - (Slice){0})
+#define SLICE_SUM(slice) sum_of_slice((const Slice[]){slice})
+#define slice_exp(slice) (*exponentiate((Slice[]){slice}))
+#define read_slice(ctx, call, tensor, offset, stride, count)                                  \
+    (IS_WHOLE(stride, count) ? *(const unaligned_slice *)(floats_of(call, tensor) + (offset)) \
+                             : *gather_slice(&(Slice){0}, floats_of(call, tensor) + (offset), stride, count))
+#define write_slice(ctx, call, tensor, offset, stride, count, slice) \
+    store_slice(floats_of(call, tensor) + (offset), stride, count, (const Slice[]){slice})
+#define IS_WHOLE(stride, count) __builtin_expect((stride) == 1 && (count) >= SLICE, true)
+#define DECODE_ROW(target, k, tensor, offset, size)        \
+    {                                                      \
+        Slice decoded[HELD / SLICE];                       \
+        decoded[((size)-1) / SLICE] = (Slice){0};          \
+        READ_HELD((float *)decoded, tensor, offset, size); \
+        FOR_SLICES(k, size)                                \
+            (target) = decoded[k];                         \
+    }
+
+FUNCTION float sum_of_slice(const Slice *slice) {
+    Slice all = *slice;
+    half_slice sums = (half_slice){all[0], all[1], all[2], all[3]} + (half_slice){all[4], all[5], all[6], all[7]};
+    sums += (half_slice){sums[2], sums[3], sums[2], sums[3]};
+    return sums[0] + sums[1];
+}
+
+FUNCTION Slice *exponentiate(Slice *slice) {
+    float *values = (float *)slice;
+#pragma GCC unroll 1
+    for (u32 i = 0; i < SLICE; i++)
+        values[i] = plain_exp(values[i]);
+    return slice;
+}
+
+FUNCTION Slice *gather_slice(Slice *slice, const float *from, Index stride, u32 count) {
+#define VALUE(i) ((i) < count ? from[(i)*stride] : 0)
+    *slice = (Slice){VALUE(0), VALUE(1), VALUE(2), VALUE(3), VALUE(4), VALUE(5), VALUE(6), VALUE(7)};
+#undef VALUE
+    return slice;
+}
+
+FUNCTION void store_slice(float *to, Index stride, u32 count, const Slice *slice) {
+    if (IS_WHOLE(stride, count)) {
+        *(unaligned_slice *)to = *slice;
+        return;
+    }
+    Slice copy = *slice;
+    for (u32 i = 0; i < SLICE && i < count; i++)
+        to[i * stride] = copy[i];
 }
 
 #endif

@@ -122,7 +122,8 @@ static void run_pass(struct rewriter *rewriter, void (*pass)(struct rewriter *, 
 }
 
 sinter_status rewrite(struct graph *graph) {
-    static void (*const passes[])(struct rewriter *, int) = {rewrite_attention, rewrite_convolution, rewrite_copy};
+    static void (*const passes[])(struct rewriter *, int) = {rewrite_attention, rewrite_convolution, rewrite_copy,
+                                                             rewrite_recurrence};
     size_t count = (size_t)graph->count;
     int *tables = allocate(4 * count, sizeof *tables);
     if (!tables)

@@ -24,6 +24,7 @@ struct rewriter {
 void rewrite_attention(struct rewriter *rewriter, int node);
 void rewrite_convolution(struct rewriter *rewriter, int node);
 void rewrite_copy(struct rewriter *rewriter, int node);
+void rewrite_recurrence(struct rewriter *rewriter, int node); // comes last: the others know nothing of followers
 
 static inline struct node *node_at(const struct rewriter *rewriter, int node) {
     return &rewriter->graph->nodes[node];

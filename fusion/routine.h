@@ -6,8 +6,9 @@
 #include "fusion/group.h"
 
 // Those that are not an op of their own. X(routine, required sources, most sources, rule, file), as in ROUTINE_OPS.
-#define INNER_ROUTINES(X) X(QUANTISE, 0, 0, given, quantising)
-#define ROUTINES(X) INNER_ROUTINES(X)
+#define INNER_ROUTINES(X) \
+    X(QUANTISE, 0, 0, given, quantising) X(SORT_RUNS, 0, 0, given, sorting) X(MERGE_RUNS, 0, 0, given, sorting)
+#define ROUTINES(X) ROUTINE_OPS(X) INNER_ROUTINES(X)
 
 enum routine {
 #define X(name, ...) ROUTINE_##name,
@@ -20,17 +21,23 @@ enum {
     // After the result and the sources comes a second result, or the scratch space. An absent tensor has no elements.
     EXTRA_TENSOR = MAX_SOURCES + 1,
     ROUTINE_TENSORS,
-    PASS_WORD = PARAM_WORDS - 2, // a pass's words take the place of the last parameters
+    PASS_WORD = PARAM_WORDS - 2, // a pass's argument and constant take the place of the last parameters
     MAX_PASSES = 32,
+
+    // The sizes of items.
+    HELD_ROWS = 4, // they share the loads of a token, and their sums overlap in time
+    CONVOLVED_TOKENS = 16,
+    SUMMED_PIECE = 1024,
+    SORTED_RUN = 16,
 };
 
 // One run of a routine over all its items, which may go in any order.
 struct pass {
     enum routine routine;
-    int64_t items, cost; // the cost of an item is about the values that it touches
-    int team;            // the most threads that an item can use, a power of two; 0 for one
-    int held;            // values that the team keeps in each of its arrays
-    int32_t words[2];
+    int64_t items, cost;        // the cost of an item is about the values that it touches
+    int team;                   // the most threads that an item can use, a power of two; 0 for one
+    int held;                   // values that the team keeps in each of its arrays
+    int32_t argument, constant; // on a GPU the constant is compiled in
 };
 
 struct passes {

@@ -187,6 +187,13 @@ void graph_name(struct graph *graph, int node, const char *name) {
     graph->nodes[node].name[length] = '\0';
 }
 
+struct op_call node_call(const struct graph *graph, const struct node *node) {
+    struct op_call call = {.op = node->op, .params = &node->params};
+    for (int s = 0; s < MAX_SOURCES; s++)
+        call.sources[s] = node->sources[s] == NO_NODE ? NULL : &graph->nodes[node->sources[s]].layout;
+    return call;
+}
+
 bool node_has_work(const struct graph *graph, int index) {
     const struct node *node = &graph->nodes[index];
     if (node->op == OP_NONE || node->op == OP_VIEW || !layout_elements(&node->layout))

@@ -58,6 +58,7 @@ struct node_request node_request(enum op op);
 int graph_add(struct graph *graph, const struct node_request *request);
 void graph_name(struct graph *graph, int node, const char *name);
 
+struct op_call node_call(const struct graph *graph, const struct node *node);
 // False for leaves, views and nodes that have no element to write.
 bool node_has_work(const struct graph *graph, int node);
 // True for a CPY or SET_ROWS that makes blocks from floats.

@@ -96,7 +96,7 @@ static sinter_status rule_count_equal(const struct op_call *call, struct layout 
 
 static sinter_status first_indices(const struct layout *x, int64_t count, struct layout *result) {
     SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
-    SUPPORT(x->ne[0] <= MAX_SORTED, "a sorted row must have at most 1024 values");
+    SUPPORT(x->ne[0] <= MAX_INDEXED, "a sorted row must have at most 2^30 values");
     REQUIRE(count <= x->ne[0], "a row has fewer values than are asked for");
     return result_is(result, SINTER_I32, (int64_t[]){count, x->ne[1], x->ne[2], x->ne[3]});
 }
@@ -221,14 +221,17 @@ static sinter_status rule_attention(const struct op_call *call, struct layout *r
 #define EXPANDED_TEXT(expression) #expression
 
 const struct op_info op_table[OP_COUNT] = {
-#define X(op, required, most, rule) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0, false},
+#define X(op, required, most, rule) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0, false, false},
     OTHER_OPS(X)
 #undef X
-#define X(op, required, most, rule, file) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0, true},
+#define X(op, required, most, rule, file) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0, true, false},
         FORMULA_OPS(X)
 #undef X
+#define X(op, required, most, rule, file) [OP_##op] = {#op, required, most, rule_##rule, NULL, 0, false, true},
+            ROUTINE_OPS(X)
+#undef X
 #define X(op, sources, params, expression) \
-    [OP_##op] = {#op, sources, sources, rule_element, EXPANDED_TEXT(expression), params, false},
-            ELEMENT_OPS(X)
+    [OP_##op] = {#op, sources, sources, rule_element, EXPANDED_TEXT(expression), params, false, false},
+                ELEMENT_OPS(X)
 #undef X
 };

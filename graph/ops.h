@@ -111,7 +111,24 @@
     X(CONV_3D,            2, 2, conv_3d,         windows)                                       \
     X(CONV_TRANSPOSE_1D,  2, 2, transposed_1d,   windows)                                       \
     X(CONV_TRANSPOSE_2D,  2, 2, transposed_2d,   windows)                                       \
-    X(SSM_CONV,           2, 2, ssm_conv,        windows) /* sequences, kernel */
+    X(SSM_CONV,           2, 2, ssm_conv,        windows) /* sequences, kernel */           \
+    X(DSV4_HC_PRE,        2, 2, streams_in,      streams) /* streams, weights */            \
+    X(DSV4_HC_POST,       4, 4, streams_out,     streams) /* x, streams, weights, mixing */ \
+    X(DSV4_HC_COMB,       3, 3, stream_mixing,   streams) /* mixes, scales, bases */
+
+// Each makes its own loads and stores and runs alone, as one function in kernels/ops/. The columns are as above.
+// A recurrence gives its outputs and then its last states, in one tensor. An id that names no state gives NaN.
+#define ROUTINE_OPS(X)                                                                                        \
+    X(GATED_DELTA_NET,   6, 7, delta_net,        recurrences) /* q, k, v, gate, beta, states, their ids */    \
+    X(SSM_SCAN,          7, 7, ssm_scan,         recurrences) /* states, x, time steps, rates, B, C, ids */   \
+    X(RWKV_WKV6,         6, 6, linear_attention, recurrences) /* k, v, r, bonus, decay, states */             \
+    X(RWKV_WKV7,         7, 7, linear_attention, recurrences) /* r, decay, k, v, a, b, states */              \
+    X(GATED_LINEAR_ATTN, 5, 5, linear_attention, recurrences) /* k, v, q, decay, states */                    \
+    X(SSM_WINDOW,        2, 3, ssm_window,       recurrences) /* states, x, ids: a rewritten CONCAT */        \
+    X(LIGHTNING_INDEXER, 4, 4, indexer,          recurrences) /* q, keys, weights, mask */                    \
+    X(CUMSUM,            1, 1, same,             scans)                                                       \
+    X(ARGMAX,            1, 1, argmax,           scans)       /* the last of the largest, passing over NaN */ \
+    X(SOLVE_TRI,         2, 2, solve,            scans)       /* a lower triangle, right-hand sides */
 
 // Formulas that are only a step of the op that they are named for.
 #define INNER_FORMULAS(X) X(ROPE, 0, 0, given, series) X(COUNT_EQUAL, 0, 0, given, series)
@@ -119,12 +136,19 @@
 
 enum op {
 #define X(op, ...) OP_##op,
-    OTHER_OPS(X) FORMULA_OPS(X) ELEMENT_OPS(X)
+    OTHER_OPS(X) FORMULA_OPS(X) ROUTINE_OPS(X) ELEMENT_OPS(X)
 #undef X
         OP_COUNT
 };
 
-enum { MAX_SOURCES = 7, PARAM_WORDS = 16, ELEMENT_PARAMS = 4, MAX_HEAD_SIZE = 576, MAX_SORTED = 1024 };
+enum { MAX_SOURCES = 7, PARAM_WORDS = 16, ELEMENT_PARAMS = 4, MAX_HEAD_SIZE = 576 };
+enum {
+    MAX_SORTED = 1024,     // in one launch; longer rows are merged
+    MAX_INDEXED = 1 << 30, // values in a row whose indices are a result
+    MAX_HELD = 256,        // values in a row that a routine keeps in registers
+    MAX_TAPS = 8,          // over an SSM_WINDOW
+    HC_STREAMS = 4,        // that DSV4_HC_COMB mixes
+};
 
 // In these modes a token has four positions, and the sections say which of them turns each pair.
 enum { ROPE_SECTIONED = 8, ROPE_VISION = 24, ROPE_INTERLEAVED = 40 };
@@ -161,6 +185,18 @@ struct softmax_params {
     float scale, max_bias, softcap;
 };
 
+// Later nodes whose work a routine does too.
+enum { STATE_STORE, CONVOLUTION, BIAS, ACTIVATION, MAX_FOLLOWERS };
+
+// Only a rewrite sets the epsilon, `normalises` and the followers.
+struct recurrence_params {
+    float epsilon;
+    int32_t snapshots;                // how many of the last tokens leave their state, for the two ops that take ids
+    int32_t newest_last;              // rather than first. With fewer tokens, the oldest snapshots are not written
+    int32_t normalises;               // GATED_DELTA_NET: q and k pass through L2_NORM
+    int32_t followers[MAX_FOLLOWERS]; // 0 where there is none
+};
+
 // The largest member comes first, so that `= {0}` clears every byte that the plan cache hashes.
 union op_params {
     int32_t words[PARAM_WORDS]; // as formulas read them
@@ -169,6 +205,11 @@ union op_params {
     struct softmax_params softmax; // SOFT_MAX and attention
     struct window_params window;
     struct pad_params pad;
+    struct recurrence_params recurrence;
+    struct {
+        float epsilon;
+        int32_t rounds;
+    } balancing; // DSV4_HC_COMB
     struct {
         float epsilon;
         int32_t count;
@@ -206,7 +247,7 @@ struct op_info {
     op_rule *rule;
     const char *expression; // NULL unless element-wise
     int float_params;
-    bool is_formula;
+    bool is_formula, is_routine;
 };
 
 extern const struct op_info op_table[OP_COUNT];
@@ -214,5 +255,13 @@ extern const struct op_info op_table[OP_COUNT];
 static inline bool op_is_product(enum op op) {
     return op == OP_MUL_MAT || op == OP_MUL_MAT_ID;
 }
+
+struct recurrence {
+    int state, slot_dim; // the source that holds the states, and its dimension that counts them
+    int64_t outputs, state_size, sequences, snapshots;
+};
+
+bool op_is_recurrence(enum op op);
+struct recurrence recurrence_of(const struct op_call *call);
 
 #endif

@@ -46,7 +46,7 @@ static inline bool is_index(sinter_type type) {
 
 #define X(op, required, most, rule, ...) op_rule rule_##rule;
 // NOLINTNEXTLINE(readability-redundant-declaration): ops share rules
-FORMULA_OPS(X) op_rule rule_conv_2d;
+FORMULA_OPS(X) ROUTINE_OPS(X) op_rule rule_conv_2d;
 #undef X
 
 #endif

@@ -7,6 +7,7 @@ EMBED_TEXT(places_text, "kernels/ops/places.kernel");
 EMBED_TEXT(moves_text, "kernels/ops/moves.kernel");
 EMBED_TEXT(series_text, "kernels/ops/series.kernel");
 EMBED_TEXT(resampling_text, "kernels/ops/resampling.kernel");
+EMBED_TEXT(streams_text, "kernels/ops/streams.kernel");
 EMBED_TEXT(windows_text, "kernels/ops/windows.kernel");
 
 static const char *const formula_texts[OP_COUNT] = {
@@ -18,6 +19,7 @@ static const char *const formula_texts[OP_COUNT] = {
 void write_dialect(struct writer *writer) {
 #define SHARE(name) define(writer, #name, constant(name))
     SHARE(PARAM_WORDS);
+    SHARE(HC_STREAMS);
     SHARE(ROPE_VISION);
     SHARE(ROPE_INTERLEAVED);
     SHARE(SAMPLE_NEAREST);

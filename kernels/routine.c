@@ -8,6 +8,9 @@
 EMBED_TEXT(team_text, "kernels/ops/team.kernel");
 EMBED_TEXT(routines_text, "kernels/ops/routines.kernel");
 EMBED_TEXT(quantising_text, "kernels/ops/quantising.kernel");
+EMBED_TEXT(recurrences_text, "kernels/ops/recurrences.kernel");
+EMBED_TEXT(scans_text, "kernels/ops/scans.kernel");
+EMBED_TEXT(sorting_text, "kernels/ops/sorting.kernel");
 
 static const struct {
     const char *name, *text;
@@ -22,6 +25,11 @@ static void share_constants(struct writer *writer) {
 #define SHARE_TYPE(name, bits) SHARE(SINTER_##name)
     SHARE(EXTRA_TENSOR)
     SHARE(PASS_WORD)
+    SHARE(ACTIVATION)
+    SHARE(HELD_ROWS)
+    SHARE(CONVOLVED_TOKENS)
+    SHARE(SUMMED_PIECE)
+    SHARE(SORTED_RUN)
     QUANTISING_TYPES(SHARE_TYPE)
 #undef SHARE_TYPE
 #undef SHARE
@@ -51,6 +59,7 @@ static sinter_status generate_pass(const struct target *target, const struct gro
     define_call(&writer, "CALL", &params, 0, ROUTINE_TENSORS);
     define(&writer, "TEAM", constant(team));
     define(&writer, "HELD", constant(max64(divide_up(pass->held, team), 1)));
+    define(&writer, "PASS_CONSTANT", constant(pass->constant));
     define(&writer, "ITEMS", index_argument(&writer, pass->items));
     define(&writer, "CHOSEN_ROUTINE", term("routine_%s", routines[pass->routine].name));
     const char *templates[] = {team_text, routines_text, routines[pass->routine].text, NULL};

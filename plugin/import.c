@@ -98,6 +98,31 @@ static sinter_status split_rows(struct graph *graph, struct node_request *reques
     return graph_status(graph);
 }
 
+// Older hosts give no count of snapshots. There is then one, unless a delta rule's states come as
+// [state, snapshot, sequence], as in ggml 0.12: it starts from the first of them, and leaves the newest last.
+static sinter_status count_snapshots(struct graph *graph, struct node_request *request) {
+    enum { VALUES = 2, STATES = 5, IDS = 6 };
+    struct recurrence_params *params = &request->params.recurrence;
+    bool is_delta = request->op == OP_GATED_DELTA_NET;
+    if (is_delta && request->sources[IDS] != NO_NODE)
+        return FAIL(SINTER_UNSUPPORTED, "source %d is not understood", IDS);
+    if (params->snapshots)
+        return SINTER_OK;
+    params->snapshots = 1;
+    if (!is_delta || request->sources[VALUES] == NO_NODE || request->sources[STATES] == NO_NODE)
+        return SINTER_OK;
+    struct layout given = graph->nodes[request->sources[STATES]].layout;
+    int64_t size = graph->nodes[request->sources[VALUES]].layout.ne[0];
+    int64_t heads = graph->nodes[request->sources[VALUES]].layout.ne[1], step = given.nb[0];
+    if (size > MAX_HELD || given.ne[0] != size * size * heads || given.ne[1] > INT32_MAX || given.ne[3] != 1)
+        return SINTER_OK;
+    params->snapshots = (int32_t)given.ne[1];
+    params->newest_last = true;
+    request->sources[STATES] = build_view(graph, request->sources[STATES], (int64_t[]){size, size, heads, given.ne[2]},
+                                          (int64_t[]){size * step, size * size * step, given.nb[2]}, 0);
+    return SINTER_OK;
+}
+
 // The bytes exist already if the op writes in place, or if the slice lists it a second time.
 static sinter_status add_result(struct importer *importer, struct entry *entry, struct node_request request) {
     const struct host_tensor *tensor = entry->tensor;
@@ -143,6 +168,8 @@ static sinter_status import_op(struct importer *importer, const struct op_mappin
     TRY(import_sources(importer, mapping, tensor, &request));
     if (mapping->family == FAMILY_GLU)
         TRY(split_rows(&importer->graph, &request, glu_is_swapped(tensor)));
+    if (mapping->form == WITH_SNAPSHOTS)
+        TRY(count_snapshots(&importer->graph, &request));
     for (int s = 0; s < 2 && mapping->form == ON_TRANSPOSES; s++)
         request.sources[s] = build_permute(&importer->graph, request.sources[s], (const int[]){1, 0, 2, 3});
     TRY(graph_status(&importer->graph));

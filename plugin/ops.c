@@ -80,6 +80,13 @@ static const struct op_mapping mappings[] = {
     {SAME(ADD_ID)}, {SAME(SUM)}, {SAME(MEAN)}, {SAME(COUNT_EQUAL)}, {SAME(SUM_ROWS)}, {SAME(TOP_K)},
     {SAME(ARGSORT), .params = {COPY(0, descending)}},
 
+    {SAME(CUMSUM)}, {SAME(ARGMAX)}, {SAME(SOLVE_TRI)}, {SAME(RWKV_WKV6)}, {SAME(RWKV_WKV7)}, {SAME(LIGHTNING_INDEXER)},
+    {SAME(GATED_LINEAR_ATTN), .params = {COPY(0, k[0])}},
+    {SAME(GATED_DELTA_NET), .form = WITH_SNAPSHOTS, .params = {COPY(0, recurrence.snapshots)}},
+    {SAME(SSM_SCAN), .form = WITH_SNAPSHOTS, .params = {COPY(0, recurrence.snapshots)}},
+    {SAME(DSV4_HC_PRE)}, {SAME(DSV4_HC_POST)},
+    {SAME(DSV4_HC_COMB), .params = {COPY(0, balancing.epsilon), COPY(1, balancing.rounds)}},
+
     {SAME(RMS_NORM), .params = {COPY(0, k[0])}},
     {SAME(NORM), .params = {COPY(0, k[0])}},
     {SAME(L2_NORM), .params = {COPY(0, k[0])}},

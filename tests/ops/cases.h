@@ -6,13 +6,14 @@
 
 #include "harness/scene.h"
 
-#define CASE_FAMILIES(X)                                                                                   \
-    X(element)                                                                                             \
-    X(copy)                                                                                                \
-    X(row)                                                                                                 \
-    X(rope)                                                                                                \
-    X(product) X(format) X(attention) X(fusion) X(hazard) X(edge) X(layer) X(experts) X(formula) X(window) \
-        X(quantising) X(diffusion)
+#define CASE_FAMILIES(X)                                                                                              \
+    X(element)                                                                                                        \
+    X(copy)                                                                                                           \
+    X(row)                                                                                                            \
+    X(rope)                                                                                                           \
+    X(product)                                                                                                        \
+    X(format) X(attention) X(fusion) X(hazard) X(edge) X(layer) X(experts) X(formula) X(window) X(quantising) X(scan) \
+        X(recurrence) X(diffusion)
 
 #define X(family) void family##_cases(struct scene *s), family##_full_cases(struct scene *s);
 CASE_FAMILIES(X)

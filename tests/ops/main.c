@@ -3,6 +3,7 @@
 #include "harness/filter.h"
 #include "harness/timing.h"
 #include "tests/ops/cases.h"
+#include "tests/ops/manual.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -19,7 +20,7 @@ static const char usage[] =
     "  -b NAME               a device or a back end, such as vulkan0 or vulkan; may be repeated\n"
     "  -o OP,...             ops, such as MUL_MAT, or whole case names\n"
     "  -p REGEX              cases whose parameters match\n"
-    "  --output console|csv\n"
+    "  --output console|csv  or, with support, markdown: docs/ops.md\n"
     "  --full                add the sweeps and the sizes of real models\n"
     "  --seed N              other inputs\n"
     "  --shard I/N           every Nth case, from the Ith, counting from 1\n"
@@ -37,7 +38,7 @@ enum { MAX_DEVICES = 4 * MAX_DRIVER_DEVICES, AS_REPORTED = -1 };
 struct suite {
     enum mode mode;
     struct filter filter;
-    bool csv, full, list;
+    bool csv, markdown, full, list;
     uint64_t seed;
     int shard, shards, selected;
     struct target limits;
@@ -218,7 +219,8 @@ static bool apply_option(struct suite *suite, int option, const char *flag) {
         return filter_set_params(&suite->filter, optarg) == SINTER_OK;
     case 'O':
         suite->csv = strcmp(optarg, "csv") == 0;
-        return suite->csv || strcmp(optarg, "console") == 0;
+        suite->markdown = strcmp(optarg, "markdown") == 0;
+        return suite->csv || suite->markdown || strcmp(optarg, "console") == 0;
     case 'F':
     case 'W':
         *(option == 'F' ? &suite->full : &suite->limits.wide_index) = true;
@@ -267,7 +269,7 @@ static bool parse(struct suite *suite, int count, char **arguments) {
     while (optind < count && strcmp(arguments[optind], modes[suite->mode]) != 0)
         if (++suite->mode > MODE_SUPPORT)
             return false;
-    return count - optind <= 1 && !suite->repeat_flags.failed;
+    return count - optind <= 1 && (!suite->markdown || suite->mode == MODE_SUPPORT) && !suite->repeat_flags.failed;
 }
 
 int main(int count, char **arguments) {
@@ -281,6 +283,10 @@ int main(int count, char **arguments) {
     if (!parse(&suite, count, arguments)) {
         (void)fputs(usage, stderr);
         return 2;
+    }
+    if (suite.markdown) {
+        print_ops_manual();
+        return 0;
     }
     if (suite.list) {
         every_case(&scene);

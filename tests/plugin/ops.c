@@ -83,6 +83,27 @@ static void copies_of_every_kind(struct rig *rig) {
     check_against_cpu(rig, ggml_set_rows(rig->context, new_f32(rig, 6, 10, 1), x, ids), 0);
 }
 
+// This host is of the age that gives a delta rule one state for each snapshot, and SSM_SCAN no count of them.
+static void recurrences_keep_the_hosts_layout(struct rig *rig) {
+    enum { SIZE = 16, HEADS = 2, TOKENS = 4, SEQUENCES = 2 };
+    for (int snapshots = 1; snapshots <= 3; snapshots += 2) {
+        tensor *heads[5];
+        for (int i = 0; i < COUNT_OF(heads); i++)
+            heads[i] = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, i < 3 ? SIZE : 1, HEADS, TOKENS, SEQUENCES);
+        tensor *states = new_f32(rig, (int64_t)SIZE * SIZE * HEADS, snapshots, SEQUENCES);
+        check_against_cpu(rig,
+                          ggml_gated_delta_net(rig->context, heads[0], ggml_l2_norm(rig->context, heads[1], 1e-6F),
+                                               heads[2], heads[3], heads[4], states),
+                          ELEMENT_LIMIT);
+    }
+    tensor *states = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, 3, HEADS, SEQUENCES + 1);
+    tensor *x = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, 3, HEADS, TOKENS, SEQUENCES);
+    tensor *b = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, 1, TOKENS, SEQUENCES);
+    tensor *steps = new_f32(rig, HEADS, TOKENS, SEQUENCES), *rates = new_f32(rig, 1, HEADS, 1);
+    tensor *c = ggml_dup_tensor(rig->context, b), *ids = ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, SEQUENCES);
+    check_against_cpu(rig, ggml_ssm_scan(rig->context, states, x, steps, rates, b, c, ids), ELEMENT_LIMIT);
+}
+
 static tensor *new_product(struct rig *rig, enum ggml_type type, int64_t tokens) {
     return ggml_mul_mat(rig->context, ggml_new_tensor_2d(rig->context, type, 256, 8), new_f32(rig, 256, tokens, 1));
 }
@@ -158,6 +179,7 @@ const struct test op_tests[] = {
     {"GLU takes the right halves", glu_takes_the_right_halves},
     {"parameters reach their fields", parameters_reach_their_fields},
     {"copies of every kind", copies_of_every_kind},
+    {"recurrences keep the host's layout", recurrences_keep_the_hosts_layout},
     {"what is not understood is declined", what_is_not_understood_is_declined},
     {"a declined op fails its graph", a_declined_op_fails_its_graph},
     {"the host takes what is declined", the_host_takes_what_is_declined},

@@ -1,0 +1,258 @@
+// A host fetches a recurrent state from its cache, advances it, and copies it back. Here the routine that advances it
+// is given the cache itself, and takes over the copy: its followers are later nodes that run in its launch.
+#include "fusion/draft.h"
+#include "fusion/rewrite.h"
+
+// With more tokens, a delta rule's many teams would spend more on repeating the norms than a launch costs.
+enum { MOST_READERS = 8, MOST_NORMALISED_TOKENS = 8 };
+
+static const struct node *source_at(const struct rewriter *rewriter, int node, int source) {
+    return node_at(rewriter, source_of(rewriter, node, source));
+}
+
+static bool overlap(const struct rewriter *rewriter, int a, int b) {
+    struct region first = node_region(rewriter->graph, a), second = node_region(rewriter->graph, b);
+    return regions_overlap(&first, &second);
+}
+
+// Lists the nodes that read a result that is made once, and that nothing outside the graph sees. Else gives 0.
+static int private_readers(const struct rewriter *rewriter, int node, int readers[MOST_READERS]) {
+    int count = 0, last = rewriter->last_touch[node];
+    if (node_at(rewriter, node)->root != node || node_at(rewriter, node)->kept || last - node > REWRITE_REACH)
+        return 0;
+    for (int i = node + 1; i <= last; i++) {
+        const struct node *later = node_at(rewriter, i);
+        for (int s = 0; s < MAX_SOURCES && node_has_work(rewriter->graph, i); s++) {
+            if (later->root == node || count == MOST_READERS)
+                return 0;
+            if (later->sources[s] != NO_NODE && node_at(rewriter, later->sources[s])->root == node)
+                readers[count++] = i;
+        }
+    }
+    return count;
+}
+
+static bool has_followers_after(const struct node *node, int index) {
+    bool found = false;
+    for (int f = 0; f < MAX_FOLLOWERS && (op_is_recurrence(node->op) || node->op == OP_SSM_WINDOW); f++)
+        found |= node->params.recurrence.followers[f] > index;
+    return found;
+}
+
+// The node of this op that makes source `source` of `reader` for it alone, if its operands would still be there.
+static int postponable(const struct rewriter *rewriter, int reader, int source, enum op op) {
+    int maker = source_at(rewriter, reader, source)->root;
+    if (node_at(rewriter, maker)->op != op || sole_reader(rewriter, maker, source) != reader ||
+        rewriter->last_touch[maker] != reader)
+        return NO_NODE;
+    for (int i = maker; i < reader; i++)
+        if (has_followers_after(node_at(rewriter, i), reader))
+            return NO_NODE;
+    bool lasts = stays_unchanged(rewriter, source_of(rewriter, maker, 0), maker, reader) &&
+                 stays_unchanged(rewriter, source_of(rewriter, maker, 1), maker, reader);
+    return lasts ? maker : NO_NODE;
+}
+
+// Has the request choose its state from the table of the GET_ROWS that fetched it, which it returns. With several
+// sequences the fetch stays, as one's state may be moving to where another's still is.
+static int fetch_directly(struct rewriter *rewriter, int node, int state, int slot_dim, int ids,
+                          struct node_request *request) {
+    int fetch = postponable(rewriter, node, state, OP_GET_ROWS);
+    struct layout states = source_at(rewriter, node, state)->layout;
+    if (fetch == NO_NODE || request->sources[ids] != NO_NODE || states.ne[slot_dim] != 1)
+        return NO_NODE;
+    const struct layout *table = &source_at(rewriter, fetch, 0)->layout, *row = &node_at(rewriter, fetch)->layout;
+    if (table->type != SINTER_F32 || table->nb[0] != sizeof(float) || row->ne[0] != layout_elements(row) ||
+        !layout_is_contiguous(row) || !layout_is_contiguous(&states) || layout_elements(&states) != row->ne[0])
+        return NO_NODE;
+    states.ne[slot_dim] = table->ne[1];
+    states.nb[slot_dim] = table->nb[1];
+    request->sources[state] = graph_view(rewriter->graph, source_of(rewriter, fetch, 0), &states, 0);
+    request->sources[ids] = source_of(rewriter, fetch, 1);
+    return fetch;
+}
+
+static struct node_request request_for(const struct rewriter *rewriter, int node) {
+    struct node_request request = node_request(node_at(rewriter, node)->op);
+    request.params = node_at(rewriter, node)->params;
+    for (int s = 0; s < MAX_SOURCES; s++)
+        request.sources[s] = source_of(rewriter, node, s);
+    return request;
+}
+
+static bool restate(struct rewriter *rewriter, int node, struct node_request request) {
+    struct layout layout = node_at(rewriter, node)->layout;
+    request.layout = &layout;
+    if (!is_valid(rewriter, &request))
+        return false;
+    replace_node(rewriter, node, &request);
+    return true;
+}
+
+// True for a CPY that puts each of these states in a run of its own, in memory that outlasts the graph.
+static bool stores_states(const struct rewriter *rewriter, int store, int64_t size, int64_t sequences) {
+    const struct node *node = node_at(rewriter, store);
+    const struct layout *to = &node->layout;
+    bool by_rows = to->ne[0] == size && to->nb[0] == sizeof(float) && to->ne[1] == sequences && to->ne[3] == 1;
+    return node->op == OP_CPY && to->type == SINTER_F32 && source_at(rewriter, store, 0)->layout.type == SINTER_F32 &&
+           node_at(rewriter, node->root)->kept && (by_rows || layout_is_contiguous(to));
+}
+
+// With one sequence, whole slots of the table can be written: each value is then read, if at all, by its own writer.
+static bool is_in_place(const struct rewriter *rewriter, int store, int table, int slot_dim, int64_t sequences) {
+    const struct node *to = node_at(rewriter, store), *from = node_at(rewriter, table);
+    struct layout one = from->layout;
+    one.ne[slot_dim] = 1;
+    int64_t bytes = layout_span(&one), pitch = from->layout.ne[slot_dim] > 1 ? from->layout.nb[slot_dim] : bytes;
+    int64_t step = layout_is_contiguous(&to->layout) ? bytes : to->layout.nb[2];
+    return sequences == 1 && to->root == from->root && layout_is_contiguous(&one) && pitch >= bytes &&
+           (to->offset - from->offset) % pitch == 0 && (layout_span(&to->layout) == bytes || step % pitch == 0);
+}
+
+static bool is_follower(const struct node_request *request, int node) {
+    for (int f = 0; f < MAX_FOLLOWERS; f++)
+        if (node && request->params.recurrence.followers[f] == node)
+            return true;
+    return false;
+}
+
+// The followers must be free to pass the nodes between, and the launch's two results to overlap nothing that it reads,
+// apart from a source whose place the states take.
+static bool may_follow(const struct rewriter *rewriter, int node, const struct node_request *request, int result,
+                       int replaced) {
+    const int32_t *followers = request->params.recurrence.followers;
+    int store = followers[STATE_STORE];
+    bool legal = !overlap(rewriter, store, result);
+    for (int s = 0; s < MAX_SOURCES + MAX_FOLLOWERS; s++) {
+        int follower = s < MAX_SOURCES ? 0 : followers[s - MAX_SOURCES];
+        int read = s < MAX_SOURCES ? request->sources[s] : follower ? source_of(rewriter, follower, 1) : NO_NODE;
+        if (read != NO_NODE)
+            legal &= !overlap(rewriter, result, read) && (s == replaced || !overlap(rewriter, store, read)) &&
+                     !is_follower(request, node_at(rewriter, read)->root) && node_at(rewriter, read)->root != node;
+        for (int i = node + 1; i < follower && legal; i++)
+            legal = !node_has_work(rewriter->graph, i) || is_follower(request, i) ||
+                    !order_conflict(rewriter->graph, i, follower);
+    }
+    return legal;
+}
+
+static void take_over_norms(struct rewriter *rewriter, int node) {
+    struct node_request request = request_for(rewriter, node);
+    int norms[2];
+    for (int s = 0; s < 2; s++) {
+        norms[s] = postponable(rewriter, node, s, OP_L2_NORM);
+        if (norms[s] == NO_NODE || !reads_whole(rewriter, node, s, norms[s]))
+            return;
+        request.sources[s] = source_of(rewriter, norms[s], 0);
+    }
+    request.params.recurrence.normalises = true;
+    request.params.recurrence.epsilon = node_at(rewriter, norms[0])->params.k[0];
+    if (source_at(rewriter, node, 0)->layout.ne[2] > MOST_NORMALISED_TOKENS ||
+        request.params.recurrence.epsilon != node_at(rewriter, norms[1])->params.k[0] ||
+        !restate(rewriter, node, request))
+        return;
+    drop_node(rewriter, norms[0]);
+    drop_node(rewriter, norms[1]);
+}
+
+// The one reader of a recurrence's states, if it copies all that were written; and there must be others. Else 0.
+static int find_store(const struct rewriter *rewriter, int node, const struct recurrence *shape, int64_t tokens) {
+    int readers[MOST_READERS], count = private_readers(rewriter, node, readers), store = 0;
+    int64_t start = shape->outputs * (int64_t)sizeof(float), snapshot = shape->state_size * shape->sequences;
+    for (int r = 0; r < count; r++) {
+        for (int s = 0; s < MAX_SOURCES; s++) {
+            const struct node *read =
+                source_of(rewriter, readers[r], s) == NO_NODE ? NULL : source_at(rewriter, readers[r], s);
+            if (!read || read->root != node || read->offset + layout_span(&read->layout) <= start)
+                continue;
+            int64_t copied = layout_elements(&read->layout);
+            bool all = copied == snapshot * shape->snapshots ||
+                       (copied == snapshot * tokens && !node_at(rewriter, node)->params.recurrence.newest_last);
+            if (store || read->offset != start || !all || !layout_is_contiguous(&read->layout))
+                return 0;
+            store = readers[r];
+        }
+    }
+    return store && count > 1 && stores_states(rewriter, store, shape->state_size, shape->sequences) ? store : 0;
+}
+
+static void update_in_place(struct rewriter *rewriter, int node) {
+    struct op_call call = node_call(rewriter->graph, node_at(rewriter, node));
+    struct recurrence shape = recurrence_of(&call);
+    int64_t tokens = call.sources[1]->ne[2];
+    struct node_request request = request_for(rewriter, node);
+    if (request.op == OP_GATED_DELTA_NET) {
+        int fetch = fetch_directly(rewriter, node, shape.state, shape.slot_dim, shape.state + 1, &request);
+        if (fetch != NO_NODE && restate(rewriter, node, request))
+            drop_node(rewriter, fetch);
+        take_over_norms(rewriter, node);
+        request = request_for(rewriter, node);
+    }
+    int store = request.params.recurrence.followers[STATE_STORE] = find_store(rewriter, node, &shape, tokens);
+    if (!store)
+        return;
+    bool in_place = is_in_place(rewriter, store, request.sources[shape.state], shape.slot_dim, shape.sequences);
+    if (may_follow(rewriter, node, &request, node, in_place ? shape.state : NONE))
+        node_at(rewriter, node)->params = request.params;
+}
+
+// The next follower, if it has this op and alone reads all of the last, which it then becomes. Else 0.
+static int follow(const struct rewriter *rewriter, int *last, enum op op) {
+    int next = sole_reader(rewriter, *last, 0);
+    if (next == NO_NODE || node_at(rewriter, next)->op != op || node_at(rewriter, next)->root != next ||
+        !reads_whole(rewriter, next, 0, *last) || node_at(rewriter, next)->layout.type != SINTER_F32)
+        return 0;
+    if (op == OP_ADD) {
+        const struct layout *bias = &source_at(rewriter, next, 1)->layout;
+        if (bias->type != SINTER_F32 || layout_elements(bias) != bias->ne[0] ||
+            bias->ne[0] != node_at(rewriter, *last)->layout.ne[0])
+            return 0;
+    }
+    return *last = next;
+}
+
+static bool copies_window_end(const struct rewriter *rewriter, int store, int window, int64_t tokens) {
+    const struct layout *whole = &node_at(rewriter, window)->layout;
+    const struct node *end = source_at(rewriter, store, 0);
+    bool same = end->root == window && end->offset == tokens * whole->nb[0];
+    for (int d = 0; d < 4; d++)
+        same &= end->layout.ne[d] == whole->ne[d] - (d ? 0 : tokens) &&
+                (end->layout.ne[d] == 1 || end->layout.nb[d] == whole->nb[d]);
+    return same && stores_states(rewriter, store, end->layout.ne[0] * end->layout.ne[1], end->layout.ne[2]);
+}
+
+// A CONCAT of old tokens and new, whose end becomes the next state, and over which SSM_CONV slides.
+static void slide_in_place(struct rewriter *rewriter, int node) {
+    int readers[MOST_READERS];
+    if (node_at(rewriter, node)->params.dim != 0 || private_readers(rewriter, node, readers) != 2)
+        return;
+    bool store_first = node_at(rewriter, readers[0])->op == OP_CPY;
+    int store = readers[!store_first], result = readers[store_first];
+    struct layout x = source_at(rewriter, node, 1)->layout;
+    if (node_at(rewriter, result)->op != OP_SSM_CONV || node_at(rewriter, result)->root != result ||
+        !reads_whole(rewriter, result, 0, node) || !copies_window_end(rewriter, store, node, x.ne[0]) ||
+        node_at(rewriter, result)->layout.ne[1] != x.ne[0] || source_at(rewriter, result, 1)->layout.type != SINTER_F32)
+        return;
+    struct node_request request = request_for(rewriter, node);
+    int32_t *followers = request.params.recurrence.followers;
+    request.op = OP_SSM_WINDOW;
+    followers[STATE_STORE] = store;
+    followers[CONVOLUTION] = result;
+    followers[BIAS] = follow(rewriter, &result, OP_ADD);
+    followers[ACTIVATION] = follow(rewriter, &result, OP_SILU);
+    int fetch = fetch_directly(rewriter, node, 0, 2, 2, &request);
+    bool is_read = node_at(rewriter, result)->kept || rewriter->last_touch[result] > result;
+    if (is_read && rewriter->graph->status == SINTER_OK &&
+        may_follow(rewriter, node, &request, result,
+                   is_in_place(rewriter, store, request.sources[0], 2, x.ne[2]) ? 0 : NONE) &&
+        restate(rewriter, node, request) && fetch != NO_NODE)
+        drop_node(rewriter, fetch);
+}
+
+void rewrite_recurrence(struct rewriter *rewriter, int node) {
+    const struct node *made = node_at(rewriter, node);
+    if (made->root == node && op_is_recurrence(made->op))
+        update_in_place(rewriter, node);
+    else if (made->op == OP_CONCAT)
+        slide_in_place(rewriter, node);
+}

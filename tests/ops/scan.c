@@ -1,0 +1,114 @@
+// Ops that walk along rows, long sorts, and DeepSeek's indexer and hyper-connections.
+#include "tests/ops/cases.h"
+
+#include <math.h>
+
+static int apply(struct scene *s, enum op op, const union op_params *params, const struct tensor_spec *specs,
+                 int count) {
+    struct node_request request = node_request(op);
+    request.params = *params;
+    for (int i = 0; i < count; i++)
+        request.sources[i] = input(s, specs[i]);
+    return graph_add(&s->graph, &request);
+}
+
+static void along_rows(struct scene *s, enum op op, struct tensor_spec x) {
+    CASE(s, op_table[op].name, "x=%s", SHOW(x))
+        unary(s, op, input(s, x));
+}
+
+static void sorted(struct scene *s, struct tensor_spec x, int64_t kept) {
+    CASE(s, kept ? "TOP_K" : "ARGSORT", "x=%s,kept=%d", SHOW(x), (int)kept) {
+        if (kept)
+            build_top_k(&s->graph, input(s, x), kept);
+        else
+            build_argsort(&s->graph, input(s, x), x.ne[0] % 2);
+    }
+}
+
+// Above the diagonal is NaN, which must not be read.
+static double triangle(const int64_t at[4], const double *size) {
+    return at[0] > at[1] ? NAN : at[0] == at[1] ? 1.5 : sin((double)(at[0] + 7 * at[1] + at[2] + 3 * at[3])) / *size;
+}
+
+static void solve(struct scene *s, struct tensor_spec b) {
+    CASE(s, "SOLVE_TRI", "b=%s", SHOW(b)) {
+        int a = filled(s, F32(b.ne[1], b.ne[1], spec_ne(b, 2), spec_ne(b, 3)), FORMULA(triangle, (double)b.ne[1] / 4));
+        binary(s, OP_SOLVE_TRI, a, input(s, b));
+    }
+}
+
+static void indexer(struct scene *s, struct tensor_spec k, int heads, int queries) {
+    CASE(s, "LIGHTNING_INDEXER", "k=%s,heads=%d,queries=%d", SHOW(k), heads, queries) {
+        int64_t streams = spec_ne(k, 3);
+        struct node_request request = node_request(OP_LIGHTNING_INDEXER);
+        request.sources[0] = input(s, F32(k.ne[0], heads, queries, streams));
+        request.sources[1] = input(s, k);
+        request.sources[2] = input(s, F32(heads, queries, 1, streams));
+        request.sources[3] = filled(s, F16(k.ne[2], queries), CAUSAL_MASK(k.ne[2] - queries));
+        graph_add(&s->graph, &request);
+    }
+}
+
+static void hyper_connections(struct scene *s, enum arrangement arrangement, int tokens) {
+    struct tensor_spec streams = ARRANGED(arrangement, SINTER_F32, 36, HC_STREAMS, tokens);
+    CASE(s, "DSV4_HC_PRE", "streams=%s", SHOW(streams))
+        apply(s, OP_DSV4_HC_PRE, PARAMS(0), (struct tensor_spec[]){streams, F32(HC_STREAMS, tokens)}, 2);
+    CASE(s, "DSV4_HC_POST", "streams=%s", SHOW(streams))
+        apply(s, OP_DSV4_HC_POST, PARAMS(0),
+              (struct tensor_spec[]){F32(36, tokens), streams, F32(HC_STREAMS, tokens),
+                                     F32(HC_STREAMS, HC_STREAMS, tokens)},
+              4);
+    struct tensor_spec mixes = ARRANGED(arrangement, SINTER_F32, 24, tokens);
+    CASE(s, "DSV4_HC_COMB", "mixes=%s", SHOW(mixes))
+        apply(s, OP_DSV4_HC_COMB, PARAMS(.balancing = {0.01F, tokens}), (struct tensor_spec[]){mixes, F32(3), F32(24)},
+              3);
+}
+
+static void worked_cases(struct scene *s) {
+    CASE(s, "CUMSUM", "worked")
+        expect_answer(s, unary(s, OP_CUMSUM, filled(s, F32(3000), VALUES(2))), RAMP(2, 2));
+    CASE(s, "ARGMAX", "ties_and_nan") {
+        int x = filled(s, F32(3, 4), VALUES(5, 5, 1, NAN, -2, NAN, NAN, NAN, NAN, -INFINITY, -INFINITY, NAN));
+        expect_answer(s, unary(s, OP_ARGMAX, x), VALUES(1, 1, 0, 1));
+    }
+    CASE(s, "SOLVE_TRI", "worked") {
+        int a = filled(s, F32(2, 2), VALUES(2, 9, 3, 4)), b = filled(s, F32(2, 2), VALUES(2, 4, 15, 22));
+        expect_answer(s, binary(s, OP_SOLVE_TRI, a, b), VALUES(1, 2, 3, 4));
+    }
+    CASE(s, "TOP_K", "long_row,ties_and_nan") {
+        int x = filled(s, F32(1500), VALUES(NAN, 0.0, -1, -0.0, -INFINITY));
+        expect_answer(s, build_top_k(&s->graph, x, 6), VALUES(1, 3, 6, 8, 11, 13));
+    }
+}
+
+void scan_cases(struct scene *s) {
+    worked_cases(s);
+    along_rows(s, OP_CUMSUM, ARRANGED(PERMUTED, SINTER_F32, 2100, 3, 2));
+    along_rows(s, OP_ARGMAX, F32(777, 5));
+    sorted(s, F32(2075, 2), 0);
+    sorted(s, ARRANGED(TRANSPOSED, SINTER_F32, 5003, 3), 40);
+    solve(s, F32(19, 11, 2, 3));
+    indexer(s, TENSOR(SINTER_Q8_0, 32, 1, 13, 2), 3, 5);
+    hyper_connections(s, PADDED, 3);
+}
+
+void scan_full_cases(struct scene *s) {
+    static const int lengths[] = {1025, 2048, 2049, 70001, 151936};
+    EACH(int, length, lengths) {
+        along_rows(s, OP_CUMSUM, F32(*length, 2));
+        along_rows(s, OP_ARGMAX, F32(*length, 3));
+        sorted(s, F32(*length, 2), 0);
+        sorted(s, F32(*length), 1);
+        sorted(s, F16(*length, 1, 2), 1000);
+    }
+    EACH(enum arrangement, arrangement, arrangements) {
+        along_rows(s, OP_CUMSUM, ARRANGED(*arrangement, SINTER_F16, 61, 3, 2, 2));
+        hyper_connections(s, *arrangement, 20);
+    }
+    solve(s, ARRANGED(PADDED, SINTER_F32, 64, 64, 4, 2));
+    EACH(sinter_type, type, float_types)
+        indexer(s, ARRANGED(PADDED, *type, 20, 1, 7), 4, 1);
+    indexer(s, TENSOR(SINTER_Q4_0, 128, 1, 256, 2), 64, 9);
+    indexer(s, TENSOR(SINTER_Q6_K, 256, 1, 5), 2, 3);
+}
