@@ -11,6 +11,7 @@
 #include <string.h>
 
 enum { MAX_PLANS = 256, MAX_PLANNED_GROUPS = 16384, FEWEST_THREADS = 64, ARENA_STEP = 1 << 20 };
+enum { MOST_SPARE = 32 << 20 }; // in the arena, so that a growing context seldom replaces it
 
 // Work is asynchronous, so the call that meets a failure is seldom the one that caused it.
 static void name_last_started(const struct plan *plan) {
@@ -60,7 +61,8 @@ static sinter_status grow_arena(sinter_device *device, int64_t size) {
         device->driver->release(arena);
         *arena = (struct buffer){.device = device, .transient = true};
     }
-    return buffer_allocate(arena, max64(size, min64(round_up(size + 1, ARENA_STEP), device->max_buffer_size)));
+    return buffer_allocate(arena, max64(size, min64(round_up(size + min64(size / 4, MOST_SPARE) + 1, ARENA_STEP),
+                                                    device->max_buffer_size)));
 }
 
 struct builder {

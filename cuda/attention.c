@@ -5,16 +5,20 @@
 
 #include <string.h>
 
+EMBED_TEXT(attention_input_text, "cuda/attention_input.kernel");
 EMBED_TEXT(tensor_attention_text, "cuda/attention.kernel");
 
 enum {
     MOST_SPLIT_KEYS = 32768, // bounds the bitmap of open keys
     BITMAP_BYTES = MOST_SPLIT_KEYS / 8 + MOST_SPLIT_KEYS / 32 / 8,
     LARGEST_IN_REGISTERS = 256,
+    FEW_QUERIES = 8,
+    MOST_PIECES = 32, // of a head, as it is narrowed
 };
 
 struct tiling {
     sinter_type half;
+    bool scaled; // F32 keys and values are brought within F16's range, which is finer than BF16
     bool warpgroups, q_in_registers;
     int threads, tile_keys, v_slice, ring;
     int64_t queries, packed, caches, row_tiles, slices, query_words, tile_words;
@@ -32,11 +36,13 @@ static bool choose_tiling(const struct target *target, const struct group *group
     const struct operand *v = &group->operands[attention->v];
     bool one_mask = attention->mask == NONE || group->operands[attention->mask].ne[2] == 1;
     int64_t k_size = round_up(k->ne[0], 16), v_size = round_up(v->ne[0], 16);
-    *tiling = (struct tiling){.half = k->type == SINTER_F16 && v->type == SINTER_F16 ? SINTER_F16 : SINTER_BF16,
-
-                              .queries = q->ne[1],
-                              .packed = one_mask && k->ne[2] == v->ne[2] ? attention->heads / k->ne[2] : 1,
-                              .slices = divide_up(v_size, LARGEST_IN_REGISTERS)};
+    bool scaled = k->type == SINTER_F32 || v->type == SINTER_F32;
+    *tiling =
+        (struct tiling){.half = scaled || (k->type == SINTER_F16 && v->type == SINTER_F16) ? SINTER_F16 : SINTER_BF16,
+                        .scaled = scaled,
+                        .queries = q->ne[1],
+                        .packed = one_mask && k->ne[2] == v->ne[2] ? attention->heads / k->ne[2] : 1,
+                        .slices = divide_up(v_size, LARGEST_IN_REGISTERS)};
     bool few = tiling->queries * tiling->packed <= FEW_ROWS;
     bool large = !few && k_size <= SMALL_HEAD;
     tiling->warpgroups = large && target->warpgroup_mma;
@@ -57,7 +63,29 @@ static bool choose_tiling(const struct target *target, const struct group *group
 
 bool attention_suits_tensor_cores(const struct target *target, const struct group *group) {
     struct tiling tiling;
-    return choose_tiling(target, group, &tiling) && tiling.queries * tiling.packed <= INT32_MAX / 2;
+    bool has_keys = group->operands[group->attention.k].ne[1] > 0;
+    return choose_tiling(target, group, &tiling) && tiling.queries * tiling.packed <= INT32_MAX / 2 &&
+           (!tiling.scaled || (has_keys && tiling.queries > FEW_QUERIES));
+}
+
+static int64_t head_count(const struct operand *cache) {
+    return cache->ne[2] * cache->ne[3];
+}
+
+// For each head of the keys and then of the values: its scale, and the largest value in each of its pieces.
+static int64_t scale_bytes(const struct group *group) {
+    return 4 * (1 + MOST_PIECES) *
+           (head_count(&group->operands[group->attention.k]) + head_count(&group->operands[group->attention.v]));
+}
+
+static void write_scales(struct writer *writer, const struct tiling *tiling, int64_t splits, bool written) {
+    const struct group *group = writer->group;
+    define(writer, "SCALED", term("%d", tiling->scaled));
+    if (!tiling->scaled)
+        return;
+    int64_t offset = round_up(partial_bytes(group, splits), SCRATCH_ALIGNMENT);
+    define(writer, "SCALES", constant(bind_scratch(writer, offset, scale_bytes(group), written)));
+    CODE(writer, "#define HEAD_SCALE(head) AT(float, SCALES, %s * (head))\n", constant(4 * (1 + MOST_PIECES)).text);
 }
 
 static sinter_status lower_pass(const struct target *target, const struct group *group, const struct tiling *tiling,
@@ -71,6 +99,9 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     define_shared(&writer, "QUERIES", tiling->query_words);
     define_shared(&writer, "OPEN", MOST_SPLIT_KEYS / 32);
     define_shared(&writer, "MIXED", MOST_SPLIT_KEYS / 32 / 32);
+    write_scales(&writer, tiling, splits, false);
+    if (tiling->scaled)
+        define(&writer, "K_HEADS", word_argument(&writer, head_count(k)));
     write_attention(&writer, splits, merging);
     write_mma(&writer, tiling->half, tiling->warpgroups);
     if (tiling->warpgroups) {
@@ -93,26 +124,75 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     return writer_finish(&writer, blocks, (const char *[]){tensor_attention_text, NULL}, sink);
 }
 
-// Converts keys and values that the kernel could not copy straight into shared memory, once instead of in every block.
+// In scratch space from `offset`, with each row filled up to whole vectors.
+static struct operand narrowed_cache(const struct operand *cache, sinter_type half, int64_t offset) {
+    struct operand narrowed = {
+        .type = half, .access = ACCESS_READ_ANY, .tile = 1, .stride = {1, round_up(cache->ne[0], 8)}};
+    memcpy(narrowed.ne, cache->ne, sizeof narrowed.ne);
+    for (int d = 2; d < 4; d++)
+        narrowed.stride[d] = narrowed.stride[d - 1] * cache->ne[d - 1];
+    narrowed.region =
+        (struct region){NULL, NO_NODE, round_up(offset, SCRATCH_ALIGNMENT), 2 * narrowed.stride[3] * cache->ne[3]};
+    return narrowed;
+}
+
+// Here the maps of the keys and the values take the number of a head.
+static sinter_status lower_input(const struct target *target, const struct group *group, const struct tiling *tiling,
+                                 int64_t splits, const struct operand narrowed[2], bool finding_peaks,
+                                 struct launch_sink *sink) {
+    enum { PIECE_VALUES = 8192 };
+    struct writer writer;
+    writer_start(&writer, target, group);
+    writer.wide |= max64(narrowed[0].region.bytes, narrowed[1].region.bytes) > INT32_MAX;
+    reserve_team_space(&writer, writer_threads(&writer, 256));
+    define(&writer, "NARROWED_K",
+           constant(bind_scratch(&writer, narrowed[0].region.offset, narrowed[0].region.bytes, true)));
+    define(&writer, "NARROWED_V",
+           constant(bind_scratch(&writer, narrowed[1].region.offset, narrowed[1].region.bytes, true)));
+    write_scales(&writer, tiling, splits, true);
+    write_attention(&writer, 1, false);
+    write_mma(&writer, tiling->half, false);
+    int64_t pieces = min64(divide_up(narrowed[0].stride[2], PIECE_VALUES), MOST_PIECES);
+    define(&writer, "PIECES", word_argument(&writer, pieces));
+    define(&writer, "K_HEADS", word_argument(&writer, head_count(&narrowed[0])));
+    define(&writer, "FINDING_PEAKS", word_argument(&writer, finding_peaks));
+    return writer_finish(&writer, (head_count(&narrowed[0]) + head_count(&narrowed[1])) * pieces,
+                         (const char *[]){attention_input_text, NULL}, sink);
+}
+
+// Makes the group read copies of its keys and values that can go straight into shared memory: always if they need
+// scales, and else if several blocks would each convert them and they are not too large.
 static sinter_status narrow_caches(const struct target *target, struct group *group, const struct tiling *tiling,
                                    int64_t splits, struct launch_sink *sink) {
+    enum { FEWEST_REPEATS = 4, MOST_BYTES = 64 << 20 };
     const struct attention *attention = &group->attention;
-    int64_t offset = partial_bytes(group, splits);
+    struct operand *caches[2] = {&group->operands[attention->k], &group->operands[attention->v]}, narrowed[2];
+    int64_t start = round_up(partial_bytes(group, splits), SCRATCH_ALIGNMENT) + scale_bytes(group);
+    narrowed[0] = narrowed_cache(caches[0], tiling->half, start);
+    narrowed[1] = narrowed_cache(caches[1], tiling->half, narrowed[0].region.offset + narrowed[0].region.bytes);
+    int64_t bytes = narrowed[0].region.bytes + narrowed[1].region.bytes;
+    bool converts = caches[0]->type != tiling->half || caches[1]->type != tiling->half;
+    if (!tiling->scaled && !(converts && tiling->row_tiles >= FEWEST_REPEATS && bytes > 0 && bytes <= MOST_BYTES))
+        return SINTER_OK;
     for (int i = 0; i < 2; i++) {
-        struct operand *cache = &group->operands[i ? attention->v : attention->k], old = *cache;
-        if ((old.type == tiling->half && is_aligned_half(&old)) || old.ne[0] % 8 || !old.region.bytes)
-            continue;
-        TRY(generate_scratch_copy(target, &old, tiling->half, round_up(offset, SCRATCH_ALIGNMENT), cache, sink));
-        map_shared(cache, 2, attention->heads);
-        map_append(&cache->map, tiling->queries, 0);
-        map_shared(cache, 3, attention->rows / attention->heads / tiling->queries);
-        offset = cache->region.offset + cache->region.bytes;
+        caches[i]->map = (struct index_map){0};
+        for (int d = 2; d < 4; d++)
+            map_append(&caches[i]->map, caches[i]->ne[d], caches[i]->stride[d]);
+    }
+    if (tiling->scaled)
+        TRY(lower_input(target, group, tiling, splits, narrowed, true, sink));
+    TRY(lower_input(target, group, tiling, splits, narrowed, false, sink));
+    for (int i = 0; i < 2; i++) {
+        *caches[i] = narrowed[i];
+        map_shared(caches[i], 2, attention->heads);
+        map_append(&caches[i]->map, tiling->queries, 0);
+        map_shared(caches[i], 3, attention->rows / attention->heads / tiling->queries);
     }
     return SINTER_OK;
 }
 
 sinter_status lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { FEWEST_SPLIT_KEYS = 128, SHORT_CACHE = 512, FEW_QUERIES = 8, FEWEST_REPEATS = 4 };
+    enum { FEWEST_SPLIT_KEYS = 128, SHORT_CACHE = 512 };
     struct tiling tiling;
     choose_tiling(target, group, &tiling);
     int64_t keys = group->operands[group->attention.k].ne[1];
@@ -127,8 +207,7 @@ sinter_status lower_attention(const struct target *target, const struct group *g
     struct group narrowed = *group;
     struct operand operands[MAX_OPERANDS];
     narrowed.operands = memcpy(operands, group->operands, (size_t)group->operand_count * sizeof *operands);
-    if (tiling.row_tiles >= FEWEST_REPEATS)
-        TRY(narrow_caches(target, &narrowed, &tiling, splits, sink));
+    TRY(narrow_caches(target, &narrowed, &tiling, splits, sink));
     TRY(lower_pass(target, &narrowed, &tiling, splits, false, sink));
     return splits > 1 ? lower_pass(target, &narrowed, &tiling, splits, true, sink) : SINTER_OK;
 }

@@ -31,7 +31,7 @@ bool gemm_suits_tensor_cores(const struct target *target, const struct group *gr
         return group->product.depth > 0 && group->product.depth < 1 << 26 && pixels < INT32_MAX &&
                (type == SINTER_F16 || target->generation >= FIRST_WITH_BF16);
     // F32 weights would need a pass over every matrix for their scales, chosen or not.
-    bool is_gemm = columns_per_matrix(group) > NORMED_COLUMNS || (is_worth_grouping(group) && type != SINTER_F32);
+    bool is_gemm = columns_per_matrix(group) > MATVEC_COLUMNS || (is_worth_grouping(group) && type != SINTER_F32);
     bool suits = is_gemm && group->product.depth > 0 && group->product.norm == NONE &&
                  (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {

@@ -14,7 +14,6 @@ enum {
     MAX_TOTAL_RANK = 48, // bounds a launch's arguments, which hold four words for each digit of each map
     MAX_FORMULAS = 3,    // likewise, as each has the shapes of its tensors
     MATVEC_COLUMNS = 4,  // a product with more columns is a GEMM
-    NORMED_COLUMNS = 3,  // with more, tensor cores beat a mat-vec, so its norm stays apart
 };
 
 enum anchor { ANCHOR_MAP, ANCHOR_ROW, ANCHOR_PRODUCT, ANCHOR_ATTENTION, ANCHOR_ROUTINE };

@@ -30,7 +30,7 @@ static void absorb_norm(struct draft *draft, int input, struct product *product)
     if (draft->group.part_count != 1 || part->anchor != ANCHOR_ROW || part->head_size ||
         draft->steps[part->reduction].code != STEP_RMS_NORM || part->row_length != product->depth)
         draft_refuse(draft, "it needs all of a result that the group is still writing");
-    else if (product->columns > NORMED_COLUMNS)
+    else if (product->columns > MATVEC_COLUMNS)
         draft_refuse(draft, "a norm is cheaper done once than in every tile of a GEMM");
     else if (!only_multiplies(draft, input, part->reduction))
         draft_refuse(draft, "only multiplications may lie between a norm and a mat-vec");

@@ -30,28 +30,6 @@ static sinter_status generate_map(const struct target *target, const struct grou
     return writer_finish(&writer, divide_up(items, threads), (const char *[]){map_text, NULL}, sink);
 }
 
-sinter_status generate_scratch_copy(const struct target *target, const struct operand *from, sinter_type type,
-                                    int64_t offset, struct operand *copy, struct launch_sink *sink) {
-    int64_t elements = 1;
-    *copy = (struct operand){.type = type, .access = ACCESS_READ_ANY, .tile = 1};
-    for (int d = 0; d < 4; elements *= from->ne[d++]) {
-        copy->ne[d] = from->ne[d];
-        copy->stride[d] = elements;
-    }
-    copy->region = (struct region){NULL, NO_NODE, offset, elements * type_info(type)->bytes};
-    struct operand operands[2] = {*from, *copy};
-    for (int i = 0; i < 2; i++) {
-        operands[i].access = i ? ACCESS_WRITE : ACCESS_READ;
-        operands[i].map = (struct index_map){0};
-        map_repeated(&operands[i], from->ne);
-    }
-    struct step steps[] = {{.code = STEP_LOAD, .operand = 0, .a = NONE, .b = NONE},
-                           {.code = STEP_STORE, .operand = 1, .a = 0, .b = NONE}};
-    struct group group = {.part_count = 1, .step_count = 2, .operand_count = 2, .steps = steps, .operands = operands};
-    group.parts[0].positions = elements;
-    return generate_map(target, &group, sink);
-}
-
 static void write_row_hooks(struct writer *writer, int width) {
     const struct group *group = writer->group;
     CODE(writer, "FUNCTION Floats row_input(Context ctx, u32 part, Lanes lanes) {\n");

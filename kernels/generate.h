@@ -8,10 +8,6 @@ sinter_status generate_product(const struct target *target, const struct group *
 sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
 sinter_status generate_routine(const struct target *target, const struct group *group, struct launch_sink *sink);
 
-// Copies a whole operand into scratch space at `offset`, in another type, and describes the copy, with an empty map.
-sinter_status generate_scratch_copy(const struct target *target, const struct operand *from, sinter_type type,
-                                    int64_t offset, struct operand *copy, struct launch_sink *sink);
-
 // See portable/product.kernel for what a task is.
 int64_t part_tasks(const struct part *part);
 int64_t product_tasks(const struct group *group);

@@ -82,6 +82,9 @@ void attention_full_cases(struct scene *s) {
             ATTEND(s, .size = 256, .queries = *queries, .keys = 70, .k_type = type);
         for (enum arrangement arrangement = PADDED; arrangement <= TRANSPOSED; arrangement++)
             ATTEND(s, .size = 64, .queries = *queries, .keys = 50, .batches = 2, .arrangement = arrangement);
+        ATTEND(s, .size = 22, .v_size = 36, .queries = 3 * *queries, .keys = 1100, .batches = 2,
+               .k_type = TYPE(SINTER_F32));
+        ATTEND(s, .size = 64, .queries = 5 * *queries, .keys = 200, .kv_heads = 1, .k_type = TYPE(SINTER_Q8_0));
         ATTEND(s, .size = 576, .v_size = 512, .queries = *queries, .keys = 260, .heads = 16, .kv_heads = 1);
         ATTEND(s, .size = 64, .queries = *queries, .keys = 3000, .heads = 14, .max_bias = 8, .sinks = true);
     }

@@ -24,6 +24,19 @@ static void attention_hazards(struct scene *s) {
         mul_mat(s, v, plain_soft_max(s, mul_mat(s, k, input(s, F32(64, 19, 2)))));
         expect_groups(s, 3);
     }
+    // With BF16's eight bits, large scores that differ by little would miss the limit.
+    for (int huge = 0; huge < 2; huge++) {
+        CASE(s, "ATTENTION_CHAIN", "close_scores,past_f16=%d", huge) {
+            double size = huge ? 1e6 : 1;
+            int k = filled(s, F32(40, 77, 2), UNIFORM(9 * size, 11 * size)),
+                q = filled(s, F32(40, 70, 2), UNIFORM(19 / size, 21 / size));
+            int v = swap_axes(s, filled(s, F32(40, 77, 2), UNIFORM(-size, size)), 0, 1);
+            mul_mat(
+                s, v,
+                build_soft_max(&s->graph, mul_mat(s, k, q), NO_NODE, NO_NODE, (struct softmax_params){.scale = 0.05F}));
+            expect_groups(s, 1);
+        }
+    }
     // A host orders nodes depth first, so the values for a prompt may be made at the very start.
     CASE(s, "ATTENTION_CHAIN", "values_made_long_before") {
         int v = build_cont(&s->graph, swap_axes(s, input(s, F32(8, 9)), 0, 1)), q = input(s, F32(8, 9));
@@ -111,6 +124,11 @@ static void strided_chains(struct scene *s) {
     CASE(s, "STRIDED_CHAIN", "source_changes_after_its_copy") {
         int x = filled(s, F32(4), VALUES(1, 2, 3, 4)), copy = build_cont(&s->graph, x);
         expect_answer(s, binary(s, OP_SUB, binary_in_place(s, OP_ADD, x, x), copy), VALUES(1, 2, 3, 4));
+    }
+    CASE(s, "STRIDED_CHAIN", "copy_aligns_a_matrix") {
+        int w = build_cont(&s->graph, input(s, ARRANGED(UNALIGNED, SINTER_F32, 8, 9)));
+        mul_mat(s, w, input(s, F32(8, 9)));
+        expect_groups(s, 2);
     }
     CASE(s, "STRIDED_CHAIN", "sum_with_own_transpose") {
         int x = unary(s, OP_NEG, input(s, F32(6, 6)));

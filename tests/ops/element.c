@@ -37,8 +37,8 @@ static void hard_values(struct scene *s) {
                 VALUES(1e-10, -1e-10, 0, 2e-10, 3e-10));
     with_answer(s, OP_SOFTPLUS, "far_below", VALUES(-30, -31, -32, -33, -200),
                 VALUES(exp(-30), exp(-31), exp(-32), exp(-33), 0));
-    with_answer(s, OP_SIN, "many_turns", VALUES(1000, -999, 500, 0, 1),
-                VALUES(sin(1000), sin(-999), sin(500), 0, sin(1)));
+    with_answer(s, OP_SIN, "many_turns", VALUES(500000, -999, 0x1p40, 0x1.8p127, INFINITY),
+                VALUES(sin(500000), sin(-999), sin(0x1p40), sin(0x1.8p127), NAN));
 }
 
 void element_cases(struct scene *s) {
