@@ -10,12 +10,45 @@
 #include "kernels/ops/streams.kernel"
 #include "kernels/ops/windows.kernel"
 
-typedef void row_function(float *restrict values, Context ctx, Call call, Place at, int64_t count);
+typedef float formula_function(Context ctx, Call call, Place at);
 
-#define X(op, ...)                                                                                     \
-    static void row_of_##op(float *restrict values, Context ctx, Call call, Place at, int64_t count) { \
-        for (int64_t i = 0; i < count; i++, at.i[0]++)                                                 \
-            values[i] = formula_##op(ctx, call, at);                                                   \
+FUNCTION void fill_rows(formula_function *formula, float *restrict values, Context ctx, Call call, Place at,
+                        Index count) {
+    for (Index done = 0, length = 0; done < count; done += length) {
+        length = SMALLER(count - done, SIZE(RESULT, 0) - at.i[0]);
+        for (Index i = 0; i < length; i++)
+            values[done + i] = formula(ctx, call, (Place){{at.i[0] + i, at.i[1], at.i[2], at.i[3]}});
+        at.i[0] = 0;
+        at.i[1] = at.i[1] + 1 < SIZE(RESULT, 1) ? at.i[1] + 1 : 0;
+        at.i[2] = at.i[1] ? at.i[2] : at.i[2] + 1 < SIZE(RESULT, 2) ? at.i[2] + 1 : 0;
+        at.i[3] += !at.i[1] && !at.i[2];
+    }
+}
+
+// Told that the sources are F32, and given its own copy of their shapes, the compiler can tighten the loop.
+FUNCTION void fill_elements(formula_function *formula, int sources, float *restrict values, Context ctx,
+                            const struct operand *tensors, const struct step *step, Place at, Index count) {
+    enum { MOST_SOURCES = 2 };
+    struct call call = make_call(&step->params, tensors, step->tensors);
+    if (!sources || sources > MOST_SOURCES || tensors[FIRST].type != SINTER_F32 ||
+        tensors[sources].type != SINTER_F32) {
+        fill_rows(formula, values, ctx, &call, at, count);
+        return;
+    }
+    union op_params params = step->params;
+    struct operand floats[1 + MOST_SOURCES] = {tensors[RESULT], tensors[FIRST], tensors[sources]};
+    floats[FIRST].type = floats[SECOND].type = SINTER_F32;
+    fill_rows(formula, values, ctx, &(struct call){&params, floats, {NULL, call.starts[FIRST], call.starts[sources]}},
+              at, count);
+}
+
+typedef void filler(float *values, Context ctx, const struct operand *tensors, const struct step *step, Place at,
+                    Index count);
+
+#define X(op, sources, ...)                                                                                   \
+    static void fill_##op(float *values, Context ctx, const struct operand *tensors, const struct step *step, \
+                          Place at, Index count) {                                                            \
+        fill_elements(formula_##op, sources, values, ctx, tensors, step, at, count);                          \
     }
 FORMULA_OPS(X)
 INNER_FORMULAS(X)
@@ -23,18 +56,16 @@ INNER_FORMULAS(X)
 
 void run_formula(const struct variant *variant, float *values, const struct group *group, const struct step *step,
                  const struct run *run) {
-    static row_function *const rows[OP_COUNT] = {
-#define X(op, ...) [OP_##op] = row_of_##op,
+    static filler *const fillers[OP_COUNT] = {
+#define X(op, ...) [OP_##op] = fill_##op,
         FORMULA_OPS(X) INNER_FORMULAS(X)
 #undef X
     };
     const struct operand *result = &group->operands[step->operand];
-    struct call call = make_call(&step->params, result, step->tensors);
-    for (int64_t done = 0, count = 0; done < run->count; done += count) {
+    for (int64_t done = 0, count = run->stride == 1 ? run->count : 1; done < run->count; done += count) {
         Place at;
         for (int64_t d = 0, rest = run->offset + done * run->stride; d < 4; rest /= result->ne[d++])
             at.i[d] = (Index)(rest % result->ne[d]);
-        count = run->stride == 1 ? min64(run->count - done, result->ne[0] - (int64_t)at.i[0]) : 1;
-        rows[step->op](values + done, variant, &call, at, count);
+        fillers[step->op](values + done, variant, result, step, at, (Index)count);
     }
 }

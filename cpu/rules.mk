@@ -3,6 +3,9 @@ CPU_VARIANTS := $(patsubst %,$(BUILD)/cpu/%.o,portable avx2 avx512 neon)
 $(CPU_VARIANTS): private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast
 $(BUILD)/cpu/routine.o: private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast
 
+# Loops over the four dimensions must unroll, and tests that do not change along a row must leave its loop.
+$(BUILD)/cpu/formulas.o: private ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3) -fno-math-errno -fno-trapping-math
+
 # Older compilers declare Arm's dot product only when the whole file is built for it.
 ifneq ($(filter aarch64% arm64%,$(shell $(CC) -dumpmachine)),)
 $(BUILD)/cpu/neon.o: private ALL_CFLAGS += -march=armv8.2-a+dotprod

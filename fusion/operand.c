@@ -28,10 +28,6 @@ int64_t map_apply(const struct index_map *map, int64_t position) {
     return map->rank ? offset + position * map->stride[map->rank - 1] : 0;
 }
 
-bool map_is_identity(const struct index_map *map) {
-    return map->rank == 0 || (map->rank == 1 && map->stride[0] == 1);
-}
-
 int64_t composer_start(struct composer *composer, const struct index_map *second, int64_t start) {
     *composer = (struct composer){.second = second};
     for (int64_t d = 0, rest = start; d < second->rank; rest /= second->size[d++])

@@ -17,8 +17,6 @@ struct index_map {
 void map_append(struct index_map *map, int64_t size, int64_t stride);
 bool map_equal(const struct index_map *a, const struct index_map *b);
 int64_t map_apply(const struct index_map *map, int64_t position);
-// True if the offset is the position itself.
-bool map_is_identity(const struct index_map *map);
 
 // Follows one map by another, a digit of the first at a time. It fails where the result would be no such map.
 struct composer {

@@ -24,6 +24,13 @@ static bool see_through(const struct node *view, const struct index_map *from, s
     return true;
 }
 
+static bool rows_start_vectors(const struct layout *layout, int64_t offset) {
+    enum { VECTOR_BYTES = 16 };
+    for (int d = 1; d < 4; d++)
+        offset |= layout->ne[d] > 1 ? layout->nb[d] : 0;
+    return offset % VECTOR_BYTES == 0;
+}
+
 // A copy that brings a reader's neighbouring values together is worth making.
 static bool suits_reader(const struct node *reader, const struct layout *layout) {
     int d = 0;
@@ -42,6 +49,11 @@ static bool can_redirect(struct rewriter *rewriter, int copy, const struct index
     const struct node *reader = node_at(rewriter, read->node), *seen = node_at(rewriter, view);
     if (seen->layout.type != node_at(rewriter, copy)->layout.type || !layout_elements(&seen->layout) ||
         !see_through(seen, from, read) || !suits_reader(reader, &read->layout))
+        return false;
+    // So is one that aligns a matrix for tensor cores.
+    if ((op_is_product(reader->op) || reader->op == OP_FLASH_ATTN_EXT) &&
+        rows_start_vectors(&seen->layout, seen->offset) &&
+        !rows_start_vectors(&read->layout, node_at(rewriter, source)->offset + read->offset))
         return false;
     // Some ops have rules about strides.
     struct op_call call = {.op = reader->op, .params = &reader->params};

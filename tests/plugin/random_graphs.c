@@ -27,12 +27,30 @@ static tensor *pick(struct sample *sample) {
     return sample->pool[below(sample, 3) ? sample->count - 1 : below(sample, sample->count)];
 }
 
+// These two are spelled as stable-diffusion.cpp spells them, which is what the rewrites look for.
+static tensor *attend(struct ggml_context *context, tensor *x, tensor *y, float factor) {
+    int64_t rows = x->ne[1];
+    tensor *q = ggml_cont(context, ggml_permute(context, ggml_reshape_3d(context, x, WIDTH / 4, 4, rows), 0, 2, 1, 3));
+    tensor *heads = ggml_reshape_3d(context, ggml_tanh(context, y), WIDTH / 4, 4, rows);
+    tensor *scores = ggml_mul_mat(context, ggml_cont(context, ggml_permute(context, heads, 0, 2, 1, 3)), q);
+    scores = ggml_soft_max_inplace(context, ggml_scale_inplace(context, scores, factor));
+    tensor *mixed = ggml_mul_mat(context, ggml_cont(context, ggml_permute(context, heads, 1, 2, 0, 3)), scores);
+    return ggml_cont_2d(context, ggml_permute(context, mixed, 0, 2, 1, 3), WIDTH, rows);
+}
+
+static tensor *convolve(struct ggml_context *context, tensor *x, tensor *weights) {
+    tensor *kernel = ggml_cast(context, ggml_view_4d(context, weights, 3, 3, 2, 2, 12, 36, 72, 0), GGML_TYPE_F16);
+    tensor *image = ggml_reshape_3d(context, x, 4, WIDTH / 8 * x->ne[1], 2);
+    return ggml_reshape(context, ggml_tanh(context, ggml_conv_2d(context, kernel, image, 1, 1, 1, 1, 1, 1)), x);
+}
+
 // A new factor at each step keeps a value from cancelling itself, which would leave only rounding to compare.
 static tensor *random_step(struct ggml_context *context, struct sample *sample) {
     tensor *x = pick(sample), *y = sample->pool[below(sample, sample->count)];
     int64_t rows = x->ne[1];
     float factor = 0.3F + (float)below(sample, 4096) / 8192;
-    switch (below(sample, 11)) {
+    tensor *half = ggml_view_2d(context, y, WIDTH / 2, rows, y->nb[1], 0);
+    switch (below(sample, 16)) {
     case 0:
         return ggml_add(context, x, y);
     case 1:
@@ -55,6 +73,17 @@ static tensor *random_step(struct ggml_context *context, struct sample *sample) 
         return ggml_cont_2d(context, x, WIDTH, rows);
     case 9:
         return ggml_add(context, y, ggml_view_1d(context, x, WIDTH / 2, WIDTH / 2 * sizeof(float)));
+    case 10:
+        return attend(context, x, y, factor);
+    case 11:
+        return convolve(context, x, sample->weights[0]);
+    case 12:
+        return ggml_acc(context, x, half, x->nb[1], x->nb[2], x->nb[3], 20);
+    case 13:
+        return ggml_set_2d_inplace(context, ggml_scale(context, x, factor), half, x->nb[1], 8);
+    case 14:
+        return ggml_concat(context, ggml_cont(context, ggml_view_2d(context, x, WIDTH / 2, rows, x->nb[1], 4)), half,
+                           0);
     default:
         return ggml_cpy(context, x, ggml_scale(context, y, 3));
     }
@@ -109,7 +138,7 @@ static void evaluate(struct rig *rig, struct sample *sample, bool on_sinter) {
     ggml_backend_t backends[] = {on_sinter ? rig->sinter : rig->cpu, rig->cpu};
     rig_reset(rig);
     build(rig, sample, backends[0]);
-    ggml_backend_sched_t scheduler = ggml_backend_sched_new(backends, NULL, 1 + on_sinter, 256, false, false);
+    ggml_backend_sched_t scheduler = ggml_backend_sched_new(backends, NULL, 1 + on_sinter, 1024, false, false);
     if (on_sinter)
         send_some_to_the_cpu(rig, sample, scheduler);
     if (sample->watched)
