@@ -35,7 +35,7 @@ typedef const struct call *Call;
 #define DIVIDE_UP(a, b) (((a) + (b)-1) / (b))
 
 #define PARAM(word) ((u32)call->params->words[word])
-#define SIZE(tensor, dim) ((Index)call->tensors[tensor].ne[dim])
+#define SIZE(tensor, dim) ((void)ctx, (Index)call->tensors[tensor].ne[dim])
 #define STRIDE(tensor, dim) ((Index)call->tensors[tensor].stride[dim])
 
 FUNCTION struct call make_call(const union op_params *params, const struct operand *tensors, int count) {
@@ -55,6 +55,8 @@ FUNCTION i64 read_integer(Context ctx, Call call, u32 tensor, Index offset) {
     (void)ctx;
     if (call->tensors[tensor].type == SINTER_I64)
         return ((const i64 *)(const void *)call->starts[tensor])[offset];
+    if (call->tensors[tensor].type == SINTER_I32)
+        return ((const i32 *)(const void *)call->starts[tensor])[offset];
     i64 value = 0;
     read_integers(&value, &call->tensors[tensor], &(struct run){(int64_t)offset, 1, 1});
     return value;

@@ -39,6 +39,7 @@ struct pass_job {
 };
 
 static void run_task(void *context, int task, int thread) {
+    (void)thread;
     const struct pass_job *pass = context;
     int64_t first = task * pass->items_per_task;
     pass->runner(pass->variant, &pass->call, first, min64(first + pass->items_per_task, pass->items));

@@ -7,6 +7,7 @@
 #define TEAM 1U
 #define LANE 0U
 #define HELD MAX_HELD
+#define HOLDS_IN_MEMORY
 #define TEAM_SUM(value, team) (value)
 #define TEAM_MAX(value, team) (value)
 #define sum_of_earlier_lanes(ctx, value) 0.0F
@@ -19,6 +20,8 @@
 #define EACH(i, count) _Pragma("GCC unroll 4") FOR_HELD(i, count)
 #define READ_HELD(array, tensor, offset, count) \
     read_floats(ctx, array, &call->tensors[tensor], &(struct run){(i64)(offset), (i64)STRIDE(tensor, 0), count})
+#define EXPECT_TO_READ(tensor, offset) \
+    __builtin_prefetch((const void *)((uintptr_t)call->starts[tensor] + (offset) * sizeof(float)))
 #define TYPE(tensor) ((u32)call->tensors[tensor].type)
 #define BLOCK_VALUES(tensor) ((u32)type_info((int)TYPE(tensor))->block)
 #define BLOCK_BYTES(tensor) ((u32)type_info((int)TYPE(tensor))->bytes)
@@ -27,6 +30,7 @@
 // These vectorise, and the library's do not.
 #define INLINE FUNCTION
 #include "cpu/simd/scalars.h"
+#define expf plain_exp
 #define fminf plain_min
 #define fmaxf plain_max
 #define f32_bits(value) ((u32)bits_of(value))
