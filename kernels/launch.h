@@ -4,6 +4,11 @@
 
 #include "fusion/group.h"
 
+// Subgroups of this width multiply `m` x `k` by `k` x `n`, in F16 with sums in F32.
+struct matrix_shape {
+    int m, n, k, subgroup;
+};
+
 // The one table of limits. Drivers fill it from what the device reports; tests may lower it.
 struct target {
     const char *prelude; // the dialect: see docs/kernels.md
@@ -14,6 +19,8 @@ struct target {
     int generation;      // CUDA: the compute capability, such as 90. Else 0
     bool warpgroup_mma;  // CUDA: whether to use Hopper's wgmma
     bool wide_index;     // forces 64-bit indices, for tests
+
+    struct matrix_shape matrix; // Vulkan: its cooperative matrices, or zeros
 };
 
 enum { MAX_MEMORY = MAX_OPERANDS + 6, MAX_WORDS = 640 };

@@ -4,6 +4,7 @@
 #include "backend/registry.h"
 #include "tools/commands.h"
 #include "tools/report.h"
+#include "vulkan/features.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -27,6 +28,10 @@ static void examine_device(struct doctor *doctor, sinter_device *device) {
         size_t free_bytes, total_bytes;
         device_memory(device, &free_bytes, &total_bytes);
         report_text(report, "software", device->identity);
+#ifdef HAVE_vulkan
+        if (device->driver == &vulkan_driver)
+            report_text(report, "cooperative_matrices", vulkan_matrix_note(device));
+#endif
         report_number(report, "free_mib", (int64_t)(free_bytes >> 20));
         report_number(report, "total_mib", (int64_t)(total_bytes >> 20));
         report_text(report, "probe", device->counters.cache_reads ? "passed, from the cache" : "passed");

@@ -1,4 +1,5 @@
 // Reads what a device reports, chooses the target from it, and creates the VkDevice with just those features.
+#include "vulkan/matrix_extension.h"
 #include "vulkan/state.h"
 
 #include <stdatomic.h>
@@ -17,12 +18,13 @@ enum {
 // A submission is well under a second on a slow integrated GPU. Desktops reset the device after about two.
 static const int64_t submission_work_per_core = (int64_t)1 << 31;
 
-enum extension { PCI_BUS, MEMORY_BUDGET, SIZE_CONTROL, INTEGER_DOT, NV_CORES, AMD_CORES, EXTENSION_COUNT };
+enum extension { PCI_BUS, MEMORY_BUDGET, SIZE_CONTROL, INTEGER_DOT, MATRICES, NV_CORES, AMD_CORES, EXTENSION_COUNT };
 static const char *const extension_names[EXTENSION_COUNT] = {
     [PCI_BUS] = "VK_EXT_pci_bus_info",
     [MEMORY_BUDGET] = "VK_EXT_memory_budget",
     [SIZE_CONTROL] = "VK_EXT_subgroup_size_control",
     [INTEGER_DOT] = "VK_KHR_shader_integer_dot_product",
+    [MATRICES] = "VK_KHR_cooperative_matrix",
     [NV_CORES] = "VK_NV_shader_sm_builtins",
     [AMD_CORES] = "VK_AMD_shader_core_properties",
 };
@@ -33,6 +35,7 @@ struct feature_chain {
     VkPhysicalDeviceVulkan12Features v12;
     VkPhysicalDeviceSubgroupSizeControlFeatures size_control;
     VkPhysicalDeviceShaderIntegerDotProductFeatures dot;
+    struct matrix_features matrices;
 };
 
 // What a device lacks stays zero.
@@ -64,7 +67,7 @@ static void chain_if(bool wanted, void **next, void *structure, VkStructureType 
     *next = structure;
 }
 
-static void link_features(struct feature_chain *chain, bool size_control, bool dot) {
+static void link_features(struct feature_chain *chain, bool size_control, bool dot, bool matrices) {
     void **next = &chain->head.pNext;
     chain->head.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
     chain_if(true, next, &chain->v11, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES);
@@ -72,6 +75,7 @@ static void link_features(struct feature_chain *chain, bool size_control, bool d
     chain_if(size_control, next, &chain->size_control,
              VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES);
     chain_if(dot, next, &chain->dot, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES);
+    chain_if(matrices, next, &chain->matrices, (VkStructureType)MATRIX_FEATURES_TYPE);
 }
 
 static sinter_status find_extensions(VkPhysicalDevice physical, bool listed[EXTENSION_COUNT]) {
@@ -109,7 +113,7 @@ static sinter_status read_report(VkPhysicalDevice physical, struct report *repor
     chain_if(listed[AMD_CORES], next, &report->amd, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD);
     vk.GetPhysicalDeviceProperties2(physical, &report->head);
 
-    link_features(&report->features, size_control, is_1_3 || listed[INTEGER_DOT]);
+    link_features(&report->features, size_control, is_1_3 || listed[INTEGER_DOT], listed[MATRICES]);
     vk.GetPhysicalDeviceFeatures2(physical, &report->features.head);
     return SINTER_OK;
 }
@@ -216,17 +220,93 @@ static sinter_status choose_capabilities(const struct report *report, struct vul
     return choose_queue_family(state->physical, &can->queue_family, &can->timestamp_bits);
 }
 
+static bool suits_kernels(const struct matrix_properties *offer) {
+    bool sides = true;
+    for (int i = 0; i < COUNT_OF(offer->sides); i++)
+        sides &= offer->sides[i] == 8 || offer->sides[i] == 16;
+    return sides && offer->a_type == MATRIX_F16 && offer->b_type == MATRIX_F16 && offer->c_type == MATRIX_F32 &&
+           offer->result_type == MATRIX_F32 && !offer->saturates && offer->scope == MATRIX_SUBGROUP_SCOPE;
+}
+
+// The largest that the kernels can use. It stays zero if there is none.
+static sinter_status find_matrix_shape(const struct vulkan_state *state, struct matrix_shape *shape) {
+    VkInstance instance;
+    TRY(vulkan_instance(&instance));
+    list_matrices list = (list_matrices)vk.GetInstanceProcAddr(instance, LIST_MATRICES_NAME);
+    uint32_t count = 0;
+    if (!list || list(state->physical, &count, NULL) != VK_SUCCESS)
+        return SINTER_OK;
+    struct matrix_properties *offers = allocate(count + 1, sizeof *offers);
+    if (!offers)
+        return SINTER_NO_MEMORY;
+    for (uint32_t i = 0; i < count; i++)
+        offers[i].type = (VkStructureType)MATRIX_PROPERTIES_TYPE;
+    if (list(state->physical, &count, offers) != VK_SUCCESS)
+        count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        int m = (int)offers[i].sides[0], n = (int)offers[i].sides[1], k = (int)offers[i].sides[2];
+        if (suits_kernels(&offers[i]) && m * n * k > shape->m * shape->n * shape->k)
+            *shape = (struct matrix_shape){m, n, k, state->can.subgroup};
+    }
+    free(offers);
+    return SINTER_OK;
+}
+
+void vulkan_forgo_matrices(sinter_device *device, const char *reason) {
+    struct vulkan_capabilities *can = &((struct vulkan_state *)device->state)->can;
+    can->features &= ~VULKAN_MATRICES;
+    device->target.matrix = (struct matrix_shape){0};
+    (void)snprintf(can->matrix_note, sizeof can->matrix_note, "off, as %s", reason);
+    log_info("%s: cooperative matrices are %s", device->info.name, can->matrix_note);
+}
+
+const char *vulkan_matrix_note(const sinter_device *device) {
+    return ((const struct vulkan_state *)device->state)->can.matrix_note;
+}
+
+static sinter_status choose_matrices(const struct report *report, const char *compiler, sinter_device *device) {
+    struct vulkan_state *state = device->state;
+    struct matrix_shape *shape = &device->target.matrix;
+    const VkPhysicalDeviceVulkan12Features *v12 = &report->features.v12;
+    const char *setting = getenv("SINTER_VULKAN_MATRICES");
+    // A software device only imitates them, and takes long to compile them.
+    bool wanted = setting && setting[0] ? strcmp(setting, "0") != 0 : device->info.is_gpu;
+    if (!wanted || (turned_off & VULKAN_MATRICES)) {
+        vulkan_forgo_matrices(device, setting || wanted ? "SINTER_VULKAN_MATRICES is 0" : "this is a software device");
+        return SINTER_OK;
+    }
+    if (report->features.matrices.matrices && state->can.subgroup && v12->shaderFloat16 && v12->vulkanMemoryModel &&
+        v12->vulkanMemoryModelDeviceScope)
+        TRY(find_matrix_shape(state, shape));
+    if (!shape->m) {
+        vulkan_forgo_matrices(device, "the driver offers none that suit");
+    } else if (!vulkan_compiler_has_matrices(compiler)) {
+        vulkan_forgo_matrices(device,
+                              "glslc is too old: prompts and images would be faster with shaderc 2023.5 or later");
+    } else {
+        state->can.features |= VULKAN_MATRICES;
+        (void)snprintf(state->can.matrix_note, sizeof state->can.matrix_note, "%dx%dx%d", shape->m, shape->n, shape->k);
+    }
+    return SINTER_OK;
+}
+
 static sinter_status create_device(const struct report *report, struct vulkan_state *state) {
     bool subgroups = state->can.features & VULKAN_SUBGROUPS, dot = state->can.features & VULKAN_INTEGER_DOT;
+    bool matrices = state->can.features & VULKAN_MATRICES;
     struct feature_chain enabled = {
         .head.features.shaderInt64 = true,
         .v11.storageBuffer16BitAccess = (state->can.features & VULKAN_16_BIT_STORAGE) != 0,
-        .v12.bufferDeviceAddress = true,
+        .v12 = {.bufferDeviceAddress = true,
+                .shaderFloat16 = matrices,
+                .vulkanMemoryModel = matrices,
+                .vulkanMemoryModelDeviceScope = matrices},
         .size_control = {.subgroupSizeControl = state->can.subgroup_varies, .computeFullSubgroups = true},
         .dot.shaderIntegerDotProduct = true,
+        .matrices.matrices = true,
     };
-    link_features(&enabled, subgroups, dot);
-    bool used[EXTENSION_COUNT] = {[MEMORY_BUDGET] = true, [SIZE_CONTROL] = subgroups, [INTEGER_DOT] = dot};
+    link_features(&enabled, subgroups, dot, matrices);
+    bool used[EXTENSION_COUNT] = {
+        [MEMORY_BUDGET] = true, [SIZE_CONTROL] = subgroups, [INTEGER_DOT] = dot, [MATRICES] = matrices};
     const char *names[EXTENSION_COUNT];
     uint32_t count = 0;
     for (int i = 0; i < EXTENSION_COUNT; i++)
@@ -250,17 +330,14 @@ static sinter_status create_device(const struct report *report, struct vulkan_st
     return SINTER_OK;
 }
 
-static sinter_status write_identity(const struct report *report, sinter_device *device) {
+static void write_identity(const struct report *report, const char *compiler, sinter_device *device) {
     const struct vulkan_state *state = device->state;
-    char compiler[128];
-    TRY(vulkan_compiler_version(compiler, sizeof compiler));
     struct hash cache = {0};
     hash_bytes(&cache, report->head.properties.pipelineCacheUUID, VK_UUID_SIZE);
     unsigned compiled_in = state->can.features & (VULKAN_SUBGROUPS | VULKAN_INTEGER_DOT | VULKAN_16_BIT_STORAGE);
     (void)snprintf(device->identity, sizeof device->identity, "%s; %.60s %.100s (%x, %016llx); %s; features %x",
                    device->info.description, report->v12.driverName, report->v12.driverInfo,
                    report->head.properties.driverVersion, (unsigned long long)cache.low, compiler, compiled_in);
-    return SINTER_OK;
 }
 
 // With room for allocations to align their start.
@@ -279,7 +356,9 @@ sinter_status vulkan_create_device(sinter_device *device) {
     if (missing)
         return FAIL(SINTER_UNAVAILABLE, "the Vulkan device %s lacks %s", device->info.description, missing);
     TRY(choose_capabilities(&report, state));
-    TRY(write_identity(&report, device));
+    char compiler[128];
+    TRY(vulkan_compiler_version(compiler, sizeof compiler));
+    write_identity(&report, compiler, device);
     device->target = (struct target){
         .prelude = vulkan_prelude,
         .max_threads = state->can.max_threads,
@@ -288,5 +367,6 @@ sinter_status vulkan_create_device(sinter_device *device) {
         .cores = count_cores(&report),
     };
     device->max_buffer_size = largest_buffer(&report);
+    TRY(choose_matrices(&report, compiler, device));
     return create_device(&report, state);
 }

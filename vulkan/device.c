@@ -1,4 +1,5 @@
 // Lists, opens and closes Vulkan devices.
+#include "vulkan/lower.h"
 #include "vulkan/state.h"
 
 #include <stdlib.h>
@@ -57,7 +58,9 @@ static sinter_status start(sinter_device *device) {
     state->physical = devices[device->info.ordinal];
     TRY(vulkan_create_device(device));
     TRY(vulkan_create_layouts(state));
-    return vulkan_start_queue(state);
+    TRY(vulkan_start_queue(state));
+    vulkan_probe_matrices(device);
+    return SINTER_OK;
 }
 
 static sinter_status vulkan_open(sinter_device *device) {
@@ -89,7 +92,7 @@ const struct driver vulkan_driver = {
     .write_later = vulkan_write_later,
     .record_event = vulkan_record_event,
     .await_event = vulkan_await_event,
-    .lower = generate_group,
+    .lower = vulkan_lower,
     .compile = vulkan_compile,
     .load = vulkan_load,
     .unload = vulkan_unload,

@@ -56,6 +56,7 @@
     X(GetBufferMemoryRequirements)            \
     X(GetDeviceQueue)                         \
     X(GetFenceStatus)                         \
+    X(GetInstanceProcAddr)                    \
     X(GetPhysicalDeviceFeatures2)             \
     X(GetPhysicalDeviceMemoryProperties2)     \
     X(GetPhysicalDeviceProperties)            \

@@ -29,6 +29,15 @@ sinter_status vulkan_compiler_version(char *version, size_t size) {
     return SINTER_OK;
 }
 
+// Packagers word the version differently, but all start with shaderc's release, as in "shaderc v2023.2".
+bool vulkan_compiler_has_matrices(const char *version) {
+    char *rest;
+    long year = strtol(version + strcspn(version, "0123456789"), &rest, 10);
+    if (year < 2016 || *rest != '.')
+        return true;
+    return year > 2023 || (year == 2023 && strtol(rest + 1, NULL, 10) >= 5);
+}
+
 // Every kernel takes a slice of its plan's arguments as a uniform buffer, and its first block as a push constant.
 sinter_status vulkan_create_layouts(struct vulkan_state *state) {
     VkDescriptorSetLayoutBinding arguments = {.descriptorType = VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC,
@@ -47,7 +56,7 @@ sinter_status vulkan_create_layouts(struct vulkan_state *state) {
 }
 
 // Drivers optimise anyway, so glslc's own slow pass is left off.
-static sinter_status run_glslc(const struct vulkan_capabilities *can, const char *source, struct blob *spirv) {
+sinter_status vulkan_run_glslc(const struct vulkan_capabilities *can, const char *source, struct blob *spirv) {
     struct text text = {0};
     text_printf(&text, "#version 460\n#define DEVICE_SUBGROUP %d\n#define INTEGER_DOT %d\n#define SHORT_STORAGE %d\n",
                 can->subgroup, (can->features & VULKAN_INTEGER_DOT) != 0, (can->features & VULKAN_16_BIT_STORAGE) != 0);
@@ -128,7 +137,7 @@ sinter_status vulkan_compile(const sinter_device *device, const char *source, st
     const struct vulkan_state *state = device->state;
     struct blob spirv;
     *binary = (struct blob){0};
-    TRY(run_glslc(&state->can, source, &spirv));
+    TRY(vulkan_run_glslc(&state->can, source, &spirv));
     VkPipelineCache cache;
     sinter_status status = create_cache(state, NULL, 0, &cache);
     if (status == SINTER_OK) {

@@ -55,6 +55,7 @@ struct vulkan_capabilities {
     int max_threads, shared_bytes, argument_alignment;
     int64_t submission_work; // in multiply-adds
     VkPhysicalDeviceMemoryProperties memory;
+    char matrix_note[MESSAGE_SIZE];
 };
 
 struct vulkan_state {
@@ -80,8 +81,13 @@ struct vulkan_state {
 
 // capabilities.c
 sinter_status vulkan_describe(VkPhysicalDevice physical, struct device_info *info);
+void vulkan_forgo_matrices(sinter_device *device, const char *reason);
 // Fills the device's target, limits and identity and creates its VkDevice, or says what it lacks.
 sinter_status vulkan_create_device(sinter_device *device);
+
+// probe.c
+// Turns cooperative matrices off unless their kernels give the right answers on this newly opened device.
+void vulkan_probe_matrices(sinter_device *device);
 
 // queue.c
 sinter_status vulkan_start_queue(struct vulkan_state *state);
@@ -130,7 +136,10 @@ sinter_status vulkan_copy(struct buffer *to, int64_t to_offset, struct buffer *f
 
 // pipeline.c
 sinter_status vulkan_compiler_version(char *version, size_t size);
+// False only for a release that is known to lack them.
+bool vulkan_compiler_has_matrices(const char *version);
 sinter_status vulkan_create_layouts(struct vulkan_state *state);
+sinter_status vulkan_run_glslc(const struct vulkan_capabilities *can, const char *source, struct blob *spirv);
 sinter_status vulkan_compile(const sinter_device *device, const char *source, struct blob *binary);
 sinter_status vulkan_load(sinter_device *device, const struct blob *binary, const struct launch *shape, void **handle);
 void vulkan_unload(sinter_device *device, void *handle);

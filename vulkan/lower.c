@@ -1,0 +1,29 @@
+#include "vulkan/lower.h"
+
+#include "base/os.h"
+
+EMBED_TEXT(halves_text, "vulkan/halves.kernel");
+EMBED_TEXT(matrices_text, "vulkan/matrices.kernel");
+
+void write_halves(struct writer *writer) {
+    text_add(&writer->code, halves_text);
+}
+
+void write_matrices(struct writer *writer, int vectors) {
+    const struct matrix_shape *shape = &writer->target->matrix;
+    define(writer, "COOP_M", constant(shape->m));
+    define(writer, "COOP_N", constant(shape->n));
+    define(writer, "COOP_K", constant(shape->k));
+    define(writer, "SMALL_MATRICES", term("%d", shape->k < 16));
+    define(writer, "VECTORS", constant(vectors));
+    text_add(&writer->code, matrices_text);
+}
+
+sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    bool able = target->matrix.m && target->subgroup == target->matrix.subgroup;
+    if (able && group->anchor == ANCHOR_PRODUCT)
+        return vulkan_lower_product(target, group, sink);
+    if (able && group->anchor == ANCHOR_ATTENTION)
+        return vulkan_lower_attention(target, group, sink);
+    return generate_group(target, group, sink);
+}

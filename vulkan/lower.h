@@ -1,0 +1,33 @@
+// Chooses between the portable kernels and those for cooperative matrices.
+#ifndef SINTER_VULKAN_LOWER_H
+#define SINTER_VULKAN_LOWER_H
+
+#include "kernels/generate.h"
+
+// The tiles of the cooperative-matrix kernels. The counts of subgroups and matrices are powers of two.
+enum {
+    GEMM_SUBGROUPS_DOWN = 2,   // along a block's rows of weights
+    GEMM_SUBGROUPS_ACROSS = 2, // along its columns
+    GEMM_MATRICES_DOWN = 4,    // a subgroup's rows, in multiples of a matrix's `m`
+    GEMM_MATRICES_ACROSS = 4,  // its columns likewise, unless the product has few
+    GEMM_STEP = 32,            // the depth between barriers: 32, 64 or 128
+    GEMM_STAGES = 2,           // steps in shared memory, if they fit: 1 or 2
+    GEMM_EPILOGUE_BATCH = 4,   // tasks that a thread finishes at once
+    GEMM_FEWEST_SPLIT_STEPS = 8,
+    ATTENTION_SUBGROUPS = 4,
+    ATTENTION_FEWEST_SPLIT_KEYS = 256,
+    BLOCKS_FOR_EACH_CORE = 2, // work is split until there are about this many
+};
+
+sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
+
+// Each takes the portable kernels for a group that does not suit its own.
+sinter_status vulkan_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink);
+sinter_status vulkan_lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
+
+// Writes halves.kernel.
+void write_halves(struct writer *writer);
+// Writes matrices.kernel, whose vectors of shared memory are besides the launch's words. The caller sees that both fit.
+void write_matrices(struct writer *writer, int vectors);
+
+#endif
