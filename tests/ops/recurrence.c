@@ -198,7 +198,7 @@ void recurrence_cases(struct scene *s) {
     delta_net(s, (struct heads){30, 2, 4, 1}, false, (struct recurrence_params){.snapshots = 2, .newest_last = true});
     ssm_scan(s, (struct heads){20, 6, 5, 4}, 3, 2, 2);
     ssm_scan(s, (struct heads){20, 7, 3, 2}, 1, 1, 1);
-    ssm_scan(s, (struct heads){20, 6, 1, 4}, 3, 2, 1);
+    ssm_scan(s, (struct heads){24, 6, 1, 4}, 3, 2, 1);
     linear_attention(s, (struct heads){10, 3, 4, 2});
     delta_layer(s, (struct heads){32, 8, 1, 1}, FIRST_SLOT, 7);
     delta_layer(s, (struct heads){32, 8, 1, 1}, 3, 7);
