@@ -269,10 +269,11 @@ static sinter_status choose_matrices(const struct report *report, const char *co
     struct matrix_shape *shape = &device->target.matrix;
     const VkPhysicalDeviceVulkan12Features *v12 = &report->features.v12;
     const char *setting = getenv("SINTER_VULKAN_MATRICES");
+    bool is_set = setting && setting[0];
     // A software device only imitates them, and takes long to compile them.
-    bool wanted = setting && setting[0] ? strcmp(setting, "0") != 0 : device->info.is_gpu;
+    bool wanted = is_set ? strcmp(setting, "0") != 0 : device->info.is_gpu;
     if (!wanted || (turned_off & VULKAN_MATRICES)) {
-        vulkan_forgo_matrices(device, setting || wanted ? "SINTER_VULKAN_MATRICES is 0" : "this is a software device");
+        vulkan_forgo_matrices(device, is_set || wanted ? "SINTER_VULKAN_MATRICES is 0" : "this is a software device");
         return SINTER_OK;
     }
     if (report->features.matrices.matrices && state->can.subgroup && v12->shaderFloat16 && v12->vulkanMemoryModel &&
