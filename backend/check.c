@@ -11,11 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Sums of squared differences over sums of squares: the loosest limit that tests set for each class of work.
-#define FINE_LIMIT 1e-6
-#define PRODUCT_LIMIT 5e-4
-#define COARSE_LIMIT 5e-3
-
 // An operand that the group writes.
 struct result {
     const struct operand *placed;
@@ -39,7 +34,7 @@ static double limit_for(const struct graph *graph, const struct group *group, si
         products += op_is_product(graph->nodes[group->nodes[i]].op);
         narrows |= graph->nodes[group->nodes[i]].op == OP_ROPE;
     }
-    return products > 1 || is_quantised(type) ? COARSE_LIMIT : narrows ? PRODUCT_LIMIT : FINE_LIMIT;
+    return products > 1 || is_quantised(type) ? SEVERAL_PRODUCTS_LIMIT : narrows ? PRODUCT_LIMIT : CONVERSION_LIMIT;
 }
 
 static sinter_status read_result(const struct result *result, uint8_t **bytes) {

@@ -4,6 +4,13 @@
 
 #include "graph/graph.h"
 
+// The numerical contract, in squared differences over squares. Copies, gathers and dequantisation are exact.
+#define ELEMENT_LIMIT 1e-7
+#define SOFT_MAX_LIMIT 1e-6
+#define CONVERSION_LIMIT 1e-6
+#define PRODUCT_LIMIT 5e-4
+#define SEVERAL_PRODUCTS_LIMIT 5e-3
+
 struct judge {
     // Computes one node. `memory[i]` holds the bytes of node i if it is a root that the node uses.
     sinter_status (*compute)(const struct graph *graph, uint8_t *const *memory, int node);

@@ -1,5 +1,7 @@
 #include "harness/verdict.h"
 
+#include "backend/judge.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -7,12 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The numerical contract. Copies, gathers and dequantisation are exact.
-#define ELEMENT_LIMIT 1e-7
-#define SOFT_MAX_LIMIT 1e-6
-#define CONVERSION_LIMIT 1e-6
-#define PRODUCT_LIMIT 5e-4
-#define SEVERAL_PRODUCTS_LIMIT 5e-3
 // An angle computed in F32 is off by about this many radians for each position.
 #define ROPE_DRIFT 1e-7
 // Worked answers are written to six digits or more.

@@ -69,6 +69,10 @@ shards_divide_distinct_cases() {
     diff <("$ops" --full --list | sort -u) <(for i in 1 2 3; do "$ops" --full --list --shard $i/3; done | sort)
 }
 
+ops_manual_is_current() {
+    "$ops" support --output markdown | diff - docs/ops.md
+}
+
 on_stand_ins() {
     LD_LIBRARY_PATH=$build/stand-ins/driver:$build/stand-ins/13000 SINTER_CACHE_DIR=$logs/stand-in-cache "$@"
 }
@@ -136,7 +140,8 @@ if [[ -x $build/test-api-c++ ]]; then
 else
     start api-c++ absent "there is no C++ compiler"
 fi
-for check in example_prints_its_answer mistakes_fail other_modes_run shards_divide_distinct_cases; do
+for check in example_prints_its_answer mistakes_fail other_modes_run shards_divide_distinct_cases \
+    ops_manual_is_current; do
     start "${check//_/-}" expect "$check"
 done
 wait

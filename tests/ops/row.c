@@ -39,6 +39,8 @@ static void rows_with_answers(struct scene *s) {
     CASE(s, "NORM", "worked")
         expect_answer(s, build_op(&s->graph, OP_NORM, filled(s, F32(2, 2), VALUES(1, 7, 5, 5)), NO_NODE, 16, 0),
                       VALUES(-0.6, 0.6, 0, 0));
+    CASE(s, "SUM", "transposed")
+        expect_answer(s, unary(s, OP_SUM, filled(s, ARRANGED(TRANSPOSED, SINTER_F32, 3, 2), RAMP(1, 1))), VALUES(12));
     CASE(s, "L2_NORM", "worked")
         expect_answer(s, build_op(&s->graph, OP_L2_NORM, filled(s, F32(2, 2), VALUES(3, 4, 0.5, 0)), NO_NODE, 2, 0),
                       VALUES(0.6, 0.8, 0.25, 0));
