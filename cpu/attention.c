@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    CHUNK = 96,       // keys
+    CHUNK = 96,      // keys
     SINGLE_ROWS = 8, // that go singly together, and so read each chunk from memory once
     BAND_ROWS = 384, // that go as panels together, and so convert each chunk to F32 once
     MAX_PANELS = BAND_ROWS / MIN_PANEL_ROWS,

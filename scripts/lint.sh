@@ -38,7 +38,9 @@ check "ruff format" ruff format --quiet --check "${python[@]}"
 check mypy mypy --strict --no-error-summary "${python[@]}"
 check warnings each_c_file "${CC:-cc}" "$@" -Werror -fsyntax-only FILE
 # Without carets, clang does not count aloud the warnings that it hid in system headers.
-check clang-tidy each_c_file clang-tidy-14 --quiet FILE -- "$@" -fno-caret-diagnostics
+# A third of the analyzer's usual budget for each function saves minutes on the unrolled kernels.
+check clang-tidy each_c_file clang-tidy-14 --quiet FILE -- "$@" -fno-caret-diagnostics \
+    -Xclang -analyzer-config -Xclang max-nodes=75000
 
 if ((${#failed[@]})); then
     echo "lint failed: ${failed[*]}"

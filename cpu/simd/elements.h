@@ -197,7 +197,8 @@ static void weigh_panel(struct panel_softmax *softmax, float *scores, int64_t ke
     for (int64_t key = 0; key < keys; key += 2) {
         UNROLL
         for (int v = 0; v < CHAINS; v++)
-            tops[v] = larger(load_floats(scores + min64(key, keys - 1 - v / PANEL_VECTORS) * PANEL_ROWS + v * LANES), tops[v]);
+            tops[v] = larger(load_floats(scores + min64(key, keys - 1 - v / PANEL_VECTORS) * PANEL_ROWS + v * LANES),
+                             tops[v]);
     }
     for (int64_t first = 0; first < PANEL_ROWS; first += LANES) {
         floats before = load_floats(softmax->top + first), total = load_floats(softmax->total + first);
