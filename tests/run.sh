@@ -125,6 +125,7 @@ start cuda-faults on_stand_ins "$build/test-cuda_faults"
 start processes on_stand_ins "$build/test-processes" cpu cuda0
 start generate with_host tests/generate.sh
 if ((${#full[@]})); then
+    start vulkan-matrices tests/vulkan_matrices.sh "$build"
     start embedding with_host tests/embedding.sh
     start compare with_host tests/compare.sh
 fi
