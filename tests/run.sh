@@ -88,7 +88,9 @@ for back_end in opencl vulkan cuda; do
         CI=$([[ $back_end == cuda ]] || echo "${CI:-}") start "$back_end" absent "$reason"
         continue
     fi
-    start "$back_end" "$ops" -b "$back_end" "${full[@]}"
+    # PoCL takes over eight minutes to compile the whole suite, whose portable kernels all run on Vulkan too.
+    share=$([[ $back_end == opencl && -n ${CI:-} && ${#full[@]} == 0 ]] && echo 1/3 || echo 1/1)
+    start "$back_end" "$ops" -b "$back_end" --shard "$share" "${full[@]}"
     if ((${#full[@]})); then
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}"
         start "$back_end-narrow-subgroup" "$ops" -b "$back_end" --subgroup 4 --cores 132

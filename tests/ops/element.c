@@ -32,6 +32,10 @@ static void with_answer(struct scene *s, enum op op, const char *about, struct f
 // Five values each, so that these share their kernels with the plain cases.
 static void hard_values(struct scene *s) {
     with_answer(s, OP_ROUND, "halves", VALUES(0.5, -2.5, 0.49999997, 8388609, -0.2), VALUES(1, -3, 0, 8388609, 0));
+    const struct fill fractions = VALUES(1.5, -1.5, 0.25, -0.25, 3);
+    with_answer(s, OP_FLOOR, "fractions", fractions, VALUES(1, -2, 0, -1, 3));
+    with_answer(s, OP_CEIL, "fractions", fractions, VALUES(2, -1, 1, 0, 3));
+    with_answer(s, OP_TRUNC, "fractions", fractions, VALUES(1, -1, 0, 0, 3));
     with_answer(s, OP_LOG, "edges", VALUES(0, -1, 1, INFINITY, M_E), VALUES(-INFINITY, NAN, 0, INFINITY, 1));
     with_answer(s, OP_EXPM1, "near_zero", VALUES(1e-10, -1e-10, 0, 2e-10, 3e-10),
                 VALUES(1e-10, -1e-10, 0, 2e-10, 3e-10));
