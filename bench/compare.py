@@ -42,6 +42,8 @@ class Host:
             environment["GGML_BACKEND_PATH"] = str(self.options.plugin.resolve())
             environment["SINTER_DEVICES"] = device.removeprefix("SINTER_").lower()
             environment["SINTER_LOG"] = "info"
+        if device == "SINTER_CPU":
+            environment.setdefault("OMP_WAIT_POLICY", "passive")
         done = subprocess.run(
             [path, *arguments], check=False, env=environment, capture_output=True, text=True, errors="replace"
         )

@@ -13,6 +13,7 @@
 
 #define PLUGIN "libggml-sinter.so"
 #define PLUGIN_VARIABLE "GGML_BACKEND_PATH"
+#define WAIT_VARIABLE "OMP_WAIT_POLICY"
 
 static const char usage[] =
     "[OPTIONS] PROGRAM [ARGUMENTS]\n"
@@ -27,9 +28,9 @@ static const char usage[] =
     "  --dry-run         print the environment and the command, and do not run it\n"
     "  --json            the same, as JSON\n";
 
-// Option i sets variable i.
-static const char *const variables[] = {"SINTER_DEVICES", "SINTER_EXPLAIN", "SINTER_PROFILE",
-                                        "SINTER_TRACE",   "SINTER_CHECK",   PLUGIN_VARIABLE};
+// Option i sets variable i. The plugin's comes last.
+static const char *const variables[] = {"SINTER_DEVICES", "SINTER_EXPLAIN", "SINTER_PROFILE", "SINTER_TRACE",
+                                        "SINTER_CHECK",   WAIT_VARIABLE,    PLUGIN_VARIABLE};
 enum { DEVICES, EXPLAIN, PROFILE, TRACE, CHECK, SETTING_COUNT };
 
 struct launcher {
@@ -84,7 +85,7 @@ static sinter_status print_command(bool json, char *const *command) {
             continue;
         text_printf(&text, json ? "\"%s\": " : "%s=", variables[i]);
         add_word(&text, json, value);
-        text_add(&text, !json ? " " : i < SETTING_COUNT ? ", " : "}, \"command\": [");
+        text_add(&text, !json ? " " : i + 1 < COUNT_OF(variables) ? ", " : "}, \"command\": [");
     }
     for (int i = 0; command[i]; i++) {
         text_add(&text, !i ? "" : json ? ", " : " ");
@@ -106,6 +107,10 @@ static sinter_status start(const struct launcher *launcher, char *const *given, 
         *next++ = (char *)device;
     }
     memcpy((void *)next, (const void *)(given + 1), (size_t)(count - 1) * sizeof(char *));
+    // The host's idle threads would otherwise spin on the cores that the CPU device needs.
+    for (next = command + 1; *next; next++)
+        if (strcasestr(*next, "SINTER_CPU"))
+            setenv(WAIT_VARIABLE, "passive", false);
     sinter_status status = SINTER_OK;
     if (launcher->dry)
         status = print_command(launcher->json, command);

@@ -178,6 +178,10 @@ run_command() {
     mkdir -p prefix/{bin,lib} && cp "$sinter" prefix/bin && ln -s prefix/bin/sinter linked
     check "no plugin" gives 1 "" 'libggml-sinter.so is not in' ./linked run ./llama-cli
     cp "$build/libggml-sinter.so" prefix/lib
+    check "a host's threads sleep beside the CPU device" gives 0 'OMP_WAIT_POLICY=passive ' '' \
+        env -u OMP_WAIT_POLICY "$sinter" run --dry-run ./llama-cli -dev SINTER_CPU
+    check "unless the user chose otherwise" gives 0 'OMP_WAIT_POLICY=active ' '' \
+        env OMP_WAIT_POLICY=active "$sinter" run --dry-run ./llama-cli -dev SINTER_CPU
     check "an installed plugin" gives 0 '=/.*/prefix/lib/libggml-sinter.so ' running ./linked run --dry-run ./llama-cli
     unset DEVICES
     for program in ${LLAMA_PREFIX:+completion bench}; do
