@@ -8,10 +8,10 @@ enum { SEED = 1, HOST_SAMPLES = 51, PLAN_SAMPLES = 5 };
 
 static sinter_status count_bytes(const struct scene *scene, bool fusion, int64_t *bytes) {
     struct fused_scene fused;
-    sinter_status status = fused_scene_open(&fused, scene, fusion);
+    sinter_status status = fuse_scene(&fused, scene, PLACE_APART, fusion);
     for (int g = 0; g < fused.schedule.count; g++)
         *bytes += group_bytes(&fused.schedule.groups[g], &fused.schedule.graph);
-    fused_scene_close(&fused);
+    schedule_free(&fused.schedule);
     return status;
 }
 

@@ -56,10 +56,8 @@ static bool can_redirect(struct rewriter *rewriter, int copy, const struct index
         !rows_start_vectors(&read->layout, node_at(rewriter, source)->offset + read->offset))
         return false;
     // Some ops have rules about strides.
-    struct op_call call = {.op = reader->op, .params = &reader->params};
+    struct op_call call = node_call(rewriter->graph, reader);
     struct layout result = reader->layout;
-    for (int s = 0; s < MAX_SOURCES; s++)
-        call.sources[s] = reader->sources[s] == NO_NODE ? NULL : &node_at(rewriter, reader->sources[s])->layout;
     call.sources[read->source] = &read->layout;
     return op_table[reader->op].rule(&call, &result) == SINTER_OK &&
            stays_unchanged(rewriter, source, copy, read->node);

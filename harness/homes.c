@@ -1,5 +1,7 @@
 #include "harness/homes.h"
 
+#include <stdlib.h>
+
 #include "backend/driver.h"
 #include "harness/verdict.h"
 
@@ -151,4 +153,19 @@ sinter_status homes_apply(const struct scene *scene, const struct homes *homes, 
         graph->nodes[graph->count++] = node;
     }
     return SINTER_OK;
+}
+
+sinter_status fuse_scene(struct fused_scene *fused, const struct scene *scene, enum placement placement, bool fusion) {
+    struct homes homes;
+    struct graph graph = {0};
+    *fused = (struct fused_scene){0};
+    TRY(graph_status(&scene->graph));
+    sinter_status status = homes_choose(scene, placement, &homes);
+    if (status == SINTER_OK)
+        status = homes_apply(scene, &homes, (struct buffer *[]){&fused->pools[0], &fused->pools[1]}, 0, &graph);
+    if (status == SINTER_OK)
+        status = fuse(&graph, fusion, &fused->schedule);
+    graph_free(&graph);
+    free(homes.of);
+    return status;
 }

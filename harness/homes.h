@@ -2,6 +2,7 @@
 #ifndef SINTER_HOMES_H
 #define SINTER_HOMES_H
 
+#include "backend/driver.h"
 #include "harness/scene.h"
 
 // A host keeps weights and caches in one buffer, and inputs and results in another, which is transient.
@@ -30,5 +31,13 @@ bool homes_overlap(const struct home *a, const struct home *b);
 // Appends a copy of the scene's nodes, at home in copy number `copy` of each pool.
 sinter_status homes_apply(const struct scene *scene, const struct homes *homes, struct buffer *const pools[POOL_COUNT],
                           int copy, struct graph *graph);
+
+// A scene's groups, over buffers that have no memory: the pass only compares addresses, so it needs no device.
+struct fused_scene {
+    struct buffer pools[POOL_COUNT];
+    struct schedule schedule;
+};
+// The caller frees the schedule, even on failure.
+sinter_status fuse_scene(struct fused_scene *fused, const struct scene *scene, enum placement placement, bool fusion);
 
 #endif

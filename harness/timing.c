@@ -98,22 +98,6 @@ sinter_status time_on_device(sinter_device *device, const struct scene *scene, c
     return SINTER_OK;
 }
 
-sinter_status fused_scene_open(struct fused_scene *fused, const struct scene *scene, bool fusion) {
-    struct homes homes;
-    *fused = (struct fused_scene){0};
-    TRY(graph_status(&scene->graph));
-    sinter_status status = homes_choose(scene, PLACE_APART, &homes);
-    if (status == SINTER_OK)
-        status = homes_apply(scene, &homes, (struct buffer *[]){&fused->pools[0], &fused->pools[1]}, 0, &fused->graph);
-    free(homes.of);
-    return status == SINTER_OK ? fuse(&fused->graph, fusion, &fused->schedule) : status;
-}
-
-void fused_scene_close(struct fused_scene *fused) {
-    schedule_free(&fused->schedule);
-    graph_free(&fused->graph);
-}
-
 int64_t scene_bytes(const struct scene *scene) {
     int64_t bytes = 0;
     for (int i = 0; i < scene->graph.count; i++)

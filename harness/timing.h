@@ -36,15 +36,6 @@ sinter_status time_scene(sinter_device *device, const struct scene *scene, const
 sinter_status time_on_device(sinter_device *device, const struct scene *scene, const struct truth *truth, bool fusion,
                              double *seconds);
 
-// The scene's graph with addresses, and its groups, without a device. Close it even on failure.
-struct fused_scene {
-    struct buffer pools[POOL_COUNT];
-    struct graph graph;
-    struct schedule schedule;
-};
-sinter_status fused_scene_open(struct fused_scene *fused, const struct scene *scene, bool fusion);
-void fused_scene_close(struct fused_scene *fused);
-
 // The least that a run moves: its leaves and kept results, once each.
 int64_t scene_bytes(const struct scene *scene);
 // The multiplications and additions of its products, convolutions and attention, masked or not.

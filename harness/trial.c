@@ -189,21 +189,11 @@ static sinter_status check_schedule(const struct scene *scene, const struct sche
 }
 
 sinter_status check_fusion(const struct scene *scene, int *groups) {
-    // The pass only compares addresses, so it needs no device.
-    struct buffer lasting = {0}, transient = {0};
-    struct homes homes;
-    struct graph graph = {0};
-    struct schedule schedule = {0};
-    sinter_status status = homes_choose(scene, PLACE_APART, &homes);
+    struct fused_scene fused;
+    sinter_status status = fuse_scene(&fused, scene, PLACE_APART, true);
     if (status == SINTER_OK)
-        status = homes_apply(scene, &homes, (struct buffer *[]){&lasting, &transient}, 0, &graph);
-    if (status == SINTER_OK)
-        status = fuse(&graph, true, &schedule);
-    if (status == SINTER_OK)
-        status = check_schedule(scene, &schedule);
-    *groups = schedule.count;
-    schedule_free(&schedule);
-    graph_free(&graph);
-    free(homes.of);
+        status = check_schedule(scene, &fused.schedule);
+    *groups = fused.schedule.count;
+    schedule_free(&fused.schedule);
     return status;
 }

@@ -90,11 +90,11 @@ static sinter_status add_sources(struct request *request, const struct scene *sc
 
 static sinter_status add_groups(struct request *request, const struct scene *scene) {
     struct fused_scene fused;
-    sinter_status status = fused_scene_open(&fused, scene, !request->unfused);
+    sinter_status status = fuse_scene(&fused, scene, PLACE_APART, !request->unfused);
     if (status == SINTER_OK)
         status = explain(&(struct explanation){scene->name, &fused.schedule.graph, &fused.schedule, !request->unfused},
                          request->notation, &request->text);
-    fused_scene_close(&fused);
+    schedule_free(&fused.schedule);
     return status;
 }
 

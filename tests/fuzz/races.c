@@ -68,22 +68,14 @@ static sinter_status check_group(const struct graph *graph, const struct group *
 }
 
 sinter_status check_for_races(const struct scene *scene, enum placement placement) {
-    struct buffer lasting = {0}, transient = {0}, arena = {0};
-    struct homes homes;
-    struct graph graph = {0};
-    struct schedule schedule = {0};
+    struct fused_scene fused;
+    struct buffer arena = {0};
     int64_t arena_bytes;
-    sinter_status status = homes_choose(scene, placement, &homes);
+    sinter_status status = fuse_scene(&fused, scene, placement, true);
     if (status == SINTER_OK)
-        status = homes_apply(scene, &homes, (struct buffer *[]){&lasting, &transient}, 0, &graph);
-    if (status == SINTER_OK)
-        status = fuse(&graph, true, &schedule);
-    if (status == SINTER_OK)
-        status = place_values(&schedule, &arena, &arena_bytes);
-    for (int g = 0; status == SINTER_OK && g < schedule.count; g++)
-        status = check_group(&schedule.graph, &schedule.groups[g]);
-    schedule_free(&schedule);
-    graph_free(&graph);
-    free(homes.of);
+        status = place_values(&fused.schedule, &arena, &arena_bytes);
+    for (int g = 0; status == SINTER_OK && g < fused.schedule.count; g++)
+        status = check_group(&fused.schedule.graph, &fused.schedule.groups[g]);
+    schedule_free(&fused.schedule);
     return status;
 }
