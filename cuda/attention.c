@@ -7,10 +7,13 @@
 
 EMBED_TEXT(attention_input_text, "cuda/attention_input.kernel");
 EMBED_TEXT(tensor_attention_text, "cuda/attention.kernel");
+EMBED_TEXT(warp_attention_text, "cuda/attention_warps.kernel");
+EMBED_TEXT(warpgroup_attention_text, "cuda/attention_warpgroups.kernel");
 
 enum {
-    MOST_SPLIT_KEYS = 32768, // bounds the bitmap of open keys
-    BITMAP_BYTES = MOST_SPLIT_KEYS / 8 + MOST_SPLIT_KEYS / 32 / 8,
+    MOST_SPLIT_KEYS = 32768,                                            // bounds the bitmap of open keys
+    SPARE_BYTES = MOST_SPLIT_KEYS / 8 + MOST_SPLIT_KEYS / 32 / 8 + 256, // for the bitmaps and barriers
+    SMALL_HEAD = 128,
     LARGEST_IN_REGISTERS = 256,
     FEW_QUERIES = 8,
     MOST_PIECES = 32, // of a head, as it is narrowed
@@ -18,19 +21,68 @@ enum {
 
 struct tiling {
     sinter_type half;
-    bool scaled; // F32 keys and values are brought within F16's range, which is finer than BF16
+    bool scaled;   // F32 keys and values are brought within F16's range, which is finer than BF16
+    bool narrowed; // keys and values are read from copies of type `half`
     bool warpgroups, q_in_registers;
-    int threads, tile_keys, v_slice, ring;
-    int64_t queries, packed, caches, row_tiles, slices, query_words, tile_words;
+    int threads, tile_rows, tile_keys, v_slice, ring;
+    int64_t queries, packed, caches, slices, query_words, place_words;
 };
 
-static int64_t shared_bytes(const struct tiling *tiling) {
-    return 4 * (tiling->ring * tiling->tile_words + tiling->query_words) + BITMAP_BYTES;
+static int64_t row_tiles(const struct tiling *tiling) {
+    return divide_up(tiling->queries * tiling->packed, tiling->tile_rows);
 }
 
-// False if it does not fit the card.
+static int64_t head_count(const struct operand *cache) {
+    return cache->ne[2] * cache->ne[3];
+}
+
+// Whether it can go straight into shared memory.
+static bool is_direct(const struct operand *cache, const struct tiling *tiling) {
+    return cache->type == tiling->half && is_aligned_half(cache);
+}
+
+// Always if they need scales, and else if several blocks would each convert them and they are not too large.
+static bool is_worth_narrowing(const struct operand *k, const struct operand *v, const struct tiling *tiling) {
+    enum { FEWEST_REPEATS = 4, MOST_BYTES = 64 << 20 };
+    int64_t bytes = 2 * k->ne[1] * (k->ne[0] * head_count(k) + v->ne[0] * head_count(v));
+    bool converts = k->type != tiling->half || v->type != tiling->half;
+    return tiling->scaled || (converts && row_tiles(tiling) >= FEWEST_REPEATS && bytes > 0 && bytes <= MOST_BYTES);
+}
+
+static int fitting_ring(const struct target *target, const struct tiling *tiling, int longest) {
+    return (int)min64(((target->shared_bytes - SPARE_BYTES) / 4 - tiling->query_words) / tiling->place_words, longest);
+}
+
+// Both return false if the tiles do not fit the card.
+static bool tile_for_warpgroups(const struct target *target, int64_t k_size, struct tiling *tiling) {
+    enum { PANEL = 64, SHORTEST_RING = 4, LONGEST_RING = 6 };
+    int64_t size = max64(k_size, tiling->v_slice);
+    tiling->warpgroups = true;
+    tiling->threads = 3 * WARPGROUP;
+    tiling->tile_rows = WARPGROUP;
+    tiling->tile_keys = size <= SMALL_HEAD ? 128 : 64;
+    tiling->query_words = round_up(k_size, PANEL) / 2 * tiling->tile_rows;
+    tiling->place_words = round_up(size, PANEL) / 2 * tiling->tile_keys;
+    tiling->ring = fitting_ring(target, tiling, LONGEST_RING);
+    return tiling->ring >= SHORTEST_RING;
+}
+
+static bool tile_for_warps(const struct target *target, int64_t k_size, struct tiling *tiling) {
+    enum { LONGEST_RING = 3 };
+    tiling->q_in_registers = k_size <= SMALL_HEAD;
+    tiling->threads = 2 * tiling->tile_rows;
+    tiling->query_words = tiling->q_in_registers ? 0 : k_size / 2 * tiling->tile_rows;
+    for (tiling->tile_keys = 64; tiling->tile_keys >= 32; tiling->tile_keys /= 2) {
+        tiling->place_words = (k_size + tiling->v_slice) / 2 * (tiling->tile_keys + 1);
+        tiling->ring = fitting_ring(target, tiling, LONGEST_RING);
+        if (tiling->ring >= 2)
+            return tiling->half == SINTER_F16 || target->generation >= FIRST_WITH_BF16;
+    }
+    return false;
+}
+
 static bool choose_tiling(const struct target *target, const struct group *group, struct tiling *tiling) {
-    enum { FEW_ROWS = 64, LONGEST_RING = 3, SMALL_HEAD = 128 };
+    enum { FEW_ROWS = 64 };
     const struct attention *attention = &group->attention;
     const struct operand *q = &group->operands[attention->q], *k = &group->operands[attention->k];
     const struct operand *v = &group->operands[attention->v];
@@ -44,21 +96,16 @@ static bool choose_tiling(const struct target *target, const struct group *group
                         .packed = one_mask && k->ne[2] == v->ne[2] ? attention->heads / k->ne[2] : 1,
                         .slices = divide_up(v_size, LARGEST_IN_REGISTERS)};
     bool few = tiling->queries * tiling->packed <= FEW_ROWS;
-    bool large = !few && k_size <= SMALL_HEAD;
-    tiling->warpgroups = large && target->warpgroup_mma;
-    tiling->q_in_registers = k_size <= SMALL_HEAD && !tiling->warpgroups;
-    tiling->threads = large ? 2 * WARPGROUP : WARPGROUP;
+    tiling->tile_rows = few || k_size > SMALL_HEAD ? FEW_ROWS : 2 * FEW_ROWS;
     tiling->v_slice = (int)round_up(divide_up(v_size, tiling->slices), 16);
     tiling->caches = attention->rows / tiling->queries / tiling->packed;
-    tiling->row_tiles = divide_up(tiling->queries * tiling->packed, tiling->threads / 2);
-    tiling->query_words = tiling->q_in_registers ? 0 : k_size / 4 * tiling->threads;
-    for (tiling->tile_keys = 64; tiling->tile_keys >= 32; tiling->tile_keys /= 2) {
-        tiling->tile_words = (k_size + tiling->v_slice) / 2 * (tiling->tile_keys + 1);
-        for (tiling->ring = LONGEST_RING; tiling->ring >= 2; tiling->ring--)
-            if (shared_bytes(tiling) <= target->shared_bytes)
-                return tiling->half == SINTER_F16 || target->generation >= FIRST_WITH_BF16;
-    }
-    return false;
+    tiling->narrowed = is_worth_narrowing(k, v, tiling);
+    struct tiling other = *tiling;
+    bool direct = tiling->narrowed || (is_direct(k, tiling) && is_direct(v, tiling));
+    if (!target->warpgroup_mma || few || !direct || tiling->slices > 1 || !tile_for_warpgroups(target, k_size, &other))
+        return tile_for_warps(target, k_size, tiling);
+    *tiling = other;
+    return true;
 }
 
 bool attention_suits_tensor_cores(const struct target *target, const struct group *group) {
@@ -66,10 +113,6 @@ bool attention_suits_tensor_cores(const struct target *target, const struct grou
     bool has_keys = group->operands[group->attention.k].ne[1] > 0;
     return choose_tiling(target, group, &tiling) && tiling.queries * tiling.packed <= INT32_MAX / 2 &&
            (!tiling.scaled || (has_keys && tiling.queries > FEW_QUERIES));
-}
-
-static int64_t head_count(const struct operand *cache) {
-    return cache->ne[2] * cache->ne[3];
 }
 
 // For each head of the keys and then of the values: its scale, and the largest value in each of its pieces.
@@ -95,33 +138,36 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     struct writer writer;
     writer_start(&writer, target, group);
     writer.launch.threads = tiling->threads;
-    define_shared(&writer, "TILES", tiling->ring * tiling->tile_words);
+    define_shared(&writer, "TILES", tiling->ring * tiling->place_words);
     define_shared(&writer, "QUERIES", tiling->query_words);
     define_shared(&writer, "OPEN", MOST_SPLIT_KEYS / 32);
     define_shared(&writer, "MIXED", MOST_SPLIT_KEYS / 32 / 32);
+    define_shared(&writer, "BARRIERS", 4 * tiling->ring + 2);
+    define(&writer, "RING", constant(tiling->ring));
     write_scales(&writer, tiling, splits, false);
     if (tiling->scaled)
         define(&writer, "K_HEADS", word_argument(&writer, head_count(k)));
     write_attention(&writer, splits, merging);
     write_mma(&writer, tiling->half, tiling->warpgroups);
     if (tiling->warpgroups) {
-        write_wgmma(&writer, "multiply_keys", tiling->tile_keys, false);
-        write_wgmma(&writer, "multiply_values", tiling->v_slice, true);
+        write_wgmma(&writer, "multiply_keys", tiling->tile_keys, ROWS_DESCRIBED);
+        write_wgmma(&writer, "multiply_values", tiling->v_slice, COLUMNS_TRANSPOSED);
     }
-    define(&writer, "PIECE_STRIDE", constant(tiling->tile_keys + 1));
+    define(&writer, "TILE_ROWS", constant(tiling->tile_rows));
     define(&writer, "TILE_KEYS", constant(tiling->tile_keys));
     define(&writer, "V_SLICE", constant(tiling->v_slice));
-    define(&writer, "RING", constant(tiling->ring));
     define(&writer, "Q_IN_REGISTERS", constant(tiling->q_in_registers));
-    define(&writer, "K_DIRECT", constant(k->type == tiling->half && is_aligned_half(k)));
-    define(&writer, "V_DIRECT", constant(v->type == tiling->half && is_aligned_half(v)));
+    define(&writer, "K_DIRECT", constant(is_direct(k, tiling)));
+    define(&writer, "V_DIRECT", constant(is_direct(v, tiling)));
+    define(&writer, "RESULT_IN_PAIRS", constant(rows_are_aligned(&group->operands[attention->result], 2)));
     bool aligned = attention->mask != NONE && rows_are_aligned(&group->operands[attention->mask], 8);
     define(&writer, "MASK_IS_ALIGNED", term(aligned ? "true" : "false"));
     define(&writer, "PACKED", word_argument(&writer, tiling->packed));
     define(&writer, "CACHES", word_argument(&writer, tiling->caches));
     define(&writer, "QUERY_COUNT", word_argument(&writer, tiling->queries));
-    int64_t blocks = merging ? merging_blocks(&writer) : tiling->row_tiles * tiling->caches * tiling->slices * splits;
-    return writer_finish(&writer, blocks, (const char *[]){tensor_attention_text, NULL}, sink);
+    int64_t blocks = merging ? merging_blocks(&writer) : row_tiles(tiling) * tiling->caches * tiling->slices * splits;
+    const char *kind = tiling->warpgroups ? warpgroup_attention_text : warp_attention_text;
+    return writer_finish(&writer, blocks, (const char *[]){tensor_attention_text, kind, NULL}, sink);
 }
 
 // In scratch space from `offset`, with each row filled up to whole vectors.
@@ -138,7 +184,7 @@ static struct operand narrowed_cache(const struct operand *cache, sinter_type ha
 
 // Here the maps of the keys and the values take the number of a head.
 static sinter_status lower_input(const struct target *target, const struct group *group, const struct tiling *tiling,
-                                 int64_t splits, const struct operand narrowed[2], bool finding_peaks,
+                                 int64_t splits, const struct operand narrowed[2], bool rescaling,
                                  struct launch_sink *sink) {
     enum { PIECE_VALUES = 8192 };
     struct writer writer;
@@ -155,33 +201,27 @@ static sinter_status lower_input(const struct target *target, const struct group
     int64_t pieces = min64(divide_up(narrowed[0].stride[2], PIECE_VALUES), MOST_PIECES);
     define(&writer, "PIECES", word_argument(&writer, pieces));
     define(&writer, "K_HEADS", word_argument(&writer, head_count(&narrowed[0])));
-    define(&writer, "FINDING_PEAKS", word_argument(&writer, finding_peaks));
+    define(&writer, "RESCALING", word_argument(&writer, rescaling));
     return writer_finish(&writer, (head_count(&narrowed[0]) + head_count(&narrowed[1])) * pieces,
                          (const char *[]){attention_input_text, NULL}, sink);
 }
 
-// Makes the group read copies of its keys and values that can go straight into shared memory: always if they need
-// scales, and else if several blocks would each convert them and they are not too large.
+// Makes the group read copies of its keys and values that can go straight into shared memory.
 static sinter_status narrow_caches(const struct target *target, struct group *group, const struct tiling *tiling,
                                    int64_t splits, struct launch_sink *sink) {
-    enum { FEWEST_REPEATS = 4, MOST_BYTES = 64 << 20 };
     const struct attention *attention = &group->attention;
     struct operand *caches[2] = {&group->operands[attention->k], &group->operands[attention->v]}, narrowed[2];
     int64_t start = round_up(partial_bytes(group, splits), SCRATCH_ALIGNMENT) + scale_bytes(group);
     narrowed[0] = narrowed_cache(caches[0], tiling->half, start);
     narrowed[1] = narrowed_cache(caches[1], tiling->half, narrowed[0].region.offset + narrowed[0].region.bytes);
-    int64_t bytes = narrowed[0].region.bytes + narrowed[1].region.bytes;
-    bool converts = caches[0]->type != tiling->half || caches[1]->type != tiling->half;
-    if (!tiling->scaled && !(converts && tiling->row_tiles >= FEWEST_REPEATS && bytes > 0 && bytes <= MOST_BYTES))
-        return SINTER_OK;
     for (int i = 0; i < 2; i++) {
         caches[i]->map = (struct index_map){0};
         for (int d = 2; d < 4; d++)
             map_append(&caches[i]->map, caches[i]->ne[d], caches[i]->stride[d]);
     }
+    TRY(lower_input(target, group, tiling, splits, narrowed, false, sink));
     if (tiling->scaled)
         TRY(lower_input(target, group, tiling, splits, narrowed, true, sink));
-    TRY(lower_input(target, group, tiling, splits, narrowed, false, sink));
     for (int i = 0; i < 2; i++) {
         *caches[i] = narrowed[i];
         map_shared(caches[i], 2, attention->heads);
@@ -202,12 +242,14 @@ sinter_status lower_attention(const struct target *target, const struct group *g
         return generate_attention(target, group, sink);
     }
     int64_t room = (int64_t)target->cores * (tiling.threads == WARPGROUP ? 2 : 1);
-    int64_t splits = min64(room / (tiling.row_tiles * tiling.caches * tiling.slices), keys / FEWEST_SPLIT_KEYS);
+    int64_t fewest_keys = (int64_t)FEWEST_SPLIT_KEYS * (tiling.warpgroups ? 2 : 1);
+    int64_t splits = min64(room / (row_tiles(&tiling) * tiling.caches * tiling.slices), keys / fewest_keys);
     splits = max64(max64(splits, divide_up(keys, MOST_SPLIT_KEYS)), 1);
     struct group narrowed = *group;
     struct operand operands[MAX_OPERANDS];
     narrowed.operands = memcpy(operands, group->operands, (size_t)group->operand_count * sizeof *operands);
-    TRY(narrow_caches(target, &narrowed, &tiling, splits, sink));
+    if (tiling.narrowed)
+        TRY(narrow_caches(target, &narrowed, &tiling, splits, sink));
     TRY(lower_pass(target, &narrowed, &tiling, splits, false, sink));
     return splits > 1 ? lower_pass(target, &narrowed, &tiling, splits, true, sink) : SINTER_OK;
 }

@@ -1,4 +1,4 @@
-// Launches for a product on tensor cores: one or two that narrow the input, then the GEMM.
+// Launches for a product on tensor cores: one that narrows the input, then the GEMM.
 #include "cuda/lower.h"
 
 #include "base/os.h"
@@ -41,19 +41,19 @@ bool gemm_suits_tensor_cores(const struct target *target, const struct group *gr
     return suits;
 }
 
-static int64_t count_tiles(struct gemm *gemm) {
-    const struct group *group = gemm->group;
-    for (int p = 0; p < group->part_count; p++)
-        gemm->first_tiles[p + 1] =
-            gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), (int64_t)WARPGROUP_TASKS * WARPGROUPS);
-    return gemm->first_tiles[group->part_count] * gemm->column_tiles;
+static int64_t all_tiles(const struct gemm *gemm) {
+    return gemm->first_tiles[gemm->group->part_count] * gemm->column_tiles;
 }
 
-// In the time that a block takes over one step.
-static double estimate_time(struct gemm *gemm) {
+// The tiles of the last wave, which may not fill the card.
+static int64_t last_tiles(const struct gemm *gemm) {
+    return all_tiles(gemm) % ((int64_t)gemm->target->cores * gemm->resident);
+}
+
+// For the last tiles, in the time that a block takes over one step.
+static double estimate_time(const struct gemm *gemm) {
     const double start_and_end = 1.5, each_split = 0.25;
-    int64_t blocks = count_tiles(gemm) * gemm->splits;
-    int64_t waves = divide_up(blocks, (int64_t)gemm->target->cores * gemm->resident);
+    int64_t waves = divide_up(last_tiles(gemm) * gemm->splits, (int64_t)gemm->target->cores * gemm->resident);
     double steps = (double)divide_up(gemm->steps, gemm->splits) + start_and_end;
     if (gemm->splits > 1)
         steps += each_split * (gemm->splits + 1) * (double)min64(gemm->tile_columns, WIDE_TILE) / 64;
@@ -67,11 +67,12 @@ static void choose_splits(struct gemm *gemm) {
     for (other.splits = 2; other.splits <= min64(gemm->steps, MOST_SPLITS); other.splits++)
         if (estimate_time(&other) < estimate_time(gemm))
             gemm->splits = other.splits;
-    count_tiles(gemm);
 }
 
-// A wider tile widens each weight fewer times. The widest is taken only where it adds little padding.
+// A wider tile widens each weight fewer times. The widest is taken only where it adds little padding, and not
+// for shallow products, which need a second block on each core to hide their epilogues.
 static void choose_tiling(struct gemm *gemm) {
+    enum { SHALLOW = 1024, WIDEST_RING_BYTES = 3 * 2 * STAGE_DEPTH * WIDEST_TILE + 1024 };
     const struct product *product = &gemm->group->product;
     bool grouped = product->choice != NONE;
     // Half as many again as the average lets most matrices be read for one tile only.
@@ -79,13 +80,16 @@ static void choose_tiling(struct gemm *gemm) {
     gemm->tile_columns = 8;
     while (gemm->tile_columns < min64(columns, WIDE_TILE))
         gemm->tile_columns *= 2;
-    if (gemm->target->warpgroup_mma && gemm->target->shared_bytes > RING_BYTES &&
+    if (gemm->depth > SHALLOW && gemm->target->shared_bytes >= WIDEST_RING_BYTES &&
         7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
         gemm->tile_columns = WIDEST_TILE;
     gemm->matrix_tiles = divide_up(gemm->matrix_columns, gemm->tile_columns);
     gemm->column_tiles =
         grouped ? grouped_tiles(gemm->group, gemm->tile_columns) : gemm->matrix_tiles * (product->columns / columns);
     gemm->resident = gemm->tile_columns == WIDEST_TILE ? 1 : 2;
+    for (int p = 0; p < gemm->group->part_count; p++)
+        gemm->first_tiles[p + 1] =
+            gemm->first_tiles[p] + divide_up(part_tasks(&gemm->group->parts[p]), (int64_t)WARPGROUP_TASKS * WARPGROUPS);
     choose_splits(gemm);
 }
 
@@ -126,7 +130,7 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
 }
 
 static int64_t split_tiles(const struct gemm *gemm) {
-    return gemm->splits > 1 ? gemm->first_tiles[gemm->group->part_count] * gemm->column_tiles : 0;
+    return gemm->splits > 1 ? last_tiles(gemm) : 0;
 }
 
 static int64_t scaled_rows(const struct gemm *gemm) {
@@ -183,22 +187,32 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
         text_add(&writer->code, gemm_image_text);
 }
 
-static sinter_status lower_input(const struct gemm *gemm, bool finding_scales, struct launch_sink *sink) {
+// As many as leave enough blocks to fill the card, but two at least, whose pieces make a whole sector.
+static int block_columns(const struct gemm *gemm) {
+    enum { BLOCKS_ON_A_CORE = 8 };
+    int columns = 8;
+    while (columns > 2 &&
+           gemm->column_tiles * gemm->tile_columns / columns < (int64_t)BLOCKS_ON_A_CORE * gemm->target->cores)
+        columns /= 2;
+    return columns;
+}
+
+static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *sink) {
     struct writer writer;
     writer_start(&writer, gemm->target, gemm->group);
-    int warps = writer_threads(&writer, finding_scales ? 128 : 256) / WARP;
+    int threads = writer_threads(&writer, 256), warps = threads / WARP;
+    int64_t places = gemm->column_tiles * gemm->tile_columns;
+    int64_t blocks = divide_up(places / 8 * gemm->steps * gemm->step_stages, warps);
     write_common(&writer, gemm, false);
-    define(&writer, "FINDING_SCALES", constant(finding_scales));
-    define(&writer, "ALL_COLUMNS", index_argument(&writer, gemm->group->product.columns));
+    if (gemm->scaled) {
+        blocks = places / block_columns(gemm);
+        define_shared(&writer, "PEAKS", threads);
+        define(&writer, "BLOCK_COLUMNS", word_argument(&writer, block_columns(gemm)));
+    }
+    define(&writer, "INPUT_BLOCKS", word_argument(&writer, blocks));
     define(&writer, "SCALED_ROWS", index_argument(&writer, scaled_rows(gemm)));
     define(&writer, "SPLIT_TILES", word_argument(&writer, split_tiles(gemm)));
-    int64_t work = finding_scales ? gemm->group->product.columns + scaled_rows(gemm)
-                                  : gemm->column_tiles * gemm->tile_columns / 8 * gemm->steps * gemm->step_stages;
-    int64_t blocks = divide_up(work, warps);
-    if (is_convolution(gemm->group)) {
-        define(&writer, "INPUT_BLOCKS", word_argument(&writer, blocks));
-        blocks += finding_scales ? 0 : divide_up(image_pieces(gemm), writer.launch.threads);
-    }
+    blocks += divide_up(image_pieces(gemm), threads) + divide_up(scaled_rows(gemm), warps);
     return writer_finish(&writer, blocks, (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
 }
 
@@ -206,9 +220,7 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     struct gemm gemm = shape_gemm(target, group);
     if (group->product.choice != NONE)
         TRY(generate_grouping(target, group, gemm.tile_columns, sink));
-    if (gemm.scaled)
-        TRY(lower_input(&gemm, true, sink));
-    TRY(lower_input(&gemm, false, sink));
+    TRY(lower_input(&gemm, sink));
 
     struct writer writer;
     writer_start(&writer, target, group);
@@ -222,14 +234,15 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     define_shared(&writer, "INPUTS", (int64_t)ring * load_words);
     if (target->warpgroup_mma)
         define_shared(&writer, "BARRIERS", (int64_t)4 * ring);
+    define(&writer, "RING", constant(ring));
     write_common(&writer, &gemm, target->warpgroup_mma);
     if (target->warpgroup_mma)
-        write_wgmma(&writer, "multiply", gemm.tile_columns, false);
+        write_wgmma(&writer, "multiply", gemm.tile_columns, ROWS_IN_REGISTERS);
     struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
     for (int p = 1; p <= group->part_count; p++)
         first_tiles[p] = word_argument(&writer, gemm.first_tiles[p]);
     define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
-    define(&writer, "RING", constant(ring));
+
     define(&writer, "LOAD_STAGES", constant(load_stages));
     // A spare place lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
     bool spare = target->warpgroup_mma && gemm.tile_columns != WIDEST_TILE && ring > 2;
@@ -238,6 +251,8 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     define(&writer, "FETCH_EARLY", constant(gemm.tile_columns != WIDE_TILE));
     define(&writer, "WHOLE_STEPS", constant(gemm.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
     define(&writer, "SPLITS", word_argument(&writer, gemm.splits));
-    return writer_finish(&writer, count_tiles(&gemm) * gemm.splits,
+    int64_t whole_tiles = all_tiles(&gemm) - split_tiles(&gemm);
+    define(&writer, "WHOLE_TILES", word_argument(&writer, whole_tiles));
+    return writer_finish(&writer, whole_tiles + split_tiles(&gemm) * gemm.splits,
                          (const char *[]){gemm_order_text, tensor_gemm_text, NULL}, sink);
 }

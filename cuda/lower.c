@@ -14,22 +14,26 @@ void write_mma(struct writer *writer, sinter_type half, bool warpgroups) {
 }
 
 // The instruction names each of its accumulators, so its text depends on their count.
-void write_wgmma(struct writer *writer, const char *name, int columns, bool transposed) {
+void write_wgmma(struct writer *writer, const char *name, int columns, enum wgmma_form form) {
     int count = columns / 2;
+    bool described = form == ROWS_DESCRIBED, transposed = form == COLUMNS_TRANSPOSED;
     CODE(writer,
-         "FUNCTION void %s(float (&sums)[%d], u32x4 a, u64 descriptor, u32 accumulate) {\n"
+         "FUNCTION void %s(float (&sums)[%d], %s a, u64 descriptor, u32 accumulate) {\n"
          "#ifdef WGMMA\n    WGMMA(sums, a, descriptor, accumulate, %d);\n#else\n"
          "    asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %%%d, 0;\"\n"
          "        \"wgmma.mma_async.sync.aligned.m64n%dk16.f32.\" HALF_NAME \".\" HALF_NAME \" {",
-         name, count, transposed, count + 5, columns);
+         name, count, described ? "u64" : "u32x4", transposed, count + 1, columns);
     for (int i = 0; i < count; i++)
         CODE(writer, "%s%%%d", i ? "," : "", i);
-    CODE(writer, "}, {%%%d,%%%d,%%%d,%%%d}, %%%d, p, 1, 1, %d; }\"\n        :", count, count + 1, count + 2, count + 3,
-         count + 4, transposed);
+    if (described)
+        CODE(writer, "}, %%%d", count + 2);
+    else
+        CODE(writer, "}, {%%%d,%%%d,%%%d,%%%d}", count + 2, count + 3, count + 4, count + 5);
+    CODE(writer, ", %%%d, p, 1, 1, %s%d; }\"\n        :", count, described ? "0, " : "", transposed);
     for (int i = 0; i < count; i++)
         CODE(writer, "%s\"+f\"(sums[%d])", i ? "," : "", i);
-    CODE(writer, "\n        : \"r\"(a.x), \"r\"(a.y), \"r\"(a.z), \"r\"(a.w), \"l\"(descriptor), "
-                 "\"r\"(accumulate));\n#endif\n}\n");
+    CODE(writer, "\n        : \"l\"(descriptor), \"r\"(accumulate), %s);\n#endif\n}\n",
+         described ? "\"l\"(a)" : "\"r\"(a.x), \"r\"(a.y), \"r\"(a.z), \"r\"(a.w)");
 }
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {

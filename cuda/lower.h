@@ -14,9 +14,10 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
 bool attention_suits_tensor_cores(const struct target *target, const struct group *group);
 sinter_status lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
 
-// Writes mma.kernel, for operands of type F16 or BF16.
+// Writes mma.kernel, for operands of type F16 or BF16. Warpgroups need RING and BARRIERS to be defined first.
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups);
 // Writes `name(sums, a, descriptor, accumulate)`: one wgmma with this many columns.
-void write_wgmma(struct writer *writer, const char *name, int columns, bool transposed);
+enum wgmma_form { ROWS_IN_REGISTERS, ROWS_DESCRIBED, COLUMNS_TRANSPOSED };
+void write_wgmma(struct writer *writer, const char *name, int columns, enum wgmma_form form);
 
 #endif

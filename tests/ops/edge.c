@@ -16,6 +16,16 @@ static void attention_past_f16(struct scene *s, int queries, int keys, double qk
     }
 }
 
+// Rows and tiles of keys are whole, so that no mask is needed.
+static void attention_with_scale(struct scene *s, float scale) {
+    CASE(s, "FLASH_ATTN_EXT", "scale=%g", scale) {
+        int qkv[3] = {input(s, F32(64, 128))};
+        for (int i = 1; i < 3; i++)
+            qkv[i] = input(s, F16(64, 384));
+        build_attention(&s->graph, qkv, NO_NODE, NO_NODE, (struct softmax_params){.scale = scale});
+    }
+}
+
 static void products_past_f16(struct scene *s, int tokens) {
     CASE(s, "MUL_MAT", "past_f16,w=f16,tokens=%d", tokens) {
         int w = filled(s, F16(4096, 64), VALUES(1));
@@ -27,6 +37,20 @@ static void products_past_f16(struct scene *s, int tokens) {
             block.k[block.count] = 1;
         int w = filled(s, TENSOR(SINTER_Q8_0, 4096, 64), block);
         expect_answer(s, mul_mat(s, w, filled(s, F32(4096, tokens), VALUES(100000))), VALUES(3200000));
+    }
+}
+
+// Of each three columns, one is ordinary, one is tiny, and one ends in a value that F16 cannot hold.
+static double uneven_columns(const int64_t at[4], const double *k) {
+    double value = sin((double)(at[0] + 7 * at[1]));
+    return at[1] % 3 == 1 ? 1e-9 * value : at[1] % 3 == 2 && at[0] == (int64_t)k[0] ? 1e9 : value;
+}
+
+// The norm gives each column the same weight in the verdict.
+static void product_of_uneven_columns(struct scene *s) {
+    CASE(s, "MUL_MAT", "w=f16,uneven_columns") {
+        int w = weights(s, F16(2304, 64));
+        rms_norm(s, mul_mat(s, w, filled(s, F32(2304, 11), FORMULA(uneven_columns, 2303))), 0);
     }
 }
 
@@ -178,6 +202,10 @@ void edge_cases(struct scene *s) {
     static const double magnitudes[] = {1e-6, 10, 45, 89, 1e4, 1e30}, scales[] = {0, 1e-12, 1e12};
     attention_past_f16(s, 32, 512, 0);
     attention_past_f16(s, 32, 512, 32);
+    attention_past_f16(s, 128, 256, 30000);
+    attention_with_scale(s, -0.5F);
+    attention_with_scale(s, 0);
+    product_of_uneven_columns(s);
     products_past_f16(s, 32);
     EACH(double, magnitude, scales) {
         product_of_magnitude(s, SINTER_Q4_K, 1, *magnitude);
