@@ -3,42 +3,15 @@
 usage: convert.py OUT.gguf
 """
 
-import json
-import struct
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
-from huggingface_hub import hf_hub_download
-from numpy.typing import NDArray
+from checkpoint import Floats, add_sizes, fetch_json, finish, gguf_name, read_weights
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-Floats = NDArray[np.float32]
-
-
-def fetch(name: str) -> Path:
-    return Path(hf_hub_download(MODEL, name))
-
-
-def fetch_json(name: str) -> Any:
-    return json.loads(fetch(name).read_text(encoding="utf-8"))
-
-
-def read_weights(path: Path) -> Iterator[tuple[str, Floats]]:
-    """Read a BF16 safetensors file: a header's length, the JSON header, then the data."""
-    contents = path.read_bytes()
-    (header_size,) = struct.unpack_from("<Q", contents)
-    header = json.loads(contents[8 : 8 + header_size])
-    header.pop("__metadata__", None)
-    for name, entry in header.items():
-        if entry["dtype"] != "BF16":
-            raise ValueError(f"{name} is {entry['dtype']}, not BF16")
-        start, end = entry["data_offsets"]
-        halves = np.frombuffer(contents, "<u2", (end - start) // 2, 8 + header_size + start)
-        yield name, (halves.astype(np.uint32) << np.uint32(16)).view(np.float32).reshape(entry["shape"])
 
 
 def pair_rotated_rows(weights: Floats, head_size: int) -> Floats:
@@ -52,11 +25,7 @@ def pair_rotated_rows(weights: Floats, head_size: int) -> Floats:
 def add_shape(writer: gguf.GGUFWriter, config: Any, head_size: int) -> None:
     writer.add_name(MODEL.split("/")[1])
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
+    add_sizes(writer, config)
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
@@ -64,7 +33,7 @@ def add_shape(writer: gguf.GGUFWriter, config: Any, head_size: int) -> None:
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, config: Any) -> None:
-    tokenizer = fetch_json("tokenizer.json")
+    tokenizer = fetch_json(MODEL, "tokenizer.json")
     ids: dict[str, int] = tokenizer["model"]["vocab"]
     tokens = sorted(ids, key=lambda token: ids[token])
     special = {entry["content"] for entry in tokenizer["added_tokens"] if entry["special"]}
@@ -78,27 +47,22 @@ def add_tokenizer(writer: gguf.GGUFWriter, config: Any) -> None:
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(fetch_json("tokenizer_config.json")["chat_template"])
+    writer.add_chat_template(fetch_json(MODEL, "tokenizer_config.json")["chat_template"])
 
 
 def convert(out: Path) -> None:
-    config = fetch_json("config.json")
+    config = fetch_json(MODEL, "config.json")
     head_size = config["hidden_size"] // config["num_attention_heads"]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     writer = gguf.GGUFWriter(out, "llama")
     add_shape(writer, config, head_size)
     add_tokenizer(writer, config)
-    for name, weights in read_weights(fetch("model.safetensors")):
-        new_name = names.get_name(name, try_suffixes=(".weight",))
-        if new_name is None:
-            raise ValueError(f"{name} is not a Llama weight")
+    for name, weights in read_weights(MODEL):
+        new_name = gguf_name(names, name)
         rotated = new_name.endswith(("attn_q.weight", "attn_k.weight"))
         ordered = pair_rotated_rows(weights, head_size) if rotated else weights
         writer.add_tensor(new_name, ordered.astype(np.float16) if ordered.ndim == 2 else ordered)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
 
 
 if __name__ == "__main__":
