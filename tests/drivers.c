@@ -3,9 +3,8 @@
 #include "backend/device.h"
 #include "backend/plan.h"
 #include "backend/registry.h"
-#include "opencl/features.h"
 #include "tests/check.h"
-#include "vulkan/features.h"
+#include "tests/features.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -258,16 +257,6 @@ static sinter_status check_device(sinter_device *device) {
     buffer_free(buffer);
     device_close(device);
     return status;
-}
-
-static void use_optional_features(bool wanted) {
-    (void)wanted;
-#ifdef HAVE_opencl
-    opencl_turn_off(wanted ? 0 : ~0U);
-#endif
-#ifdef HAVE_vulkan
-    vulkan_turn_off(wanted ? 0 : ~0U);
-#endif
 }
 
 static void driver_works(sinter_device *device, bool optional_features) {

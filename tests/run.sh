@@ -93,6 +93,7 @@ for back_end in opencl vulkan cuda; do
     start "$back_end" "$ops" -b "$back_end" --shard "$share" "${full[@]}"
     if ((${#full[@]})); then
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}"
+        [[ $back_end == cuda ]] || start "$back_end-no-features" "$ops" -b "$back_end" --no-features
         start "$back_end-narrow-subgroup" "$ops" -b "$back_end" --subgroup 4 --cores 132
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 100
         start "$back_end-fuzz-lowest-limits" "$build/test-fuzz" -b "${back_end}0" --first 101 --count 50 --lowest-limits

@@ -2,6 +2,7 @@
 #include "backend/registry.h"
 #include "harness/filter.h"
 #include "harness/timing.h"
+#include "tests/features.h"
 #include "tests/ops/cases.h"
 #include "tests/ops/manual.h"
 
@@ -26,6 +27,7 @@ static const char usage[] =
     "  --shard I/N           every Nth case, from the Ith, counting from 1\n"
     "  --list                print the names of the cases, and run nothing\n"
     "  --wide-index          force 64-bit indices\n"
+    "  --no-features         open Vulkan and OpenCL devices without their optional features\n"
     "  --max-threads N       lower the device's limits: threads in a block (from 64),\n"
     "  --shared-bytes N      shared memory (from 16384),\n"
     "  --subgroup N          subgroup width (0, or a power of two from 4)\n"
@@ -226,6 +228,10 @@ static bool apply_option(struct suite *suite, int option, const char *flag) {
         *(option == 'F' ? &suite->full : &suite->limits.wide_index) = true;
         text_printf(&suite->repeat_flags, " --%s", flag);
         return true;
+    case 'N':
+        use_optional_features(false);
+        text_printf(&suite->repeat_flags, " --%s", flag);
+        return true;
     case 'L':
         return suite->list = true;
     case 'R':
@@ -256,6 +262,7 @@ static bool parse(struct suite *suite, int count, char **arguments) {
                                             {"shard", required_argument, NULL, 'I'},
                                             {"list", no_argument, NULL, 'L'},
                                             {"wide-index", no_argument, NULL, 'W'},
+                                            {"no-features", no_argument, NULL, 'N'},
                                             {"max-threads", required_argument, NULL, 'T'},
                                             {"shared-bytes", required_argument, NULL, 'S'},
                                             {"subgroup", required_argument, NULL, 'G'},
