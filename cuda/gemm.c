@@ -69,27 +69,44 @@ static void choose_splits(struct gemm *gemm) {
             gemm->splits = other.splits;
 }
 
+static void set_tile_columns(struct gemm *gemm, int columns) {
+    const struct group *group = gemm->group;
+    gemm->tile_columns = columns;
+    gemm->resident = columns == WIDEST_TILE ? 1 : 2;
+    gemm->matrix_tiles = divide_up(gemm->matrix_columns, columns);
+    gemm->column_tiles = group->product.choice != NONE
+                             ? grouped_tiles(group, columns)
+                             : gemm->matrix_tiles * (group->product.columns / gemm->matrix_columns);
+}
+
 // A wider tile widens each weight fewer times. The widest is taken only where it adds little padding, and not
 // for shallow products, which need a second block on each core to hide their epilogues.
-static void choose_tiling(struct gemm *gemm) {
+static int widest_useful_tile(const struct gemm *gemm) {
     enum { SHALLOW = 1024, WIDEST_RING_BYTES = 3 * 2 * STAGE_DEPTH * WIDEST_TILE + 1024 };
     const struct product *product = &gemm->group->product;
-    bool grouped = product->choice != NONE;
     // Half as many again as the average lets most matrices be read for one tile only.
-    int64_t columns = grouped ? divide_up(3 * product->columns, 2 * product->matrices) : gemm->matrix_columns;
-    gemm->tile_columns = 8;
-    while (gemm->tile_columns < min64(columns, WIDE_TILE))
-        gemm->tile_columns *= 2;
+    int64_t columns =
+        product->choice != NONE ? divide_up(3 * product->columns, 2 * product->matrices) : gemm->matrix_columns;
     if (gemm->depth > SHALLOW && gemm->target->shared_bytes >= WIDEST_RING_BYTES &&
         7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
-        gemm->tile_columns = WIDEST_TILE;
-    gemm->matrix_tiles = divide_up(gemm->matrix_columns, gemm->tile_columns);
-    gemm->column_tiles =
-        grouped ? grouped_tiles(gemm->group, gemm->tile_columns) : gemm->matrix_tiles * (product->columns / columns);
-    gemm->resident = gemm->tile_columns == WIDEST_TILE ? 1 : 2;
-    for (int p = 0; p < gemm->group->part_count; p++)
+        return WIDEST_TILE;
+    int width = 8;
+    while (width < min64(columns, WIDE_TILE))
+        width *= 2;
+    return width;
+}
+
+static void choose_tiling(struct gemm *gemm) {
+    enum { NARROW_TILE = 64, FEW_SPLITS = 3 };
+    const struct group *group = gemm->group;
+    for (int p = 0; p < group->part_count; p++)
         gemm->first_tiles[p + 1] =
-            gemm->first_tiles[p] + divide_up(part_tasks(&gemm->group->parts[p]), (int64_t)WARPGROUP_TASKS * WARPGROUPS);
+            gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), (int64_t)WARPGROUP_TASKS * WARPGROUPS);
+    set_tile_columns(gemm, widest_useful_tile(gemm));
+    // Plain weights cost little to read again, so narrower tiles fill the card more cheaply than many splits do.
+    while (!gemm->quantised && gemm->tile_columns > NARROW_TILE &&
+           all_tiles(gemm) * FEW_SPLITS <= (int64_t)gemm->target->cores * gemm->resident)
+        set_tile_columns(gemm, gemm->tile_columns / 2);
     choose_splits(gemm);
 }
 
@@ -209,6 +226,8 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
         define_shared(&writer, "PEAKS", threads);
         define(&writer, "BLOCK_COLUMNS", word_argument(&writer, block_columns(gemm)));
     }
+    // A convolution's kernel is gathered by single values, which fall in fewer cache lines along a column.
+    define(&writer, "TEAM_COLUMNS", constant(is_convolution(gemm->group) ? 2 : 8));
     define(&writer, "INPUT_BLOCKS", word_argument(&writer, blocks));
     define(&writer, "SCALED_ROWS", index_argument(&writer, scaled_rows(gemm)));
     define(&writer, "SPLIT_TILES", word_argument(&writer, split_tiles(gemm)));
