@@ -88,12 +88,7 @@ static void write_reductions(struct writer *writer, int width) {
     define_table(writer, "ROW_ITEMS", items, group->part_count);
     define_table(writer, "REDUCTION", codes, group->part_count);
     define_table(writer, "PARAMETER", parameters, group->part_count);
-    if (!group->in_series)
-        return;
-    CODE(writer, "#define FOR_PARTS(X)");
-    for (int p = 0; p < group->part_count; p++)
-        CODE(writer, " X(%du)", p);
-    CODE(writer, "\n");
+    define(writer, "IN_SERIES", term("%d", group->in_series));
 }
 
 enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };

@@ -63,6 +63,10 @@ void write_helpers(struct writer *writer) {
         define(writer, "PARTS", constant(group->part_count));
         define_table(writer, "PART_ROTATES", rotates, group->part_count);
         define_table(writer, "PART_ROPE", words, group->part_count);
+        CODE(writer, "#define FOR_PARTS(X)");
+        for (int p = 0; p < group->part_count; p++)
+            CODE(writer, " X(%du)", p);
+        CODE(writer, "\n");
     }
 }
 

@@ -22,6 +22,7 @@ struct body {
 };
 
 // What the bodies call: each operand's map, as `at<operand>(ctx, position)`, the ops, and the rotations' arguments.
+// Also `FOR_PARTS(X)`, which spells out X(part) for each part, as compilers may not unroll a loop that holds others.
 void write_helpers(struct writer *writer);
 void write_body(struct writer *writer, const struct body *body);
 // `Gathered`, which holds the parts' plain loads, so that a template can start many before it needs the first.

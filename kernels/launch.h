@@ -11,14 +11,15 @@ struct matrix_shape {
 
 // The one table of limits. Drivers fill it from what the device reports; tests may lower it.
 struct target {
-    const char *prelude; // the dialect: see docs/kernels.md
-    int max_threads;     // in a block; at least 64
-    int shared_bytes;    // in a block; at least 16384
-    int subgroup;        // the width of SHUFFLE_XOR, a power of two from 4 to 64; or 0 if there is none
-    int cores;           // multiprocessors or compute units
-    int generation;      // CUDA: the compute capability, such as 90. Else 0
-    bool warpgroup_mma;  // CUDA: whether to use Hopper's wgmma
-    bool wide_index;     // forces 64-bit indices, for tests
+    const char *prelude;   // the dialect: see docs/kernels.md
+    int max_threads;       // in a block; at least 64
+    int shared_bytes;      // in a block; at least 16384
+    int subgroup;          // the width of SHUFFLE_XOR, a power of two from 4 to 64; or 0 if there is none
+    int cores;             // multiprocessors or compute units
+    int generation;        // CUDA: the compute capability, such as 90. Else 0
+    bool warpgroup_mma;    // CUDA: whether to use Hopper's wgmma
+    bool ignores_resident; // its compiler cannot be asked to leave registers for several blocks on a core
+    bool wide_index;       // forces 64-bit indices, for tests
 
     struct matrix_shape matrix; // Vulkan: its cooperative matrices, or zeros
 };

@@ -206,19 +206,21 @@ static sinter_status generate_matvec(const struct target *target, const struct g
     return writer_finish(&writer, column_blocks * group->product.columns, (const char *[]){matvec_text, NULL}, sink);
 }
 
-enum { BLOCKS_PER_CORE = 2 };
-
 struct matvec_shape {
-    int threads, team, lane_units, slices, crew_teams, columns, most_jobs;
+    int threads, blocks_per_core, team, lane_units, slices, crew_teams, columns, most_jobs;
     int64_t column_runs;
 };
 
 // False if the input does not fit in shared memory.
 static bool shape_quantised_matvec(struct writer *writer, int columns, struct matvec_shape *shape) {
-    enum { PARTIAL_WORDS = 2048, RUN_WORDS = 6, SHORT_ROW = 1024 };
+    enum { PARTIAL_WORDS = 2048, RUN_WORDS = 6, SHORT_ROW = 1024, CORE_THREADS = 1024 };
     const struct target *target = writer->target;
     int64_t depth = writer->group->product.depth, units = depth / 32;
-    shape->threads = writer_threads(writer, depth <= SHORT_ROW ? 256 : 512);
+    // A compiler that ignores RESIDENT must still leave registers for a whole block, so one block takes the core.
+    bool whole_core = target->ignores_resident && target->max_threads >= CORE_THREADS && depth > SHORT_ROW &&
+                      writer->group->product.columns == 1;
+    shape->threads = writer_threads(writer, whole_core ? CORE_THREADS : depth <= SHORT_ROW ? 256 : 512);
+    shape->blocks_per_core = whole_core ? 1 : 2;
     shape->team = (int)min64(target->subgroup ? target->subgroup : 16, 32);
     shape->lane_units = units > shape->team ? 2 : 1;
     int teams = shape->threads / shape->team;
@@ -246,8 +248,8 @@ static sinter_status finish_quantised_matvec(struct writer *writer, const struct
     const struct group *group = writer->group;
     int64_t column_sets = group->product.columns / shape->columns, first_jobs[MAX_PARTS + 1];
     int teams = shape->threads / shape->team;
-    writer->resident = shape->columns > 1 ? 1 : BLOCKS_PER_CORE;
-    int64_t wave = min64(divide_up((int64_t)writer->target->cores * BLOCKS_PER_CORE, column_sets),
+    writer->resident = shape->columns > 1 ? 1 : shape->blocks_per_core;
+    int64_t wave = min64(divide_up((int64_t)writer->target->cores * shape->blocks_per_core, column_sets),
                          divide_up(product_tasks(group), teams / shape->crew_teams));
     int64_t blocks = wave * divide_up(product_tasks(group), wave * shape->most_jobs);
     while (count_jobs(group, blocks, first_jobs) > shape->most_jobs)

@@ -147,7 +147,8 @@ static const char *missing_requirement(const struct report *report) {
 
 // A width at which every subgroup of a block is sure to be full; or 0.
 static int guaranteed_subgroup(const struct report *report) {
-    VkSubgroupFeatureFlags needed = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+    VkSubgroupFeatureFlags needed =
+        VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
     const VkPhysicalDeviceSubgroupSizeControlProperties *sizes = &report->size_control;
     if (!report->features.size_control.computeFullSubgroups ||
         !(report->v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) ||
@@ -366,6 +367,7 @@ sinter_status vulkan_create_device(sinter_device *device) {
         .shared_bytes = state->can.shared_bytes,
         .subgroup = state->can.subgroup,
         .cores = count_cores(&report),
+        .ignores_resident = true,
     };
     device->max_buffer_size = largest_buffer(&report);
     TRY(choose_matrices(&report, compiler, device));
