@@ -7,6 +7,7 @@
 // Subgroups of this width multiply `m` x `k` by `k` x `n`, in F16 with sums in F32.
 struct matrix_shape {
     int m, n, k, subgroup;
+    bool fragments; // they lie in registers as vulkan/fragments.kernel expects
 };
 
 // The one table of limits. Drivers fill it from what the device reports; tests may lower it.

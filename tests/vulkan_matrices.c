@@ -1,7 +1,9 @@
 // Checks the cooperative-matrix kernels on vulkan0, which must have them, and that a device which gets them wrong goes
 // without. Each case must really use them, and is also compiled for the shapes of other devices.
+// If the device's matrices are not fragments, the kernels that need those run on a model of them.
 // usage: test-vulkan_matrices [REGEX for the cases' parameters]
 #include "backend/registry.h"
+#include "base/os.h"
 #include "harness/filter.h"
 #include "harness/trial.h"
 #include "tests/check.h"
@@ -10,17 +12,25 @@
 
 #include <stdlib.h>
 
+EMBED_TEXT(fragments_text_to_find, "vulkan/fragments.kernel");
+EMBED_TEXT(fragment_model_text, "tests/vulkan_matrices.kernel");
+
 static const struct card {
     struct matrix_shape matrix;
     int shared_bytes;
-} cards[] = {{{16, 16, 16, 32}, 48 << 10}, {{16, 16, 16, 64}, 32 << 10}, {{8, 16, 16, 16}, 64 << 10}};
+} cards[] = {{{16, 16, 16, 32, true}, 48 << 10},
+             {{16, 16, 16, 32, false}, 48 << 10},
+             {{16, 16, 16, 64, false}, 32 << 10},
+             {{8, 16, 16, 16, false}, 64 << 10}};
 
 static struct {
     struct filter filter;
     struct launch_sink *sink;
     const struct card *card; // NULL while the device's own kernels are lowered
-    int used, used_on_cards;
+    int used, used_on_cards, used_fragments;
+    bool models_fragments;
     const char *sabotage; // text that goes before a kernel's first multiplication
+    bool spares_others;   // than the kernels on fragments
 } run;
 
 static sinter_status compile_for_card(const char *source) {
@@ -38,10 +48,18 @@ static sinter_status watch_launch(struct launch_sink *sink, const struct launch 
     if (run.card)
         return multiplies ? compile_for_card(source) : SINTER_OK;
     run.used += multiplies != NULL;
-    if (!multiplies || !run.sabotage)
-        return run.sink->add(run.sink, launch, source);
+    const char *fragments = strstr(source, fragments_text_to_find);
+    run.used_fragments += fragments != NULL;
     struct text changed = {0};
-    text_printf(&changed, "%.*s%s%s", (int)(multiplies - source), source, run.sabotage, multiplies);
+    if (fragments && run.models_fragments) {
+        text_printf(&changed, "%.*s%s", (int)(fragments - source), source, fragment_model_text);
+        source = fragments;
+    }
+    if (multiplies && run.sabotage && (fragments || !run.spares_others)) {
+        text_printf(&changed, "%.*s%s", (int)(multiplies - source), source, run.sabotage);
+        source = multiplies;
+    }
+    text_add(&changed, source);
     sinter_status status = changed.failed ? SINTER_NO_MEMORY : run.sink->add(run.sink, launch, changed.data);
     text_free(&changed);
     return status;
@@ -66,7 +84,7 @@ static void case_passes(struct scene *scene) {
     sinter_device *device = scene->visitor;
     struct truth truth = {0};
     double error = 0;
-    run.used = run.used_on_cards = 0;
+    run.used = run.used_on_cards = run.used_fragments = 0;
     device_forget_plans(device);
     sinter_status status = truth_find(&truth, scene, 1);
     if (status == SINTER_OK)
@@ -76,6 +94,7 @@ static void case_passes(struct scene *scene) {
     (void)fflush(stdout);
     CHECK(status == SINTER_OK);
     CHECK((run.used > 0) == (device->target.matrix.m > 0));
+    CHECK((run.used_fragments > 0) == device->target.matrix.fragments);
     CHECK(run.used_on_cards >= run.used && (!run.used || run.used_on_cards >= COUNT_OF(cards)));
 }
 
@@ -137,6 +156,37 @@ static void cache_of_size(struct scene *s, sinter_type type, double size) {
     }
 }
 
+// The second image has size k[0], and the others 1.
+static double uneven_images(const int64_t at[4], const double *k) {
+    return ripple(at) * (at[3] == 1 ? k[0] : 1);
+}
+
+static double undoes_uneven_images(const int64_t at[4], const double *k) {
+    return at[3] == 1 ? 1 / k[0] : 1;
+}
+
+static void image_of_size(struct scene *s, double size) {
+    enum { CHANNELS = 43, IMAGES = 3 };
+    CASE(s, "CONV_2D", "size=%g", size) {
+        int kernel = input(s, F16(3, 3, CHANNELS, 21));
+        int image = filled(s, F32(19, 17, CHANNELS, IMAGES), FORMULA(uneven_images, size));
+        int y =
+            WITH_PARAMS(s, OP_CONV_2D, kernel, image, .window = {.stride = {1, 2}, .pad = {2, 1}, .dilation = {2, 1}});
+        binary(s, OP_MUL, y, filled(s, F32(1, 1, 1, IMAGES), FORMULA(undoes_uneven_images, size)));
+    }
+}
+
+// With enough queries for a narrowed copy, and heads that end within a piece.
+static void open_cache_of_sizes(struct scene *s, double keys, double values) {
+    enum { K_HEAD = 36, V_HEAD = 20, QUERIES = 135, KEYS = 530 };
+    CASE(s, "FLASH_ATTN_EXT", "unmasked,sizes=%g+%g", keys, values) {
+        int qkv[3] = {input(s, F32(K_HEAD, QUERIES, 4))};
+        qkv[1] = filled(s, F32(K_HEAD, KEYS, 2), UNIFORM(-keys, keys));
+        qkv[2] = filled(s, F32(V_HEAD, KEYS, 2), UNIFORM(-values, values));
+        build_attention(&s->graph, qkv, NO_NODE, NO_NODE, (struct softmax_params){.scale = (float)(1 / keys)});
+    }
+}
+
 static void cases(struct scene *s) {
     weights_of_size(s, SINTER_BF16, 1, 1e12);
     weights_of_size(s, SINTER_BF16, 1, 1e-12);
@@ -152,9 +202,56 @@ static void cases(struct scene *s) {
         for (int i = 0; i < COUNT_OF(types); i++)
             mul_mat(s, weights(s, TENSOR(types[i], 512, 72 - 23 * i)), x);
     }
+    CASE(s, "MUL_MAT", "wide_tiles") {
+        int w = weights(s, F16(200, 131));
+        mul_mat(s, w, input(s, F32(200, 150)));
+    }
+    // On three cores, the last of seven tiles is split.
+    CASE(s, "MUL_MAT_SIBLINGS", "last_wave") {
+        int x = input(s, F32(1024, 6));
+        mul_mat(s, weights(s, F16(1024, 141)), x);
+        mul_mat(s, weights(s, F16(1024, 557)), x);
+    }
+    image_of_size(s, 1e9);
+    image_of_size(s, 1e-9);
     cache_of_size(s, SINTER_F16, 1000);
+    open_cache_of_sizes(s, 1, 1e9);
+    open_cache_of_sizes(s, 1e-9, 1);
+    // On three cores, the block with the first queries is split.
+    CASE(s, "FLASH_ATTN_EXT", "last_wave") {
+        int qkv[3] = {input(s, F32(16, 205, 2))};
+        for (int i = 1; i < 3; i++)
+            qkv[i] = input(s, F32(16, 768));
+        build_attention(&s->graph, qkv, NO_NODE, NO_NODE, (struct softmax_params){.scale = -2});
+    }
+}
+
+static void cases_without_fragments(struct scene *s) {
+    cases(s);
     cache_of_size(s, SINTER_BF16, 1e9);
     cache_of_size(s, SINTER_BF16, 1e-9);
+}
+
+// Three cores leave most work whole, and many make it split.
+static void run_whole_and_split(struct scene *s, void (*list)(struct scene *s)) {
+    sinter_device *device = s->visitor;
+    device->target.cores = 3;
+    list(s);
+    device->target.cores = 132;
+    list(s);
+}
+
+static void fragments_are_probed(sinter_device *device, const char *sabotage) {
+    run.sabotage = sabotage;
+    run.spares_others = true;
+    run.used_fragments = 0;
+    device_forget_plans(device);
+    vulkan_probe_matrices(device);
+    run.sabotage = NULL;
+    run.spares_others = false;
+    CHECK(run.used_fragments == 2 && device->target.matrix.m);
+    CHECK(device->target.matrix.fragments == !sabotage);
+    CHECK(!strstr(vulkan_matrix_note(device), "fragments") == !device->target.matrix.fragments);
 }
 
 static void faults_turn_them_off(sinter_device *device, struct matrix_shape shape, const char *sabotage,
@@ -188,11 +285,14 @@ int main(int count, char **arguments) {
     watched.lower = watch_lowering;
     device->driver = &watched;
     scene.visitor = device;
-    // One core leaves the work whole, and many make it split.
-    device->target.cores = 1;
-    cases(&scene);
-    device->target.cores = 132;
-    cases(&scene);
+    shape.fragments = false;
+    run.models_fragments = !device->target.matrix.fragments;
+    device->target.matrix.fragments = true;
+    run_whole_and_split(&scene, cases);
+    RUN(fragments_are_probed(device, NULL));
+    RUN(fragments_are_probed(device, "sums // "));
+    device->target.matrix = shape;
+    run_whole_and_split(&scene, cases_without_fragments);
     RUN(faults_turn_them_off(device, shape, "-", "a product gave"));
     RUN(faults_turn_them_off(device, shape, "@", "glslc failed"));
     weights_of_size(&scene, SINTER_BF16, 1, 1e12);

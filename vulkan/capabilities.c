@@ -1,4 +1,5 @@
 // Reads what a device reports, chooses the target from it, and creates the VkDevice with just those features.
+#include "vulkan/lower.h"
 #include "vulkan/matrix_extension.h"
 #include "vulkan/state.h"
 
@@ -247,7 +248,7 @@ static sinter_status find_matrix_shape(const struct vulkan_state *state, struct 
     for (uint32_t i = 0; i < count; i++) {
         int m = (int)offers[i].sides[0], n = (int)offers[i].sides[1], k = (int)offers[i].sides[2];
         if (suits_kernels(&offers[i]) && m * n * k > shape->m * shape->n * shape->k)
-            *shape = (struct matrix_shape){m, n, k, state->can.subgroup};
+            *shape = (struct matrix_shape){m, n, k, state->can.subgroup, false};
     }
     free(offers);
     return SINTER_OK;
@@ -287,7 +288,9 @@ static sinter_status choose_matrices(const struct report *report, const char *co
                               "glslc is too old: prompts and images would be faster with shaderc 2023.5 or later");
     } else {
         state->can.features |= VULKAN_MATRICES;
-        (void)snprintf(state->can.matrix_note, sizeof state->can.matrix_note, "%dx%dx%d", shape->m, shape->n, shape->k);
+        // Until the probe shows otherwise.
+        shape->fragments = shape->m == FRAGMENT_SIDE && shape->n == FRAGMENT_SIDE && shape->k == FRAGMENT_SIDE &&
+                           shape->subgroup == FRAGMENT_THREADS && !(is_set && strcmp(setting, "staged") == 0);
     }
     return SINTER_OK;
 }

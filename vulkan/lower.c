@@ -4,6 +4,7 @@
 
 EMBED_TEXT(halves_text, "vulkan/halves.kernel");
 EMBED_TEXT(matrices_text, "vulkan/matrices.kernel");
+EMBED_TEXT(fragments_text, "vulkan/fragments.kernel");
 
 void write_halves(struct writer *writer) {
     text_add(&writer->code, halves_text);
@@ -17,6 +18,10 @@ void write_matrices(struct writer *writer, int vectors) {
     define(writer, "SMALL_MATRICES", term("%d", shape->k < 16));
     define(writer, "VECTORS", constant(vectors));
     text_add(&writer->code, matrices_text);
+}
+
+void write_fragments(struct writer *writer) {
+    text_add(&writer->code, fragments_text);
 }
 
 sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {

@@ -13,11 +13,24 @@ enum {
     GEMM_STEP = 32,            // the depth between barriers: 32, 64 or 128
     GEMM_STAGES = 2,           // steps in shared memory, if they fit: 1 or 2
     GEMM_EPILOGUE_BATCH = 4,   // tasks that a thread finishes at once
-    GEMM_FEWEST_SPLIT_STEPS = 8,
+    GEMM_FEWEST_SPLIT_DEPTH = 256,
     ATTENTION_SUBGROUPS = 4,
     ATTENTION_FEWEST_SPLIT_KEYS = 256,
-    BLOCKS_FOR_EACH_CORE = 2, // work is split until there are about this many
+    FEWEST_LAST_WAVE_SPLITS = 3, // fewer would not pay for adding them up
+    BLOCKS_FOR_EACH_CORE = 2,    // work is split until there are about this many
 };
+
+// The same for the kernels that work on fragments.
+enum {
+    FRAGMENT_SIDE = 16,
+    FRAGMENT_THREADS = 32,
+    FRAGMENT_GEMM_SUBGROUPS = 4,
+    FRAGMENT_GEMM_DOWN = 2,           // fragments along a subgroup's rows, which the kernel spells out
+    FRAGMENT_GEMM_ACROSS = 8,         // along its columns, unless the product has few
+    FRAGMENT_ATTENTION_SUBGROUPS = 8, // for each core: in one block if there are enough of those, and else in two
+};
+
+enum { SCRATCH_ALIGNMENT = 256 };
 
 sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
 
@@ -25,9 +38,25 @@ sinter_status vulkan_lower(const struct target *target, const struct group *grou
 sinter_status vulkan_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink);
 sinter_status vulkan_lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
 
+static inline bool is_aligned_f16(const struct operand *operand) {
+    return operand->type == SINTER_F16 && is_aligned_half(operand);
+}
+
 // Writes halves.kernel.
 void write_halves(struct writer *writer);
 // Writes matrices.kernel, whose vectors of shared memory are besides the launch's words. The caller sees that both fit.
 void write_matrices(struct writer *writer, int vectors);
+// Writes fragments.kernel, which follows matrices.kernel.
+void write_fragments(struct writer *writer);
+
+// See copy.kernel.
+struct copy {
+    int64_t sets, pieces; // in each set
+};
+bool copy_fits(struct copy copy);
+// Writes copy.kernel, for a copy that takes the scratch space from `offset` on.
+void write_copy(struct writer *writer, struct copy copy, int64_t offset);
+// Finishes the first or the second launch of copying.kernel.
+sinter_status finish_copying(struct writer *writer, struct copy copy, bool checking, struct launch_sink *sink);
 
 #endif

@@ -4,6 +4,7 @@
 #include "vulkan/state.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 // Each is more than a subgroup's share. The weights also serve as keys and values, and the input as queries.
@@ -12,10 +13,11 @@ static const float score_scale = 1.0F / 16;
 
 struct tensors {
     float weights[ROWS][DEPTH], input[COLUMNS][DEPTH], dots[COLUMNS][ROWS], attended[COLUMNS][DEPTH];
+    uint16_t half_weights[ROWS][DEPTH]; // which the kernels on fragments take
 };
 
-static int add_leaf(struct graph *graph, struct buffer *buffer, int64_t rows, size_t offset) {
-    struct layout layout = {.type = SINTER_F32, .ne = {DEPTH, rows, 1, 1}};
+static int add_leaf(struct graph *graph, struct buffer *buffer, sinter_type type, int64_t rows, size_t offset) {
+    struct layout layout = {.type = type, .ne = {DEPTH, rows, 1, 1}};
     return layout_make_contiguous(&layout) == SINTER_OK ? graph_leaf(graph, &layout, buffer, (int64_t)offset) : NO_NODE;
 }
 
@@ -25,9 +27,10 @@ static void keep(struct node *node, struct buffer *buffer, size_t offset) {
     node->home = (int64_t)offset;
 }
 
-static sinter_status compute(struct buffer *buffer, struct graph *graph, struct tensors *tensors) {
-    int weights = add_leaf(graph, buffer, ROWS, offsetof(struct tensors, weights));
-    int input = add_leaf(graph, buffer, COLUMNS, offsetof(struct tensors, input));
+static sinter_status compute(struct buffer *buffer, struct graph *graph, struct tensors *tensors, bool halves) {
+    int weights = halves ? add_leaf(graph, buffer, SINTER_F16, ROWS, offsetof(struct tensors, half_weights))
+                         : add_leaf(graph, buffer, SINTER_F32, ROWS, offsetof(struct tensors, weights));
+    int input = add_leaf(graph, buffer, SINTER_F32, COLUMNS, offsetof(struct tensors, input));
     int dots = build_op(graph, OP_MUL_MAT, weights, input, 0, 0);
     int attended = build_attention(graph, (int[]){input, weights, weights}, NO_NODE, NO_NODE,
                                    (struct softmax_params){.scale = score_scale});
@@ -67,15 +70,19 @@ static void fill(float row[DEPTH], uint32_t *random) {
     }
 }
 
-static sinter_status try_matrices(sinter_device *device, struct tensors *tensors) {
+static sinter_status try_matrices(sinter_device *device, struct tensors *tensors, bool halves) {
+    *tensors = (struct tensors){0};
     uint32_t random = 1;
     for (int row = 0; row < ROWS + COLUMNS; row++)
         fill(row < ROWS ? tensors->weights[row] : tensors->input[row - ROWS], &random);
+    for (int row = 0; row < ROWS; row++)
+        for (int k = 0; k < DEPTH; k++)
+            tensors->half_weights[row][k] = f32_to_f16(tensors->weights[row][k]);
     struct buffer *buffer;
     struct graph graph = {0};
     TRY(buffer_new(device, sizeof *tensors, &buffer));
     int64_t launches = device->counters.launches;
-    sinter_status status = compute(buffer, &graph, tensors);
+    sinter_status status = compute(buffer, &graph, tensors, halves);
     // A kernel that does not compile counts as the loss of its device, which is no worse for it.
     if (device->counters.launches == launches)
         device->failure = SINTER_OK;
@@ -88,10 +95,18 @@ static sinter_status try_matrices(sinter_device *device, struct tensors *tensors
 
 // If this loses the device, the probe that follows every opening reports it.
 void vulkan_probe_matrices(sinter_device *device) {
-    if (!device->target.matrix.m)
+    struct matrix_shape *shape = &device->target.matrix;
+    if (!shape->m)
         return;
     struct tensors *tensors = allocate(1, sizeof *tensors);
-    if (!tensors || try_matrices(device, tensors) != SINTER_OK) {
+    if (tensors && shape->fragments && try_matrices(device, tensors, true) != SINTER_OK) {
+        log_info("%s: cooperative matrices are not laid out as fragments: %s", device->info.name, sinter_last_error());
+        shape->fragments = false;
+    }
+    struct vulkan_capabilities *can = &((struct vulkan_state *)device->state)->can;
+    (void)snprintf(can->matrix_note, sizeof can->matrix_note, "%dx%dx%d%s", shape->m, shape->n, shape->k,
+                   shape->fragments ? ", with fragments" : "");
+    if (!tensors || try_matrices(device, tensors, false) != SINTER_OK) {
         set_message("their probe failed: %s", sinter_last_error());
         vulkan_forgo_matrices(device, sinter_last_error());
     }
