@@ -233,8 +233,7 @@ static void cases_without_fragments(struct scene *s) {
 }
 
 // Three cores leave most work whole, and many make it split.
-static void run_whole_and_split(struct scene *s, void (*list)(struct scene *s)) {
-    sinter_device *device = s->visitor;
+static void run_whole_and_split(sinter_device *device, struct scene *s, void (*list)(struct scene *s)) {
     device->target.cores = 3;
     list(s);
     device->target.cores = 132;
@@ -288,11 +287,11 @@ int main(int count, char **arguments) {
     shape.fragments = false;
     run.models_fragments = !device->target.matrix.fragments;
     device->target.matrix.fragments = true;
-    run_whole_and_split(&scene, cases);
+    run_whole_and_split(device, &scene, cases);
     RUN(fragments_are_probed(device, NULL));
     RUN(fragments_are_probed(device, "sums // "));
     device->target.matrix = shape;
-    run_whole_and_split(&scene, cases_without_fragments);
+    run_whole_and_split(device, &scene, cases_without_fragments);
     RUN(faults_turn_them_off(device, shape, "-", "a product gave"));
     RUN(faults_turn_them_off(device, shape, "@", "glslc failed"));
     weights_of_size(&scene, SINTER_BF16, 1, 1e12);
