@@ -1,4 +1,5 @@
 // Reads what a device reports, chooses the target from it, and creates the VkDevice with just those features.
+#include "vulkan/lower.h"
 #include "vulkan/matrix_extension.h"
 #include "vulkan/state.h"
 
@@ -147,7 +148,8 @@ static const char *missing_requirement(const struct report *report) {
 
 // A width at which every subgroup of a block is sure to be full; or 0.
 static int guaranteed_subgroup(const struct report *report) {
-    VkSubgroupFeatureFlags needed = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+    VkSubgroupFeatureFlags needed =
+        VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
     const VkPhysicalDeviceSubgroupSizeControlProperties *sizes = &report->size_control;
     if (!report->features.size_control.computeFullSubgroups ||
         !(report->v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) ||
@@ -246,7 +248,7 @@ static sinter_status find_matrix_shape(const struct vulkan_state *state, struct 
     for (uint32_t i = 0; i < count; i++) {
         int m = (int)offers[i].sides[0], n = (int)offers[i].sides[1], k = (int)offers[i].sides[2];
         if (suits_kernels(&offers[i]) && m * n * k > shape->m * shape->n * shape->k)
-            *shape = (struct matrix_shape){m, n, k, state->can.subgroup};
+            *shape = (struct matrix_shape){m, n, k, state->can.subgroup, false};
     }
     free(offers);
     return SINTER_OK;
@@ -286,7 +288,9 @@ static sinter_status choose_matrices(const struct report *report, const char *co
                               "glslc is too old: prompts and images would be faster with shaderc 2023.5 or later");
     } else {
         state->can.features |= VULKAN_MATRICES;
-        (void)snprintf(state->can.matrix_note, sizeof state->can.matrix_note, "%dx%dx%d", shape->m, shape->n, shape->k);
+        // Until the probe shows otherwise.
+        shape->fragments = shape->m == FRAGMENT_SIDE && shape->n == FRAGMENT_SIDE && shape->k == FRAGMENT_SIDE &&
+                           shape->subgroup == FRAGMENT_THREADS && !(is_set && strcmp(setting, "staged") == 0);
     }
     return SINTER_OK;
 }
@@ -366,6 +370,7 @@ sinter_status vulkan_create_device(sinter_device *device) {
         .shared_bytes = state->can.shared_bytes,
         .subgroup = state->can.subgroup,
         .cores = count_cores(&report),
+        .ignores_resident = true,
     };
     device->max_buffer_size = largest_buffer(&report);
     TRY(choose_matrices(&report, compiler, device));
