@@ -83,6 +83,14 @@ static void convolution_neighbours(struct scene *s) {
             expect_groups(s, 2);
         }
     }
+    // A rotation pairs places that are not neighbours.
+    CASE(s, "CONV_CHAIN", "then_rope") {
+        int kernel = input(s, F16(3, 1, 16, 12)), image = input(s, F16(34, 1, 16));
+        int planes =
+            WITH_PARAMS(s, OP_CONV_2D, kernel, image, .window = {.stride = {1, 1}, .dilation = {1, 1}, .is_2d = true});
+        build_rope(&s->graph, planes, filled(s, I32(12), IDS(100)), NO_NODE, plain_rope(32, SINTER_ROPE_NEOX));
+        expect_groups(s, 1);
+    }
 }
 
 // Flux turns pairs with a table of 2x2 matrices, by copies, repeats and products.
