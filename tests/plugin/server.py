@@ -24,7 +24,7 @@ from typing import Any
 HOST_CPU = "none"
 FACTS = {
     "The capital of France is": " Paris",
-    "Monday, Tuesday, Wednesday,": " Thursday",
+    "Monday\nTuesday\nWednesday\nThursday\nFriday\nMonday\nTuesday\nWednesday\n": "Thursday",
     "1, 2, 3, 4, 5, 6,": " 7",
     "January, February, March, April, May,": " June",
     "a b c d e f g h i j k": " l",
