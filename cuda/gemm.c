@@ -97,15 +97,17 @@ static int widest_useful_tile(const struct gemm *gemm) {
 }
 
 static void choose_tiling(struct gemm *gemm) {
-    enum { NARROW_TILE = 64, FEW_SPLITS = 3 };
+    enum { SHORT_DEPTH = 2048 };
     const struct group *group = gemm->group;
     for (int p = 0; p < group->part_count; p++)
         gemm->first_tiles[p + 1] =
             gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), (int64_t)WARPGROUP_TASKS * WARPGROUPS);
     set_tile_columns(gemm, widest_useful_tile(gemm));
-    // Plain weights cost little to read again, so narrower tiles fill the card more cheaply than many splits do.
-    while (!gemm->quantised && gemm->tile_columns > NARROW_TILE &&
-           all_tiles(gemm) * FEW_SPLITS <= (int64_t)gemm->target->cores * gemm->resident)
+    // Plain weights cost little to read again, so narrower tiles fill the card more cheaply than many splits do. The
+    // shorter the depth, the less a split gains.
+    int narrowest = gemm->depth <= SHORT_DEPTH ? 32 : 64, splits = gemm->depth <= SHORT_DEPTH ? 2 : 3;
+    while (!gemm->quantised && gemm->tile_columns > narrowest &&
+           all_tiles(gemm) * splits <= (int64_t)gemm->target->cores * gemm->resident)
         set_tile_columns(gemm, gemm->tile_columns / 2);
     choose_splits(gemm);
 }
