@@ -20,6 +20,7 @@ struct target {
     int generation;        // CUDA: the compute capability, such as 90. Else 0
     bool warpgroup_mma;    // CUDA: whether to use Hopper's wgmma
     bool ignores_resident; // its compiler cannot be asked to leave registers for several blocks on a core
+    bool coarse_input;     // a quantised mat-vec may round its input to 8 bits, as ggml does on this back end
     bool wide_index;       // forces 64-bit indices, for tests
 
     struct matrix_shape matrix; // Vulkan: its cooperative matrices, or zeros

@@ -207,13 +207,13 @@ static sinter_status generate_matvec(const struct target *target, const struct g
 }
 
 struct matvec_shape {
-    int threads, blocks_per_core, team, lane_units, slices, crew_teams, columns, most_jobs;
+    int threads, blocks_per_core, team, lane_units, slices, crew_teams, columns, digits, most_jobs;
     int64_t column_runs;
 };
 
 // False if the input does not fit in shared memory.
-static bool shape_quantised_matvec(struct writer *writer, int columns, struct matvec_shape *shape) {
-    enum { PARTIAL_WORDS = 2048, RUN_WORDS = 6, SHORT_ROW = 1024, CORE_THREADS = 1024 };
+static bool shape_quantised_matvec(struct writer *writer, int columns, int digits, struct matvec_shape *shape) {
+    enum { PARTIAL_WORDS = 2048, SHORT_ROW = 1024, CORE_THREADS = 1024 };
     const struct target *target = writer->target;
     int64_t depth = writer->group->product.depth, units = depth / 32;
     // A compiler that ignores RESIDENT must still leave registers for a whole block, so one block takes the core.
@@ -228,11 +228,12 @@ static bool shape_quantised_matvec(struct writer *writer, int columns, struct ma
     shape->crew_teams = (int)divide_up(slices, divide_up(slices, teams));
     shape->slices = (int)round_up(slices, shape->crew_teams);
     shape->columns = columns;
+    shape->digits = digits;
     shape->column_runs = divide_up(depth / 16, 8) * 9;
     shape->most_jobs = (int)min64(shape->threads / columns, max64(PARTIAL_WORDS / (2 * shape->slices), MAX_PARTS));
     int64_t partials = (int64_t)shape->most_jobs * shape->slices * 2;
-    int64_t words = columns * (shape->column_runs * RUN_WORDS + partials + teams + 12);
-    return 4 * (words + shape->threads) <= target->shared_bytes;
+    int64_t words = columns * (shape->column_runs * (4 * digits + 2) + partials + teams + 12);
+    return 4 * (words + (shape->team > target->subgroup ? shape->threads : 0)) <= target->shared_bytes;
 }
 
 // Fills in where each part's jobs start, and returns how many a block has.
@@ -255,7 +256,7 @@ static sinter_status finish_quantised_matvec(struct writer *writer, const struct
     while (count_jobs(group, blocks, first_jobs) > shape->most_jobs)
         blocks += wave;
     reserve_team_space(writer, shape->team);
-    define_shared(writer, "QUANTS", 4 * shape->column_runs * shape->columns);
+    define_shared(writer, "QUANTS", 4 * shape->column_runs * shape->columns * shape->digits);
     define_shared(writer, "SCALES", 2 * shape->column_runs * shape->columns);
     define_shared(writer, "SQUARES", (int64_t)teams * shape->columns);
     define_shared(writer, "PARTIALS", (int64_t)2 * shape->most_jobs * shape->slices * shape->columns);
@@ -270,6 +271,7 @@ static sinter_status finish_quantised_matvec(struct writer *writer, const struct
     define(writer, "LANE_UNITS", constant(shape->lane_units));
     define(writer, "SLICES", constant(shape->slices));
     define(writer, "COLUMNS", constant(shape->columns));
+    define(writer, "DIGITS", constant(shape->digits));
     define(writer, "COLUMN_RUNS", constant(shape->column_runs));
     define(writer, "INPUT_AHEAD", constant(min64(divide_up(group->product.depth / 4, shape->threads), 8)));
     define(writer, "COLUMN_BLOCKS", word_argument(writer, blocks));
@@ -313,8 +315,12 @@ sinter_status generate_product(const struct target *target, const struct group *
         struct writer writer;
         struct matvec_shape shape;
         writer_start(&writer, target, group);
-        if (shape_quantised_matvec(&writer, (int)matrix_columns, &shape) || shape_quantised_matvec(&writer, 1, &shape))
-            return finish_quantised_matvec(&writer, &shape, sink);
+        // Reading the weights once for all columns matters more than the second digit.
+        int columns[] = {(int)matrix_columns, 1};
+        for (int i = 0; i < COUNT_OF(columns); i++)
+            for (int digits = target->coarse_input ? 1 : 2; digits > 0; digits--)
+                if (shape_quantised_matvec(&writer, columns[i], digits, &shape))
+                    return finish_quantised_matvec(&writer, &shape, sink);
     }
     return generate_matvec(target, group, sink);
 }
