@@ -145,9 +145,9 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     define_shared(&writer, "BARRIERS", 4 * tiling->ring + 2);
     define(&writer, "RING", constant(tiling->ring));
     write_scales(&writer, tiling, splits, false);
+    write_attention(&writer, splits, merging);
     if (tiling->scaled)
         define(&writer, "K_HEADS", word_argument(&writer, head_count(k)));
-    write_attention(&writer, splits, merging);
     write_mma(&writer, tiling->half, tiling->warpgroups);
     if (tiling->warpgroups) {
         write_wgmma(&writer, "multiply_keys", tiling->tile_keys, ROWS_DESCRIBED);
@@ -238,7 +238,8 @@ sinter_status lower_attention(const struct target *target, const struct group *g
     int64_t keys = group->operands[group->attention.k].ne[1];
     // For a few queries and a short cache, latency is all. The kernel for longer caches is compiled now, too.
     if (keys <= SHORT_CACHE && tiling.queries <= FEW_QUERIES && group->attention.rows <= 2 * target->cores) {
-        TRY(lower_pass(target, group, &tiling, 0, false, sink));
+        if (!tiling.narrowed)
+            TRY(lower_pass(target, group, &tiling, 0, false, sink));
         return generate_attention(target, group, sink);
     }
     int64_t room = (int64_t)target->cores * (tiling.threads == WARPGROUP ? 2 : 1);

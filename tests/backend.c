@@ -1,6 +1,7 @@
 // What every device must do when things go wrong or go on for long: no memory, a lost device, a damaged cache.
 #include "backend/placement.h"
 #include "backend/registry.h"
+#include "cuda/compiler.h"
 #include "harness/diffusion.h"
 #include "harness/trial.h"
 #include "tests/check.h"
@@ -161,7 +162,29 @@ static void fusion_halves_peak_memory(struct scene *s) {
     CHECK(fused > fixed && 2 * fused < unfused);
 }
 
+static sinter_status ignore_launch(struct launch_sink *sink, const struct launch *launch, const char *source) {
+    (void)sink, (void)launch, (void)source;
+    return SINTER_OK;
+}
+
+static void lowers_for_cuda(struct scene *s) {
+    tests_run++;
+    struct target target = cuda_target(90, 132, 227 << 10);
+    struct schedule schedule;
+    CHECK(fuse(&s->graph, true, &schedule) == SINTER_OK && schedule.count > 0);
+    for (int g = 0; g < schedule.count; g++)
+        CHECK(cuda_driver.lower(&target, &schedule.groups[g], &(struct launch_sink){ignore_launch}) == SINTER_OK);
+    schedule_free(&schedule);
+}
+
 int main(void) {
+    scene.visit = lowers_for_cuda;
+    CASE(&scene, "FLASH_ATTN_EXT", "partial_results_past_2_gib") {
+        int qkv[3];
+        for (int i = 0; i < 3; i++)
+            qkv[i] = input(&scene, F32(128, 75600, 40));
+        build_attention(&scene.graph, qkv, NO_NODE, NO_NODE, (struct softmax_params){.scale = 1});
+    }
     scene.visit = fusion_halves_peak_memory;
     res_block_case(&scene, "VAE_RES", 512, 128);
     res_block_case(&scene, "VAE_RES", 1024, 256); // unfused, its patches are past 2^31 elements
