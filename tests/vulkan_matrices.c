@@ -187,7 +187,36 @@ static void open_cache_of_sizes(struct scene *s, double keys, double values) {
     }
 }
 
+// k[0] at place k[1] of a row and onwards, and else positive.
+static double ends_in(const int64_t at[4], const double *k) {
+    return (double)at[0] >= k[1] ? k[0] : 2 + ripple(at);
+}
+
+static double last_row_is_nan(const int64_t at[4], const double *k) {
+    return (double)at[1] == k[0] ? NAN : ripple(at);
+}
+
+static void values_that_are_not_finite(struct scene *s) {
+    CASE(s, "MUL_MAT", "infinite,at_a_ragged_end") {
+        int w = filled(s, F16(72, 16), FORMULA(ends_in, INFINITY, 71));
+        mul_mat(s, w, filled(s, F32(72, 7), UNIFORM(1, 2)));
+    }
+    CASE(s, "CONV_2D", "infinite,odd_slabs") {
+        int kernel = filled(s, F16(1, 1, 32, 9), UNIFORM(1, 2));
+        int image = filled(s, F16(7, 5, 32), FORMULA(ends_in, INFINITY, 6));
+        WITH_PARAMS(s, OP_CONV_2D, kernel, image, .window = {.stride = {1, 1}, .dilation = {1, 1}});
+    }
+    CASE(s, "FLASH_ATTN_EXT", "nan_key,seen_by_the_last_query") {
+        int qkv[3] = {input(s, F32(16, 20))};
+        qkv[1] = filled(s, F16(16, 20), FORMULA(last_row_is_nan, 19));
+        qkv[2] = input(s, F16(16, 20));
+        int mask = filled(s, F16(20, 20), CAUSAL_MASK(0));
+        build_attention(&s->graph, qkv, mask, NO_NODE, (struct softmax_params){.scale = 1});
+    }
+}
+
 static void cases(struct scene *s) {
+    values_that_are_not_finite(s);
     weights_of_size(s, SINTER_BF16, 1, 1e12);
     weights_of_size(s, SINTER_BF16, 1, 1e-12);
     blocks_of_size(s, SINTER_Q8_0, 1e6);

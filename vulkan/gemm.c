@@ -164,6 +164,7 @@ static void start_launch(struct writer *writer, const struct gemm *gemm) {
         offset += round_up(pieces[i].bytes, SCRATCH_ALIGNMENT);
     }
     write_product(writer, word_argument(writer, group->product.depth));
+    define(writer, "WHOLE_STEPS", term(gemm->depth % gemm->step ? "false" : "true"));
     write_halves(writer);
     define(writer, "QUANTISED", term("%d", is_quantised(weights_of(group, 0)->type)));
     define(writer, "ALL_COLUMNS", index_argument(writer, columns));
@@ -272,7 +273,6 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
         first_tiles[p] = word_argument(&writer, gemm->first_tiles[p]);
     define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
     define(&writer, "NARROWS", term("%d", narrows && !gemm->images.sets));
-    define(&writer, "WHOLE_STEPS", term(gemm->depth % gemm->step ? "false" : "true"));
     define(&writer, "WHOLE_TILES", word_argument(&writer, gemm->whole_tiles));
     define(&writer, "DEFERS", term("%d", gemm->defers));
     define(&writer, "TILE_ROWS", constant(gemm->tile_rows));
