@@ -8,6 +8,7 @@ BEGIN_TARGET("avx2,fma,f16c")
 #define LANES 8
 #include "cpu/simd/vectors.h"
 
+enum { DOT_VECTORS = 2, PREFETCH_BYTES = 1024 };
 enum { PANEL_VECTORS = 2, BLOCK_COLUMNS = 4, FLOAT_COLUMNS = 6, BYTE_OFFSET = 0, HAS_FUSED_MULTIPLY_ADD = true };
 
 INLINE bytes load_pieces(const uint8_t *at, int64_t pitch) {
@@ -67,7 +68,8 @@ INLINE struct dot dot_add(struct dot dot, bytes weights, bytes input, int bits, 
                                       : _mm256_maddubs_epi16(w, x));
     dot.recent = starts_short_run(bits, step) ? pairs : dot.recent + pairs;
     // The empty statements fix the order of the sums, which compilers otherwise put off until the registers overflow.
-    __asm__ volatile("" : "+x"(dot.recent));
+    if (steps > 2)
+        __asm__ volatile("" : "+x"(dot.recent));
     if (step + 1 == steps || starts_short_run(bits, step + 1)) {
         dot.total += add_pairs(dot.recent);
         __asm__("" : "+x"(dot.total));
@@ -78,12 +80,12 @@ INLINE struct dot dot_add(struct dot dot, bytes weights, bytes input, int bits, 
 INLINE ints add_neighbours(ints a, ints b, int largest) {
     if (largest <= INT16_MAX)
         return add_pairs((shorts)_mm256_packs_epi32((__m256i)a, (__m256i)b));
-    return PICK(a, b, 0, 2, 4, 6) + PICK(a, b, 1, 3, 5, 7);
+    // As floats, each pick is one instruction.
+    return (ints)_mm256_shuffle_ps((floats)a, (floats)b, _MM_SHUFFLE(2, 0, 2, 0)) +
+           (ints)_mm256_shuffle_ps((floats)a, (floats)b, _MM_SHUFFLE(3, 1, 3, 1));
 }
 
 INLINE ints sum_quads(ints a, ints b, ints c, ints d, int largest) {
-    if (largest > INT16_MAX)
-        return sum_int_lanes(a, b, c, d);
     return add_neighbours(add_neighbours(a, b, largest), add_neighbours(c, d, largest), 2 * largest);
 }
 

@@ -2,6 +2,7 @@
 #define LANES 4
 #include "cpu/simd/vectors.h"
 
+enum { DOT_VECTORS = 1, PREFETCH_BYTES = 2048 };
 enum { PANEL_VECTORS = 2, BLOCK_COLUMNS = 2, FLOAT_COLUMNS = 4, BYTE_OFFSET = 0, HAS_FUSED_MULTIPLY_ADD = false };
 
 typedef uint16_t words __attribute__((vector_size(VECTOR_BYTES)));
@@ -89,9 +90,8 @@ INLINE ints sum_quads(ints a, ints b, ints c, ints d, int largest) {
 DEFINE_VARIANT(portable);
 
 INLINE void decode(float *values, const uint8_t *blocks, unpacker *unpack, struct format format) {
-    int quads = SPAN / 4 / format.group;
     KEEP_LOOP
-    for (int index = 0; index < quads; index++) {
+    for (int index = 0; index < span_quads(format); index++) {
         struct quad quad;
         unpack(&quad, (struct rows){blocks, 0}, index);
         const int8_t *quants = (const int8_t *)quad.quants;

@@ -17,7 +17,6 @@
 enum {
     INPUT_GROUP = 32,
     STREAMS = 4, // places at which a mat-vec reads its weights at once: a core reads several faster than one
-    PREFETCH_BYTES = 2048,
 };
 
 // Runs a statement for each i below count, as unrolled as the format asks.
@@ -34,6 +33,14 @@ enum {
         }                                                     \
     } while (0)
 // NOLINTEND(bugprone-macro-parentheses,bugprone-branch-clone)
+
+INLINE int span_quads(struct format format) {
+    return SPAN / 4 / format.group;
+}
+
+INLINE int64_t span_bytes(struct format format) {
+    return (int64_t)SPAN / format.block * format.bytes;
+}
 
 INLINE int weight_offset(struct format format) {
     return format.bits == 8 ? BYTE_OFFSET : 0;
@@ -94,29 +101,69 @@ INLINE void quantise(struct input_span *span, const float *values, int64_t count
 
 // Mat-vec ---------------------------------------------------------------------------------------------------------
 
-INLINE floats dot_quad(floats sums, struct rows weights, const struct input_span *input, int index, unpacker *unpack,
+// The bound is constant because Clang does not finish unrolling a loop whose bound it learns only by inlining.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define EACH_VECTOR(v, count, statement)      \
+    do {                                      \
+        UNROLL                                \
+        for (int v = 0; v < DOT_VECTORS; v++) \
+            if (v < (count))                  \
+                statement;                    \
+    } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
+
+INLINE struct rows vector_rows(struct rows rows, int64_t vector) {
+    return (struct rows){rows.at + vector * PIECES * rows.pitch, rows.pitch};
+}
+
+// The vectors take turns, at different quads: many prefetches at once would hold up the arithmetic.
+INLINE void prefetch_span(struct rows span, int vector, int vectors, int index, struct format format) {
+    if (index != vector * span_quads(format) / vectors)
+        return;
+    UNROLL
+    for (int p = 0; p < PIECES; p++) {
+        UNROLL
+        for (int64_t byte = 0; byte < span_bytes(format); byte += CACHE_LINE)
+            __builtin_prefetch(span.at + p * span.pitch + PREFETCH_BYTES + byte);
+    }
+}
+
+INLINE floats add_quad(floats sums, const struct dot dots[4], const struct quad *quad, const struct input_quad *terms,
                        struct format format) {
-    struct quad quad;
-    unpack(&quad, weights, index);
+    int largest = format.group / 4 * ((1 << format.bits) - 1) * LARGEST_INPUT;
+    ints anchored = sum_quads(dots[0].total, dots[1].total, dots[2].total, dots[3].total, largest) +
+                    (ints)repeat_piece(terms->start);
+    floats scaled = scaled_dots(anchored, (floats)repeat_piece(terms->scale), (floats)repeat_piece(terms->drop));
+    sums = multiply_add(scaled, quad->scales, sums);
+    if (format.has_minimums)
+        sums = multiply_add((floats)repeat_piece(terms->sum), quad->minimums, sums);
+#if defined(__x86_64__)
+    // Compilers otherwise put this work off until the registers overflow.
+    if (DOT_VECTORS > 1)
+        __asm__ volatile("" : "+x"(sums));
+#endif
+    return sums;
+}
+
+// The vectors share each load of the input, and one's multiplies fill the waits of another's.
+INLINE void dot_quads(floats *sums, int vectors, struct rows weights, const struct input_span *input, int index,
+                      unpacker *unpack, struct format format) {
+    struct quad quads[DOT_VECTORS];
+    struct dot dots[DOT_VECTORS][4] = {0};
     int steps = format.group / PIECE_BYTES;
-    ints dots[4];
+    EACH_VECTOR(v, vectors, prefetch_span(vector_rows(weights, v), v, vectors, index, format));
+    EACH_VECTOR(v, vectors, unpack(&quads[v], vector_rows(weights, v), index));
     UNROLL
     for (int g = 0; g < 4; g++) {
-        struct dot dot = {0};
         UNROLL
         for (int step = 0; step < steps; step++) {
             int first = (4 * index + g) * format.group + step * PIECE_BYTES;
-            dot = dot_add(dot, dot_operand(quad.quants[g * steps + step], format), repeat_piece(input->quants + first),
-                          format.bits, step, steps);
+            EACH_VECTOR(v, vectors,
+                        dots[v][g] = dot_add(dots[v][g], dot_operand(quads[v].quants[g * steps + step], format),
+                                             repeat_piece(input->quants + first), format.bits, step, steps));
         }
-        dots[g] = dot.total;
     }
-    const struct input_quad *terms = &input->quads[index];
-    int largest = format.group / 4 * ((1 << format.bits) - 1) * LARGEST_INPUT;
-    ints anchored = sum_quads(dots[0], dots[1], dots[2], dots[3], largest) + (ints)repeat_piece(terms->start);
-    floats scaled = scaled_dots(anchored, (floats)repeat_piece(terms->scale), (floats)repeat_piece(terms->drop));
-    sums = multiply_add(scaled, quad.scales, sums);
-    return format.has_minimums ? multiply_add((floats)repeat_piece(terms->sum), quad.minimums, sums) : sums;
+    EACH_VECTOR(v, vectors, sums[v] = add_quad(sums[v], dots[v], &quads[v], &input->quads[index], format));
 }
 
 // The last `count` values of rows that end within a span. A part of a quad is copied out and filled up with zeros.
@@ -134,35 +181,28 @@ INLINE floats dot_tail(floats sums, struct rows weights, int64_t count, const st
         weights = (struct rows){ragged[0], MAX_SPAN_BYTES};
     }
     for (int index = 0; index * quad_values < count; index++)
-        sums = dot_quad(sums, weights, input, index, unpack, format);
+        dot_quads(&sums, 1, weights, input, index, unpack, format);
     return sums;
-}
-
-INLINE void prefetch_pieces(struct rows span, int64_t bytes) {
-    UNROLL
-    for (int p = 0; p < PIECES; p++) {
-        UNROLL
-        for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE)
-            __builtin_prefetch(span.at + p * span.pitch + PREFETCH_BYTES + byte);
-    }
 }
 
 // Dots `vectors` * PIECES rows, which lie rows.pitch apart. Their dots go `apart` floats apart.
 INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vectors, int64_t depth,
                         const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
-    int64_t span_bytes = (int64_t)SPAN / format.block * format.bytes;
-    int quads = SPAN / 4 / format.group;
+    int together = format.unrolled ? DOT_VECTORS : 1;
+    // Rows that go singly then go in every vector, which spares the loop.
+    vectors = together == STREAMS / PIECES ? together : vectors;
     floats sums[STREAMS / PIECES] = {0};
-    for (int64_t left = depth; left > 0; left -= SPAN, rows.at += span_bytes, input += step) {
+    for (int64_t left = depth; left > 0; left -= SPAN, rows.at += span_bytes(format), input += step) {
         KEEP_LOOP
-        for (int64_t v = 0; v < vectors; v++) {
-            struct rows span = {rows.at + v * PIECES * rows.pitch, rows.pitch};
-            prefetch_pieces(span, span_bytes);
+        for (int64_t v = 0; v < vectors; v += together) {
+            struct rows span = vector_rows(rows, v);
             if (format.block < SPAN && left < SPAN) {
-                sums[v] = dot_tail(sums[v], span, left, input, unpack, format);
+                EACH_VECTOR(i, together,
+                            sums[v + i] = dot_tail(sums[v + i], vector_rows(span, i), left, input, unpack, format));
                 continue;
             }
-            REPEAT(format, index, quads, sums[v] = dot_quad(sums[v], span, input, index, unpack, format));
+            REPEAT(format, index, span_quads(format),
+                   dot_quads(sums + v, together, span, input, index, unpack, format));
         }
     }
     for (int64_t v = 0; v < vectors; v++) {
@@ -177,6 +217,10 @@ INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vector
 INLINE void dot_block_rows(float *dots, struct rows weights, int64_t count, int64_t depth,
                            const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
     int64_t share = count / STREAMS;
+    // No earlier span has asked for the start of a stream.
+    for (int64_t byte = 0; byte < min64(PREFETCH_BYTES, share * weights.pitch); byte += CACHE_LINE)
+        for (int64_t stream = 0; stream < STREAMS; stream++)
+            __builtin_prefetch(weights.at + stream * share * weights.pitch + byte);
     for (int64_t turn = 0; turn < share + count % STREAMS; turn++) {
         int64_t apart = turn < share ? share : 0, row = turn < share ? turn : turn + (STREAMS - 1) * share;
         dot_streams(dots + row, apart, (struct rows){weights.at + row * weights.pitch, apart * weights.pitch},
@@ -217,9 +261,8 @@ INLINE void pack_quads(struct block_panel *panel, int v, struct rows weights, in
 }
 
 INLINE void pack_blocks(struct block_panel *panel, struct rows weights, unpacker *unpack, struct format format) {
-    int quads = SPAN / 4 / format.group;
     for (int v = 0; v < PANEL_VECTORS; v++, weights.at += LANES * weights.pitch)
-        REPEAT(format, index, quads, pack_quads(panel, v, weights, index, unpack, format));
+        REPEAT(format, index, span_quads(format), pack_quads(panel, v, weights, index, unpack, format));
 }
 
 // The integer dots fill the registers, so the float sums stay in memory.

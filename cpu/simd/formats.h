@@ -108,8 +108,33 @@ INLINE lanes leading_lanes(struct rows rows, int first, int block_bytes) {
     return PICK(front, back, 0, 1, 6, 7);
 }
 
+// With two rows, fetching eight numbers singly takes fewer instructions than picking them out of pieces.
 INLINE floats leading_scales(struct rows rows, int first, int block_bytes) {
-    return f16_in_lanes(leading_lanes(rows, first, block_bytes));
+    if (PIECES != 2)
+        return f16_in_lanes(leading_lanes(rows, first, block_bytes));
+    uint16_t __attribute__((vector_size(2 * LANES))) words = {0};
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        uint16_t word;
+        memcpy(&word, rows.at + i / 4 * rows.pitch + first + i % 4 * block_bytes, sizeof word);
+        words[i] = word;
+    }
+    return widen_f16(&words);
+}
+
+// The four F16 numbers that start at `offset`.
+INLINE floats four_f16(struct rows rows, int offset) {
+    if (PIECES == 1)
+        return widen_f16(rows.at + offset);
+    // Doubles only carry the bits: x86 loads them into a vector more cheaply than integers.
+    double __attribute__((vector_size(2 * LANES))) fours = {0};
+    UNROLL
+    for (int p = 0; p < PIECES; p++) {
+        double four;
+        memcpy(&four, rows.at + p * rows.pitch + offset, sizeof four);
+        fours[p] = four;
+    }
+    return widen_f16(&fours);
 }
 
 // All ones in byte i if bit i is set, of the 16 that start at byte `first`.
@@ -202,10 +227,10 @@ INLINE void unpack_q8_0(struct quad *quad, struct rows span, int index) {
 // The header of Q4_K and Q5_K is four lanes: two F16 factors; the first four scales; the first four minimums; and the
 // low four bits of the other scales and minimums, whose top two bits lie above the first four's six.
 INLINE void unpack_k_header(struct quad *quad, struct rows span, int index) {
-    lanes header = (lanes)piece(span, 0), last = SPREAD(header, 3), first = SPREAD(header, 0);
+    lanes header = (lanes)piece(span, 0), last = SPREAD(header, 3);
     bytes low_bits = bit_field((bytes)PICK(last, last >> 4, 0, 1, 6, 3), 0, 4, 0);
     bytes six_bits = index ? low_bits | bit_field((bytes)header, 6, 2, 4) : bit_field((bytes)header, 0, 6, 0);
-    floats factors = f16_in_lanes(PICK(first, first >> 16, 0, 5, 2, 3));
+    floats factors = four_f16(span, 0);
     quad->scales = SPREAD(factors, 0) * to_floats(bytes_to_lanes(six_bits, 4, 0));
     quad->minimums = SPREAD(factors, 1) * to_floats(bytes_to_lanes(six_bits, 8, 0));
 }
@@ -235,15 +260,16 @@ INLINE void unpack_q5_k(struct quad *quad, struct rows span, int index) {
 
 // Each half of the block has 64 bytes of nibbles and 32 of bit pairs. Sixteen signed scales and an F16 factor end it.
 INLINE void unpack_q6_k(struct quad *quad, struct rows span, int index) {
-    enum { PAIRS = 128, SCALES = 192, LAST_PIECE = 194 };
+    enum { PAIRS = 128, SCALES = 192, LAST_FOUR = 202 };
     int half = index / 2, upper = index % 2;
     UNROLL
     for (int i = 0; i < 4; i++)
         quad->quants[i] = bit_field(piece(span, 64 * half + 16 * i), 4 * upper, 4, 0) |
                           bit_field(piece(span, PAIRS + 32 * half + i % 2 * 16), 4 * upper + i / 2 * 2, 2, 4);
-    lanes last = (lanes)piece(span, LAST_PIECE);
-    ints scales = bytes_to_lanes(piece(span, SCALES), 4 * (unsigned)index, 24) >> 24;
-    quad->scales = f16_in_lanes(SPREAD(last, 3) >> 16) * to_floats(scales);
+    floats last = four_f16(span, LAST_FOUR);
+    // A scale keeps its sign at the top of a lane, and the factor brings it down for all quads at once.
+    ints scales = bytes_to_lanes(piece(span, SCALES), 4 * (unsigned)index, 24);
+    quad->scales = SPREAD(last, 3) * 0x1p-24F * to_floats(scales);
 }
 
 // Run i of a quad of 16s, where each 32 bytes hold 128 values, from their lowest bit pairs up.
