@@ -211,13 +211,24 @@ INLINE void multiply_float_tile(float *sums, int64_t pitch, const float *panel, 
         for (int64_t v = 0; v < PANEL_VECTORS; v++)
             held[c][v] = load_floats(sums + c * pitch + v * LANES);
     }
-    _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++, panel += PANEL_ROWS, input.at += input.step) {
+    // Columns lie too far apart for the processor to fetch the next tile's by itself. Asking for them a line at a time
+    // hides the wait behind the multiplies.
+    bool fetches = input.step == 1 && input.pitch > depth && input.count > columns;
+    int64_t at_once = fetches ? CACHE_LINE / (int64_t)sizeof(float) : depth;
+    for (int64_t left = depth; left > 0; left -= at_once) {
+        const float *next = input.at + columns * input.pitch;
         UNROLL
-        for (int c = 0; c < columns; c++) {
-            floats x = repeat_float(input.at[c * input.pitch]);
+        for (int c = 0; c < columns; c++, next += input.pitch)
+            __builtin_prefetch(next);
+        _Pragma("GCC unroll 2") for (int64_t k = min64(left, at_once); k > 0;
+                                     k--, panel += PANEL_ROWS, input.at += input.step) {
             UNROLL
-            for (int64_t v = 0; v < PANEL_VECTORS; v++)
-                held[c][v] = multiply_add(load_floats(panel + v * LANES), x, held[c][v]);
+            for (int c = 0; c < columns; c++) {
+                floats x = repeat_float(input.at[c * input.pitch]);
+                UNROLL
+                for (int64_t v = 0; v < PANEL_VECTORS; v++)
+                    held[c][v] = multiply_add(load_floats(panel + v * LANES), x, held[c][v]);
+            }
         }
     }
     UNROLL
@@ -233,11 +244,6 @@ static void multiply_floats(float *sums, int64_t pitch, const float *panel, int6
     UNROLL
     for (int w = 0; w < COUNT_OF(widths); w++) {
         for (; input.count >= widths[w]; input.count -= widths[w]) {
-            // Columns lie too far apart for the processor to fetch the next by itself.
-            for (int64_t c = widths[w];
-                 input.step == 1 && input.pitch > depth && c < min64(2L * widths[w], input.count); c++)
-                for (int64_t k = 0; k < depth; k += CACHE_LINE / sizeof(float))
-                    __builtin_prefetch(input.at + c * input.pitch + k);
             multiply_float_tile(sums, pitch, panel, depth, input, widths[w]);
             sums += widths[w] * pitch;
             input.at += widths[w] * input.pitch;
