@@ -8,7 +8,7 @@ BEGIN_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
 #define LANES 16
 #include "cpu/simd/vectors.h"
 
-enum { DOT_VECTORS = 1, PREFETCH_BYTES = 2048 };
+enum { DOT_QUADS = 1, PREFETCH_BYTES = 2048 };
 enum { PANEL_VECTORS = 4, BLOCK_COLUMNS = 4, FLOAT_COLUMNS = 6, BYTE_OFFSET = 128, HAS_FUSED_MULTIPLY_ADD = true };
 
 INLINE bytes load_pieces(const uint8_t *at, int64_t pitch) {

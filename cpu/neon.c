@@ -7,7 +7,7 @@
 #define LANES 4
 #include "cpu/simd/vectors.h"
 
-enum { DOT_VECTORS = 1, PREFETCH_BYTES = 2048 };
+enum { DOT_QUADS = 1, PREFETCH_BYTES = 2048 };
 enum { PANEL_VECTORS = 4, BLOCK_COLUMNS = 4, FLOAT_COLUMNS = 5, BYTE_OFFSET = 0, HAS_FUSED_MULTIPLY_ADD = true };
 
 INLINE bytes repeat_piece(const void *at) {

@@ -2,7 +2,7 @@
 #define LANES 4
 #include "cpu/simd/vectors.h"
 
-enum { DOT_VECTORS = 1, PREFETCH_BYTES = 2048 };
+enum { DOT_QUADS = 1, PREFETCH_BYTES = 2048 };
 enum { PANEL_VECTORS = 2, BLOCK_COLUMNS = 2, FLOAT_COLUMNS = 4, BYTE_OFFSET = 0, HAS_FUSED_MULTIPLY_ADD = false };
 
 typedef uint16_t words __attribute__((vector_size(VECTOR_BYTES)));

@@ -103,12 +103,12 @@ INLINE void quantise(struct input_span *span, const float *values, int64_t count
 
 // The bound is constant because Clang does not finish unrolling a loop whose bound it learns only by inlining.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define EACH_VECTOR(v, count, statement)      \
-    do {                                      \
-        UNROLL                                \
-        for (int v = 0; v < DOT_VECTORS; v++) \
-            if (v < (count))                  \
-                statement;                    \
+#define EACH_QUAD(q, count, statement)      \
+    do {                                    \
+        UNROLL                              \
+        for (int q = 0; q < DOT_QUADS; q++) \
+            if (q < (count))                \
+                statement;                  \
     } while (0)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -116,10 +116,18 @@ INLINE struct rows vector_rows(struct rows rows, int64_t vector) {
     return (struct rows){rows.at + vector * PIECES * rows.pitch, rows.pitch};
 }
 
-// The vectors take turns, at different quads: many prefetches at once would hold up the arithmetic.
-INLINE void prefetch_span(struct rows span, int vector, int vectors, int index, struct format format) {
-    if (index != vector * span_quads(format) / vectors)
-        return;
+// How many quads a mat-vec takes at once, so that one's multiplies fill the waits of another's. Quads of short groups
+// lie along one vector of rows, as they share bytes of the weights. Others lie across vectors, and share the input.
+struct tiling {
+    int across, along;
+};
+
+INLINE struct tiling tiling_of(struct format format) {
+    int quads = format.unrolled ? DOT_QUADS : 1;
+    return format.group == PIECE_BYTES ? (struct tiling){1, quads} : (struct tiling){quads, 1};
+}
+
+INLINE void prefetch_span(struct rows span, struct format format) {
     UNROLL
     for (int p = 0; p < PIECES; p++) {
         UNROLL
@@ -139,31 +147,39 @@ INLINE floats add_quad(floats sums, const struct dot dots[4], const struct quad 
         sums = multiply_add((floats)repeat_piece(terms->sum), quad->minimums, sums);
 #if defined(__x86_64__)
     // Compilers otherwise put this work off until the registers overflow.
-    if (DOT_VECTORS > 1)
+    if (DOT_QUADS > 1)
         __asm__ volatile("" : "+x"(sums));
 #endif
     return sums;
 }
 
-// The vectors share each load of the input, and one's multiplies fill the waits of another's.
-INLINE void dot_quads(floats *sums, int vectors, struct rows weights, const struct input_span *input, int index,
-                      unpacker *unpack, struct format format) {
-    struct quad quads[DOT_VECTORS];
-    struct dot dots[DOT_VECTORS][4] = {0};
-    int steps = format.group / PIECE_BYTES;
-    EACH_VECTOR(v, vectors, prefetch_span(vector_rows(weights, v), v, vectors, index, format));
-    EACH_VECTOR(v, vectors, unpack(&quads[v], vector_rows(weights, v), index));
+INLINE void dot_quads(floats *sums, struct tiling tiling, struct rows weights, const struct input_span *input,
+                      int index, unpacker *unpack, struct format format) {
+    struct quad quads[DOT_QUADS];
+    struct dot dots[DOT_QUADS][4] = {0};
+    int count = tiling.across * tiling.along, steps = format.group / PIECE_BYTES;
+    // The vectors take turns: many prefetches at once would hold up the arithmetic.
+    if (index * tiling.across % span_quads(format) == 0)
+        prefetch_span(vector_rows(weights, index * tiling.across / span_quads(format)), format);
+#define VECTOR(q) ((q) % tiling.across)
+#define INDEX(q) (index + (q) / tiling.across)
+    EACH_QUAD(q, count, unpack(&quads[q], vector_rows(weights, VECTOR(q)), INDEX(q)));
     UNROLL
     for (int g = 0; g < 4; g++) {
         UNROLL
         for (int step = 0; step < steps; step++) {
-            int first = (4 * index + g) * format.group + step * PIECE_BYTES;
-            EACH_VECTOR(v, vectors,
-                        dots[v][g] = dot_add(dots[v][g], dot_operand(quads[v].quants[g * steps + step], format),
-                                             repeat_piece(input->quants + first), format.bits, step, steps));
+            int run = g * steps + step;
+            EACH_QUAD(q, count,
+                      dots[q][g] =
+                          dot_add(dots[q][g], dot_operand(quads[q].quants[run], format),
+                                  repeat_piece(&input->quants[INDEX(q) * 4 * format.group + run * PIECE_BYTES]),
+                                  format.bits, step, steps));
         }
     }
-    EACH_VECTOR(v, vectors, sums[v] = add_quad(sums[v], dots[v], &quads[v], &input->quads[index], format));
+    EACH_QUAD(q, count,
+              sums[VECTOR(q)] = add_quad(sums[VECTOR(q)], dots[q], &quads[q], &input->quads[INDEX(q)], format));
+#undef VECTOR
+#undef INDEX
 }
 
 // The last `count` values of rows that end within a span. A part of a quad is copied out and filled up with zeros.
@@ -181,28 +197,31 @@ INLINE floats dot_tail(floats sums, struct rows weights, int64_t count, const st
         weights = (struct rows){ragged[0], MAX_SPAN_BYTES};
     }
     for (int index = 0; index * quad_values < count; index++)
-        dot_quads(&sums, 1, weights, input, index, unpack, format);
+        dot_quads(&sums, (struct tiling){1, 1}, weights, input, index, unpack, format);
     return sums;
 }
 
 // Dots `vectors` * PIECES rows, which lie rows.pitch apart. Their dots go `apart` floats apart.
 INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vectors, int64_t depth,
                         const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
-    int together = format.unrolled ? DOT_VECTORS : 1;
+    struct tiling tiling = tiling_of(format);
     // Rows that go singly then go in every vector, which spares the loop.
-    vectors = together == STREAMS / PIECES ? together : vectors;
+    vectors = tiling.across == STREAMS / PIECES ? tiling.across : vectors;
     floats sums[STREAMS / PIECES] = {0};
     for (int64_t left = depth; left > 0; left -= SPAN, rows.at += span_bytes(format), input += step) {
         KEEP_LOOP
-        for (int64_t v = 0; v < vectors; v += together) {
+        for (int64_t v = 0; v < vectors; v += tiling.across) {
             struct rows span = vector_rows(rows, v);
+            // Loading the input again costs less than keeping it on the stack for the next vector.
+            if (tiling.along > 1)
+                __asm__ volatile("" : "+r"(input));
             if (format.block < SPAN && left < SPAN) {
-                EACH_VECTOR(i, together,
-                            sums[v + i] = dot_tail(sums[v + i], vector_rows(span, i), left, input, unpack, format));
+                EACH_QUAD(i, tiling.across,
+                          sums[v + i] = dot_tail(sums[v + i], vector_rows(span, i), left, input, unpack, format));
                 continue;
             }
-            REPEAT(format, index, span_quads(format),
-                   dot_quads(sums + v, together, span, input, index, unpack, format));
+            REPEAT(format, turn, span_quads(format) / tiling.along,
+                   dot_quads(sums + v, tiling, span, input, turn * tiling.along, unpack, format));
         }
     }
     for (int64_t v = 0; v < vectors; v++) {
