@@ -101,6 +101,8 @@ INLINE void quantise(struct input_span *span, const float *values, int64_t count
 
 // Mat-vec ---------------------------------------------------------------------------------------------------------
 
+_Static_assert(DOT_QUADS <= 2 && DOT_QUADS <= STREAMS / PIECES, "too many quads at once");
+
 // The bound is constant because Clang does not finish unrolling a loop whose bound it learns only by inlining.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define EACH_QUAD(q, count, statement)      \
@@ -158,9 +160,9 @@ INLINE void dot_quads(floats *sums, struct tiling tiling, struct rows weights, c
     struct quad quads[DOT_QUADS];
     struct dot dots[DOT_QUADS][4] = {0};
     int count = tiling.across * tiling.along, steps = format.group / PIECE_BYTES;
-    // The vectors take turns: many prefetches at once would hold up the arithmetic.
-    if (index * tiling.across % span_quads(format) == 0)
-        prefetch_span(vector_rows(weights, index * tiling.across / span_quads(format)), format);
+    // A second vector's prefetches wait until here: many at once would hold up the arithmetic.
+    if (tiling.across > 1 && index == 1)
+        prefetch_span(vector_rows(weights, 1), format);
 #define VECTOR(q) ((q) % tiling.across)
 #define INDEX(q) (index + (q) / tiling.across)
     EACH_QUAD(q, count, unpack(&quads[q], vector_rows(weights, VECTOR(q)), INDEX(q)));
@@ -215,7 +217,10 @@ INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vector
             // Loading the input again costs less than keeping it on the stack for the next vector.
             if (tiling.along > 1)
                 __asm__ volatile("" : "+r"(input));
+            prefetch_span(span, format);
             if (format.block < SPAN && left < SPAN) {
+                if (tiling.across > 1)
+                    prefetch_span(vector_rows(span, 1), format);
                 EACH_QUAD(i, tiling.across,
                           sums[v + i] = dot_tail(sums[v + i], vector_rows(span, i), left, input, unpack, format));
                 continue;
