@@ -17,7 +17,6 @@
 enum {
     INPUT_GROUP = 32,
     STREAMS = 4, // places at which a mat-vec reads its weights at once: a core reads several faster than one
-    PREFETCH_BYTES = 2048,
 };
 
 // Runs a statement for each i below count, as unrolled as the format asks.
@@ -34,6 +33,14 @@ enum {
         }                                                     \
     } while (0)
 // NOLINTEND(bugprone-macro-parentheses,bugprone-branch-clone)
+
+INLINE int span_quads(struct format format) {
+    return SPAN / 4 / format.group;
+}
+
+INLINE int64_t span_bytes(struct format format) {
+    return (int64_t)SPAN / format.block * format.bytes;
+}
 
 INLINE int weight_offset(struct format format) {
     return format.bits == 8 ? BYTE_OFFSET : 0;
@@ -94,29 +101,87 @@ INLINE void quantise(struct input_span *span, const float *values, int64_t count
 
 // Mat-vec ---------------------------------------------------------------------------------------------------------
 
-INLINE floats dot_quad(floats sums, struct rows weights, const struct input_span *input, int index, unpacker *unpack,
+_Static_assert(DOT_QUADS <= 2 && DOT_QUADS <= STREAMS / PIECES, "too many quads at once");
+
+// The bound is constant because Clang does not finish unrolling a loop whose bound it learns only by inlining.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define EACH_QUAD(q, count, statement)      \
+    do {                                    \
+        UNROLL                              \
+        for (int q = 0; q < DOT_QUADS; q++) \
+            if (q < (count))                \
+                statement;                  \
+    } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
+
+INLINE struct rows vector_rows(struct rows rows, int64_t vector) {
+    return (struct rows){rows.at + vector * PIECES * rows.pitch, rows.pitch};
+}
+
+// How many quads a mat-vec takes at once, so that one's multiplies fill the waits of another's. Quads of short groups
+// lie along one vector of rows, as they share bytes of the weights. Others lie across vectors, and share the input.
+struct tiling {
+    int across, along;
+};
+
+INLINE struct tiling tiling_of(struct format format) {
+    int quads = format.unrolled ? DOT_QUADS : 1;
+    return format.group == PIECE_BYTES ? (struct tiling){1, quads} : (struct tiling){quads, 1};
+}
+
+INLINE void prefetch_span(struct rows span, struct format format) {
+    UNROLL
+    for (int p = 0; p < PIECES; p++) {
+        UNROLL
+        for (int64_t byte = 0; byte < span_bytes(format); byte += CACHE_LINE)
+            __builtin_prefetch(span.at + p * span.pitch + PREFETCH_BYTES + byte);
+    }
+}
+
+INLINE floats add_quad(floats sums, const struct dot dots[4], const struct quad *quad, const struct input_quad *terms,
                        struct format format) {
-    struct quad quad;
-    unpack(&quad, weights, index);
-    int steps = format.group / PIECE_BYTES;
-    ints dots[4];
+    int largest = format.group / 4 * ((1 << format.bits) - 1) * LARGEST_INPUT;
+    ints anchored = sum_quads(dots[0].total, dots[1].total, dots[2].total, dots[3].total, largest) +
+                    (ints)repeat_piece(terms->start);
+    floats scaled = scaled_dots(anchored, (floats)repeat_piece(terms->scale), (floats)repeat_piece(terms->drop));
+    sums = multiply_add(scaled, quad->scales, sums);
+    if (format.has_minimums)
+        sums = multiply_add((floats)repeat_piece(terms->sum), quad->minimums, sums);
+#if defined(__x86_64__)
+    // Compilers otherwise put this work off until the registers overflow.
+    if (DOT_QUADS > 1)
+        __asm__ volatile("" : "+x"(sums));
+#endif
+    return sums;
+}
+
+INLINE void dot_quads(floats *sums, struct tiling tiling, struct rows weights, const struct input_span *input,
+                      int index, unpacker *unpack, struct format format) {
+    struct quad quads[DOT_QUADS];
+    struct dot dots[DOT_QUADS][4] = {0};
+    int count = tiling.across * tiling.along, steps = format.group / PIECE_BYTES;
+    // A second vector's prefetches wait until here: many at once would hold up the arithmetic.
+    if (tiling.across > 1 && index == 1)
+        prefetch_span(vector_rows(weights, 1), format);
+#define VECTOR(q) ((q) % tiling.across)
+#define INDEX(q) (index + (q) / tiling.across)
+    EACH_QUAD(q, count, unpack(&quads[q], vector_rows(weights, VECTOR(q)), INDEX(q)));
     UNROLL
     for (int g = 0; g < 4; g++) {
-        struct dot dot = {0};
         UNROLL
         for (int step = 0; step < steps; step++) {
-            int first = (4 * index + g) * format.group + step * PIECE_BYTES;
-            dot = dot_add(dot, dot_operand(quad.quants[g * steps + step], format), repeat_piece(input->quants + first),
-                          format.bits, step, steps);
+            int run = g * steps + step;
+            EACH_QUAD(q, count,
+                      dots[q][g] =
+                          dot_add(dots[q][g], dot_operand(quads[q].quants[run], format),
+                                  repeat_piece(&input->quants[INDEX(q) * 4 * format.group + run * PIECE_BYTES]),
+                                  format.bits, step, steps));
         }
-        dots[g] = dot.total;
     }
-    const struct input_quad *terms = &input->quads[index];
-    int largest = format.group / 4 * ((1 << format.bits) - 1) * LARGEST_INPUT;
-    ints anchored = sum_quads(dots[0], dots[1], dots[2], dots[3], largest) + (ints)repeat_piece(terms->start);
-    floats scaled = scaled_dots(anchored, (floats)repeat_piece(terms->scale), (floats)repeat_piece(terms->drop));
-    sums = multiply_add(scaled, quad.scales, sums);
-    return format.has_minimums ? multiply_add((floats)repeat_piece(terms->sum), quad.minimums, sums) : sums;
+    EACH_QUAD(q, count,
+              sums[VECTOR(q)] = add_quad(sums[VECTOR(q)], dots[q], &quads[q], &input->quads[INDEX(q)], format));
+#undef VECTOR
+#undef INDEX
 }
 
 // The last `count` values of rows that end within a span. A part of a quad is copied out and filled up with zeros.
@@ -134,35 +199,34 @@ INLINE floats dot_tail(floats sums, struct rows weights, int64_t count, const st
         weights = (struct rows){ragged[0], MAX_SPAN_BYTES};
     }
     for (int index = 0; index * quad_values < count; index++)
-        sums = dot_quad(sums, weights, input, index, unpack, format);
+        dot_quads(&sums, (struct tiling){1, 1}, weights, input, index, unpack, format);
     return sums;
-}
-
-INLINE void prefetch_pieces(struct rows span, int64_t bytes) {
-    UNROLL
-    for (int p = 0; p < PIECES; p++) {
-        UNROLL
-        for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE)
-            __builtin_prefetch(span.at + p * span.pitch + PREFETCH_BYTES + byte);
-    }
 }
 
 // Dots `vectors` * PIECES rows, which lie rows.pitch apart. Their dots go `apart` floats apart.
 INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vectors, int64_t depth,
                         const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
-    int64_t span_bytes = (int64_t)SPAN / format.block * format.bytes;
-    int quads = SPAN / 4 / format.group;
+    struct tiling tiling = tiling_of(format);
+    // Rows that go singly then go in every vector, which spares the loop.
+    vectors = tiling.across == STREAMS / PIECES ? tiling.across : vectors;
     floats sums[STREAMS / PIECES] = {0};
-    for (int64_t left = depth; left > 0; left -= SPAN, rows.at += span_bytes, input += step) {
+    for (int64_t left = depth; left > 0; left -= SPAN, rows.at += span_bytes(format), input += step) {
         KEEP_LOOP
-        for (int64_t v = 0; v < vectors; v++) {
-            struct rows span = {rows.at + v * PIECES * rows.pitch, rows.pitch};
-            prefetch_pieces(span, span_bytes);
+        for (int64_t v = 0; v < vectors; v += tiling.across) {
+            struct rows span = vector_rows(rows, v);
+            // Loading the input again costs less than keeping it on the stack for the next vector.
+            if (tiling.along > 1)
+                __asm__ volatile("" : "+r"(input));
+            prefetch_span(span, format);
             if (format.block < SPAN && left < SPAN) {
-                sums[v] = dot_tail(sums[v], span, left, input, unpack, format);
+                if (tiling.across > 1)
+                    prefetch_span(vector_rows(span, 1), format);
+                EACH_QUAD(i, tiling.across,
+                          sums[v + i] = dot_tail(sums[v + i], vector_rows(span, i), left, input, unpack, format));
                 continue;
             }
-            REPEAT(format, index, quads, sums[v] = dot_quad(sums[v], span, input, index, unpack, format));
+            REPEAT(format, turn, span_quads(format) / tiling.along,
+                   dot_quads(sums + v, tiling, span, input, turn * tiling.along, unpack, format));
         }
     }
     for (int64_t v = 0; v < vectors; v++) {
@@ -177,6 +241,10 @@ INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vector
 INLINE void dot_block_rows(float *dots, struct rows weights, int64_t count, int64_t depth,
                            const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
     int64_t share = count / STREAMS;
+    // No earlier span has asked for the start of a stream.
+    for (int64_t byte = 0; byte < min64(PREFETCH_BYTES, share * weights.pitch); byte += CACHE_LINE)
+        for (int64_t stream = 0; stream < STREAMS; stream++)
+            __builtin_prefetch(weights.at + stream * share * weights.pitch + byte);
     for (int64_t turn = 0; turn < share + count % STREAMS; turn++) {
         int64_t apart = turn < share ? share : 0, row = turn < share ? turn : turn + (STREAMS - 1) * share;
         dot_streams(dots + row, apart, (struct rows){weights.at + row * weights.pitch, apart * weights.pitch},
@@ -217,9 +285,8 @@ INLINE void pack_quads(struct block_panel *panel, int v, struct rows weights, in
 }
 
 INLINE void pack_blocks(struct block_panel *panel, struct rows weights, unpacker *unpack, struct format format) {
-    int quads = SPAN / 4 / format.group;
     for (int v = 0; v < PANEL_VECTORS; v++, weights.at += LANES * weights.pitch)
-        REPEAT(format, index, quads, pack_quads(panel, v, weights, index, unpack, format));
+        REPEAT(format, index, span_quads(format), pack_quads(panel, v, weights, index, unpack, format));
 }
 
 // The integer dots fill the registers, so the float sums stay in memory.
