@@ -83,10 +83,7 @@ static void set_tile_columns(struct gemm *gemm, int columns) {
 // for shallow products, which need a second block on each core to hide their epilogues.
 static int widest_useful_tile(const struct gemm *gemm) {
     enum { SHALLOW = 1024, WIDEST_RING_BYTES = 3 * 2 * STAGE_DEPTH * WIDEST_TILE + 1024 };
-    const struct product *product = &gemm->group->product;
-    // Half as many again as the average lets most matrices be read for one tile only.
-    int64_t columns =
-        product->choice != NONE ? divide_up(3 * product->columns, 2 * product->matrices) : gemm->matrix_columns;
+    int64_t columns = columns_worth_a_tile(gemm->group);
     if (gemm->depth > SHALLOW && gemm->target->shared_bytes >= WIDEST_RING_BYTES &&
         7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
         return WIDEST_TILE;
@@ -263,7 +260,6 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     for (int p = 1; p <= group->part_count; p++)
         first_tiles[p] = word_argument(&writer, gemm.first_tiles[p]);
     define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
-
     define(&writer, "LOAD_STAGES", constant(load_stages));
     // A spare place lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
     bool spare = target->warpgroup_mma && gemm.tile_columns != WIDEST_TILE && ring > 2;

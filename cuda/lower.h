@@ -16,8 +16,8 @@ sinter_status lower_attention(const struct target *target, const struct group *g
 
 // Writes mma.kernel, for operands of type F16 or BF16. Warpgroups need RING and BARRIERS to be defined first.
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups);
-// Writes `name(sums, a, descriptor, accumulate)`: one wgmma with this many columns.
 enum wgmma_form { ROWS_IN_REGISTERS, ROWS_DESCRIBED, COLUMNS_TRANSPOSED };
+// Writes `name(sums, a, descriptor, accumulate)`: one wgmma with this many columns.
 void write_wgmma(struct writer *writer, const char *name, int columns, enum wgmma_form form);
 
 #endif

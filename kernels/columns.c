@@ -13,6 +13,12 @@ bool is_worth_grouping(const struct group *group) {
            product->columns >= max64(FEWEST_FOR_EACH_MATRIX * product->matrices, FEWEST_COLUMNS);
 }
 
+// For chosen matrices, half as many again as the average lets most of them be read for one tile only.
+int64_t columns_worth_a_tile(const struct group *group) {
+    const struct product *product = &group->product;
+    return product->choice != NONE ? divide_up(3 * product->columns, 2 * product->matrices) : columns_per_matrix(group);
+}
+
 int64_t grouped_tiles(const struct group *group, int tile_columns) {
     return group->product.columns / tile_columns + group->product.matrices + 1;
 }

@@ -17,6 +17,8 @@ const struct operand *product_weights(const struct group *group, int part, int s
 bool rows_start_tiles(const struct operand *weights);
 // How many neighbouring columns share their weights.
 int64_t columns_per_matrix(const struct group *group);
+// The most columns that a GEMM gains by having in one tile.
+int64_t columns_worth_a_tile(const struct group *group);
 // For columns that choose their matrices: whether enough choose alike to be worth a GEMM.
 bool is_worth_grouping(const struct group *group);
 // See portable/grouping.kernel. The list of columns takes `grouped_bytes` at the start of the scratch space.

@@ -39,10 +39,7 @@ static bool is_gemm(const struct group *group) {
 
 // A power of two times `narrowest`.
 static int choose_tile_columns(const struct group *group, int narrowest, int64_t widest) {
-    const struct product *product = &group->product;
-    // Half as many again as the average lets most matrices be read for one tile only.
-    int64_t columns =
-        product->choice != NONE ? divide_up(3 * product->columns, 2 * product->matrices) : columns_per_matrix(group);
+    int64_t columns = columns_worth_a_tile(group);
     while (narrowest < min64(columns, widest))
         narrowest *= 2;
     return narrowest;
