@@ -62,4 +62,5 @@ clean:
 	rm -rf $(BUILD)
 
 -include $(wildcard */rules.mk)
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+# Found by their objects, as packages that the tests install under $(BUILD) have folders named *.d.
+-include $(patsubst %.o,%.d,$(wildcard $(BUILD)/*/*.o $(BUILD)/*/*/*.o))
