@@ -20,6 +20,7 @@ enum {
     AMD_WAVEFRONT_WIDTH = 0x4043,
     INTEL_SUBGROUP_SIZES = 0x4108,
     KHR_PCI_BUS_INFO = 0x410F,
+    KHR_COMMAND_BUFFER_QUEUE_NEEDS = 0x12AA,
 };
 
 enum {
@@ -144,6 +145,26 @@ static int khr_subgroup(cl_device_id id) {
     return width >= 4 && (width & (width - 1)) == 0 ? (int)width : 0;
 }
 
+// 0 if the device lacks it, or is too old to say.
+static cl_version extension_version(cl_device_id id, const char *name) {
+    cl_name_version extensions[256];
+    size_t size = 0;
+    if (cl.GetDeviceInfo(id, CL_DEVICE_EXTENSIONS_WITH_VERSION, sizeof extensions, extensions, &size) != CL_SUCCESS)
+        return 0;
+    for (size_t i = 0; i < size / sizeof *extensions; i++)
+        if (!strcmp(extensions[i].name, name))
+            return extensions[i].version;
+    return 0;
+}
+
+// Later versions may change the functions' parameters, as earlier ones have.
+static bool has_command_buffers(struct opencl_state *state) {
+    cl_version version = extension_version(state->id, "cl_khr_command_buffer");
+    return version >= CL_MAKE_VERSION(0, 9, 0) && version <= CL_MAKE_VERSION(0, 9, 8) &&
+           !query_number(state->id, KHR_COMMAND_BUFFER_QUEUE_NEEDS) &&
+           find_command_functions(state->platform, &state->commands);
+}
+
 static void choose_features(struct opencl_state *state) {
     cl_device_id id = state->id;
     unsigned offered = 0;
@@ -156,10 +177,12 @@ static void choose_features(struct opencl_state *state) {
         offered |= OPENCL_INTEGER_DOT;
     if (query_number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)
         offered |= OPENCL_EXACT_DIVISION;
+    if (has_command_buffers(state))
+        offered |= OPENCL_COMMAND_BUFFERS;
     state->features = offered & ~turned_off;
 
     if (state->features & OPENCL_PTX) {
-        state->features &= OPENCL_PTX | OPENCL_EXACT_DIVISION;
+        state->features &= ~(OPENCL_KHR_SHUFFLE | OPENCL_INTEL_SHUFFLE | OPENCL_INTEGER_DOT);
         state->subgroup = 32;
     } else if (state->features & OPENCL_INTEL_SHUFFLE) {
         state->features &= ~OPENCL_KHR_SHUFFLE;
@@ -203,10 +226,9 @@ static const char *missing_requirement(cl_device_id id, const struct target *tar
 
 static sinter_status write_identity(sinter_device *device) {
     const struct opencl_state *state = device->state;
-    cl_platform_id platform;
     struct device_string platform_version, driver_version;
-    TRY(CALL_CL(GetDeviceInfo, state->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL));
-    TRY(CALL_CL(GetPlatformInfo, platform, CL_PLATFORM_VERSION, sizeof platform_version, platform_version.text, NULL));
+    TRY(CALL_CL(GetPlatformInfo, state->platform, CL_PLATFORM_VERSION, sizeof platform_version, platform_version.text,
+                NULL));
     (void)snprintf(device->identity, sizeof device->identity, "%s; %.120s; driver %.60s; %.180s",
                    device->info.description, platform_version.text,
                    query_string(state->id, CL_DRIVER_VERSION, &driver_version), state->options);
@@ -216,6 +238,7 @@ static sinter_status write_identity(sinter_device *device) {
 sinter_status opencl_survey(sinter_device *device) {
     struct opencl_state *state = device->state;
     size_t max_sizes[16] = {0};
+    TRY(CALL_CL(GetDeviceInfo, state->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &state->platform, NULL));
     TRY(CALL_CL(GetDeviceInfo, state->id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof max_sizes, max_sizes, NULL));
     int64_t threads = min64((int64_t)max_sizes[0], query_number(state->id, CL_DEVICE_MAX_WORK_GROUP_SIZE));
     state->local_bytes = query_number(state->id, CL_DEVICE_LOCAL_MEM_SIZE);

@@ -8,6 +8,7 @@ enum opencl_feature {
     OPENCL_INTEL_SHUFFLE = 1 << 2,
     OPENCL_INTEGER_DOT = 1 << 3,
     OPENCL_EXACT_DIVISION = 1 << 4,
+    OPENCL_COMMAND_BUFFERS = 1 << 5,
 };
 
 // Devices opened from now on go without these features. For tests.

@@ -9,41 +9,42 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 
-#define OPENCL_FUNCTIONS(REQUIRED, OPTIONAL) \
-    REQUIRED(BuildProgram)                   \
-    REQUIRED(CreateBuffer)                   \
-    REQUIRED(CreateCommandQueue)             \
-    REQUIRED(CreateContext)                  \
-    REQUIRED(CreateKernel)                   \
-    REQUIRED(CreateProgramWithBinary)        \
-    REQUIRED(CreateProgramWithSource)        \
-    REQUIRED(EnqueueCopyBuffer)              \
-    REQUIRED(EnqueueFillBuffer)              \
-    REQUIRED(EnqueueMapBuffer)               \
-    REQUIRED(EnqueueMarkerWithWaitList)      \
-    REQUIRED(EnqueueNDRangeKernel)           \
-    REQUIRED(EnqueueReadBuffer)              \
-    REQUIRED(EnqueueUnmapMemObject)          \
-    REQUIRED(EnqueueWriteBuffer)             \
-    REQUIRED(Finish)                         \
-    REQUIRED(Flush)                          \
-    REQUIRED(GetDeviceIDs)                   \
-    REQUIRED(GetDeviceInfo)                  \
-    REQUIRED(GetEventInfo)                   \
-    REQUIRED(GetEventProfilingInfo)          \
-    REQUIRED(GetKernelWorkGroupInfo)         \
-    REQUIRED(GetPlatformIDs)                 \
-    REQUIRED(GetPlatformInfo)                \
-    REQUIRED(GetProgramBuildInfo)            \
-    REQUIRED(GetProgramInfo)                 \
-    REQUIRED(ReleaseCommandQueue)            \
-    REQUIRED(ReleaseContext)                 \
-    REQUIRED(ReleaseEvent)                   \
-    REQUIRED(ReleaseKernel)                  \
-    REQUIRED(ReleaseMemObject)               \
-    REQUIRED(ReleaseProgram)                 \
-    REQUIRED(SetKernelArg)                   \
-    REQUIRED(WaitForEvents)                  \
+#define OPENCL_FUNCTIONS(REQUIRED, OPTIONAL)         \
+    REQUIRED(BuildProgram)                           \
+    REQUIRED(CreateBuffer)                           \
+    REQUIRED(CreateCommandQueue)                     \
+    REQUIRED(CreateContext)                          \
+    REQUIRED(CreateKernel)                           \
+    REQUIRED(CreateProgramWithBinary)                \
+    REQUIRED(CreateProgramWithSource)                \
+    REQUIRED(EnqueueCopyBuffer)                      \
+    REQUIRED(EnqueueFillBuffer)                      \
+    REQUIRED(EnqueueMapBuffer)                       \
+    REQUIRED(EnqueueMarkerWithWaitList)              \
+    REQUIRED(EnqueueNDRangeKernel)                   \
+    REQUIRED(EnqueueReadBuffer)                      \
+    REQUIRED(EnqueueUnmapMemObject)                  \
+    REQUIRED(EnqueueWriteBuffer)                     \
+    REQUIRED(Finish)                                 \
+    REQUIRED(Flush)                                  \
+    REQUIRED(GetDeviceIDs)                           \
+    REQUIRED(GetDeviceInfo)                          \
+    REQUIRED(GetEventInfo)                           \
+    REQUIRED(GetEventProfilingInfo)                  \
+    REQUIRED(GetExtensionFunctionAddressForPlatform) \
+    REQUIRED(GetKernelWorkGroupInfo)                 \
+    REQUIRED(GetPlatformIDs)                         \
+    REQUIRED(GetPlatformInfo)                        \
+    REQUIRED(GetProgramBuildInfo)                    \
+    REQUIRED(GetProgramInfo)                         \
+    REQUIRED(ReleaseCommandQueue)                    \
+    REQUIRED(ReleaseContext)                         \
+    REQUIRED(ReleaseEvent)                           \
+    REQUIRED(ReleaseKernel)                          \
+    REQUIRED(ReleaseMemObject)                       \
+    REQUIRED(ReleaseProgram)                         \
+    REQUIRED(SetKernelArg)                           \
+    REQUIRED(WaitForEvents)                          \
     OPTIONAL(GetKernelSubGroupInfo)
 
 #define DECLARE_FUNCTION(name) __typeof__(&cl##name) name; // NOLINT(bugprone-macro-parentheses)

@@ -7,7 +7,8 @@
 enum { LAUNCHES_PER_FLUSH = 32 }; // the device starts on these while the host queues the rest
 
 struct recording {
-    cl_mem words; // of every launch, end to end
+    cl_mem words;   // of every launch, end to end
+    void *commands; // a command buffer of all the launches, or NULL
     int count;
     cl_kernel kernels[];
 };
@@ -78,6 +79,18 @@ static sinter_status enqueue(cl_command_queue queue, const struct plan *plan, in
         plan, launch);
 }
 
+// A plan gets a command buffer once it repeats. A driver may refuse one whose last run has not ended.
+static sinter_status replay(struct opencl_state *state, const struct plan *plan, bool *queued) {
+    struct recording *recording = plan->recording;
+    if (plan->runs == 1 && plan->launch_count > 1 && state->features & OPENCL_COMMAND_BUFFERS)
+        recording->commands = record_commands(&state->commands, state->queue, plan, recording->kernels);
+    if (!recording->commands)
+        return SINTER_OK;
+    cl_int code = state->commands.enqueue(0, NULL, recording->commands, 0, NULL, &state->last_run);
+    *queued = code != CL_INVALID_OPERATION;
+    return *queued ? opencl_check_queue("clEnqueueCommandBufferKHR", code) : SINTER_OK;
+}
+
 sinter_status opencl_run(sinter_device *device, struct plan *plan) {
     struct opencl_state *state = device->state;
     if (!plan->recording)
@@ -86,6 +99,10 @@ sinter_status opencl_run(sinter_device *device, struct plan *plan) {
         cl.ReleaseEvent(state->last_run);
     state->last_run = NULL;
     state->busy = true;
+    bool queued = false;
+    TRY(replay(state, plan, &queued));
+    if (queued)
+        return QUEUE_CL(Flush, state->queue);
     for (int i = 0; i < plan->launch_count; i++) {
         bool last = i + 1 == plan->launch_count;
         TRY(enqueue(state->queue, plan, i, last ? &state->last_run : NULL));
@@ -130,8 +147,10 @@ sinter_status opencl_run_timed(sinter_device *device, struct plan *plan, struct 
 }
 
 void opencl_discard(sinter_device *device, void *handle) {
-    (void)device;
+    const struct opencl_state *state = device->state;
     struct recording *recording = handle;
+    if (recording->commands)
+        state->commands.release(recording->commands);
     for (int i = 0; i < recording->count && recording->kernels[i]; i++)
         cl.ReleaseKernel(recording->kernels[i]);
     if (recording->words)

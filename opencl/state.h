@@ -3,17 +3,20 @@
 #define SINTER_OPENCL_STATE_H
 
 #include "backend/driver.h"
+#include "opencl/commands.h"
 #include "opencl/features.h"
 #include "opencl/library.h"
 
 struct opencl_state {
+    cl_platform_id platform;
     cl_device_id id;
     cl_context context;
     cl_command_queue queue;
     cl_command_queue timed_queue; // made for the first profile, as timestamps can slow a queue
 
     unsigned features;
-    int subgroup; // the device's own width, which tests may lower in the target
+    struct command_functions commands; // if the features have them
+    int subgroup;                      // the device's own width, which tests may lower in the target
     int64_t local_bytes, total_bytes, allocated_bytes;
     char options[256]; // for the compiler
 

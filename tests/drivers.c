@@ -1,8 +1,9 @@
-// Checks each driver below the generator: transfers, arguments, large grids and its prelude.
+// Checks each driver below the generator: transfers, arguments, large grids, its prelude and its replays.
 // It runs the devices that SINTER_DEVICES allows, with their optional features and then without.
 #include "backend/device.h"
 #include "backend/plan.h"
 #include "backend/registry.h"
+#include "graph/build.h"
 #include "tests/check.h"
 #include "tests/features.h"
 
@@ -241,10 +242,41 @@ static sinter_status check_prelude(struct buffer *buffer) {
     return SINTER_OK;
 }
 
+// x = 2x, then x += 1, as launches of their own. Their order shows in the result, as does a run that is lost.
+static sinter_status run_unawaited(struct buffer *buffer, struct graph *graph) {
+    enum { VALUES = 1 << 20, RUNS = 9, AWAITED_RUN = 4 };
+    struct layout layout = {.type = SINTER_F32, .ne = {VALUES, 1, 1, 1}};
+    TRY(layout_make_contiguous(&layout));
+    struct node_request request = node_request(OP_SCALE);
+    request.into = request.sources[0] = graph_leaf(graph, &layout, buffer, 0);
+    for (int i = 0; i < 2; i++) {
+        request.params.k[0] = i ? 1 : 2;
+        request.params.k[1] = i ? 1 : 0;
+        request.into = request.sources[0] = graph_add(graph, &request);
+    }
+    TRY(buffer_fill(buffer, 0, 0, layout_span(&layout)));
+    for (int run = 0; run < RUNS; run++) {
+        TRY(device_compute(buffer->device, graph, 0, false));
+        if (run == AWAITED_RUN)
+            TRY(device_wait(buffer->device));
+    }
+    float last;
+    TRY(buffer_read(buffer, layout_span(&layout) - (int64_t)sizeof last, &last, sizeof last));
+    return last == (1 << RUNS) - 1 ? SINTER_OK : FAIL(SINTER_INVALID, "%d queued runs gave %g", RUNS, last);
+}
+
+static sinter_status check_replays(struct buffer *buffer) {
+    struct graph graph = {0};
+    sinter_status status = run_unawaited(buffer, &graph);
+    graph_free(&graph);
+    return status;
+}
+
 static sinter_status check_buffer(struct buffer *buffer) {
     TRY(check_transfers(buffer));
     TRY(check_pinned(buffer));
     TRY(check_echo(buffer));
+    TRY(check_replays(buffer));
     return check_prelude(buffer);
 }
 
