@@ -122,29 +122,27 @@ void text_free(struct text *text) {
     *text = (struct text){0};
 }
 
-static uint64_t scramble(uint64_t x, uint64_t odd) {
-    x = (x ^ (x >> 32)) * odd;
-    return (x ^ (x >> 29)) * odd;
+static uint64_t folded_product(uint64_t a, uint64_t b) {
+    __extension__ unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-static void hash_word(struct hash *hash, uint64_t word) {
-    uint64_t low = scramble(hash->low ^ word, 0x9e3779b97f4a7c15);
-    hash->low = low + hash->high + 1;
-    hash->high = scramble(hash->high + word, 0xd6e8feb86659fd93) ^ (low >> 17);
+// The halves are independent hashes of the same words. The constants keep zeros from wiping out what came before.
+static struct hash hash_pair(struct hash hash, const uint64_t words[2]) {
+    return (struct hash){folded_product(hash.low ^ words[0] ^ 0x9e3779b97f4a7c15, words[1] ^ 0xd6e8feb86659fd93),
+                         folded_product(hash.high ^ words[1] ^ 0xbf58476d1ce4e5b9, words[0] ^ 0x94d049bb133111eb)};
 }
 
 void hash_bytes(struct hash *hash, const void *data, size_t size) {
     const char *bytes = data;
-    uint64_t word;
-    hash_word(hash, size);
-    for (; size >= sizeof word; size -= sizeof word, bytes += sizeof word) {
-        memcpy(&word, bytes, sizeof word);
-        hash_word(hash, word);
-    }
-    word = 0;
-    if (size)
-        memcpy(&word, bytes, size);
-    hash_word(hash, word);
+    struct hash state = *hash;
+    uint64_t words[2], last[2] = {0};
+    size_t left = size;
+    for (; left >= sizeof words; left -= sizeof words, bytes += sizeof words)
+        state = hash_pair(state, memcpy(words, bytes, sizeof words));
+    if (left)
+        memcpy(last, bytes, left);
+    *hash = hash_pair(hash_pair(state, last), (const uint64_t[]){size, 0});
 }
 
 void hash_string(struct hash *hash, const char *string) {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-static const struct type_info types[TYPE_LIMIT] = {
+const struct type_info type_table[TYPE_LIMIT] = {
     [SINTER_F32] = {"f32", CLASS_FLOAT, 1, 4, 1, {0}},
     [SINTER_F16] = {"f16", CLASS_FLOAT, 1, 2, 1, {0}},
     [SINTER_BF16] = {"bf16", CLASS_FLOAT, 1, 2, 1, {0}},
@@ -37,10 +37,6 @@ static const struct type_info types[TYPE_LIMIT] = {
     [SINTER_IQ3_XXS] = {"iq3_xxs", CLASS_BLOCK, 256, 98, 8, {2, 64, 32}},
     [SINTER_IQ3_S] = {"iq3_s", CLASS_BLOCK, 256, 110, 8, {2, 64, 8, 32, 4}},
 };
-
-const struct type_info *type_info(int type) {
-    return type >= 0 && type < TYPE_LIMIT && types[type].name ? &types[type] : NULL;
-}
 
 int quantising_bits(sinter_type type) {
     static const int bits[TYPE_LIMIT] = {

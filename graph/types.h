@@ -18,8 +18,12 @@ struct type_info {
     int fields[MAX_FIELDS];
 };
 
+extern const struct type_info type_table[TYPE_LIMIT];
+
 // NULL for a type that Sinter does not know.
-const struct type_info *type_info(int type);
+static inline const struct type_info *type_info(int type) {
+    return type >= 0 && type < TYPE_LIMIT && type_table[type].name ? &type_table[type] : NULL;
+}
 
 static inline bool is_float(sinter_type type) {
     return type_info(type)->class == CLASS_FLOAT;

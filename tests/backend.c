@@ -120,6 +120,32 @@ static void a_damaged_cache_entry_is_compiled_again(void) {
     CHECK(setenv("SINTER_CACHE_DIR", "/dev/null/unwritable", 1) == 0 && reopen() == SINTER_OK);
 }
 
+static int compare_words(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+// Nodes are mostly zeros and differ in few bits, and a plan is found by their hash alone.
+static void sparse_keys_differ_in_each_half_of_their_hash(void) {
+    enum { BYTES = 56, BITS = 8 * BYTES, KEYS = BITS * (BITS + 1) / 2 + BYTES + 1 };
+    static uint64_t halves[2 * KEYS];
+    int count = 0;
+    for (int first = 0; first <= BITS; first++) {
+        for (int second = 0; second <= (first < BITS ? first : BYTES); second++) {
+            uint8_t key[BYTES + 1] = {0};
+            key[first / 8] |= 1 << first % 8;
+            key[second / 8] |= (first < BITS) << second % 8;
+            struct hash hash = {0};
+            hash_bytes(&hash, key, first < BITS ? BYTES : (size_t)second);
+            halves[count++] = hash.low;
+            halves[count++] = hash.high;
+        }
+    }
+    CHECK(count == COUNT_OF(halves));
+    qsort(halves, COUNT_OF(halves), sizeof *halves, compare_words);
+    for (int i = 1; i < COUNT_OF(halves); i++)
+        CHECK(halves[i] != halves[i - 1]);
+}
+
 static void test_device(void) {
     CHECK(device_open(device) == SINTER_OK);
     printf("%s: %s\n", device->info.name, device->info.description);
@@ -193,5 +219,6 @@ int main(void) {
         int w = weights(&scene, TENSOR(SINTER_Q4_0, 512, 64));
         mul_mat(&scene, w, rms_norm(&scene, input(&scene, F32(512, 17)), 1e-6F));
     }
+    RUN(sparse_keys_differ_in_each_half_of_their_hash());
     return finish_tests();
 }
