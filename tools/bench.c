@@ -181,7 +181,7 @@ static int read_options(struct bench *bench, int count, char **arguments) {
         bench->lists |= option == 'l';
         bench->logs_progress |= option == 'P';
     }
-    return optind < count ? EXIT_USAGE : 0;
+    return optind < count ? mistake("unexpected '%s': -o names cases, and -b devices", arguments[optind]) : 0;
 }
 
 static int run(int count, char **arguments) {

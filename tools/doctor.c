@@ -2,6 +2,7 @@
 #include "backend/device.h"
 #include "backend/disk_cache.h"
 #include "backend/registry.h"
+#include "base/escape.h"
 #include "tools/commands.h"
 #include "tools/report.h"
 #include "vulkan/features.h"
@@ -76,12 +77,11 @@ static void report_cache(struct report *report) {
 static void report_offer(struct report *report) {
     sinter_device *offered[MAX_LISTED_DEVICES];
     struct text names = {0};
-    text_clear(&names);
     for (int i = 0, count = devices_open_each_card(offered, NULL); i < count; i++) {
         text_printf(&names, "%s%s", i ? "," : "", offered[i]->info.name);
         device_close(offered[i]);
     }
-    report_text(report, "offered", names.failed ? "?" : names.data);
+    report_text(report, "offered", text_string(&names));
     text_free(&names);
 }
 
@@ -110,11 +110,13 @@ static int run_doctor(int count, char **arguments) {
     static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
     struct doctor doctor = {0};
     struct report *report = &doctor.report;
-    for (int option; (option = getopt_long(count, arguments, "h", options, NULL)) != -1; report->json = true)
+    for (int option; (option = getopt_long(count, arguments, "h", options, NULL)) != -1;) {
         if (option != 'j')
             return option == 'h' ? EXIT_HELP : EXIT_USAGE;
+        report->json = true;
+    }
     if (optind < count)
-        return EXIT_USAGE;
+        return mistake("unexpected '%s': SINTER_DEVICES narrows what is tried", arguments[optind]);
     report_begin(report);
     for (int i = 0; registry_back_end(i); i++)
         examine_back_end(&doctor, registry_back_end(i));

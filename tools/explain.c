@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char usage[] =
     "[OPTIONS] CASE,...\n"
@@ -133,10 +134,12 @@ static int read_options(struct request *request, int count, char **arguments) {
                                             {0}};
     for (int option; (option = getopt_long(count, arguments, "b:p:h", options, NULL)) != -1;) {
         char *end = NULL;
+        if (option == '?' || option == 'h')
+            return option == 'h' ? EXIT_HELP : EXIT_USAGE;
         if (option == 's')
             request->source_of = strtol(optarg, &end, 10);
-        if (option == '?' || option == 'h' || (end && (end == optarg || *end || request->source_of < 0)))
-            return option == 'h' ? EXIT_HELP : EXIT_USAGE;
+        if (end && (end == optarg || *end || request->source_of < 0))
+            return mistake("--source takes a group's number, not '%s'", optarg);
         if (option == 'p' && filter_set_params(&request->selection.filter, optarg) != SINTER_OK)
             return complain();
         if (option == AS_JSON || option == AS_DOT)
@@ -145,8 +148,16 @@ static int read_options(struct request *request, int count, char **arguments) {
         request->selection.full |= option == 'F';
         request->unfused |= option == 'u';
     }
+    if (optind + 1 != count)
+        return mistake("name a case, or several with commas between them");
+    if (strstr(arguments[optind], ".gguf"))
+        return mistake("a model's graph is built by its host: use `sinter run --explain`");
+    if (request->source_of != NONE && request->notation == AS_DOT)
+        return mistake("--source has no Graphviz form");
+    if (request->source_of == NONE && request->device_name)
+        return mistake("-b is for --source: the groups are the same on every device");
     request->selection.filter.ops = arguments[optind];
-    return optind + 1 != count || (request->notation == AS_DOT && request->source_of != NONE) ? EXIT_USAGE : 0;
+    return 0;
 }
 
 static int run(int count, char **arguments) {

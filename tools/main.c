@@ -1,16 +1,27 @@
 // The `sinter` command.
-#include "base/base.h"
 #include "tools/commands.h"
 
 #include <errno.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 static const struct command *const commands[] = {&run_command, &bench_command, &explain_command, &doctor_command};
+static char name[32] = "sinter"; // and then the command's, as in getopt's messages
 
 int complain(void) {
     (void)fprintf(stderr, "sinter: %s\n", sinter_last_error());
     return 1;
+}
+
+int mistake(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)fprintf(stderr, "%s: ", name);
+    (void)vfprintf(stderr, format, arguments);
+    (void)fputc('\n', stderr);
+    va_end(arguments);
+    return EXIT_USAGE;
 }
 
 static void print_overview(FILE *stream) {
@@ -22,7 +33,6 @@ static void print_overview(FILE *stream) {
 }
 
 static int run(const struct command *command, int count, char **arguments) {
-    char name[32];
     (void)snprintf(name, sizeof name, "sinter %s", command->name);
     arguments[0] = name;
     int status = command->run(count, arguments);
@@ -32,19 +42,23 @@ static int run(const struct command *command, int count, char **arguments) {
 }
 
 static int dispatch(int count, char **arguments) {
-    if (count == 2 && (strcmp(arguments[1], "--help") == 0 || strcmp(arguments[1], "-h") == 0)) {
+    const char *first = count > 1 ? arguments[1] : "";
+    bool helps = strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0;
+    if (helps && count == 2) {
         print_overview(stdout);
         return 0;
     }
-    if (count == 2 && strcmp(arguments[1], "--version") == 0) {
+    if (strcmp(first, "--version") == 0) {
         printf("sinter %s\n", sinter_version());
         return 0;
     }
-    for (int i = 0; count > 1 && i < COUNT_OF(commands); i++)
-        if (strcmp(arguments[1], commands[i]->name) == 0)
-            return run(commands[i], count - 1, arguments + 1);
+    const char *wanted = helps ? arguments[2] : first;
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(wanted, commands[i]->name) == 0)
+            return helps ? run(commands[i], 2, (char *[]){NULL, "--help", NULL})
+                         : run(commands[i], count - 1, arguments + 1);
     if (count > 1)
-        (void)fprintf(stderr, "sinter: there is no command '%s'\n", arguments[1]);
+        mistake("there is no command '%s'", wanted);
     print_overview(stderr);
     return EXIT_USAGE;
 }

@@ -140,6 +140,12 @@ static sinter_status launch(struct launcher *launcher, char *const *command, int
     return status;
 }
 
+// getopt takes an optional value only after "=", so this word would be run as the program.
+static bool is_stray_value(const char *word) {
+    const char *ending = strrchr(word, '.') ? strrchr(word, '.') : "";
+    return !strcmp(word, "once") || !strcmp(ending, ".json") || !strcmp(ending, ".dot") || !strcmp(ending, ".txt");
+}
+
 static int run(int count, char **arguments) {
     static const struct option options[] = {{"explain", optional_argument, NULL, EXPLAIN},
                                             {"profile", optional_argument, NULL, PROFILE},
@@ -153,17 +159,23 @@ static int run(int count, char **arguments) {
     struct launcher launcher = {0};
     // The plus leaves the program's own options alone.
     for (int option; (option = getopt_long(count, arguments, "+b:h", options, NULL)) != -1;) {
+        if (option == '?' || option == 'h')
+            return option == 'h' ? EXIT_HELP : EXIT_USAGE;
         if (option == 'H')
             launcher.host = host_named(optarg);
-        if (option == '?' || option == 'h' || (option == 'H' && !launcher.host))
-            return option == 'h' ? EXIT_HELP : EXIT_USAGE;
+        if (option == 'H' && !launcher.host)
+            return mistake("there is no kind of host '%s'", optarg);
+        if (option == CHECK && optarg && strcmp(optarg, "once") != 0)
+            return mistake("--check takes only 'once', not '%s'", optarg);
+        if (option < SETTING_COUNT && !optarg && optind < count && is_stray_value(arguments[optind]))
+            return mistake("write %s=%s", arguments[optind - 1], arguments[optind]);
         if (option == 'b' || option < SETTING_COUNT)
             launcher.settings[option == 'b' ? DEVICES : option] = optarg ? optarg : "1";
         launcher.json |= option == 'j';
         launcher.dry |= option == 'n' || option == 'j';
     }
     if (optind == count)
-        return EXIT_USAGE;
+        return mistake("name a program to run");
     return launch(&launcher, arguments + optind, count - optind) == SINTER_OK ? 0 : complain();
 }
 

@@ -113,7 +113,6 @@ explain_command() {
     check "each is JSON" gives 0 . "" python3 -m json.tool --json-lines cases.json
     check "explain no case" gives 1 "" 'no case matches' "$sinter" explain NO_SUCH_OP
     check "the CPU has no source" gives 1 "" 'no generated source' "$sinter" explain -b cpu --source 0 CHAIN
-    check "a group is a number" gives 2 "" usage "$sinter" explain --source first CHAIN
 }
 
 # usage: refuses_to_compare CONTENTS ERR
@@ -190,10 +189,35 @@ run_command() {
     done
 }
 
+# usage: mistaken REASON COMMAND ARGUMENTS...
+mistaken() {
+    check "mistaken: ${*:2}" gives 2 "" "^sinter $2: .*$1" "$sinter" "${@:2}"
+}
+
+mistakes() {
+    mistaken 'name a program' run --profile
+    mistaken "no kind of host 'lama'" run --host lama true
+    mistaken "only 'once', not 'twice'" run --check=twice true
+    mistaken 'write --check=once$' run --check once true
+    mistaken 'write --profile=a.json$' run --profile a.json true
+    mistaken "unexpected 'CHAIN'" bench CHAIN
+    mistaken "unexpected 'cpu'" doctor cpu
+    mistaken 'name a case' explain
+    mistaken 'with commas' explain CHAIN DIT
+    mistaken 'run --explain' explain model.gguf
+    mistaken "number, not 'first'" explain --source first CHAIN
+    mistaken 'no Graphviz' explain --source 0 --dot CHAIN
+    mistaken 'is for --source' explain -b cpu CHAIN
+    check "no such command" gives 2 "" "^sinter: there is no command 'walk'" "$sinter" help walk
+}
+
+check "help" gives 0 '^usage: sinter COMMAND' "" "$sinter" help
 for command in run bench explain doctor; do
+    check "help $command" gives 0 "^usage: sinter $command " "" "$sinter" help "$command"
     check "$command --help" gives 0 "^usage: sinter $command " "" "$sinter" "$command" --help
     check "$command with a mistake" gives 2 "" "^sinter $command: .*--wrong" "$sinter" "$command" --wrong
 done
+mistakes
 inside_a_host cpu
 outputs
 for device in vulkan0 $( ((${FULL:-0} == 0)) || echo opencl0); do
