@@ -1,9 +1,15 @@
 #include "bench/cases.h"
 
+#include "base/escape.h"
 #include "fusion/group.h"
 #include "harness/diffusion.h"
 #include "harness/experts.h"
 #include "harness/layer.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define LIST_ADVICE "`sinter bench --full --list` names them all"
 
 enum { PROMPT_TOKENS = 512, DECODE_KEYS = 256 };
 
@@ -163,7 +169,9 @@ struct walk {
 static bool is_selected(struct scene *scene) {
     struct walk *walk = scene->visitor;
     const struct selection *selection = walk->selection;
-    bool selected = (!scene->full_only || selection->full) && filter_accepts(&selection->filter, scene->name);
+    const struct filter beyond_default = {.ops = text_string(&selection->beyond_default)};
+    bool listed = !scene->full_only || selection->full || filter_accepts(&beyond_default, scene->name);
+    bool selected = listed && filter_accepts(&selection->filter, scene->name);
     walk->count += selected;
     return selected && walk->visit;
 }
@@ -183,10 +191,35 @@ int each_case(const struct selection *selection, case_visitor *visit, void *cont
     return walk.count;
 }
 
+static sinter_status settle_name(struct selection *selection, const char *name) {
+    if (!each_case(&(struct selection){.filter.ops = name, .full = true}, NULL, NULL))
+        return FAIL(SINTER_INVALID, "no case matches '%s': " LIST_ADVICE, name);
+    struct selection alone = {.filter = selection->filter};
+    alone.filter.ops = name;
+    if (!each_case(&alone, NULL, NULL))
+        text_printf(&selection->beyond_default, "%s,", name);
+    return selection->beyond_default.failed ? SINTER_NO_MEMORY : SINTER_OK;
+}
+
 sinter_status selection_settle(struct selection *selection) {
+    for (const char *rest = selection->filter.ops; rest && *rest; rest += *rest == ',') {
+        // A whole name has commas between its parentheses.
+        size_t length = strcspn(rest, "(,");
+        length += rest[length] == '(' ? strcspn(rest + length, ")") : 0;
+        length += strcspn(rest + length, ",");
+        char name[SCENE_NAME_SIZE];
+        (void)snprintf(name, sizeof name, "%.*s", (int)length, rest);
+        TRY(settle_name(selection, name));
+        rest += length;
+    }
     if (!each_case(selection, NULL, NULL))
         selection->full = true;
     if (each_case(selection, NULL, NULL))
         return SINTER_OK;
-    return FAIL(SINTER_INVALID, "no case matches: `sinter bench --full --list` names them all");
+    return FAIL(SINTER_INVALID, "no case matches: " LIST_ADVICE);
+}
+
+void selection_free(struct selection *selection) {
+    filter_free(&selection->filter);
+    text_free(&selection->beyond_default);
 }

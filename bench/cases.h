@@ -18,11 +18,14 @@ enum method {
 
 struct selection {
     struct filter filter;
-    bool full; // also the cases that are too slow, or too like others, for the default run
+    bool full;                  // also the cases that are too slow, or too like others, for the default run
+    struct text beyond_default; // the filter's names that are sought among those even so
 };
 
-// Turns to the full list if the default one has no match, and fails if that has none either.
+// Turns to the full list for each name that the default one has no match for. Fails if a name is in neither, or if
+// nothing is selected.
 sinter_status selection_settle(struct selection *selection);
+void selection_free(struct selection *selection);
 
 typedef void case_visitor(void *context, struct scene *scene, enum method method);
 // Returns how many are selected. Without a visitor, none is built.

@@ -191,7 +191,7 @@ static int run(int count, char **arguments) {
         status = complain();
     while (bench.device_count)
         device_close(bench.devices[--bench.device_count]);
-    filter_free(&bench.selection.filter);
+    selection_free(&bench.selection);
     text_free(&bench.table.text);
     free(bench.earlier.times);
     free(bench.results);

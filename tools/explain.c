@@ -167,7 +167,7 @@ static int run(int count, char **arguments) {
         status = complain();
     if (request.device)
         device_close(request.device);
-    filter_free(&request.selection.filter);
+    selection_free(&request.selection);
     text_free(&request.text);
     return status;
 }

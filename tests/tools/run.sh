@@ -135,6 +135,9 @@ bench_command() {
     check "a deep file" refuses_to_compare "$(printf '[%.0s' {1..99})" 'too deeply'
     check "a bad chart path" gives 1 "" 'cannot write no/chart' "$sinter" bench -b cpu --svg no/chart
     check "bench no case" gives 1 "" 'no case matches' "$sinter" bench -b cpu -o NO_SUCH_OP
+    check "one mistaken name among others" gives 1 "" "no case matches 'CHIAN'" "$sinter" bench --list -o "$case,CHIAN,DIT"
+    check "each name is sought in the full list if need be" test "$("$sinter" bench --list -o PLAN,RMS_NORM_MUL | xargs)" = \
+        "$case PLAN(nodes=10000) PLAN(nodes=100000)"
     check "a bad pattern" gives 1 "" 'not a regular expression' "$sinter" bench -p '('
     check "a bad device" gives 1 "" "no device 'abacus'" "$sinter" bench -b cpu,abacus
     ((${FULL:-0} == 0)) || check "every method" gives 0 PLAN "" "$sinter" bench -b cpu -o HOST,PLAN
