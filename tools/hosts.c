@@ -1,5 +1,6 @@
 #include "tools/hosts.h"
 
+#include "backend/registry.h"
 #include "base/escape.h"
 #include "plugin/census.h"
 
@@ -12,7 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define OUR_PREFIX "SINTER_"
 #define LLAMA_ADVICE "it needs a program that takes --device, built with shared libraries"
 
 static const struct host_kind hosts[] = {
@@ -50,8 +50,10 @@ static const char *value_given(char *const *command, const char *const flags[3])
     return value;
 }
 
-static bool turns_gpus_off(char *const *command) {
+static bool turns_gpus_off(const struct host_kind *host, char *const *command) {
     const char *layers = value_given(command, (const char *[]){"-ngl", "--gpu-layers", "--n-gpu-layers"});
+    if (!layers && host == host_named("llama"))
+        layers = getenv("LLAMA_ARG_N_GPU_LAYERS");
     return (layers && strcmp(layers, "0") == 0) || value_given(command, (const char *[]){"-ng", "--no-gpu", NULL});
 }
 
@@ -80,17 +82,34 @@ static sinter_status run_quickly(char *const *command, struct text *output) {
     return output->failed ? SINTER_NO_MEMORY : SINTER_OK;
 }
 
-// Repeats what the plugin, or a loader, said about a failure.
-static void pass_on_reasons(const char *output) {
-    static const char *const marks[] = {"sinter: ", "failed to load", "error while loading"};
+// Repeats why the plugin left a device out and, after a failure, all that it or a loader said.
+static void pass_on_reasons(const char *output, bool failed) {
+    static const char *const marks[] = {" is left out: ", "sinter: ", "failed to load", "error while loading"};
     for (const char *line = output; *line; line += *line == '\n') {
         size_t length = strcspn(line, "\n");
         bool wanted = false;
-        for (int i = 0; i < COUNT_OF(marks); i++)
+        for (int i = 0; i < (failed ? COUNT_OF(marks) : 1); i++)
             wanted |= memmem(line, length, marks[i], strlen(marks[i])) != NULL;
         if (wanted)
             (void)fprintf(stderr, "%.*s\n", (int)length, line);
         line += length;
+    }
+}
+
+// The plugin passes over an entry of SINTER_DEVICES that names nothing. Opening it here says what is missing.
+static void warn_of_missing(const char *census) {
+    for (const char *rest = getenv("SINTER_DEVICES"); rest && *rest; rest += strspn(rest, ", ")) {
+        int length = (int)strcspn(rest, ", ");
+        char in_host[64], *name = in_host + strlen(OUR_PREFIX);
+        (void)snprintf(in_host, sizeof in_host, OUR_PREFIX "%.*s", length, rest);
+        rest += length;
+        if (!length || strcasestr(census, in_host) || !registry_absence(name))
+            continue;
+        sinter_device *device;
+        if (device_open_named(name, &device) == SINTER_OK)
+            device_close(device);
+        else
+            (void)fprintf(stderr, "sinter: warning: %s\n", sinter_last_error());
     }
 }
 
@@ -116,15 +135,17 @@ static void warn_unused(const char *program, const char *given) {
 }
 
 static sinter_status choose_from(const struct host_kind *host, const char *program, const char *given,
-                                 const char *output, struct text *value) {
+                                 const char *output, struct chosen_devices *chosen) {
     const char *census = strstr(output, CENSUS_HEADING);
-    long first =
-        census ? find_our_gpus(host, census + strlen(CENSUS_HEADING), given ? labs(strtol(given, NULL, 10)) : -1, value)
-               : -1;
-    if (first < 0)
-        pass_on_reasons(output);
-    if (!census)
+    if (!census) {
+        pass_on_reasons(output, true);
         return FAIL(SINTER_UNAVAILABLE, "`%s %s` did not load the plugin: %s", program, host->quick_run, host->advice);
+    }
+    census += strlen(CENSUS_HEADING);
+    long first = find_our_gpus(host, census, given ? labs(strtol(given, NULL, 10)) : -1, &chosen->names);
+    const char *names = text_string(&chosen->names);
+    pass_on_reasons(output, first < 0);
+    warn_of_missing(census);
     if (first < 0 && given) {
         warn_unused(program, given);
         return SINTER_OK;
@@ -133,31 +154,35 @@ static sinter_status choose_from(const struct host_kind *host, const char *progr
         return FAIL(SINTER_UNAVAILABLE, "%s loaded the plugin but got no device from it: see `sinter doctor`", program);
     if (host->choice == ONE_BY_NUMBER && first > 0 && !strstr(output, host->flag))
         return FAIL(SINTER_UNAVAILABLE, "%s has no %s flag, and would use its own GPU back end before %s", program,
-                    host->flag, text_string(value));
-    (void)fprintf(stderr, "sinter: running %s on %s\n", program, text_string(value));
-    if (host->choice == ONE_BY_NUMBER)
-        text_clear(value);
-    if (host->choice == ONE_BY_NUMBER && first > 0 && !given)
-        text_printf(value, "%ld", first);
-    return value->failed ? SINTER_NO_MEMORY : SINTER_OK;
+                    host->flag, names);
+    if (first > 0 && strcmp(names, OUR_CPU) == 0 && !given && !registry_is_restricted())
+        (void)fprintf(stderr, "sinter: warning: %s has a GPU, but Sinter can use only the CPU: see `sinter doctor`\n",
+                      program);
+    (void)fprintf(stderr, "sinter: running %s on %s\n", program, names);
+    if (host->choice != ONE_BY_NUMBER)
+        text_add(&chosen->value, names);
+    else if (first > 0 && !given)
+        text_printf(&chosen->value, "%ld", first);
+    return chosen->names.failed || chosen->value.failed ? SINTER_NO_MEMORY : SINTER_OK;
 }
 
-sinter_status host_choose_device(const struct host_kind *host, char *const *command, struct text *value) {
+sinter_status host_choose_devices(const struct host_kind *host, char *const *command, struct chosen_devices *chosen) {
     const char *given = value_given(command, (const char *[]){host->flag, host->short_flag, NULL});
     if (!given && host->variable)
         given = getenv(host->variable);
-    if (turns_gpus_off(command))
+    if (turns_gpus_off(host, command))
         (void)fputs("sinter: warning: the flags given keep the model off GPUs, and so off Sinter\n", stderr);
     // The host itself refuses a name that it does not know.
     if (given && host->choice != ONE_BY_NUMBER) {
         if (!strcasestr(given, OUR_PREFIX))
             warn_unused(command[0], given);
+        text_add(&chosen->names, given);
         return SINTER_OK;
     }
     struct text output = {0};
     sinter_status status = run_quickly((char *[]){command[0], (char *)host->quick_run, NULL}, &output);
     if (status == SINTER_OK)
-        status = choose_from(host, command[0], given, text_string(&output), value);
+        status = choose_from(host, command[0], given, text_string(&output), chosen);
     text_free(&output);
     return status;
 }

@@ -4,6 +4,9 @@
 
 #include "base/base.h"
 
+#define OUR_PREFIX "SINTER_"
+#define OUR_CPU OUR_PREFIX "CPU"
+
 enum device_choice { ALL_BY_NAME, ONE_BY_NAME, ONE_BY_NUMBER };
 
 struct host_kind {
@@ -20,8 +23,13 @@ struct host_kind {
 const struct host_kind *host_named(const char *name);
 const struct host_kind *host_of_program(const char *path);
 
-// `command` ends in NULL, and GGML_BACKEND_PATH names the plugin. Gives the value to add for the host's flag, which is
-// empty if none is needed. Says on stderr what will run, and fails rather than let Sinter be left out unasked.
-sinter_status host_choose_device(const struct host_kind *host, char *const *command, struct text *value);
+struct chosen_devices {
+    struct text names; // as the host knows them
+    struct text value; // to add for the host's flag; empty if none is needed
+};
+
+// `command` ends in NULL, and GGML_BACKEND_PATH names the plugin. Says on stderr what will run, and fails rather than
+// let Sinter be left out unasked.
+sinter_status host_choose_devices(const struct host_kind *host, char *const *command, struct chosen_devices *chosen);
 
 #endif

@@ -107,10 +107,6 @@ static sinter_status start(const struct launcher *launcher, char *const *given, 
         *next++ = (char *)device;
     }
     memcpy((void *)next, (const void *)(given + 1), (size_t)(count - 1) * sizeof(char *));
-    // The host's idle threads would otherwise spin on the cores that the CPU device needs.
-    for (next = command + 1; *next; next++)
-        if (strcasestr(*next, "SINTER_CPU"))
-            setenv(WAIT_VARIABLE, "passive", false);
     sinter_status status = SINTER_OK;
     if (launcher->dry)
         status = print_command(launcher->json, command);
@@ -118,6 +114,12 @@ static sinter_status start(const struct launcher *launcher, char *const *given, 
         status = FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", command[0], strerror(errno));
     free((void *)command);
     return status;
+}
+
+// The host's idle threads would otherwise spin on the cores that the CPU device needs.
+static void rest_if_on_cpu(const char *devices) {
+    if (strcasestr(devices, OUR_CPU))
+        setenv(WAIT_VARIABLE, "passive", false);
 }
 
 static sinter_status launch(struct launcher *launcher, char *const *command, int count) {
@@ -130,13 +132,17 @@ static sinter_status launch(struct launcher *launcher, char *const *command, int
         (void)fprintf(
             stderr, "sinter: warning: %s is not a known host, so it must choose a Sinter device itself (see --host)\n",
             command[0]);
+        for (int i = 1; i < count; i++)
+            rest_if_on_cpu(command[i]);
         return start(launcher, command, count, "");
     }
-    struct text device = {0};
-    sinter_status status = host_choose_device(launcher->host, command, &device);
+    struct chosen_devices chosen = {0};
+    sinter_status status = host_choose_devices(launcher->host, command, &chosen);
+    rest_if_on_cpu(text_string(&chosen.names));
     if (status == SINTER_OK)
-        status = start(launcher, command, count, text_string(&device));
-    text_free(&device);
+        status = start(launcher, command, count, text_string(&chosen.value));
+    text_free(&chosen.names);
+    text_free(&chosen.value);
     return status;
 }
 

@@ -10,6 +10,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
 unset SINTER_{DEVICES,EXPLAIN,PROFILE,TRACE,CHECK,FUSION} GGML_BACKEND_PATH {LLAMA,WHISPER}_ARG_DEVICE
+unset LLAMA_ARG_N_GPU_LAYERS OMP_WAIT_POLICY
 passed=0 failed=0 skipped=0
 # shellcheck disable=SC2016 # the name must reach the program as it is written
 name=$'"]; <b>&lt;\\N %s%n $(x)\n\xc3\xa9 \xff\\'
@@ -148,6 +149,22 @@ dry_run_repeats() {
         gives 0 . running "$sinter" run ./sd-cli "$name" "it's" "" && cmp -s out again
 }
 
+# usage: says_only ERR [VARIABLE=VALUE...] COMMAND...
+says_only() {
+    gives 0 . "$@" && (($(wc -l <err) == 1))
+}
+
+idle_threads() {
+    local dry=("$sinter" run --dry-run) passive='^OMP_WAIT_POLICY=passive '
+    check "a host's threads sleep beside the CPU device" gives 0 "$passive" "" "${dry[@]}" ./llama-cli -dev SINTER_CPU
+    check "also if a variable names it" gives 0 "$passive" "" LLAMA_ARG_DEVICE=SINTER_CPU "${dry[@]}" ./llama-cli
+    check "or nothing does" gives 0 "$passive" running DEVICES=1SINTER_CPU "${dry[@]}" ./whisper-cli
+    check "or the host is unknown" gives 0 "$passive" 'not a known host' "${dry[@]}" ./other -b SINTER_CPU
+    check "but not for a prompt" gives 0 '^GGML_BACKEND_PATH=' running "${dry[@]}" ./llama-cli -p SINTER_CPU
+    check "nor against the user's choice" gives 0 '^OMP_WAIT_POLICY=active ' "" OMP_WAIT_POLICY=active \
+        "${dry[@]}" ./llama-cli -dev SINTER_CPU
+}
+
 run_command() {
     local program run=("$sinter" run)
     for program in llama-cli llama-bench sd-cli whisper-cli other; do
@@ -167,6 +184,14 @@ run_command() {
     check "the user's device" gives 0 '^<-dev><SINTER_CUDA1>$' "" "${run[@]}" ./llama-cli -dev SINTER_CUDA1
     check "the user's variable" gives 0 '^<-m>$' "'CUDA0', which is not" LLAMA_ARG_DEVICE=CUDA0 "${run[@]}" ./llama-cli -m
     check "no layers" gives 0 . 'off GPUs' "${run[@]}" ./llama-cli -ngl 0
+    check "no layers, by variable" gives 0 . 'off GPUs' LLAMA_ARG_N_GPU_LAYERS=0 "${run[@]}" ./llama-cli
+    check "a device left out" gives 0 . '^sinter: cuda2 is left out: why$' HELP='sinter: cuda2 is left out: why' \
+        "${run[@]}" ./llama-cli
+    check "a GPU that only the host can use" gives 0 . 'has a GPU, but' DEVICES='1CUDA0 1SINTER_CPU' "${run[@]}" ./llama-cli
+    check "unless the CPU was asked for" says_only 'on SINTER_CPU$' DEVICES='1CUDA0 1SINTER_CPU' "${run[@]}" -b cpu ./llama-cli
+    check "a back end that is offered" says_only 'on SINTER_CUDA0,' "${run[@]}" -b cuda ./llama-cli
+    check "one device of two is missing" gives 0 . "no device 'abacus'" "${run[@]}" -b cuda0,abacus ./llama-cli
+    check "the only device is missing" gives 1 "" "no device 'CPU': names are like cpu" DEVICES=0CPU "${run[@]}" -b CPU ./llama-cli
     check "the program's exit status" gives 7 . running "${run[@]}" ./llama-cli fail
     check "a host that ignores the plugin" gives 1 "" 'GGML_BACKEND_DL' -u DEVICES "${run[@]}" ./sd-cli
     check "a host that gets no device" gives 1 "" 'sinter: a reason' DEVICES=1CUDA0 HELP='sinter: a reason' "${run[@]}" ./llama-cli
@@ -180,11 +205,8 @@ run_command() {
     mkdir -p prefix/{bin,lib} && cp "$sinter" prefix/bin && ln -s prefix/bin/sinter linked
     check "no plugin" gives 1 "" 'libggml-sinter.so is not in' ./linked run ./llama-cli
     cp "$build/libggml-sinter.so" prefix/lib
-    check "a host's threads sleep beside the CPU device" gives 0 'OMP_WAIT_POLICY=passive ' '' \
-        env -u OMP_WAIT_POLICY "$sinter" run --dry-run ./llama-cli -dev SINTER_CPU
-    check "unless the user chose otherwise" gives 0 'OMP_WAIT_POLICY=active ' '' \
-        env OMP_WAIT_POLICY=active "$sinter" run --dry-run ./llama-cli -dev SINTER_CPU
     check "an installed plugin" gives 0 '=/.*/prefix/lib/libggml-sinter.so ' running ./linked run --dry-run ./llama-cli
+    idle_threads
     unset DEVICES
     for program in ${LLAMA_PREFIX:+completion bench}; do
         check "the real llama-$program" gives 0 '--device SINTER_CPU$' running \
