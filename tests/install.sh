@@ -20,6 +20,10 @@ is_small() {
         (($(wc -c <"$scratch/stripped.so") < 3000000))
 }
 
+demo_builds_plugin() {
+    [[ $(make -n demo BUILD="$scratch/demo") == *"-o $scratch/demo/libggml-sinter.so"* ]]
+}
+
 # The clone is of a repository made here, so that changes not yet committed are tested too.
 get_sources() {
     local git=(git -C "$scratch/origin" -c user.name=test -c user.email=test -c commit.gpgsign=false)
@@ -118,6 +122,7 @@ test_route() {
 }
 
 check "the stripped plugin is under 3 MB" is_small
+check "the demo leaves a plugin for sinter run" demo_builds_plugin
 if ! git ls-files --error-unmatch Makefile &>/dev/null || ! hash pkg-config cmake 2>/dev/null; then
     skip "installing" "it needs a git checkout, pkg-config and cmake"
     finish
