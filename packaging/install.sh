@@ -25,7 +25,8 @@ link() {
 for_pkg_config() {
     local folder=$1
     [[ $folder != "$PREFIX"/* ]] || folder="\${prefix}${folder#"$PREFIX"}"
-    echo "${folder// /\\ }"
+    # shellcheck disable=SC2001 # before 5.2, bash cannot repeat what it matched
+    sed "s/[ #'\"\\]/\\\\&/g" <<<"$folder"
 }
 
 # template NAME FOLDER

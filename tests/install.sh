@@ -24,6 +24,15 @@ demo_builds_plugin() {
     [[ $(make -n demo BUILD="$scratch/demo") == *"-o $scratch/demo/libggml-sinter.so"* ]]
 }
 
+# xargs undoes pkg-config's quoting.
+takes_an_odd_prefix() {
+    local prefix="$scratch/C# & it's"
+    PREFIX=$prefix BINDIR=$prefix/bin LIBDIR=$prefix/lib INCLUDEDIR=$prefix/include \
+        packaging/install.sh install "$build" "$version" &&
+        same "$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs sinter | xargs printf '<%s>')" \
+            "<-I$prefix/include><-L$prefix/lib><-lsinter>"
+}
+
 # The clone is of a repository made here, so that changes not yet committed are tested too.
 get_sources() {
     local git=(git -C "$scratch/origin" -c user.name=test -c user.email=test -c commit.gpgsign=false)
@@ -71,12 +80,15 @@ links_by_pkg_config() {
 links_by_cmake() {
     local project=$scratch/cmake-$compiler
     mkdir "$project" && cp examples/rms_norm_mul.c "$project" && cat >"$project/CMakeLists.txt" <<END &&
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 3.19)
 project(user C)
-find_package(sinter 99 QUIET)
-if(sinter_FOUND)
-    message(FATAL_ERROR "a later version was asked for")
-endif()
+foreach(other 99 0...0.0.1 0...<$version)
+    find_package(sinter \${other} QUIET)
+    if(sinter_FOUND)
+        message(FATAL_ERROR "version \${other} was asked for")
+    endif()
+endforeach()
+find_package(sinter 0...$version REQUIRED)
 find_package(sinter $version REQUIRED)
 foreach(kind sinter static)
     add_executable(\${kind} rms_norm_mul.c)
@@ -127,6 +139,7 @@ if ! git ls-files --error-unmatch Makefile &>/dev/null || ! hash pkg-config cmak
     skip "installing" "it needs a git checkout, pkg-config and cmake"
     finish
 fi
+check "pkg-config gives back an odd prefix" takes_an_odd_prefix
 model=''
 host=$(find_host) && model=$(find_model q4_k_m "$host")
 check "the tarball holds what a clone does" get_sources
