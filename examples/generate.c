@@ -5,11 +5,13 @@
 #include "llama/model.h"
 #include "llama/tokenizer.h"
 
+#include <errno.h>
+#include <getopt.h>
 #include <locale.h>
 #include <math.h>
 #include <string.h>
 
-static const char usage[] = "usage: generate [-d DEVICE] [-n TOKENS] [--ids] MODEL.gguf PROMPT\n"
+static const char usage[] = "usage: generate [-d DEVICE] [-n TOKENS] [--ids] [--] MODEL.gguf PROMPT\n"
                             "  -d     such as cpu or cuda0; by default the best that works\n"
                             "  -n     the most tokens to add; by default 64\n"
                             "  --ids  print token ids instead of text\n";
@@ -21,25 +23,32 @@ struct options {
     bool ids;
 };
 
-static bool parse(struct options *options, char **words) {
-    for (; *words && **words == '-'; words++) {
+_Noreturn static void stop_with_usage(int status) {
+    (void)fputs(usage, status ? stderr : stdout);
+    exit(status);
+}
+
+static struct options parse(int count, char **words) {
+    static const struct option names[] = {{"ids", no_argument, NULL, 'i'}, {"help", no_argument, NULL, 'h'}, {0}};
+    struct options options = {.tokens = 64};
+    for (int option; (option = getopt_long(count, words, "d:n:h", names, NULL)) != -1;) {
         char *end = NULL;
-        if (strcmp(*words, "--ids") == 0)
-            options->ids = true;
-        else if (strcmp(*words, "-d") == 0 && words[1])
-            options->device = *++words;
-        else if (strcmp(*words, "-n") == 0 && words[1] && *words[1])
-            options->tokens = strtol(*++words, &end, 10);
+        if (option == 'i')
+            options.ids = true;
+        else if (option == 'd')
+            options.device = optarg;
+        else if (option == 'n')
+            options.tokens = strtol(optarg, &end, 10);
         else
-            return false;
-        if ((end && *end) || options->tokens < 0)
-            return false;
+            stop_with_usage(option == 'h' ? 0 : 2);
+        if (end && (end == optarg || *end || options.tokens < 0))
+            FAIL("-n takes a number of tokens, not '%s'", optarg);
     }
-    if (!words[0] || !words[1] || words[2])
-        return false;
-    options->path = words[0];
-    options->prompt = words[1];
-    return true;
+    if (count - optind != 2)
+        stop_with_usage(2);
+    options.path = words[optind];
+    options.prompt = words[optind + 1];
+    return options;
 }
 
 static int32_t likeliest(const float *logits, int count) {
@@ -89,12 +98,7 @@ static void generate(const struct options *options, const struct gguf *gguf, con
 }
 
 int main(int word_count, char **words) {
-    struct options options = {.tokens = 64};
-    if (word_count < 1 || !parse(&options, words + 1)) {
-        bool asked = word_count == 2 && strcmp(words[1], "--help") == 0;
-        (void)fputs(usage, asked ? stdout : stderr);
-        return asked ? 0 : 2;
-    }
+    struct options options = parse(word_count, words);
     (void)setlocale(LC_CTYPE, "C.UTF-8"); // for the tokenizer to know letters outside ASCII
 
     struct gguf gguf = gguf_open(options.path);
@@ -107,6 +111,8 @@ int main(int word_count, char **words) {
     else
         show_prompt(&options, prompt, count);
     putchar('\n');
+    if (fflush(stdout) != 0 || ferror(stdout))
+        FAIL("cannot write the text: %s", strerror(errno));
 
     free(prompt);
     tokenizer_free(tokenizer);

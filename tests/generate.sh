@@ -55,7 +55,12 @@ refuses_a_nan() {
     ! "$build/generate" -d cpu -n 1 "$scratch/nan.gguf" Hello 2>"$scratch/said" && grep "not a number" "$scratch/said"
 }
 
+reports_a_full_disk() {
+    ! "$build/generate" -n 0 "$model" Hello >/dev/full 2>"$scratch/said" && grep "No space" "$scratch/said"
+}
+
 : >"$scratch/empty"
+check "a mistaken count" refuses "number of tokens, not '-1'" -n -1 "$scratch/missing" Hello
 check "a missing file" refuses "No such file" "$scratch/missing" Hello
 for file in "$scratch/empty" "$scratch" README.md; do
     check "not GGUF: ${file##*/}" refuses "is not a GGUF file" "$file" Hello
@@ -97,6 +102,8 @@ check "a tensor of another shape" refuses "'blk.0.ffn_gate.weight' is not [576, 
     "$(altered 's/\(feed_forward_length....\)./\1\x01/')" Hello
 check "weights that are not numbers" refuses_a_nan
 check "an empty prompt" refuses "prompt is empty" "$model" ""
-check "too many tokens" refuses "exceed the model's context" -n 9000 "$model" Hello
+check "too many tokens, asked for last" refuses "exceed the model's context" "$model" Hello -n 9000
+check "a prompt that starts with a dash" same "$("$build/generate" -n 0 -- "$model" -x)" -x
+check "a full disk" reports_a_full_disk
 check "a missing device" refuses abacus0 -d abacus0 "$model" Hello
 finish
