@@ -78,7 +78,12 @@ static sinter_status run_quickly(char *const *command, struct text *output) {
     close(ends[0]);
     if (error)
         return FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", command[0], strerror(error));
-    waitpid(child, NULL, 0);
+    int ending = 0;
+    waitpid(child, &ending, 0);
+    // Some drivers crash as they are unloaded, by when the answer has been given.
+    if (WIFSIGNALED(ending) && !strstr(text_string(output), CENSUS_HEADING))
+        return FAIL(SINTER_UNAVAILABLE, "`%s %s` was ended by a signal (%s): see `sinter doctor`", command[0],
+                    command[1], strsignal(WTERMSIG(ending)));
     return output->failed ? SINTER_NO_MEMORY : SINTER_OK;
 }
 

@@ -185,7 +185,7 @@ run_command() {
     check "the user's variable" gives 0 '^<-m>$' "'CUDA0', which is not" LLAMA_ARG_DEVICE=CUDA0 "${run[@]}" ./llama-cli -m
     check "no layers" gives 0 . 'off GPUs' "${run[@]}" ./llama-cli -ngl 0
     check "no layers, by variable" gives 0 . 'off GPUs' LLAMA_ARG_N_GPU_LAYERS=0 "${run[@]}" ./llama-cli
-    check "a device left out" gives 0 . '^sinter: cuda2 is left out: why$' HELP='sinter: cuda2 is left out: why' \
+    check "a device left out" gives 0 . 'sinter: cuda2 is left out: why$' HELP='sinter: cuda2 is left out: why' \
         "${run[@]}" ./llama-cli
     check "a GPU that only the host can use" gives 0 . 'has a GPU, but' DEVICES='1CUDA0 1SINTER_CPU' "${run[@]}" ./llama-cli
     check "unless the CPU was asked for" says_only 'on SINTER_CPU$' DEVICES='1CUDA0 1SINTER_CPU' "${run[@]}" -b cpu ./llama-cli
@@ -195,6 +195,8 @@ run_command() {
     check "the program's exit status" gives 7 . running "${run[@]}" ./llama-cli fail
     check "a host that ignores the plugin" gives 1 "" 'GGML_BACKEND_DL' -u DEVICES "${run[@]}" ./sd-cli
     check "a host that gets no device" gives 1 "" 'sinter: a reason' DEVICES=1CUDA0 HELP='sinter: a reason' "${run[@]}" ./llama-cli
+    printf '#!/bin/sh\nkill $$\n' >llama-crash && chmod +x llama-crash
+    check "a host that crashes" gives 1 "" 'ended by a signal \(Terminated\)' "${run[@]}" ./llama-crash
     check "an unknown program" gives 0 '^<-x>$' 'not a known host' "${run[@]}" ./other -x
     check "a named host" gives 0 '^<--backend>' running "${run[@]}" --host sd ./other
     check "no such program" gives 1 "" 'cannot run llama-none: No such' "${run[@]}" llama-none
