@@ -87,8 +87,8 @@ static void add_cell(struct table *table, int column, const char *cell) {
 }
 
 static void add_name(struct table *table, const char *name) {
-    size_t start = table->text.length;
     text_add(&table->text, table->notation == AS_MARKDOWN ? "| " : "");
+    size_t start = table->text.length;
     text_add_escaped(&table->text, table->notation, name);
     int padding = (int)max64(0, table->name_width - (int64_t)(table->text.length - start));
     text_printf(&table->text, "%*s%s", padding, "", table->notation == AS_MARKDOWN ? " |" : "");
