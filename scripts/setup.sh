@@ -59,6 +59,9 @@ if ! has_nvrtc; then
     echo "setup: installing NVRTC in .tools"
     pip_install --target "$TOOLS/nvrtc" 'nvidia-cuda-nvrtc-cu12>=12.8' || skip NVRTC "pip could not install it"
 fi
+if [[ -d $NVRTC_LIBRARIES ]]; then
+    echo "setup: NVRTC is in .tools, where only make looks: run \`. scripts/tools.sh\` before build/sinter"
+fi
 if [[ -z ${LLAMA_PREFIX:-} ]] && ! command -v llama-completion micromamba >/dev/null; then
     skip "llama.cpp, for the plugin's tests" "set LLAMA_PREFIX, or install micromamba and the tests will fetch it"
 fi
