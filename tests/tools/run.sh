@@ -10,6 +10,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
 unset SINTER_{DEVICES,EXPLAIN,PROFILE,TRACE,CHECK,FUSION} GGML_BACKEND_PATH {LLAMA,WHISPER}_ARG_DEVICE
+unset LLAMA_ARG_N_GPU_LAYERS OMP_WAIT_POLICY
 passed=0 failed=0 skipped=0
 # shellcheck disable=SC2016 # the name must reach the program as it is written
 name=$'"]; <b>&lt;\\N %s%n $(x)\n\xc3\xa9 \xff\\'
@@ -113,7 +114,6 @@ explain_command() {
     check "each is JSON" gives 0 . "" python3 -m json.tool --json-lines cases.json
     check "explain no case" gives 1 "" 'no case matches' "$sinter" explain NO_SUCH_OP
     check "the CPU has no source" gives 1 "" 'no generated source' "$sinter" explain -b cpu --source 0 CHAIN
-    check "a group is a number" gives 2 "" usage "$sinter" explain --source first CHAIN
 }
 
 # usage: refuses_to_compare CONTENTS ERR
@@ -136,6 +136,9 @@ bench_command() {
     check "a deep file" refuses_to_compare "$(printf '[%.0s' {1..99})" 'too deeply'
     check "a bad chart path" gives 1 "" 'cannot write no/chart' "$sinter" bench -b cpu --svg no/chart
     check "bench no case" gives 1 "" 'no case matches' "$sinter" bench -b cpu -o NO_SUCH_OP
+    check "one mistaken name among others" gives 1 "" "no case matches 'CHIAN'" "$sinter" bench --list -o "$case,CHIAN,DIT"
+    check "each name is sought in the full list if need be" test "$("$sinter" bench --list -o PLAN,RMS_NORM_MUL | xargs)" = \
+        "$case PLAN(nodes=10000) PLAN(nodes=100000)"
     check "a bad pattern" gives 1 "" 'not a regular expression' "$sinter" bench -p '('
     check "a bad device" gives 1 "" "no device 'abacus'" "$sinter" bench -b cpu,abacus
     ((${FULL:-0} == 0)) || check "every method" gives 0 PLAN "" "$sinter" bench -b cpu -o HOST,PLAN
@@ -144,6 +147,22 @@ bench_command() {
 dry_run_repeats() {
     gives 0 . running "$sinter" run --dry-run ./sd-cli "$name" "it's" "" && sh out >again &&
         gives 0 . running "$sinter" run ./sd-cli "$name" "it's" "" && cmp -s out again
+}
+
+# usage: says_only ERR [VARIABLE=VALUE...] COMMAND...
+says_only() {
+    gives 0 . "$@" && (($(wc -l <err) == 1))
+}
+
+idle_threads() {
+    local dry=("$sinter" run --dry-run) passive='^OMP_WAIT_POLICY=passive '
+    check "a host's threads sleep beside the CPU device" gives 0 "$passive" "" "${dry[@]}" ./llama-cli -dev SINTER_CPU
+    check "also if a variable names it" gives 0 "$passive" "" LLAMA_ARG_DEVICE=SINTER_CPU "${dry[@]}" ./llama-cli
+    check "or nothing does" gives 0 "$passive" running DEVICES=1SINTER_CPU "${dry[@]}" ./whisper-cli
+    check "or the host is unknown" gives 0 "$passive" 'not a known host' "${dry[@]}" ./other -b SINTER_CPU
+    check "but not for a prompt" gives 0 '^GGML_BACKEND_PATH=' running "${dry[@]}" ./llama-cli -p SINTER_CPU
+    check "nor against the user's choice" gives 0 '^OMP_WAIT_POLICY=active ' "" OMP_WAIT_POLICY=active \
+        "${dry[@]}" ./llama-cli -dev SINTER_CPU
 }
 
 run_command() {
@@ -165,9 +184,19 @@ run_command() {
     check "the user's device" gives 0 '^<-dev><SINTER_CUDA1>$' "" "${run[@]}" ./llama-cli -dev SINTER_CUDA1
     check "the user's variable" gives 0 '^<-m>$' "'CUDA0', which is not" LLAMA_ARG_DEVICE=CUDA0 "${run[@]}" ./llama-cli -m
     check "no layers" gives 0 . 'off GPUs' "${run[@]}" ./llama-cli -ngl 0
+    check "no layers, by variable" gives 0 . 'off GPUs' LLAMA_ARG_N_GPU_LAYERS=0 "${run[@]}" ./llama-cli
+    check "a device left out" gives 0 . 'sinter: cuda2 is left out: why$' HELP='sinter: cuda2 is left out: why' \
+        "${run[@]}" ./llama-cli
+    check "a GPU that only the host can use" gives 0 . 'has a GPU, but' DEVICES='1CUDA0 1SINTER_CPU' "${run[@]}" ./llama-cli
+    check "unless the CPU was asked for" says_only 'on SINTER_CPU$' DEVICES='1CUDA0 1SINTER_CPU' "${run[@]}" -b cpu ./llama-cli
+    check "a back end that is offered" says_only 'on SINTER_CUDA0,' "${run[@]}" -b cuda ./llama-cli
+    check "one device of two is missing" gives 0 . "no device 'abacus'" "${run[@]}" -b cuda0,abacus ./llama-cli
+    check "the only device is missing" gives 1 "" "no device 'CPU': names are like cpu" DEVICES=0CPU "${run[@]}" -b CPU ./llama-cli
     check "the program's exit status" gives 7 . running "${run[@]}" ./llama-cli fail
     check "a host that ignores the plugin" gives 1 "" 'GGML_BACKEND_DL' -u DEVICES "${run[@]}" ./sd-cli
     check "a host that gets no device" gives 1 "" 'sinter: a reason' DEVICES=1CUDA0 HELP='sinter: a reason' "${run[@]}" ./llama-cli
+    printf '#!/bin/sh\nkill $$\n' >llama-crash && chmod +x llama-crash
+    check "a host that crashes" gives 1 "" 'ended by a signal \(Terminated\)' "${run[@]}" ./llama-crash
     check "an unknown program" gives 0 '^<-x>$' 'not a known host' "${run[@]}" ./other -x
     check "a named host" gives 0 '^<--backend>' running "${run[@]}" --host sd ./other
     check "no such program" gives 1 "" 'cannot run llama-none: No such' "${run[@]}" llama-none
@@ -178,11 +207,8 @@ run_command() {
     mkdir -p prefix/{bin,lib} && cp "$sinter" prefix/bin && ln -s prefix/bin/sinter linked
     check "no plugin" gives 1 "" 'libggml-sinter.so is not in' ./linked run ./llama-cli
     cp "$build/libggml-sinter.so" prefix/lib
-    check "a host's threads sleep beside the CPU device" gives 0 'OMP_WAIT_POLICY=passive ' '' \
-        env -u OMP_WAIT_POLICY "$sinter" run --dry-run ./llama-cli -dev SINTER_CPU
-    check "unless the user chose otherwise" gives 0 'OMP_WAIT_POLICY=active ' '' \
-        env OMP_WAIT_POLICY=active "$sinter" run --dry-run ./llama-cli -dev SINTER_CPU
     check "an installed plugin" gives 0 '=/.*/prefix/lib/libggml-sinter.so ' running ./linked run --dry-run ./llama-cli
+    idle_threads
     unset DEVICES
     for program in ${LLAMA_PREFIX:+completion bench}; do
         check "the real llama-$program" gives 0 '--device SINTER_CPU$' running \
@@ -190,10 +216,35 @@ run_command() {
     done
 }
 
+# usage: mistaken REASON COMMAND ARGUMENTS...
+mistaken() {
+    check "mistaken: ${*:2}" gives 2 "" "^sinter $2: .*$1" "$sinter" "${@:2}"
+}
+
+mistakes() {
+    mistaken 'name a program' run --profile
+    mistaken "no kind of host 'lama'" run --host lama true
+    mistaken "only 'once', not 'twice'" run --check=twice true
+    mistaken 'write --check=once$' run --check once true
+    mistaken 'write --profile=a.json$' run --profile a.json true
+    mistaken "unexpected 'CHAIN'" bench CHAIN
+    mistaken "unexpected 'cpu'" doctor cpu
+    mistaken 'name a case' explain
+    mistaken 'with commas' explain CHAIN DIT
+    mistaken 'run --explain' explain model.gguf
+    mistaken "number, not 'first'" explain --source first CHAIN
+    mistaken 'no Graphviz' explain --source 0 --dot CHAIN
+    mistaken 'is for --source' explain -b cpu CHAIN
+    check "no such command" gives 2 "" "^sinter: there is no command 'walk'" "$sinter" help walk
+}
+
+check "help" gives 0 '^usage: sinter COMMAND' "" "$sinter" help
 for command in run bench explain doctor; do
+    check "help $command" gives 0 "^usage: sinter $command " "" "$sinter" help "$command"
     check "$command --help" gives 0 "^usage: sinter $command " "" "$sinter" "$command" --help
     check "$command with a mistake" gives 2 "" "^sinter $command: .*--wrong" "$sinter" "$command" --wrong
 done
+mistakes
 inside_a_host cpu
 outputs
 for device in vulkan0 $( ((${FULL:-0} == 0)) || echo opencl0); do
