@@ -73,10 +73,8 @@ void draft_check(struct draft *draft) {
         operands += needed;
         rank += needed ? draft->operands[i].map.rank : 0;
     }
-    int formulas = 0;
-    for (int i = 0; i < group->step_count; i++)
-        formulas += draft->steps[i].code == STEP_FORMULA;
-    if (formulas > MAX_FORMULAS || operands > MAX_OPERANDS || rank > MAX_TOTAL_RANK)
+    int formulas = count_steps(draft->steps, group->step_count, STEP_FORMULA);
+    if (group->part_count > MAX_PARTS || formulas > MAX_FORMULAS || operands > MAX_OPERANDS || rank > MAX_TOTAL_RANK)
         draft_refuse(draft, "the group is full");
 }
 

@@ -11,11 +11,11 @@ sinter_status group_allocate(struct group *group) {
     return SINTER_OK;
 }
 
-bool group_sorts(const struct group *group) {
-    for (int i = 0; i < group->step_count; i++)
-        if (group->steps[i].code == STEP_RANK)
-            return true;
-    return false;
+int count_steps(const struct step *steps, int step_count, enum step_code code) {
+    int count = 0;
+    for (int i = 0; i < step_count; i++)
+        count += steps[i].code == code;
+    return count;
 }
 
 // The pair that makes this many full turns over the original context.

@@ -7,7 +7,8 @@
 enum {
     NONE = -1,
     MAX_PARTS = 4,
-    INPUT_PART = MAX_PARTS, // the steps that make a product's shared input
+    MAX_DRAFT_PARTS = MAX_PARTS + 1, // a joining node has its own until it merges
+    INPUT_PART = MAX_DRAFT_PARTS,    // the steps that make a product's shared input
     MAX_STEPS = 96,
     MAX_GROUP_NODES = 24,
     MAX_OPERANDS = 16,
@@ -77,6 +78,7 @@ struct part {
 struct window {
     int64_t size[2], places[2]; // all zero unless it is a convolution
     int64_t stride[2], pad[2], dilation[2];
+    bool turned; // the patches are the input instead: see kernels/turning.h
 };
 
 // A weight operand's map takes a column, or its id if there is a choice, to the start of its matrix.
@@ -101,7 +103,7 @@ struct group {
     enum anchor anchor;
     int part_count, step_count, operand_count, node_count;
     bool in_series; // ROW: the parts are not independent, and each must end before the next starts
-    struct part parts[MAX_PARTS];
+    struct part parts[MAX_DRAFT_PARTS];
     struct product product;
     struct attention attention;
     struct step *steps;
@@ -111,18 +113,14 @@ struct group {
 
 // Makes room for the group's counts of operands and steps, in one allocation that `operands` owns.
 sinter_status group_allocate(struct group *group);
-bool group_sorts(const struct group *group);
+int count_steps(const struct step *steps, int step_count, enum step_code code);
 
-static inline bool is_convolution(const struct group *group) {
-    return group->product.window.size[0];
+static inline bool group_sorts(const struct group *group) {
+    return count_steps(group->steps, group->step_count, STEP_RANK);
 }
 
-// Where the two values of pair number `pair` lie within a head.
-static inline void rope_pair(const struct rope_params *rope, int64_t pair, int64_t at[2]) {
-    int64_t turn = pair - rope->first / 2;
-    bool split = rope->mode == SINTER_ROPE_NEOX && turn >= 0 && turn < rope->dims / 2;
-    at[0] = split ? rope->first + turn : 2 * pair;
-    at[1] = at[0] + (split ? rope->dims / 2 : 1);
+static inline bool is_convolution(const struct group *group) {
+    return group->product.window.size[0] && !group->product.window.turned;
 }
 
 struct rope_constants rope_constants(const struct rope_params *rope);

@@ -5,7 +5,7 @@
 
 void begin_part(struct lowering *at, int64_t positions) {
     struct group *group = &at->draft->group;
-    if (group->part_count == MAX_PARTS) {
+    if (group->part_count == MAX_DRAFT_PARTS) {
         draft_refuse(at->draft, "the group is full");
         return;
     }

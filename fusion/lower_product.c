@@ -116,11 +116,11 @@ void lower_convolution(struct lowering *at) {
     product->input = load_from_memory(at, &kernel, NONE);
     product->depth = kernel.ne[0] * kernel.ne[1] * kernel.ne[2];
     product->columns = ne[2] * ne[3];
-    product->window = (struct window){{kernel.ne[0], kernel.ne[1]},
-                                      {ne[0], ne[1]},
-                                      {params->stride[0], params->stride[1]},
-                                      {params->pad[0], params->pad[1]},
-                                      {params->dilation[0], params->dilation[1]}};
+    product->window = (struct window){.size = {kernel.ne[0], kernel.ne[1]},
+                                      .places = {ne[0], ne[1]},
+                                      .stride = {params->stride[0], params->stride[1]},
+                                      .pad = {params->pad[0], params->pad[1]},
+                                      .dilation = {params->dilation[0], params->dilation[1]}};
     lower_dot(at, &image, ne[0] * ne[1]);
 }
 

@@ -92,6 +92,12 @@ void drop_node(struct rewriter *rewriter, int index) {
         node->sources[s] = NO_NODE;
 }
 
+void replace_with_added(struct rewriter *rewriter, int index, int first) {
+    rewriter->first_added[index] = first;
+    rewriter->added_count[index] = rewriter->graph->count - first;
+    drop_node(rewriter, index);
+}
+
 // Walking backwards, `upcoming` holds each root's next touch.
 static void survey(struct rewriter *rewriter, int *upcoming) {
     for (int i = 0; i < rewriter->count; i++)
@@ -110,27 +116,68 @@ static void survey(struct rewriter *rewriter, int *upcoming) {
     }
 }
 
-static void run_pass(struct rewriter *rewriter, void (*pass)(struct rewriter *, int), int *spare) {
-    survey(rewriter, spare);
-    for (int i = 0; i < rewriter->count && rewriter->graph->status == SINTER_OK; i++)
-        if (node_has_work(rewriter->graph, i))
-            pass(rewriter, i);
+// Fills `number` with each node's place, once every added node that replaces another has been moved to follow it.
+static void number_in_order(const struct rewriter *rewriter, int *number) {
+    int next = 0;
+    for (int i = 0; i < rewriter->count; i++) {
+        number[i] = next++;
+        for (int added = 0; added < rewriter->added_count[i]; added++)
+            number[rewriter->first_added[i] + added] = next++;
+    }
+    for (int i = rewriter->count; i < rewriter->graph->count; i++)
+        number[i] = number[i] ? number[i] : next++;
+}
+
+static sinter_status put_in_order(const struct rewriter *rewriter) {
+    struct graph *graph = rewriter->graph;
+    bool moves = false;
     for (int i = 0; i < rewriter->count; i++)
+        moves |= rewriter->added_count[i] > 0;
+    if (!moves)
+        return SINTER_OK;
+    int *number = allocate((size_t)graph->count, sizeof *number);
+    struct node *nodes = number ? allocate((size_t)graph->count, sizeof *nodes) : NULL;
+    if (!nodes) {
+        free(number);
+        return SINTER_NO_MEMORY;
+    }
+    number_in_order(rewriter, number);
+    for (int i = 0; i < graph->count; i++) {
+        struct node *node = memcpy(&nodes[number[i]], &graph->nodes[i], sizeof *node);
+        node->root = number[node->root];
         for (int s = 0; s < MAX_SOURCES; s++)
-            node_at(rewriter, i)->sources[s] = source_of(rewriter, i, s);
-    memset(rewriter->stand_in, 0, (size_t)rewriter->count * sizeof(int));
+            node->sources[s] = node->sources[s] == NO_NODE ? NO_NODE : number[node->sources[s]];
+    }
+    free(number);
+    free(graph->nodes);
+    graph->nodes = nodes;
+    graph->capacity = graph->count;
+    return SINTER_OK;
+}
+
+static sinter_status run_pass(struct graph *graph, void (*pass)(struct rewriter *, int)) {
+    size_t count = (size_t)graph->count;
+    int *tables = allocate(6 * count, sizeof *tables);
+    if (!tables)
+        return SINTER_NO_MEMORY;
+    struct rewriter rewriter = {
+        graph, graph->count, tables, tables + count, tables + 2 * count, tables + 3 * count, tables + 4 * count};
+    survey(&rewriter, tables + 5 * count);
+    for (int i = 0; i < rewriter.count && graph->status == SINTER_OK; i++)
+        if (node_has_work(graph, i))
+            pass(&rewriter, i);
+    for (int i = 0; i < rewriter.count; i++)
+        for (int s = 0; s < MAX_SOURCES; s++)
+            node_at(&rewriter, i)->sources[s] = source_of(&rewriter, i, s);
+    sinter_status status = graph->status == SINTER_OK ? put_in_order(&rewriter) : graph_status(graph);
+    free(tables);
+    return status;
 }
 
 sinter_status rewrite(struct graph *graph) {
     static void (*const passes[])(struct rewriter *, int) = {rewrite_attention, rewrite_convolution, rewrite_copy,
-                                                             rewrite_recurrence};
-    size_t count = (size_t)graph->count;
-    int *tables = allocate(4 * count, sizeof *tables);
-    if (!tables)
-        return SINTER_NO_MEMORY;
-    struct rewriter rewriter = {graph, graph->count, tables, tables + count, tables + 2 * count};
+                                                             rewrite_product, rewrite_recurrence};
     for (int i = 0; i < COUNT_OF(passes); i++)
-        run_pass(&rewriter, passes[i], tables + 3 * count);
-    free(tables);
-    return graph_status(graph);
+        TRY(run_pass(graph, passes[i]));
+    return SINTER_OK;
 }

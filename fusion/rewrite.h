@@ -1,5 +1,5 @@
-// Rewrites restate parts of a graph as cheaper ops, before any grouping. Nodes keep their numbers: one that is no
-// longer needed becomes a view, and new views go at the end.
+// Rewrites restate parts of a graph as cheaper ops, before any grouping. A node that is no longer needed becomes a
+// view, and new views go at the end. Nodes keep their numbers, unless one is replaced with several.
 #ifndef SINTER_REWRITE_H
 #define SINTER_REWRITE_H
 
@@ -18,12 +18,15 @@ struct rewriter {
     int *next_touch;     // by node: the next with work that reads or writes its root, or NO_NODE
     int *last_touch;     // by root
     int *stand_in;       // by node: a view with its old shape, if a rewrite changed that
+    int *first_added;    // by node: the added nodes that take its place, or 0
+    int *added_count;
 };
 
 // Each is offered every node with work, in order.
 void rewrite_attention(struct rewriter *rewriter, int node);
 void rewrite_convolution(struct rewriter *rewriter, int node);
 void rewrite_copy(struct rewriter *rewriter, int node);
+void rewrite_product(struct rewriter *rewriter, int node);
 void rewrite_recurrence(struct rewriter *rewriter, int node); // comes last: the others know nothing of followers
 
 static inline struct node *node_at(const struct rewriter *rewriter, int node) {
@@ -45,6 +48,8 @@ int view_of_dims(struct rewriter *rewriter, int node, const int dims[4]);
 bool is_valid(const struct rewriter *rewriter, const struct node_request *request);
 // Makes a root the result of a valid request instead, over the same bytes.
 void replace_node(struct rewriter *rewriter, int node, const struct node_request *request);
+// The nodes added since `first` take effect where this one did. The other functions see them only in the next pass.
+void replace_with_added(struct rewriter *rewriter, int node, int first);
 void drop_node(struct rewriter *rewriter, int node);
 
 #endif

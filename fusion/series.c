@@ -19,13 +19,17 @@ static int total_rank(const struct group *group) {
     return rank;
 }
 
+static int formulas(const struct group *group) {
+    return count_steps(group->steps, group->step_count, STEP_FORMULA);
+}
+
 // Each series is a kernel to compile, so they are kept to the neighbours of a sort, where small groups crowd.
 bool series_can_take(const struct group *series, const struct group *next) {
     return is_small(series) && is_small(next) && (group_sorts(series) || group_sorts(next)) &&
            series->part_count + next->part_count <= MAX_PARTS && series->step_count + next->step_count <= MAX_STEPS &&
            series->operand_count + next->operand_count <= MAX_OPERANDS &&
            series->node_count + next->node_count <= MAX_GROUP_NODES &&
-           total_rank(series) + total_rank(next) <= MAX_TOTAL_RANK;
+           formulas(series) + formulas(next) <= MAX_FORMULAS && total_rank(series) + total_rank(next) <= MAX_TOTAL_RANK;
 }
 
 static int shifted(int index, int by) {

@@ -241,6 +241,27 @@ static int product(struct maker *m, int x) {
     return binary(m->s, CHOOSE(m, OP_ADD, OP_MUL, OP_SWIGLU), y, other);
 }
 
+// Between the links of a chain that a rewrite looks for: sometimes something that must stop it, or that it must see.
+static int meddle(struct maker *m, int link, int source) {
+    if (one_in(m, 8))
+        keep(m->s, link);
+    if (one_in(m, 8) && root_of(m, source) != root_of(m, link))
+        binary_in_place(m->s, OP_ADD, source, fresh(m, SINTER_F32, NE(1), -2));
+    return link;
+}
+
+static int merged_product(struct maker *m, int x) {
+    int y = project(m, x, CHOOSE(m, SINTER_F32, SINTER_F16, SINTER_Q4_0, SINTER_MXFP4), 32), pieces[2];
+    y = meddle(m, one_in(m, 2) ? element(m, meddle(m, y, x)) : y, x);
+    struct layout layout = layout_of(m, y);
+    layout.ne[0] = CHOOSE(m, 8, 16, 16);
+    for (int i = 0; i < 2; i++) {
+        pieces[i] = slice(m->s, y, layout.ne, 0, one_in(m, 4) ? 4 * below(m, 5) : 16 * i);
+        pieces[i] = one_in(m, 2) ? pieces[i] : one_in(m, 3) ? rope(m, pieces[i]) : element(m, pieces[i]);
+    }
+    return binary(m->s, CHOOSE(m, OP_ADD, OP_MUL, OP_SWIGLU), pieces[0], pieces[1]);
+}
+
 static int attention(struct maker *m, int x) {
     struct layout q = layout_of(m, x);
     int64_t keys = CHOOSE(m, 1, 4, 9);
@@ -286,15 +307,6 @@ static int rearrange(struct maker *m, int x) {
     }
 }
 
-// Between the links of a chain that a rewrite looks for: sometimes something that must stop it, or that it must see.
-static int meddle(struct maker *m, int link, int source) {
-    if (one_in(m, 8))
-        keep(m->s, link);
-    if (one_in(m, 8) && root_of(m, source) != root_of(m, link))
-        binary_in_place(m->s, OP_ADD, source, fresh(m, SINTER_F32, NE(1), -2));
-    return link;
-}
-
 static int attention_chain(struct maker *m, int x) {
     struct layout q = layout_of(m, x);
     int64_t keys = CHOOSE(m, 1, 4, 9);
@@ -318,7 +330,7 @@ static int attention_chain(struct maker *m, int x) {
 static int convolution_chain(struct maker *m, int x) {
     struct layout image = layout_of(m, x);
     int size = CHOOSE(m, 1, 3), stride = CHOOSE(m, 1, 1, 2);
-    int64_t depth = image.ne[2] * size * size, filters = CHOOSE(m, 1, 2, 6);
+    int64_t depth = image.ne[2] * size * size, filters = CHOOSE(m, 1, 2, 6, 40);
     int64_t across = divide_up(image.ne[0], stride), down = divide_up(image.ne[1], stride);
     int kernel = contiguous(m, fresh(m, type_for(m, x), NE(size, size, image.ne[2], filters), -2));
     union op_params params = {
@@ -405,6 +417,7 @@ static int make_move(struct maker *m, bool wanted) {
                                                         sum,
                                                         attention_chain,
                                                         convolution_chain,
+                                                        merged_product,
                                                         experts};
     struct scene *s = m->s;
     int x = pick(m), nodes = s->graph.count, notes = s->note_count;

@@ -91,6 +91,17 @@ static void rows(struct scene *s) {
     }
 }
 
+static void formulas_before_sorts(struct scene *s) {
+    CASE(s, "ARGSORT", "too_many_formulas_for_a_series") {
+        for (int i = 0; i < 2; i++) {
+            int x = input(s, F32(12)), rolled = WITH_PARAMS(s, OP_ROLL, x, NO_NODE, .words = {1});
+            int other = WITH_PARAMS(s, OP_ROLL, x, NO_NODE, .words = {2});
+            build_argsort(&s->graph, binary(s, OP_ADD, rolled, other), false);
+        }
+        expect_groups(s, 2);
+    }
+}
+
 static void norm_into_product(struct scene *s, sinter_type type, int tokens) {
     CASE(s, "RMS_NORM_MUL_MAT", "w=%s,tokens=%d", type_info(type)->name, tokens) {
         int y = project(s, type, 512, 48, scaled_norm(s, 512, tokens));
@@ -139,6 +150,16 @@ static void siblings(struct scene *s, const sinter_type types[3], int tokens) {
     }
 }
 
+static void four_siblings(struct scene *s) {
+    CASE(s, "MUL_MAT_SIBLINGS", "four_with_epilogues") {
+        int x = input(s, F32(64, 9));
+        for (int i = 0; i < 4; i++)
+            unary(s, OP_RELU, project(s, SINTER_F16, 64, 16, x));
+        expect_refusal(s, project(s, SINTER_F16, 64, 16, x), "full");
+        expect_groups(s, 2);
+    }
+}
+
 static void refused_products(struct scene *s) {
     CASE(s, "RMS_NORM_MUL_MAT", "norm_kept") {
         int y = project(s, SINTER_F16, 512, 40, keep(s, scaled_norm(s, 512, 1)));
@@ -173,6 +194,7 @@ void fusion_cases(struct scene *s) {
     rotated_product(s, SINTER_Q8_0, SINTER_ROPE_NEOX, 2);
     rotated_product(s, SINTER_F16, SINTER_ROPE_NEOX, 17);
     siblings(s, (sinter_type[]){SINTER_Q4_0, SINTER_Q5_K, SINTER_Q8_0}, 1);
+    four_siblings(s);
     refused_products(s);
 }
 
@@ -187,6 +209,7 @@ static void fused_products(struct scene *s, sinter_type type) {
 }
 
 void fusion_full_cases(struct scene *s) {
+    formulas_before_sorts(s);
     for (int variant = 0; variant < 4; variant++) {
         norm_mul_add(s, F32(64, 5, 4, 3), F32(64, 5, 4, 3), variant & 1, variant & 2);
         norm_mul_add(s, ARRANGED(PADDED, SINTER_F32, 1025, 3), F32(1), variant & 1, variant & 2);

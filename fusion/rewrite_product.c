@@ -1,0 +1,174 @@
+// Models merge q, k and v, or gate and up, into one matrix, and read its product in pieces. Each piece becomes a
+// product of its own. They still share a launch, as siblings, and their readers can then join it.
+#include "fusion/group.h"
+#include "fusion/rewrite.h"
+
+enum { MOST_LINKS = 4, MOST_USES = 12, IN_PLACE = MAX_SOURCES };
+
+// Some rows of the weights, and so the same stretch of every column of the result.
+struct piece {
+    int64_t first, rows;
+    int node; // its latest link
+};
+
+// A source of a later node, or its result, restated within a piece.
+struct use {
+    int node, source, piece;
+    struct layout layout;
+    int64_t offset;
+};
+
+struct cut {
+    int links[MOST_LINKS]; // the product, and then element-wise ops such as its bias
+    struct piece pieces[MAX_PARTS];
+    struct use uses[MOST_USES];
+    int link_count, piece_count, use_count;
+    bool gains;
+};
+
+static bool is_private(const struct rewriter *rewriter, int node) {
+    const struct node *made = node_at(rewriter, node);
+    return made->layout.type == SINTER_F32 && layout_is_contiguous(&made->layout) &&
+           !node_at(rewriter, made->root)->kept;
+}
+
+// Its other operand is a leaf, as a result might itself be cut later, unaware of its new readers.
+static int next_link(const struct rewriter *rewriter, int link) {
+    int next = sole_reader(rewriter, link, 0);
+    if (next == NO_NODE || !op_table[node_at(rewriter, next)->op].expression || !is_private(rewriter, next))
+        return NO_NODE;
+    const struct node *made = node_at(rewriter, link), *reader = node_at(rewriter, next);
+    if (!reads_whole(rewriter, next, 0, link) || (reader->root != next && reader->root != made->root))
+        return NO_NODE;
+    if (reader->sources[1] == NO_NODE)
+        return next;
+    const struct node *other = node_at(rewriter, reader->sources[1]);
+    bool divides = other->layout.ne[0] == 1 || other->layout.ne[0] == made->layout.ne[0];
+    return divides && node_at(rewriter, other->root)->op == OP_NONE ? next : NO_NODE;
+}
+
+// Its number, or NONE if it overlaps another or is one too many.
+static int find_piece(struct cut *cut, int64_t first, int64_t rows) {
+    for (int p = 0; p < cut->piece_count; p++) {
+        const struct piece *piece = &cut->pieces[p];
+        if (first < piece->first + piece->rows && piece->first < first + rows)
+            return piece->first == first && piece->rows == rows ? p : NONE;
+    }
+    if (cut->piece_count == MAX_PARTS)
+        return NONE;
+    cut->pieces[cut->piece_count] = (struct piece){first, rows, NO_NODE};
+    return cut->piece_count++;
+}
+
+// Each dimension of the view must either step whole columns or stay within one.
+static bool add_use(struct cut *cut, struct use use, const struct node *view, int64_t all_rows) {
+    const int64_t value = sizeof(float), pitch = all_rows * value, start = view->offset % pitch;
+    int64_t bytes = value;
+    if (view->layout.type != SINTER_F32 || !layout_elements(&view->layout) || cut->use_count == MOST_USES)
+        return false;
+    for (int d = 0; d < 4; d++)
+        bytes += view->layout.nb[d] % pitch ? (view->layout.ne[d] - 1) * view->layout.nb[d] : 0;
+    use.piece = start + bytes <= pitch && bytes < pitch ? find_piece(cut, start / value, bytes / value) : NONE;
+    use.layout = view->layout;
+    use.offset = view->offset / pitch * bytes;
+    for (int d = 0; d < 4; d++)
+        if (view->layout.nb[d] % pitch == 0)
+            use.layout.nb[d] = view->layout.nb[d] / pitch * bytes;
+    cut->uses[cut->use_count++] = use;
+    return use.piece != NONE;
+}
+
+static bool could_join(const struct node *reader, int source, const struct node *view) {
+    if (op_table[reader->op].expression)
+        return layout_elements(&reader->layout) == layout_elements(&view->layout);
+    return source == 0 && (reader->op == OP_ROPE || reader->op == OP_SET_ROWS || reader->op == OP_CPY);
+}
+
+static bool find_uses(const struct rewriter *rewriter, struct cut *cut) {
+    int link = cut->links[cut->link_count - 1], root = node_at(rewriter, link)->root;
+    if (rewriter->last_touch[root] - link > REWRITE_REACH)
+        return false;
+    for (int i = link + 1; i <= rewriter->last_touch[root]; i++) {
+        const struct node *later = node_at(rewriter, i);
+        for (int s = 0; s <= IN_PLACE && node_has_work(rewriter->graph, i); s++) {
+            int used = s == IN_PLACE ? i : later->sources[s];
+            if (used == NO_NODE || node_at(rewriter, used)->root != root)
+                continue;
+            const struct node *view = node_at(rewriter, used);
+            if (!add_use(cut, (struct use){.node = i, .source = s}, view, node_at(rewriter, link)->layout.ne[0]))
+                return false;
+            cut->gains |= s != IN_PLACE && could_join(later, s, view);
+        }
+    }
+    return true;
+}
+
+// Or the pieces would be read more slowly than the whole.
+static bool pieces_start_vectors(const struct cut *cut, const struct layout *weights) {
+    enum { VECTOR_VALUES = 8, VECTOR_BYTES = 16 };
+    for (int p = 0; p < cut->piece_count; p++)
+        if (cut->pieces[p].first % VECTOR_VALUES || cut->pieces[p].first * weights->nb[1] % VECTOR_BYTES)
+            return false;
+    return true;
+}
+
+static int view_of_piece(struct rewriter *rewriter, int node, int dim, const struct piece *piece) {
+    if (node == NO_NODE || node_at(rewriter, node)->layout.ne[dim] == 1)
+        return node;
+    struct layout layout = node_at(rewriter, node)->layout;
+    layout.ne[dim] = piece->rows;
+    return graph_view(rewriter->graph, node, &layout, piece->first * layout.nb[dim]);
+}
+
+// The pieces share out the home of the whole.
+static int add_link(struct rewriter *rewriter, int link, const struct piece *piece) {
+    const struct node whole = *node_at(rewriter, link);
+    bool is_product = op_is_product(whole.op);
+    struct node_request request = node_request(whole.op);
+    request.params = whole.params;
+    request.sources[0] = is_product ? view_of_piece(rewriter, whole.sources[0], 1, piece) : piece->node;
+    request.sources[1] = is_product ? whole.sources[1] : view_of_piece(rewriter, whole.sources[1], 0, piece);
+    request.sources[2] = whole.sources[2];
+    request.into = whole.root == link ? NO_NODE : piece->node;
+    int node = graph_add(rewriter->graph, &request);
+    graph_name(rewriter->graph, node, whole.name);
+    if (node != NO_NODE && whole.root == link) {
+        node_at(rewriter, node)->buffer = whole.buffer;
+        node_at(rewriter, node)->home = whole.home + layout_span(&whole.layout) / whole.layout.ne[0] * piece->first;
+    }
+    return node;
+}
+
+static void make_cut(struct rewriter *rewriter, struct cut *cut) {
+    for (const int *link = cut->links; link < cut->links + cut->link_count; link++) {
+        int first = rewriter->graph->count;
+        for (struct piece *piece = cut->pieces; piece < cut->pieces + cut->piece_count; piece++)
+            piece->node = add_link(rewriter, *link, piece);
+        replace_with_added(rewriter, *link, first);
+    }
+    for (const struct use *use = cut->uses; use < cut->uses + cut->use_count; use++) {
+        int view = graph_view(rewriter->graph, cut->pieces[use->piece].node, &use->layout, use->offset);
+        if (view == NO_NODE)
+            return;
+        struct node *user = node_at(rewriter, use->node);
+        if (use->source != IN_PLACE) {
+            user->sources[use->source] = view;
+            continue;
+        }
+        user->root = node_at(rewriter, view)->root;
+        user->offset = use->offset;
+        user->layout = use->layout;
+    }
+}
+
+void rewrite_product(struct rewriter *rewriter, int product) {
+    const struct node *node = node_at(rewriter, product);
+    if (!op_is_product(node->op) || node->root != product || !is_private(rewriter, product))
+        return;
+    struct cut cut = {0};
+    for (int link = product; link != NO_NODE && cut.link_count < MOST_LINKS; link = next_link(rewriter, link))
+        cut.links[cut.link_count++] = link;
+    if (find_uses(rewriter, &cut) && cut.piece_count > 1 && cut.gains &&
+        pieces_start_vectors(&cut, &node_at(rewriter, node->sources[0])->layout))
+        make_cut(rewriter, &cut);
+}
