@@ -1,6 +1,7 @@
 #include "cuda/lower.h"
 
 #include "base/os.h"
+#include "kernels/turning.h"
 
 EMBED_TEXT(instructions_text, "cuda/instructions.kernel");
 EMBED_TEXT(mma_text, "cuda/mma.kernel");
@@ -38,6 +39,8 @@ void write_wgmma(struct writer *writer, const char *name, int columns, enum wgmm
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
     enum { FIRST_WITH_TENSOR_CORES = 75, THREADS = 512, SHARED_BYTES = 64 << 10 };
+    struct turned_group turned;
+    group = turn_convolution(group, &turned);
     bool able = target->generation >= FIRST_WITH_TENSOR_CORES && target->subgroup == WARP &&
                 target->max_threads >= THREADS && target->shared_bytes >= SHARED_BYTES;
     if (able && group->anchor == ANCHOR_PRODUCT && gemm_suits_tensor_cores(target, group))

@@ -2,6 +2,7 @@
 #include "kernels/generate.h"
 
 #include "base/os.h"
+#include "kernels/turning.h"
 
 EMBED_TEXT(map_text, "kernels/portable/map.kernel");
 EMBED_TEXT(reductions_text, "kernels/portable/reductions.kernel");
@@ -159,6 +160,8 @@ static sinter_status generate_row(const struct target *target, const struct grou
 }
 
 sinter_status generate_group(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    struct turned_group turned;
+    group = turn_convolution(group, &turned);
     switch (group->anchor) {
     case ANCHOR_MAP:
         return generate_map(target, group, sink);

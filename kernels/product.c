@@ -98,8 +98,12 @@ static void write_input(struct writer *writer) {
     define(writer, "HAS_NORM", constant(has_norm));
     define(writer, "EPSILON", has_norm ? float_argument(writer, group->steps[product->norm].k[0]) : term("0.0f"));
     CODE(writer, "RECORD(Input) {\n    Floats values, unnormed;\n};\n"
-                 "FUNCTION Input product_input(Context ctx, Index position) {\n"
-                 "    Lanes lanes = make_lanes(position, position);\n");
+                 "FUNCTION Input product_input(Context ctx, Index position)");
+    if (product->window.turned) {
+        CODE(writer, "; // in patches.kernel\n");
+        return;
+    }
+    CODE(writer, " {\n    Lanes lanes = make_lanes(position, position);\n");
     write_body(writer, &(struct body){.part = INPUT_PART, .width = width, .results = {product->input, unnormed}});
     CODE(writer, "    Input made;\n    made.values = v%d;\n    made.unnormed = v%d;\n    return made;\n}\n",
          product->input, unnormed);
@@ -150,8 +154,10 @@ static void write_epilogue(struct writer *writer) {
 }
 
 static void write_window(struct writer *writer) {
-    const struct window *window = &writer->group->product.window;
-    const struct operand *image = product_weights(writer->group, 0, 0);
+    const struct group *group = writer->group;
+    const struct window *window = &group->product.window;
+    int slot = group->steps[window->turned ? group->product.input : group->parts[0].dots[0]].operand;
+    const struct operand *image = &group->operands[slot];
     struct term sizes[2], strides[2], pads[2], dilations[2], sides[2], steps[3];
     for (int d = 0; d < 2; d++) {
         sizes[d] = constant(window->size[d]);
@@ -169,6 +175,14 @@ static void write_window(struct writer *writer) {
     define_table(writer, "IMAGE_SIZE", sides, 2);
     define_table(writer, "IMAGE_STRIDE", steps, 3);
     define(writer, "PLACES_ACROSS", word_argument(writer, window->places[0]));
+    define(writer, "IMAGE_TYPE", type_name(image->type));
+    define(writer, "IMAGE_SLOT", constant(slot));
+    define(writer, "IMAGE_START(column)", term("at%d(ctx, column)", slot));
+    define(writer, "TURNED", term("%d", window->turned));
+    if (window->turned) {
+        define(writer, "BY_DEPTH", constant(divisor_argument(writer, group->product.depth)));
+        define(writer, "BY_PLACES", constant(divisor_argument(writer, window->places[0] * window->places[1])));
+    }
     text_add(&writer->code, patches_text);
 }
 
@@ -182,7 +196,7 @@ void write_product(struct writer *writer, struct term depth) {
     write_input(writer);
     write_epilogue(writer);
     text_add(&writer->code, product_text);
-    if (is_convolution(writer->group))
+    if (writer->group->product.window.size[0])
         write_window(writer);
 }
 

@@ -93,6 +93,19 @@ static void convolution_neighbours(struct scene *s) {
     }
 }
 
+// With twice as many filters as places, a GPU takes the kernel as its weights.
+static void convolve_small(struct scene *s, struct tensor_spec image, struct tensor_spec kernel, int stride) {
+    CASE(s, "CONV_CHAIN", "small,image=%s,kernel=%s,stride=%d", SHOW(image), SHOW(kernel), stride) {
+        int taps = weights(s, kernel), pad = (int)kernel.ne[0] / 2;
+        int planes = WITH_PARAMS(s, OP_CONV_2D, taps, input(s, image),
+                                 .window = {.stride = {stride, 1}, .pad = {pad, 1}, .dilation = {1, 2}, .is_2d = true});
+        planes = binary(s, OP_ADD, planes, input(s, F32(1, 1, kernel.ne[3])));
+        const int64_t *ne = s->graph.nodes[planes].layout.ne;
+        binary(s, OP_ADD, planes, input(s, F32(ne[0], ne[1], ne[2], ne[3])));
+        expect_groups(s, 1);
+    }
+}
+
 // Flux turns pairs with a table of 2x2 matrices, by copies, repeats and products.
 static void flux_rope(struct scene *s, int size, int heads, int tokens) {
     CASE(s, "STRIDED_CHAIN", "flux_rope,size=%d,heads=%d,tokens=%d", size, heads, tokens) {
@@ -150,6 +163,7 @@ void diffusion_cases(struct scene *s) {
     attend(s, 64, 3, 20, 20, 1);
     attention_hazards(s);
     convolve(s, F32(9, 9, 20, 2), 1, 7, 2);
+    convolve_small(s, F16(7, 5, 24, 2), F16(3, 2, 24, 70), 2);
     convolution_neighbours(s);
     strided_chains(s);
     res_block_case(s, "RES_BLOCK", 12, 32);
@@ -164,6 +178,13 @@ void diffusion_full_cases(struct scene *s) {
     }
     convolve(s, F16(33, 17, 4), 3, 320, 1);
     convolve(s, ARRANGED(PERMUTED, SINTER_F32, 16, 16, 64, 3), 3, 3, 2);
+    convolve(s, F32(8, 8, 320), 3, 640, 1);
+    convolve(s, F32(16, 16, 128), 1, 513, 1);
+    EACH(sinter_type, type, float_types) {
+        convolve_small(s, ARRANGED(PERMUTED, *type, 5, 4, 16, 3), F16(3, 3, 16, 33), 1);
+        convolve_small(s, F32(6, 3, 8), TENSOR(*type, 1, 1, 8, 130), 1);
+        convolve_small(s, TENSOR(*type, 3, 3, 32), F16(3, 3, 32, 9), 1);
+    }
     flux_rope(s, 128, 24, 100);
     snake(s, ARRANGED(PADDED, SINTER_F32, 16, 8), SINTER_F32);
     snake(s, F16(16, 8), SINTER_F16);
