@@ -95,9 +95,11 @@ size_t sinter_tensor_bytes(const sinter_tensor *tensor) {
 }
 
 static sinter_status locate(const sinter_tensor *tensor, const void *data, size_t offset, size_t size,
-                            struct region *region) {
+                            const char *if_strided, struct region *region) {
     if (!tensor || (!data && size))
         return FAIL(SINTER_INVALID, "the %s is NULL", tensor ? "data" : "tensor");
+    if (!layout_is_contiguous(&tensor->layout))
+        return FAIL(SINTER_INVALID, "view '%s' is not contiguous: %s", tensor->name, if_strided);
     size_t bytes = sinter_tensor_bytes(tensor);
     if (size > bytes || offset > bytes - size)
         return FAIL(SINTER_INVALID, "%zu bytes at offset %zu do not fit tensor '%s', which has %zu", size, offset,
@@ -119,12 +121,12 @@ static sinter_status locate(const sinter_tensor *tensor, const void *data, size_
 
 sinter_status sinter_tensor_write(sinter_tensor *tensor, const void *data, size_t offset, size_t size) {
     struct region region;
-    TRY(locate(tensor, data, offset, size, &region));
+    TRY(locate(tensor, data, offset, size, "write a contiguous tensor, and sinter_copy that into the view", &region));
     return size ? buffer_write(region.buffer, region.offset, data, (int64_t)size) : SINTER_OK;
 }
 
 sinter_status sinter_tensor_read(const sinter_tensor *tensor, void *data, size_t offset, size_t size) {
     struct region region;
-    TRY(locate(tensor, data, offset, size, &region));
+    TRY(locate(tensor, data, offset, size, "read the result of sinter_cont on it", &region));
     return size ? buffer_read(region.buffer, region.offset, data, (int64_t)size) : SINTER_OK;
 }

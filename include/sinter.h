@@ -107,7 +107,8 @@ SINTER_API int64_t sinter_tensor_ne(const sinter_tensor *tensor, int dim);
 SINTER_API size_t sinter_tensor_nb(const sinter_tensor *tensor, int dim);
 /* The bytes from the first element to the end of the last. */
 SINTER_API size_t sinter_tensor_bytes(const sinter_tensor *tensor);
-/* Both take effect after all work sent so far, and are done with `data` when they return. */
+/* Both take effect after all work sent so far, and are done with `data` when they return. They refuse a view that is
+ * not contiguous: read it through sinter_cont(), and write it through sinter_copy(). */
 SINTER_API sinter_status sinter_tensor_write(sinter_tensor *tensor, const void *data, size_t offset, size_t size);
 SINTER_API sinter_status sinter_tensor_read(const sinter_tensor *tensor, void *data, size_t offset, size_t size);
 

@@ -105,6 +105,22 @@ static void views_and_copies_share_bytes(void) {
     CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, transposed, 6) && holds(x, shifted, 6));
 }
 
+static void a_strided_view_is_read_and_written_through_a_copy(void) {
+    const float column[] = {7, 8}, transposed[] = {1, 4, 7, 8, 3, 6};
+    sinter_tensor *x = tensor(SINTER_F32, 3, 2, one_to_six), *middle = sinter_slice(graph, x, 0, 1, 1);
+    sinter_tensor *turned = sinter_tensor_named(sinter_permute(graph, x, 1, 0, 2, 3), "turned");
+    float got[6];
+    CHECK(sinter_tensor_read(turned, got, 0, sizeof got) == SINTER_INVALID);
+    CHECK(error_mentions("'turned' is not contiguous") && error_mentions("sinter_cont"));
+    CHECK(sinter_tensor_write(middle, column, 0, sizeof column) == SINTER_INVALID && error_mentions("sinter_copy"));
+    CHECK(holds(x, one_to_six, 6));
+    // A transposed row is still contiguous.
+    CHECK(holds(sinter_permute(graph, sinter_slice(graph, x, 1, 1, 1), 1, 0, 2, 3), one_to_six + 3, 3));
+    sinter_copy(graph, tensor(SINTER_F32, 1, 2, column), middle);
+    sinter_tensor *y = sinter_cont(graph, turned);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, transposed, 6));
+}
+
 static void a_slice_takes_part_of_any_dimension(void) {
     const float columns[] = {2, 3, 5, 6};
     sinter_tensor *x = tensor(SINTER_F32, 3, 2, one_to_six), *row = sinter_slice(graph, x, 1, 1, 1);
@@ -302,6 +318,7 @@ static void run_on_device(const char *name) {
     // What these check is the same on every device, and they would compile a dozen kernels.
     if (strcmp(name, "cpu") == 0) {
         run_alone(joining_calls_reach_their_ops);
+        run_alone(a_strided_view_is_read_and_written_through_a_copy);
         run_alone(image_calls_reach_their_ops);
         run_alone(a_mixture_of_experts_is_routed);
     }
