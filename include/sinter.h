@@ -27,13 +27,15 @@ typedef struct sinter_device sinter_device;
 typedef struct sinter_graph sinter_graph;
 typedef struct sinter_tensor sinter_tensor;
 
+/* Each enum ends in a value that only fixes its width, so that C++ may cast any number from 0 up to it. */
 typedef enum sinter_status {
     SINTER_OK = 0,
     SINTER_INVALID = 1,     /* a bad argument, shape or type */
     SINTER_UNSUPPORTED = 2, /* well formed, but beyond Sinter or this device */
     SINTER_NO_MEMORY = 3,
     SINTER_UNAVAILABLE = 4, /* no such device, or its driver or compiler is missing */
-    SINTER_DEVICE_FAILED = 5
+    SINTER_DEVICE_FAILED = 5,
+    SINTER_STATUS_MAX_ENUM = 0x7fffffff
 } sinter_status;
 
 /* The values are ggml's type ids, as stored in GGUF files. */
@@ -69,7 +71,8 @@ typedef enum sinter_type {
     SINTER_MXFP4 = 39,
     SINTER_NVFP4 = 40,
     SINTER_Q1_0 = 41,
-    SINTER_Q2_0 = 42
+    SINTER_Q2_0 = 42,
+    SINTER_TYPE_MAX_ENUM = 0x7fffffff
 } sinter_type;
 
 /* The SINTER_VERSION of the library that is running. */
@@ -189,7 +192,11 @@ SINTER_API sinter_tensor *sinter_mul_mat(sinter_graph *graph, sinter_tensor *w, 
 SINTER_API sinter_tensor *sinter_mul_mat_id(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x,
                                             sinter_tensor *ids);
 
-typedef enum sinter_rope_mode { SINTER_ROPE_ADJACENT = 0, SINTER_ROPE_NEOX = 2 } sinter_rope_mode;
+typedef enum sinter_rope_mode {
+    SINTER_ROPE_ADJACENT = 0,
+    SINTER_ROPE_NEOX = 2,
+    SINTER_ROPE_MODE_MAX_ENUM = 0x7fffffff
+} sinter_rope_mode;
 /* Rotates the first `dims` values of each head of x [size, heads, tokens] by I32 positions [tokens].
  * freq_factors [dims / 2] may be NULL. */
 SINTER_API sinter_tensor *sinter_rope(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
@@ -211,7 +218,12 @@ SINTER_API sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, 
                                          int stride1, int pad0, int pad1, int dilation0, int dilation1);
 /* The number of groups must divide the channels. */
 SINTER_API sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int groups, float eps);
-typedef enum sinter_sampling { SINTER_NEAREST = 0, SINTER_BILINEAR = 1, SINTER_BICUBIC = 2 } sinter_sampling;
+typedef enum sinter_sampling {
+    SINTER_NEAREST = 0,
+    SINTER_BILINEAR = 1,
+    SINTER_BICUBIC = 2,
+    SINTER_SAMPLING_MAX_ENUM = 0x7fffffff
+} sinter_sampling;
 SINTER_API sinter_tensor *sinter_upscale(sinter_graph *graph, sinter_tensor *x, int64_t width, int64_t height,
                                          sinter_sampling sampling);
 /* Timesteps [N] give [size, N]: cosines and then sines, at frequencies from 1 down towards 1 / longest_period. */

@@ -1,9 +1,14 @@
 // The public API, through sinter.h alone, on every device. This file is also compiled as C++.
 #include "tests/check.h"
 
+#include <assert.h>
 #include <pthread.h>
 
 enum { MAX_HELD = 16, THREADS = 4 };
+
+static_assert(SINTER_STATUS_MAX_ENUM == INT32_MAX && SINTER_TYPE_MAX_ENUM == INT32_MAX &&
+                  SINTER_ROPE_MODE_MAX_ENUM == INT32_MAX && SINTER_SAMPLING_MAX_ENUM == INT32_MAX,
+              "every enum has a fixed width");
 
 // Each test gets a fresh graph, and its tensors are freed after it.
 static sinter_device *device;
@@ -344,6 +349,8 @@ static void facts_need_no_device(void) {
     CHECK(sinter_row_bytes(SINTER_F16, 3) == 6 && sinter_row_bytes(SINTER_Q4_K, 512) == 288);
     CHECK(!sinter_row_bytes(SINTER_Q4_K, 100) && error_mentions("multiple of 256"));
     CHECK(!sinter_row_bytes((sinter_type)4, 32) && !sinter_row_bytes(SINTER_F32, INT64_MAX));
+    CHECK(!sinter_row_bytes((sinter_type)1000, 32) && error_mentions("type 1000 is not known"));
+    CHECK(!sinter_row_bytes(SINTER_TYPE_MAX_ENUM, 32));
 }
 
 int main(void) {
