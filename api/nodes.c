@@ -11,6 +11,13 @@ static int64_t signed_size(size_t size) {
     return size > INT64_MAX ? INT64_MAX : (int64_t)size;
 }
 
+// The ops take further modes from ggml hosts, which sinter.h does not promise.
+static int32_t known_mode(sinter_graph *graph, const char *type, int32_t mode, bool known) {
+    if (graph && !known)
+        graph_fail(&graph->graph, FAIL(SINTER_INVALID, "%" PRId32 " is not a %s", mode, type));
+    return mode;
+}
+
 sinter_tensor *sinter_view(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2, int64_t ne3,
                            size_t nb1, size_t nb2, size_t nb3, size_t offset) {
     const int64_t ne[] = {ne0, ne1, ne2, ne3}, nb[] = {signed_size(nb1), signed_size(nb2), signed_size(nb3)};
@@ -148,8 +155,9 @@ sinter_tensor *sinter_rope_scaled(sinter_graph *graph, sinter_tensor *x, sinter_
                                   sinter_tensor *freq_factors, int dims, sinter_rope_mode mode, int original_context,
                                   float freq_base, float freq_scale, float ext_factor, float attn_factor,
                                   float beta_fast, float beta_slow) {
+    bool known = mode == SINTER_ROPE_ADJACENT || mode == SINTER_ROPE_NEOX;
     struct rope_params params = {.dims = dims,
-                                 .mode = (int32_t)mode,
+                                 .mode = known_mode(graph, "sinter_rope_mode", (int32_t)mode, known),
                                  .original_context = original_context,
                                  .freq_base = freq_base,
                                  .freq_scale = freq_scale,
@@ -188,7 +196,8 @@ sinter_tensor *sinter_upscale(sinter_graph *graph, sinter_tensor *x, int64_t wid
                               sinter_sampling sampling) {
     const int64_t ne[] = {width, height, sinter_tensor_ne(x, 2), sinter_tensor_ne(x, 3)};
     union op_params params = {0};
-    params.mode = (int32_t)sampling;
+    bool known = sampling == SINTER_NEAREST || sampling == SINTER_BILINEAR || sampling == SINTER_BICUBIC;
+    params.mode = known_mode(graph, "sinter_sampling", (int32_t)sampling, known);
     return ADD_NODE(build_with_params, OP_UPSCALE, NODE(x), NO_NODE, &params, ne);
 }
 

@@ -224,6 +224,34 @@ static void image_calls_reach_their_ops(void) {
     CHECK(holds(d, nearest, 4) && holds(e, blended, 4) && holds(f, embedded, 4));
 }
 
+// Starts a fresh graph, as a refusal is for good.
+static int refused(const sinter_tensor *made, sinter_status status, const char *words) {
+    int right = !made && error_mentions(words) && sinter_graph_compute(graph) == status && error_mentions(words);
+    sinter_graph_free(graph);
+    graph = sinter_graph_new(device);
+    return right;
+}
+
+static void values_outside_an_enum_are_refused(void) {
+    // Among them are ggml's flags for upscaling, and its other modes of RoPE.
+    const int modes[] = {3, 8, 24, 40, 256, 258, 513, INT32_MAX}, types[] = {4, 43, 64, 256, INT32_MAX};
+    sinter_tensor *x = tensor(SINTER_F32, 2, 1, NULL), *at = tensor(SINTER_I32, 1, 1, NULL);
+    for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
+        CHECK(refused(sinter_upscale(graph, x, 4, 1, (sinter_sampling)modes[i]), SINTER_INVALID,
+                      "not a sinter_sampling"));
+        CHECK(refused(sinter_rope(graph, x, at, NULL, 2, (sinter_rope_mode)modes[i], 10000), SINTER_INVALID,
+                      "not a sinter_rope_mode"));
+    }
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+        sinter_type type = (sinter_type)types[i];
+        CHECK(!tensor(type, 256, 1, NULL) && error_mentions("not known"));
+        CHECK(refused(sinter_graph_input(graph, type, 256, 1, 1, 1), SINTER_UNSUPPORTED, "not known"));
+        CHECK(refused(sinter_cast(graph, x, type), SINTER_UNSUPPORTED, "not known"));
+    }
+    CHECK(sinter_upscale(graph, x, 4, 1, SINTER_BICUBIC) &&
+          sinter_rope(graph, x, at, NULL, 2, SINTER_ROPE_ADJACENT, 10000));
+}
+
 // One token goes to the best two of three experts, whose matrices are (1 2), (3 4) and (5 6).
 static void a_mixture_of_experts_is_routed(void) {
     const float scores[] = {1, 0.5F, 3}, want = 0.75F * 17 + 0.25F * 5;
@@ -326,6 +354,7 @@ static void run_on_device(const char *name) {
         run_alone(a_strided_view_is_read_and_written_through_a_copy);
         run_alone(image_calls_reach_their_ops);
         run_alone(a_mixture_of_experts_is_routed);
+        run_alone(values_outside_an_enum_are_refused);
     }
     // A tensor outlives the closing of its device.
     sinter_tensor *last = sinter_tensor_new(device, SINTER_F32, 2, 1, 1, 1);
