@@ -5,10 +5,22 @@
 #include <inttypes.h>
 
 #define NODE(tensor) node_of(graph, tensor)
+#define NARROW(parameter) narrow(graph, __func__, #parameter, parameter)
 #define ADD_NODE(builder, ...) (graph ? handle_for(graph, builder(&graph->graph, __VA_ARGS__)) : NULL)
 
 static int64_t signed_size(size_t size) {
     return size > INT64_MAX ? INT64_MAX : (int64_t)size;
+}
+
+// Ops hold their parameters in 32 bits.
+static int32_t narrow(sinter_graph *graph, const char *call, const char *name, int64_t value) {
+    if (value >= 0 && value <= INT32_MAX)
+        return (int32_t)value;
+    if (graph)
+        graph_fail(&graph->graph,
+                   FAIL(value < 0 ? SINTER_INVALID : SINTER_UNSUPPORTED, "%s: %s is %" PRId64 ", but must %s", call,
+                        name, value, value < 0 ? "not be negative" : "be below 2^31"));
+    return 0;
 }
 
 // The ops take further modes from ggml hosts, which sinter.h does not promise.
@@ -77,17 +89,17 @@ sinter_tensor *sinter_repeat(sinter_graph *graph, sinter_tensor *x, int64_t ne0,
     return ADD_NODE(build_with_params, OP_REPEAT, NODE(x), NO_NODE, &params, ne);
 }
 
-static int build_pad(struct graph *graph, int x, int dim, int before, int after) {
-    if (dim < 0 || dim > 3 || before < 0 || after < 0)
-        return graph_fail(graph, FAIL(SINTER_INVALID, "cannot pad dimension %d by %d and %d", dim, before, after));
+static int build_pad(struct graph *graph, int x, int dim, int32_t before, int32_t after) {
+    if (dim < 0 || dim > 3)
+        return graph_fail(graph, FAIL(SINTER_INVALID, "sinter_pad: there is no dimension %d", dim));
     union op_params params = {0};
     params.pad.before[dim] = before;
     params.pad.after[dim] = after;
     return build_with_params(graph, OP_PAD, x, NO_NODE, &params, NULL);
 }
 
-sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int before, int after) {
-    return ADD_NODE(build_pad, NODE(x), dim, before, after);
+sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int64_t before, int64_t after) {
+    return ADD_NODE(build_pad, NODE(x), dim, NARROW(before), NARROW(after));
 }
 
 sinter_tensor *sinter_set_rows(sinter_graph *graph, sinter_tensor *into, sinter_tensor *rows, sinter_tensor *ids) {
@@ -133,7 +145,7 @@ sinter_tensor *sinter_layer_norm(sinter_graph *graph, sinter_tensor *x, float ep
     return ADD_NODE(build_op, OP_NORM, NODE(x), NO_NODE, eps, 0);
 }
 
-sinter_tensor *sinter_top_k(sinter_graph *graph, sinter_tensor *x, int count) {
+sinter_tensor *sinter_top_k(sinter_graph *graph, sinter_tensor *x, int64_t count) {
     return ADD_NODE(build_top_k, NODE(x), count);
 }
 
@@ -147,18 +159,18 @@ sinter_tensor *sinter_soft_max(sinter_graph *graph, sinter_tensor *x, sinter_ten
 }
 
 sinter_tensor *sinter_rope(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions, sinter_tensor *freq_factors,
-                           int dims, sinter_rope_mode mode, float freq_base) {
+                           int64_t dims, sinter_rope_mode mode, float freq_base) {
     return sinter_rope_scaled(graph, x, positions, freq_factors, dims, mode, 0, freq_base, 1, 0, 1, 0, 0);
 }
 
 sinter_tensor *sinter_rope_scaled(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
-                                  sinter_tensor *freq_factors, int dims, sinter_rope_mode mode, int original_context,
-                                  float freq_base, float freq_scale, float ext_factor, float attn_factor,
-                                  float beta_fast, float beta_slow) {
+                                  sinter_tensor *freq_factors, int64_t dims, sinter_rope_mode mode,
+                                  int64_t original_context, float freq_base, float freq_scale, float ext_factor,
+                                  float attn_factor, float beta_fast, float beta_slow) {
     bool known = mode == SINTER_ROPE_ADJACENT || mode == SINTER_ROPE_NEOX;
-    struct rope_params params = {.dims = dims,
+    struct rope_params params = {.dims = NARROW(dims),
                                  .mode = known_mode(graph, "sinter_rope_mode", (int32_t)mode, known),
-                                 .original_context = original_context,
+                                 .original_context = NARROW(original_context),
                                  .freq_base = freq_base,
                                  .freq_scale = freq_scale,
                                  .ext_factor = ext_factor,
@@ -177,17 +189,18 @@ sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q, sinter_te
     return handle_for(graph, build_attention(&graph->graph, qkv, NODE(mask), NO_NODE, params));
 }
 
-sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, int stride0, int stride1,
-                              int pad0, int pad1, int dilation0, int dilation1) {
+sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, int64_t stride0, int64_t stride1,
+                              int64_t pad0, int64_t pad1, int64_t dilation0, int64_t dilation1) {
     union op_params params = {0};
-    params.window =
-        (struct window_params){.stride = {stride0, stride1}, .pad = {pad0, pad1}, .dilation = {dilation0, dilation1}};
+    params.window = (struct window_params){.stride = {NARROW(stride0), NARROW(stride1)},
+                                           .pad = {NARROW(pad0), NARROW(pad1)},
+                                           .dilation = {NARROW(dilation0), NARROW(dilation1)}};
     return ADD_NODE(build_with_params, OP_CONV_2D, NODE(w), NODE(x), &params, NULL);
 }
 
-sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int groups, float eps) {
+sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int64_t groups, float eps) {
     union op_params params = {0};
-    params.groups.count = groups;
+    params.groups.count = NARROW(groups);
     params.groups.epsilon = eps;
     return ADD_NODE(build_with_params, OP_GROUP_NORM, NODE(x), NO_NODE, &params, NULL);
 }
@@ -201,9 +214,10 @@ sinter_tensor *sinter_upscale(sinter_graph *graph, sinter_tensor *x, int64_t wid
     return ADD_NODE(build_with_params, OP_UPSCALE, NODE(x), NO_NODE, &params, ne);
 }
 
-sinter_tensor *sinter_timestep_embedding(sinter_graph *graph, sinter_tensor *timesteps, int size, int longest_period) {
+sinter_tensor *sinter_timestep_embedding(sinter_graph *graph, sinter_tensor *timesteps, int64_t size,
+                                         int64_t longest_period) {
     union op_params params = {0};
-    params.timesteps.size = size;
-    params.timesteps.longest_period = longest_period;
+    params.timesteps.size = NARROW(size);
+    params.timesteps.longest_period = NARROW(longest_period);
     return ADD_NODE(build_with_params, OP_TIMESTEP_EMBEDDING, NODE(timesteps), NO_NODE, &params, NULL);
 }

@@ -1,6 +1,7 @@
 /* Sinter: fused tensor graphs on the CPU, CUDA, OpenCL and Vulkan.
  *
- * Shapes follow ggml: four dimensions, ne[0] the innermost, strides in bytes.
+ * Shapes follow ggml: four dimensions, ne[0] the innermost, strides in bytes. Bytes are counted in size_t, and
+ * elements in int64_t.
  * A call that fails returns a status or NULL, and sinter_last_error() says why. A graph keeps its first failure and
  * later calls pass it along, so it is enough to check sinter_graph_compute().
  * A device and its tensors may be shared between threads; a graph is used by one thread at a time. */
@@ -152,7 +153,7 @@ SINTER_API sinter_tensor *sinter_concat(sinter_graph *graph, sinter_tensor *x, s
 SINTER_API sinter_tensor *sinter_repeat(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
                                         int64_t ne3);
 /* Adds zeros at each end of dimension `dim`. */
-SINTER_API sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int before, int after);
+SINTER_API sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int64_t before, int64_t after);
 /* Row i of the result is row ids[i] of x. An id out of range reads as NaN (0 for integers). */
 SINTER_API sinter_tensor *sinter_get_rows(sinter_graph *graph, sinter_tensor *x, sinter_tensor *ids);
 /* Writes row i of `rows` to row ids[i] of `into`, and returns a view of `into`. An id out of range writes nothing. */
@@ -182,7 +183,7 @@ SINTER_API sinter_tensor *sinter_layer_norm(sinter_graph *graph, sinter_tensor *
 /* Each row becomes its sum. */
 SINTER_API sinter_tensor *sinter_sum_rows(sinter_graph *graph, sinter_tensor *x);
 /* The I32 indices of each row's `count` largest values, the largest first. */
-SINTER_API sinter_tensor *sinter_top_k(sinter_graph *graph, sinter_tensor *x, int count);
+SINTER_API sinter_tensor *sinter_top_k(sinter_graph *graph, sinter_tensor *x, int64_t count);
 /* softmax(x * scale + mask) along rows. The mask may be NULL. A fully masked row gives zeros. */
 SINTER_API sinter_tensor *sinter_soft_max(sinter_graph *graph, sinter_tensor *x, sinter_tensor *mask, float scale);
 /* w [K, M] and x [K, N] give [M, N] in F32. The last two dimensions of w are shared by groups of x's. */
@@ -200,12 +201,13 @@ typedef enum sinter_rope_mode {
 /* Rotates the first `dims` values of each head of x [size, heads, tokens] by I32 positions [tokens].
  * freq_factors [dims / 2] may be NULL. */
 SINTER_API sinter_tensor *sinter_rope(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
-                                      sinter_tensor *freq_factors, int dims, sinter_rope_mode mode, float freq_base);
+                                      sinter_tensor *freq_factors, int64_t dims, sinter_rope_mode mode,
+                                      float freq_base);
 /* The same with linear or YaRN scaling; the parameters are those of ggml_rope_ext. */
 SINTER_API sinter_tensor *sinter_rope_scaled(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
-                                             sinter_tensor *freq_factors, int dims, sinter_rope_mode mode,
-                                             int original_context, float freq_base, float freq_scale, float ext_factor,
-                                             float attn_factor, float beta_fast, float beta_slow);
+                                             sinter_tensor *freq_factors, int64_t dims, sinter_rope_mode mode,
+                                             int64_t original_context, float freq_base, float freq_scale,
+                                             float ext_factor, float attn_factor, float beta_fast, float beta_slow);
 /* q [size, tokens, heads], k and v [size, keys, kv heads] and mask [keys, tokens] give [v size, heads, tokens].
  * The mask may be NULL, and a softcap of 0 means none. */
 SINTER_API sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q, sinter_tensor *k, sinter_tensor *v,
@@ -214,10 +216,11 @@ SINTER_API sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q
 /* Images are [width, height, channels, batch]. A signal is an image of height 1. */
 
 /* w [kernel width, kernel height, channels, outputs] slides over x, which is padded with zeros on both sides. */
-SINTER_API sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, int stride0,
-                                         int stride1, int pad0, int pad1, int dilation0, int dilation1);
+SINTER_API sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, int64_t stride0,
+                                         int64_t stride1, int64_t pad0, int64_t pad1, int64_t dilation0,
+                                         int64_t dilation1);
 /* The number of groups must divide the channels. */
-SINTER_API sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int groups, float eps);
+SINTER_API sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int64_t groups, float eps);
 typedef enum sinter_sampling {
     SINTER_NEAREST = 0,
     SINTER_BILINEAR = 1,
@@ -227,8 +230,8 @@ typedef enum sinter_sampling {
 SINTER_API sinter_tensor *sinter_upscale(sinter_graph *graph, sinter_tensor *x, int64_t width, int64_t height,
                                          sinter_sampling sampling);
 /* Timesteps [N] give [size, N]: cosines and then sines, at frequencies from 1 down towards 1 / longest_period. */
-SINTER_API sinter_tensor *sinter_timestep_embedding(sinter_graph *graph, sinter_tensor *timesteps, int size,
-                                                    int longest_period);
+SINTER_API sinter_tensor *sinter_timestep_embedding(sinter_graph *graph, sinter_tensor *timesteps, int64_t size,
+                                                    int64_t longest_period);
 
 #ifdef __cplusplus
 }

@@ -252,6 +252,34 @@ static void values_outside_an_enum_are_refused(void) {
           sinter_rope(graph, x, at, NULL, 2, SINTER_ROPE_ADJACENT, 10000));
 }
 
+// Cut to 32 bits, each of these would be a valid 2.
+static void counts_keep_all_their_bits(void) {
+    const int64_t counts[] = {2 + ((int64_t)1 << 32), 2 - ((int64_t)1 << 32)};
+    sinter_tensor *x = tensor(SINTER_F32, 2, 1, NULL), *at = tensor(SINTER_I32, 1, 1, NULL);
+    for (int i = 0; i < 2; i++) {
+        int64_t n = counts[i];
+        sinter_status status = n < 0 ? SINTER_INVALID : SINTER_UNSUPPORTED;
+        const char *value =
+            n < 0 ? "is -4294967294, but must not be negative" : "is 4294967298, but must be below 2^31";
+        CHECK(refused(sinter_pad(graph, x, 0, n, 0), status, value));
+        CHECK(refused(sinter_pad(graph, x, 0, 0, n), status, "sinter_pad: after"));
+        CHECK(refused(sinter_top_k(graph, x, n), SINTER_INVALID, "TOP_K"));
+        CHECK(refused(sinter_rope(graph, x, at, NULL, n, SINTER_ROPE_NEOX, 10000), status, "dims"));
+        CHECK(refused(sinter_rope_scaled(graph, x, at, NULL, 2, SINTER_ROPE_NEOX, n, 10000, 1, 0, 1, 0, 0), status,
+                      "original_context"));
+        CHECK(refused(sinter_group_norm(graph, x, n, 1), status, "groups is"));
+        CHECK(refused(sinter_timestep_embedding(graph, x, n, 100), status, "size is"));
+        CHECK(refused(sinter_timestep_embedding(graph, x, 4, n), status, "longest_period"));
+        for (int which = 0; which < 6; which++) {
+            int64_t p[] = {1, 1, 1, 1, 1, 1};
+            p[which] = n;
+            CHECK(refused(sinter_conv_2d(graph, x, x, p[0], p[1], p[2], p[3], p[4], p[5]), status, value));
+        }
+    }
+    CHECK(sinter_tensor_ne(sinter_pad(graph, x, 0, INT32_MAX, INT32_MAX), 0) == (int64_t)1 << 32);
+    CHECK(!sinter_pad(NULL, x, 0, -1, 0));
+}
+
 // One token goes to the best two of three experts, whose matrices are (1 2), (3 4) and (5 6).
 static void a_mixture_of_experts_is_routed(void) {
     const float scores[] = {1, 0.5F, 3}, want = 0.75F * 17 + 0.25F * 5;
@@ -355,6 +383,7 @@ static void run_on_device(const char *name) {
         run_alone(image_calls_reach_their_ops);
         run_alone(a_mixture_of_experts_is_routed);
         run_alone(values_outside_an_enum_are_refused);
+        run_alone(counts_keep_all_their_bits);
     }
     // A tensor outlives the closing of its device.
     sinter_tensor *last = sinter_tensor_new(device, SINTER_F32, 2, 1, 1, 1);

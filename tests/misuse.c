@@ -59,8 +59,8 @@ static sinter_tensor *random_call(sinter_graph *graph, sinter_tensor *const *poo
     case 10:
         return sinter_mul_mat(graph, a, b);
     case 11:
-        return sinter_rope_scaled(graph, a, b, below(4) ? NULL : c, (int)number(), (sinter_rope_mode)below(3),
-                                  (int)number(), real(), real(), real(), real(), real(), real());
+        return sinter_rope_scaled(graph, a, b, below(4) ? NULL : c, number(), (sinter_rope_mode)below(3), number(),
+                                  real(), real(), real(), real(), real(), real());
     case 12:
         return sinter_slice(graph, a, below(8) ? below(4) : (int)number(), number(), number());
     case 13:
@@ -68,22 +68,21 @@ static sinter_tensor *random_call(sinter_graph *graph, sinter_tensor *const *poo
     case 14:
         return sinter_repeat(graph, a, number(), number(), number(), number());
     case 15:
-        return sinter_pad(graph, a, (int)number(), (int)number(), (int)number());
+        return sinter_pad(graph, a, (int)number(), number(), number());
     case 16:
         return below(2) ? sinter_layer_norm(graph, a, real()) : sinter_sum_rows(graph, a);
     case 17:
-        return sinter_top_k(graph, a, (int)number());
+        return sinter_top_k(graph, a, number());
     case 18:
         return sinter_mul_mat_id(graph, a, b, c);
     case 19:
-        return sinter_conv_2d(graph, a, b, (int)number(), (int)number(), (int)number(), (int)number(), (int)number(),
-                              (int)number());
+        return sinter_conv_2d(graph, a, b, number(), number(), number(), number(), number(), number());
     case 20:
-        return sinter_group_norm(graph, a, (int)number(), real());
+        return sinter_group_norm(graph, a, number(), real());
     case 21:
         return sinter_upscale(graph, a, number(), number(), (sinter_sampling)number());
     case 22:
-        return sinter_timestep_embedding(graph, a, (int)number(), (int)number());
+        return sinter_timestep_embedding(graph, a, number(), number());
     default:
         return sinter_attention(graph, a, below(2) ? a : b, below(2) ? a : c, below(2) ? NULL : c, real(), real());
     }
