@@ -3,8 +3,9 @@ BUILD ?= build
 CFLAGS ?= -O2
 OBJCOPY ?= objcopy
 
-VERSION := $(shell sed -n 's/^.define SINTER_VERSION "\(.*\)"$$/\1/p' include/sinter.h)
-SONAME := libsinter.so.$(firstword $(subst ., ,$(VERSION)))
+version = $(shell sed -n 's/^.define SINTER_VERSION_$(1) //p' include/sinter.h)
+VERSION := $(call version,MAJOR).$(call version,MINOR).$(call version,PATCH)
+SONAME := libsinter.so.$(call version,MAJOR)
 
 has_header = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo yes)
 BACK_ENDS := cuda $(if $(call has_header,CL/cl.h),opencl) $(if $(call has_header,vulkan/vulkan.h),vulkan)

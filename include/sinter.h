@@ -11,8 +11,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The first number is the shared library's: while it stays, calls are only added. */
-#define SINTER_VERSION "0.1.0"
+/* The major number is the shared library's: while it stays, calls are only added. */
+#define SINTER_VERSION_MAJOR 0
+#define SINTER_VERSION_MINOR 1
+#define SINTER_VERSION_PATCH 0
+/* The same as a string, with dots. Names that end in an underscore are private. */
+#define SINTER_VERSION SINTER_DOTTED_(SINTER_VERSION_MAJOR, SINTER_VERSION_MINOR, SINTER_VERSION_PATCH)
+#define SINTER_DOTTED_(a, b, c) SINTER_QUOTED_(a) "." SINTER_QUOTED_(b) "." SINTER_QUOTED_(c)
+#define SINTER_QUOTED_(x) #x
 
 #ifdef __cplusplus
 extern "C" {

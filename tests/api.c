@@ -403,7 +403,10 @@ static void missing_things_fail_with_a_message(void) {
 }
 
 static void facts_need_no_device(void) {
-    CHECK(strcmp(sinter_version(), SINTER_VERSION) == 0);
+    char version[32];
+    (void)snprintf(version, sizeof version, "%d.%d.%d", SINTER_VERSION_MAJOR, SINTER_VERSION_MINOR,
+                   SINTER_VERSION_PATCH);
+    CHECK(strcmp(SINTER_VERSION, version) == 0 && strcmp(sinter_version(), version) == 0);
     CHECK(sinter_row_bytes(SINTER_F16, 3) == 6 && sinter_row_bytes(SINTER_Q4_K, 512) == 288);
     CHECK(!sinter_row_bytes(SINTER_Q4_K, 100) && error_mentions("multiple of 256"));
     CHECK(!sinter_row_bytes((sinter_type)4, 32) && !sinter_row_bytes(SINTER_F32, INT64_MAX));

@@ -10,7 +10,8 @@ source "$(dirname "$0")/tally.sh"
 
 unset MAKEFLAGS MAKELEVEL BUILD CFLAGS PREFIX DESTDIR
 export SINTER_DEVICES=cpu
-version=$(sed -n 's/^#define SINTER_VERSION "\(.*\)"/\1/p' include/sinter.h)
+# As compiled, so that the Makefile's own reading of the header is tested.
+version=$("$build/sinter" --version | cut -d ' ' -f 2)
 answer="cpu: 0.632456 2.529822"
 quickly=(CFLAGS=-O0 SIMD_CFLAGS=-O0)
 [[ ${FULL:-} == 1 ]] && quickly=()
