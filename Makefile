@@ -53,7 +53,7 @@ $(BUILD)/libggml-sinter.so: $(CORE) $(PLUGIN) plugin/exports.map
 $(BUILD)/libsinter.a: $(CORE) $(API)
 $(BUILD)/libsinter.a: private LOCALIZE := --localize-hidden
 $(BUILD)/libggml-sinter.a: $(CORE) $(PLUGIN)
-$(BUILD)/libggml-sinter.a: private LOCALIZE := --keep-global-symbol=ggml_backend_init
+$(BUILD)/libggml-sinter.a: private LOCALIZE := --keep-global-symbol=ggml_backend_sinter_reg
 $(filter %.a,$(LIBRARIES)):
 	$(LD) -r $^ -o $(@:.a=.o)
 	$(OBJCOPY) $(LOCALIZE) $(@:.a=.o)

@@ -12,14 +12,14 @@
 extern "C" {
 #endif
 
-/* The plugin's entry point. */
-ggml_backend_reg_t ggml_backend_init(void);
+/* The back end, for ggml_backend_register(). */
+ggml_backend_reg_t ggml_backend_sinter_reg(void);
 
 /* Adds Sinter's devices to ggml's list, unless they are there, and returns how many it has. If there are none, ggml's
  * log says why. Call it before loading a model. */
 static inline size_t ggml_backend_sinter_register(void) {
     if (!ggml_backend_reg_by_name("SINTER"))
-        ggml_backend_register(ggml_backend_init());
+        ggml_backend_register(ggml_backend_sinter_reg());
     return ggml_backend_reg_dev_count(ggml_backend_reg_by_name("SINTER"));
 }
 

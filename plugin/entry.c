@@ -1,4 +1,4 @@
-// The plugin's one exported function.
+// The back end's entry point, under one name for the archive and another for the plugin.
 #include "backend/registry.h"
 #include "plugin/device.h"
 #include "plugin/stream.h"
@@ -51,7 +51,7 @@ static any_function on_extension(struct host_registry *registry, const char *nam
     return strcmp(name, "ggml_backend_set_n_threads") == 0 ? (any_function)set_stream_threads : NULL;
 }
 
-SINTER_API struct host_registry *ggml_backend_init(void) {
+SINTER_API struct host_registry *ggml_backend_sinter_reg(void) {
     static struct host_registry registry = {.api_version = HOST_API_VERSION,
                                             .name = on_name,
                                             .device_count = on_device_count,
@@ -65,4 +65,9 @@ SINTER_API struct host_registry *ggml_backend_init(void) {
     started = true;
     os_unlock(&lock);
     return &registry;
+}
+
+// ggml looks for this name in every plugin, so the archive must not export it.
+SINTER_API struct host_registry *ggml_backend_init(void) {
+    return ggml_backend_sinter_reg();
 }

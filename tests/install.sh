@@ -63,7 +63,7 @@ exports_only_its_interface() {
     local declared
     declared=$(sed -n 's/^SINTER_API [^(]*\(sinter_[a-z0-9_]*\)(.*/\1/p' "$prefix/include/sinter.h")
     exports libsinter.so -D "$declared" && exports libsinter.a -g "$declared" &&
-        exports libggml-sinter.so -D ggml_backend_init && exports libggml-sinter.a -g ggml_backend_init
+        exports libggml-sinter.so -D ggml_backend_init && exports libggml-sinter.a -g ggml_backend_sinter_reg
 }
 
 # build_with PACKAGE PROGRAM ARGUMENTS...

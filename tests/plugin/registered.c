@@ -4,6 +4,11 @@
 
 #include <stdio.h>
 
+// Stands for another static back end, which Sinter must neither clash with nor call.
+ggml_backend_reg_t ggml_backend_init(void) {
+    return NULL;
+}
+
 int main(void) {
     size_t devices = ggml_backend_sinter_register(), listed = ggml_backend_dev_count();
     if (!devices || ggml_backend_sinter_register() != devices || ggml_backend_dev_count() != listed)
