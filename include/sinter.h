@@ -3,7 +3,8 @@
  * Shapes follow ggml: four dimensions, ne[0] the innermost, strides in bytes. Bytes are counted in size_t, and
  * elements in int64_t.
  * A call that fails returns a status or NULL, and sinter_last_error() says why. A graph keeps its first failure and
- * later calls pass it along, so it is enough to check sinter_graph_compute().
+ * later calls pass it along, so among the calls that take a graph it is enough to check sinter_graph_compute().
+ * Check the others at once: a NULL from sinter_tensor_new(), passed as an optional operand, means that there is none.
  * A device and its tensors may be shared between threads; a graph is used by one thread at a time. */
 #ifndef SINTER_H
 #define SINTER_H
@@ -162,7 +163,8 @@ SINTER_API sinter_tensor *sinter_repeat(sinter_graph *graph, sinter_tensor *x, i
 SINTER_API sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int64_t before, int64_t after);
 /* Row i of the result is row ids[i] of x. An id out of range reads as NaN (0 for integers). */
 SINTER_API sinter_tensor *sinter_get_rows(sinter_graph *graph, sinter_tensor *x, sinter_tensor *ids);
-/* Writes row i of `rows` to row ids[i] of `into`, and returns a view of `into`. An id out of range writes nothing. */
+/* Writes row i of `rows` to row ids[i] of `into`, and returns a view of `into`. An id out of range writes nothing.
+ * The ids must be distinct: if one repeats, which row wins is unspecified. */
 SINTER_API sinter_tensor *sinter_set_rows(sinter_graph *graph, sinter_tensor *into, sinter_tensor *rows,
                                           sinter_tensor *ids);
 
