@@ -191,7 +191,8 @@ int each_case(const struct selection *selection, case_visitor *visit, void *cont
     return walk.count;
 }
 
-static sinter_status settle_name(struct selection *selection, const char *name) {
+static sinter_status settle_name(void *context, const char *name) {
+    struct selection *selection = context;
     if (!each_case(&(struct selection){.filter.ops = name, .full = true}, NULL, NULL))
         return FAIL(SINTER_INVALID, "no case matches '%s': " LIST_ADVICE, name);
     struct selection alone = {.filter = selection->filter};
@@ -202,16 +203,7 @@ static sinter_status settle_name(struct selection *selection, const char *name) 
 }
 
 sinter_status selection_settle(struct selection *selection) {
-    for (const char *rest = selection->filter.ops; rest && *rest; rest += *rest == ',') {
-        // A whole name has commas between its parentheses.
-        size_t length = strcspn(rest, "(,");
-        length += rest[length] == '(' ? strcspn(rest + length, ")") : 0;
-        length += strcspn(rest + length, ",");
-        char name[SCENE_NAME_SIZE];
-        (void)snprintf(name, sizeof name, "%.*s", (int)length, rest);
-        TRY(settle_name(selection, name));
-        rest += length;
-    }
+    TRY(filter_each_name(&selection->filter, settle_name, selection));
     if (!each_case(selection, NULL, NULL))
         selection->full = true;
     if (each_case(selection, NULL, NULL))

@@ -11,11 +11,17 @@ sinter_status filter_set_params(struct filter *filter, const char *pattern) {
     return filter->has_params ? SINTER_OK : FAIL(SINTER_INVALID, "'%s' is not a regular expression", pattern);
 }
 
+// A whole name has commas between its parentheses.
+static size_t item_length(const char *item) {
+    size_t length = 0;
+    for (int depth = 0; item[length] && (depth || item[length] != ','); length++)
+        depth += (item[length] == '(') - (item[length] == ')');
+    return length;
+}
+
 static bool lists(const char *list, const char *name) {
     for (const char *item = list; *item;) {
-        size_t length = 0;
-        for (int depth = 0; item[length] && (depth || item[length] != ','); length++)
-            depth += (item[length] == '(') - (item[length] == ')');
+        size_t length = item_length(item);
         if (strncmp(item, name, length) == 0 && (name[length] == '(' || name[length] == '\0'))
             return true;
         item += length + (item[length] == ',');
@@ -29,6 +35,17 @@ bool filter_accepts(const struct filter *filter, const char *name) {
     (void)snprintf(params, sizeof params, "%.*s", (int)strlen(first) - 1, first);
     return (!filter->ops || lists(filter->ops, name)) &&
            (!filter->has_params || regexec(&filter->params, params, 0, NULL, 0) == 0);
+}
+
+sinter_status filter_each_name(const struct filter *filter, name_visitor *visit, void *context) {
+    for (const char *item = filter->ops; item && *item;) {
+        size_t length = item_length(item);
+        char name[SCENE_NAME_SIZE];
+        (void)snprintf(name, sizeof name, "%.*s", (int)length, item);
+        TRY(visit(context, name));
+        item += length + (item[length] == ',');
+    }
+    return SINTER_OK;
 }
 
 void filter_free(struct filter *filter) {

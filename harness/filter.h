@@ -14,6 +14,9 @@ struct filter {
 
 sinter_status filter_set_params(struct filter *filter, const char *pattern);
 bool filter_accepts(const struct filter *filter, const char *name);
+typedef sinter_status name_visitor(void *context, const char *name);
+// Visits each name in `ops`, until one fails.
+sinter_status filter_each_name(const struct filter *filter, name_visitor *visit, void *context);
 void filter_free(struct filter *filter);
 
 #endif

@@ -60,6 +60,15 @@ mistakes_fail() {
         ! "$ops" no_such_mode && ! "$ops" --shard 3/2
 }
 
+no_name_is_dropped() {
+    local whole slow said
+    whole=$("$ops" --list -o ADD | grep -m 1 ,)
+    slow=$(comm -13 <("$ops" --list -o ADD | sort) <("$ops" --list --full -o ADD | sort) | head -n 1)
+    ! said=$("$ops" -b cpu -o "$whole,TYPO,NEG" 2>&1) && [[ $said == "no case matches 'TYPO'"* ]] &&
+        ! said=$("$ops" -b cpu -o "NEG,$slow" 2>&1) && [[ $said == *"without --full" ]] &&
+        diff <("$ops" --list --full -o "$whole,$slow" | sort) <(printf '%s\n' "$whole" "$slow" | sort)
+}
+
 other_modes_run() {
     "$ops" perf -b cpu -o SILU | grep 'GB/s=' && "$ops" support -b cpu -o SILU --output csv | grep '^cpu,"SILU(.*,OK,'
 }
@@ -144,8 +153,8 @@ if [[ -x $build/test-api-c++ ]]; then
 else
     start api-c++ absent "there is no C++ compiler"
 fi
-for check in example_prints_its_answer mistakes_fail other_modes_run shards_divide_distinct_cases \
-    ops_manual_is_current; do
+for check in example_prints_its_answer mistakes_fail no_name_is_dropped other_modes_run \
+    shards_divide_distinct_cases ops_manual_is_current; do
     start "${check//_/-}" expect "$check"
 done
 wait

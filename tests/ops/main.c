@@ -144,6 +144,29 @@ static bool is_selected(struct scene *scene) {
     return !suite->list;
 }
 
+struct search {
+    struct filter filter;
+    bool everyday, full;
+};
+
+static bool note_match(struct scene *scene) {
+    struct search *search = scene->visitor;
+    if (filter_accepts(&search->filter, scene->name))
+        *(scene->full_only ? &search->full : &search->everyday) = true;
+    return false;
+}
+
+// A name that selects nothing would otherwise pass unseen beside one that does.
+static sinter_status check_name(void *context, const char *name) {
+    const struct suite *suite = context;
+    struct search search = {.filter.ops = name};
+    every_case(&(struct scene){.wanted = note_match, .visitor = &search});
+    if (search.everyday || (search.full && suite->full))
+        return SINTER_OK;
+    return FAIL(SINTER_INVALID, "no case matches '%s'%s", name,
+                search.full ? " without --full" : ": --full --list names them all");
+}
+
 static void lower(int *limit, int to) {
     if (to != AS_REPORTED && to < *limit)
         *limit = to;
@@ -290,6 +313,10 @@ int main(int count, char **arguments) {
     if (!parse(&suite, count, arguments)) {
         (void)fputs(usage, stderr);
         return 2;
+    }
+    if (filter_each_name(&suite.filter, check_name, &suite) != SINTER_OK) {
+        (void)fprintf(stderr, "%s\n", sinter_last_error());
+        return 1;
     }
     if (suite.markdown) {
         print_ops_manual();
