@@ -1,8 +1,10 @@
 /* Sinter: fused tensor graphs on the CPU, CUDA, OpenCL and Vulkan.
  *
- * Shapes follow ggml: four dimensions, ne[0] the innermost, strides in bytes.
+ * Shapes follow ggml: four dimensions, ne[0] the innermost, strides in bytes. Bytes are counted in size_t, and
+ * elements in int64_t.
  * A call that fails returns a status or NULL, and sinter_last_error() says why. A graph keeps its first failure and
- * later calls pass it along, so it is enough to check sinter_graph_compute().
+ * later calls pass it along, so among the calls that take a graph it is enough to check sinter_graph_compute().
+ * Check the others at once: a NULL from sinter_tensor_new(), passed as an optional operand, means that there is none.
  * A device and its tensors may be shared between threads; a graph is used by one thread at a time. */
 #ifndef SINTER_H
 #define SINTER_H
@@ -10,8 +12,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The first number is the shared library's: while it stays, calls are only added. */
-#define SINTER_VERSION "0.1.0"
+/* The major number is the shared library's: while it stays, calls are only added. */
+#define SINTER_VERSION_MAJOR 0
+#define SINTER_VERSION_MINOR 1
+#define SINTER_VERSION_PATCH 0
+/* The same as a string, with dots. Names that end in an underscore are private. */
+#define SINTER_VERSION SINTER_DOTTED_(SINTER_VERSION_MAJOR, SINTER_VERSION_MINOR, SINTER_VERSION_PATCH)
+#define SINTER_DOTTED_(a, b, c) SINTER_QUOTED_(a) "." SINTER_QUOTED_(b) "." SINTER_QUOTED_(c)
+#define SINTER_QUOTED_(x) #x
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,13 +35,15 @@ typedef struct sinter_device sinter_device;
 typedef struct sinter_graph sinter_graph;
 typedef struct sinter_tensor sinter_tensor;
 
+/* Each enum ends in a value that only fixes its width, so that C++ may cast any number from 0 up to it. */
 typedef enum sinter_status {
     SINTER_OK = 0,
     SINTER_INVALID = 1,     /* a bad argument, shape or type */
     SINTER_UNSUPPORTED = 2, /* well formed, but beyond Sinter or this device */
     SINTER_NO_MEMORY = 3,
     SINTER_UNAVAILABLE = 4, /* no such device, or its driver or compiler is missing */
-    SINTER_DEVICE_FAILED = 5
+    SINTER_DEVICE_FAILED = 5,
+    SINTER_STATUS_MAX_ENUM = 0x7fffffff
 } sinter_status;
 
 /* The values are ggml's type ids, as stored in GGUF files. */
@@ -69,7 +79,8 @@ typedef enum sinter_type {
     SINTER_MXFP4 = 39,
     SINTER_NVFP4 = 40,
     SINTER_Q1_0 = 41,
-    SINTER_Q2_0 = 42
+    SINTER_Q2_0 = 42,
+    SINTER_TYPE_MAX_ENUM = 0x7fffffff
 } sinter_type;
 
 /* The SINTER_VERSION of the library that is running. */
@@ -107,7 +118,8 @@ SINTER_API int64_t sinter_tensor_ne(const sinter_tensor *tensor, int dim);
 SINTER_API size_t sinter_tensor_nb(const sinter_tensor *tensor, int dim);
 /* The bytes from the first element to the end of the last. */
 SINTER_API size_t sinter_tensor_bytes(const sinter_tensor *tensor);
-/* Both take effect after all work sent so far, and are done with `data` when they return. */
+/* Both take effect after all work sent so far, and are done with `data` when they return. They refuse a view that is
+ * not contiguous: read it through sinter_cont(), and write it through sinter_copy(). */
 SINTER_API sinter_status sinter_tensor_write(sinter_tensor *tensor, const void *data, size_t offset, size_t size);
 SINTER_API sinter_status sinter_tensor_read(const sinter_tensor *tensor, void *data, size_t offset, size_t size);
 
@@ -148,10 +160,11 @@ SINTER_API sinter_tensor *sinter_concat(sinter_graph *graph, sinter_tensor *x, s
 SINTER_API sinter_tensor *sinter_repeat(sinter_graph *graph, sinter_tensor *x, int64_t ne0, int64_t ne1, int64_t ne2,
                                         int64_t ne3);
 /* Adds zeros at each end of dimension `dim`. */
-SINTER_API sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int before, int after);
+SINTER_API sinter_tensor *sinter_pad(sinter_graph *graph, sinter_tensor *x, int dim, int64_t before, int64_t after);
 /* Row i of the result is row ids[i] of x. An id out of range reads as NaN (0 for integers). */
 SINTER_API sinter_tensor *sinter_get_rows(sinter_graph *graph, sinter_tensor *x, sinter_tensor *ids);
-/* Writes row i of `rows` to row ids[i] of `into`, and returns a view of `into`. An id out of range writes nothing. */
+/* Writes row i of `rows` to row ids[i] of `into`, and returns a view of `into`. An id out of range writes nothing.
+ * The ids must be distinct: if one repeats, which row wins is unspecified. */
 SINTER_API sinter_tensor *sinter_set_rows(sinter_graph *graph, sinter_tensor *into, sinter_tensor *rows,
                                           sinter_tensor *ids);
 
@@ -178,7 +191,7 @@ SINTER_API sinter_tensor *sinter_layer_norm(sinter_graph *graph, sinter_tensor *
 /* Each row becomes its sum. */
 SINTER_API sinter_tensor *sinter_sum_rows(sinter_graph *graph, sinter_tensor *x);
 /* The I32 indices of each row's `count` largest values, the largest first. */
-SINTER_API sinter_tensor *sinter_top_k(sinter_graph *graph, sinter_tensor *x, int count);
+SINTER_API sinter_tensor *sinter_top_k(sinter_graph *graph, sinter_tensor *x, int64_t count);
 /* softmax(x * scale + mask) along rows. The mask may be NULL. A fully masked row gives zeros. */
 SINTER_API sinter_tensor *sinter_soft_max(sinter_graph *graph, sinter_tensor *x, sinter_tensor *mask, float scale);
 /* w [K, M] and x [K, N] give [M, N] in F32. The last two dimensions of w are shared by groups of x's. */
@@ -188,16 +201,21 @@ SINTER_API sinter_tensor *sinter_mul_mat(sinter_graph *graph, sinter_tensor *w, 
 SINTER_API sinter_tensor *sinter_mul_mat_id(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x,
                                             sinter_tensor *ids);
 
-typedef enum sinter_rope_mode { SINTER_ROPE_ADJACENT = 0, SINTER_ROPE_NEOX = 2 } sinter_rope_mode;
+typedef enum sinter_rope_mode {
+    SINTER_ROPE_ADJACENT = 0,
+    SINTER_ROPE_NEOX = 2,
+    SINTER_ROPE_MODE_MAX_ENUM = 0x7fffffff
+} sinter_rope_mode;
 /* Rotates the first `dims` values of each head of x [size, heads, tokens] by I32 positions [tokens].
  * freq_factors [dims / 2] may be NULL. */
 SINTER_API sinter_tensor *sinter_rope(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
-                                      sinter_tensor *freq_factors, int dims, sinter_rope_mode mode, float freq_base);
+                                      sinter_tensor *freq_factors, int64_t dims, sinter_rope_mode mode,
+                                      float freq_base);
 /* The same with linear or YaRN scaling; the parameters are those of ggml_rope_ext. */
 SINTER_API sinter_tensor *sinter_rope_scaled(sinter_graph *graph, sinter_tensor *x, sinter_tensor *positions,
-                                             sinter_tensor *freq_factors, int dims, sinter_rope_mode mode,
-                                             int original_context, float freq_base, float freq_scale, float ext_factor,
-                                             float attn_factor, float beta_fast, float beta_slow);
+                                             sinter_tensor *freq_factors, int64_t dims, sinter_rope_mode mode,
+                                             int64_t original_context, float freq_base, float freq_scale,
+                                             float ext_factor, float attn_factor, float beta_fast, float beta_slow);
 /* q [size, tokens, heads], k and v [size, keys, kv heads] and mask [keys, tokens] give [v size, heads, tokens].
  * The mask may be NULL, and a softcap of 0 means none. */
 SINTER_API sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q, sinter_tensor *k, sinter_tensor *v,
@@ -206,16 +224,22 @@ SINTER_API sinter_tensor *sinter_attention(sinter_graph *graph, sinter_tensor *q
 /* Images are [width, height, channels, batch]. A signal is an image of height 1. */
 
 /* w [kernel width, kernel height, channels, outputs] slides over x, which is padded with zeros on both sides. */
-SINTER_API sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, int stride0,
-                                         int stride1, int pad0, int pad1, int dilation0, int dilation1);
+SINTER_API sinter_tensor *sinter_conv_2d(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x, int64_t stride0,
+                                         int64_t stride1, int64_t pad0, int64_t pad1, int64_t dilation0,
+                                         int64_t dilation1);
 /* The number of groups must divide the channels. */
-SINTER_API sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int groups, float eps);
-typedef enum sinter_sampling { SINTER_NEAREST = 0, SINTER_BILINEAR = 1, SINTER_BICUBIC = 2 } sinter_sampling;
+SINTER_API sinter_tensor *sinter_group_norm(sinter_graph *graph, sinter_tensor *x, int64_t groups, float eps);
+typedef enum sinter_sampling {
+    SINTER_NEAREST = 0,
+    SINTER_BILINEAR = 1,
+    SINTER_BICUBIC = 2,
+    SINTER_SAMPLING_MAX_ENUM = 0x7fffffff
+} sinter_sampling;
 SINTER_API sinter_tensor *sinter_upscale(sinter_graph *graph, sinter_tensor *x, int64_t width, int64_t height,
                                          sinter_sampling sampling);
 /* Timesteps [N] give [size, N]: cosines and then sines, at frequencies from 1 down towards 1 / longest_period. */
-SINTER_API sinter_tensor *sinter_timestep_embedding(sinter_graph *graph, sinter_tensor *timesteps, int size,
-                                                    int longest_period);
+SINTER_API sinter_tensor *sinter_timestep_embedding(sinter_graph *graph, sinter_tensor *timesteps, int64_t size,
+                                                    int64_t longest_period);
 
 #ifdef __cplusplus
 }

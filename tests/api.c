@@ -1,9 +1,14 @@
 // The public API, through sinter.h alone, on every device. This file is also compiled as C++.
 #include "tests/check.h"
 
+#include <assert.h>
 #include <pthread.h>
 
 enum { MAX_HELD = 16, THREADS = 4 };
+
+static_assert(SINTER_STATUS_MAX_ENUM == INT32_MAX && SINTER_TYPE_MAX_ENUM == INT32_MAX &&
+                  SINTER_ROPE_MODE_MAX_ENUM == INT32_MAX && SINTER_SAMPLING_MAX_ENUM == INT32_MAX,
+              "every enum has a fixed width");
 
 // Each test gets a fresh graph, and its tensors are freed after it.
 static sinter_device *device;
@@ -105,6 +110,22 @@ static void views_and_copies_share_bytes(void) {
     CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, transposed, 6) && holds(x, shifted, 6));
 }
 
+static void a_strided_view_is_read_and_written_through_a_copy(void) {
+    const float column[] = {7, 8}, transposed[] = {1, 4, 7, 8, 3, 6};
+    sinter_tensor *x = tensor(SINTER_F32, 3, 2, one_to_six), *middle = sinter_slice(graph, x, 0, 1, 1);
+    sinter_tensor *turned = sinter_tensor_named(sinter_permute(graph, x, 1, 0, 2, 3), "turned");
+    float got[6];
+    CHECK(sinter_tensor_read(turned, got, 0, sizeof got) == SINTER_INVALID);
+    CHECK(error_mentions("'turned' is not contiguous") && error_mentions("sinter_cont"));
+    CHECK(sinter_tensor_write(middle, column, 0, sizeof column) == SINTER_INVALID && error_mentions("sinter_copy"));
+    CHECK(holds(x, one_to_six, 6));
+    // A transposed row is still contiguous.
+    CHECK(holds(sinter_permute(graph, sinter_slice(graph, x, 1, 1, 1), 1, 0, 2, 3), one_to_six + 3, 3));
+    sinter_copy(graph, tensor(SINTER_F32, 1, 2, column), middle);
+    sinter_tensor *y = sinter_cont(graph, turned);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, transposed, 6));
+}
+
 static void a_slice_takes_part_of_any_dimension(void) {
     const float columns[] = {2, 3, 5, 6};
     sinter_tensor *x = tensor(SINTER_F32, 3, 2, one_to_six), *row = sinter_slice(graph, x, 1, 1, 1);
@@ -201,6 +222,62 @@ static void image_calls_reach_their_ops(void) {
     CHECK(sinter_graph_compute(graph) == SINTER_OK && sinter_tensor_bytes(a) == sizeof convolved);
     CHECK(holds(a, convolved, 3) && holds(b, grouped, 4) && holds(c, normed, 4));
     CHECK(holds(d, nearest, 4) && holds(e, blended, 4) && holds(f, embedded, 4));
+}
+
+// Starts a fresh graph, as a refusal is for good.
+static int refused(const sinter_tensor *made, sinter_status status, const char *words) {
+    int right = !made && error_mentions(words) && sinter_graph_compute(graph) == status && error_mentions(words);
+    sinter_graph_free(graph);
+    graph = sinter_graph_new(device);
+    return right;
+}
+
+static void values_outside_an_enum_are_refused(void) {
+    // Among them are ggml's flags for upscaling, and its other modes of RoPE.
+    const int modes[] = {3, 8, 24, 40, 256, 258, 513, INT32_MAX}, types[] = {4, 43, 64, 256, INT32_MAX};
+    sinter_tensor *x = tensor(SINTER_F32, 2, 1, NULL), *at = tensor(SINTER_I32, 1, 1, NULL);
+    for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
+        CHECK(refused(sinter_upscale(graph, x, 4, 1, (sinter_sampling)modes[i]), SINTER_INVALID,
+                      "not a sinter_sampling"));
+        CHECK(refused(sinter_rope(graph, x, at, NULL, 2, (sinter_rope_mode)modes[i], 10000), SINTER_INVALID,
+                      "not a sinter_rope_mode"));
+    }
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+        sinter_type type = (sinter_type)types[i];
+        CHECK(!tensor(type, 256, 1, NULL) && error_mentions("not known"));
+        CHECK(refused(sinter_graph_input(graph, type, 256, 1, 1, 1), SINTER_UNSUPPORTED, "not known"));
+        CHECK(refused(sinter_cast(graph, x, type), SINTER_UNSUPPORTED, "not known"));
+    }
+    CHECK(sinter_upscale(graph, x, 4, 1, SINTER_BICUBIC) &&
+          sinter_rope(graph, x, at, NULL, 2, SINTER_ROPE_ADJACENT, 10000));
+}
+
+// Cut to 32 bits, each of these would be a valid 2.
+static void counts_keep_all_their_bits(void) {
+    const int64_t counts[] = {2 + ((int64_t)1 << 32), 2 - ((int64_t)1 << 32)};
+    sinter_tensor *x = tensor(SINTER_F32, 2, 1, NULL), *at = tensor(SINTER_I32, 1, 1, NULL);
+    for (int i = 0; i < 2; i++) {
+        int64_t n = counts[i];
+        sinter_status status = n < 0 ? SINTER_INVALID : SINTER_UNSUPPORTED;
+        const char *value =
+            n < 0 ? "is -4294967294, but must not be negative" : "is 4294967298, but must be below 2^31";
+        CHECK(refused(sinter_pad(graph, x, 0, n, 0), status, value));
+        CHECK(refused(sinter_pad(graph, x, 0, 0, n), status, "sinter_pad: after"));
+        CHECK(refused(sinter_top_k(graph, x, n), SINTER_INVALID, "TOP_K"));
+        CHECK(refused(sinter_rope(graph, x, at, NULL, n, SINTER_ROPE_NEOX, 10000), status, "dims"));
+        CHECK(refused(sinter_rope_scaled(graph, x, at, NULL, 2, SINTER_ROPE_NEOX, n, 10000, 1, 0, 1, 0, 0), status,
+                      "original_context"));
+        CHECK(refused(sinter_group_norm(graph, x, n, 1), status, "groups is"));
+        CHECK(refused(sinter_timestep_embedding(graph, x, n, 100), status, "size is"));
+        CHECK(refused(sinter_timestep_embedding(graph, x, 4, n), status, "longest_period"));
+        for (int which = 0; which < 6; which++) {
+            int64_t p[] = {1, 1, 1, 1, 1, 1};
+            p[which] = n;
+            CHECK(refused(sinter_conv_2d(graph, x, x, p[0], p[1], p[2], p[3], p[4], p[5]), status, value));
+        }
+    }
+    CHECK(sinter_tensor_ne(sinter_pad(graph, x, 0, INT32_MAX, INT32_MAX), 0) == (int64_t)1 << 32);
+    CHECK(!sinter_pad(NULL, x, 0, -1, 0));
 }
 
 // One token goes to the best two of three experts, whose matrices are (1 2), (3 4) and (5 6).
@@ -302,8 +379,11 @@ static void run_on_device(const char *name) {
     // What these check is the same on every device, and they would compile a dozen kernels.
     if (strcmp(name, "cpu") == 0) {
         run_alone(joining_calls_reach_their_ops);
+        run_alone(a_strided_view_is_read_and_written_through_a_copy);
         run_alone(image_calls_reach_their_ops);
         run_alone(a_mixture_of_experts_is_routed);
+        run_alone(values_outside_an_enum_are_refused);
+        run_alone(counts_keep_all_their_bits);
     }
     // A tensor outlives the closing of its device.
     sinter_tensor *last = sinter_tensor_new(device, SINTER_F32, 2, 1, 1, 1);
@@ -323,10 +403,15 @@ static void missing_things_fail_with_a_message(void) {
 }
 
 static void facts_need_no_device(void) {
-    CHECK(strcmp(sinter_version(), SINTER_VERSION) == 0);
+    char version[32];
+    (void)snprintf(version, sizeof version, "%d.%d.%d", SINTER_VERSION_MAJOR, SINTER_VERSION_MINOR,
+                   SINTER_VERSION_PATCH);
+    CHECK(strcmp(SINTER_VERSION, version) == 0 && strcmp(sinter_version(), version) == 0);
     CHECK(sinter_row_bytes(SINTER_F16, 3) == 6 && sinter_row_bytes(SINTER_Q4_K, 512) == 288);
     CHECK(!sinter_row_bytes(SINTER_Q4_K, 100) && error_mentions("multiple of 256"));
     CHECK(!sinter_row_bytes((sinter_type)4, 32) && !sinter_row_bytes(SINTER_F32, INT64_MAX));
+    CHECK(!sinter_row_bytes((sinter_type)1000, 32) && error_mentions("type 1000 is not known"));
+    CHECK(!sinter_row_bytes(SINTER_TYPE_MAX_ENUM, 32));
 }
 
 int main(void) {
