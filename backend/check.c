@@ -47,7 +47,7 @@ static sinter_status read_result(const struct result *result, uint8_t **bytes) {
 static sinter_status note_bytes_before(struct result *result) {
     const struct operand *operand = result->placed;
     const struct type_info *type = type_info(operand->type);
-    int64_t elements = operand->ne[0] * operand->ne[1] * operand->ne[2] * operand->ne[3];
+    int64_t elements = shape_elements(operand->ne);
     if (operand->access != ACCESS_WRITE_ANY && elements / type->block * type->bytes == operand->region.bytes)
         return SINTER_OK;
     result->wanted_before = allocate(1, (size_t)operand->region.bytes);

@@ -21,7 +21,7 @@ static int64_t elements_picked(const struct graph *graph, int index, const struc
 }
 
 static int64_t operand_bytes(const struct group *group, const struct graph *graph, const struct operand *operand) {
-    int64_t elements = operand->ne[0] * operand->ne[1] * operand->ne[2] * operand->ne[3];
+    int64_t elements = shape_elements(operand->ne);
     for (int i = 0; i < group->node_count; i++)
         elements = min64(elements, elements_picked(graph, group->nodes[i], &operand->region));
     const struct type_info *type = type_info(operand->type);

@@ -39,17 +39,10 @@ typedef const struct call *Call;
 #define STRIDE(tensor, dim) ((Index)call->tensors[tensor].stride[dim])
 
 FUNCTION struct call make_call(const union op_params *params, const struct operand *tensors, int count) {
-
     struct call call = {params, tensors, {NULL}};
     for (int t = 0; t < count; t++)
         call.starts[t] = tensors[t].region.bytes && tensors[t].region.buffer ? element_address(&tensors[t], 0) : NULL;
     return call;
-}
-
-FUNCTION float f32_from_bits(u32 bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
 }
 
 // NOLINTBEGIN(clang-analyzer-core.NullDereference): only a tensor with no elements has no start

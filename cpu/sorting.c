@@ -7,9 +7,7 @@
 
 // Orders as the value does, with both zeros alike and NaN last.
 static uint32_t sort_key(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    uint32_t middle = 1U << 31, magnitude = bits & ~middle;
+    uint32_t middle = 1U << 31, magnitude = f32_bits(value) & ~middle;
     return isnan(value) ? UINT32_MAX : value < 0 ? middle - magnitude : middle + magnitude;
 }
 

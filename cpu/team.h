@@ -33,7 +33,6 @@
 #define expf plain_exp
 #define fminf plain_min
 #define fmaxf plain_max
-#define f32_bits(value) ((u32)bits_of(value))
 
 FUNCTION bool is_row(i64 id, Index rows) {
     return (Index)id < rows;

@@ -89,7 +89,7 @@ static sinter_status check_node(const struct graph *graph, int node) {
 static sinter_status check_placed_layout(const struct layout *layout, int64_t offset) {
     TRY(layout_check(layout));
     TRY(layout_check_strides(layout));
-    int alignment = is_quantised(layout->type) ? 2 : type_info(layout->type)->bytes;
+    int alignment = type_alignment(layout->type);
     if (offset < 0 || offset > MAX_TENSOR_SIZE)
         return FAIL(SINTER_INVALID, "the offset is out of range");
     if (offset % alignment)

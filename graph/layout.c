@@ -47,8 +47,12 @@ sinter_status layout_make_contiguous(struct layout *layout) {
     return SINTER_OK;
 }
 
+int64_t shape_elements(const int64_t ne[4]) {
+    return ne[0] * ne[1] * ne[2] * ne[3];
+}
+
 int64_t layout_elements(const struct layout *layout) {
-    return layout->ne[0] * layout->ne[1] * layout->ne[2] * layout->ne[3];
+    return shape_elements(layout->ne);
 }
 
 int64_t layout_span(const struct layout *layout) {

@@ -13,6 +13,7 @@ sinter_status layout_check_strides(const struct layout *layout);
 // Checks the type and shape, and gives the layout contiguous strides.
 sinter_status layout_make_contiguous(struct layout *layout);
 
+int64_t shape_elements(const int64_t ne[4]);
 int64_t layout_elements(const struct layout *layout);
 // The bytes from the first element to the end of the last.
 int64_t layout_span(const struct layout *layout);

@@ -1,7 +1,6 @@
 #include "graph/types.h"
 
 #include <math.h>
-#include <string.h>
 
 const struct type_info type_table[TYPE_LIMIT] = {
     [SINTER_F32] = {"f32", CLASS_FLOAT, 1, 4, 1, {0}},
@@ -47,44 +46,32 @@ int quantising_bits(sinter_type type) {
     return bits[type];
 }
 
-static float from_bits(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static uint32_t to_bits(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 float f16_to_f32(uint16_t bits) {
     uint32_t sign = (uint32_t)(bits & 0x8000) << 16, magnitude = bits & 0x7fffU;
     if (magnitude >= 0x7c00)
-        return from_bits(sign | 0x7f800000 | magnitude << 13);
+        return f32_from_bits(sign | 0x7f800000 | magnitude << 13);
     if (magnitude < 0x400)
-        return from_bits(sign | to_bits((float)magnitude * 0x1p-24F));
-    return from_bits(sign | ((magnitude << 13) + ((127 - 15) << 23)));
+        return f32_from_bits(sign | f32_bits((float)magnitude * 0x1p-24F));
+    return f32_from_bits(sign | ((magnitude << 13) + ((127 - 15) << 23)));
 }
 
 uint16_t f32_to_f16(float value) {
-    uint32_t sign = to_bits(value) >> 16 & 0x8000, magnitude = to_bits(value) & 0x7fffffff;
+    uint32_t sign = f32_bits(value) >> 16 & 0x8000, magnitude = f32_bits(value) & 0x7fffffff;
     if (magnitude > 0x7f800000)
         return (uint16_t)(sign | 0x7e00);
-    if (magnitude >= to_bits(65520.0F))
+    if (magnitude >= f32_bits(65520.0F))
         return (uint16_t)(sign | 0x7c00);
-    if (magnitude < to_bits(0x1p-14F))
-        return (uint16_t)(sign | (uint32_t)rintf(from_bits(magnitude) * 0x1p24F));
+    if (magnitude < f32_bits(0x1p-14F))
+        return (uint16_t)(sign | (uint32_t)rintf(f32_from_bits(magnitude) * 0x1p24F));
     magnitude -= (127 - 15) << 23;
     return (uint16_t)(sign | (magnitude + 0xfff + (magnitude >> 13 & 1)) >> 13);
 }
 
 float bf16_to_f32(uint16_t bits) {
-    return from_bits((uint32_t)bits << 16);
+    return f32_from_bits((uint32_t)bits << 16);
 }
 
 uint16_t f32_to_bf16(float value) {
-    uint32_t bits = to_bits(value);
+    uint32_t bits = f32_bits(value);
     return (uint16_t)(isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }

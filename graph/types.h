@@ -4,6 +4,8 @@
 
 #include "base/base.h"
 
+#include <string.h>
+
 enum { TYPE_LIMIT = 43, MAX_FIELDS = 5, MAX_BLOCK = 256 };
 
 enum type_class { CLASS_FLOAT, CLASS_INTEGER, CLASS_BLOCK };
@@ -37,11 +39,28 @@ static inline bool is_quantised(sinter_type type) {
     return type_info(type)->class == CLASS_BLOCK;
 }
 
+// The bytes that a tensor's address must be a multiple of.
+static inline int type_alignment(sinter_type type) {
+    return is_quantised(type) ? 2 : type_info(type)->bytes;
+}
+
 // The formats that CPY and SET_ROWS can make from floats. X(type, bits of a code)
 #define QUANTISING_TYPES(X) \
     X(Q1_0, 1) X(Q2_0, 2) X(Q4_0, 4) X(Q4_1, 4) X(Q5_0, 5) X(Q5_1, 5) X(Q8_0, 8) X(IQ4_NL, 4) X(MXFP4, 4)
 // 0 for any other type.
 int quantising_bits(sinter_type type);
+
+static inline uint32_t f32_bits(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline float f32_from_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
 float f16_to_f32(uint16_t bits);
 float bf16_to_f32(uint16_t bits);

@@ -25,7 +25,7 @@ static sinter_status settle(struct importer *importer, int node, const struct ho
     if (!importer->device || host_is_empty(tensor))
         return SINTER_OK;
     TRY(locate_tensor(importer->device, tensor, layout_span(&root->layout), &root->buffer, &root->home));
-    if (root->home % (is_quantised(root->layout.type) ? 2 : type_info(root->layout.type)->bytes))
+    if (root->home % type_alignment(root->layout.type))
         return FAIL(SINTER_UNSUPPORTED, "'%s' is not aligned for its type", tensor->name);
     return SINTER_OK;
 }

@@ -58,14 +58,14 @@ INLINE floats scaled_dots(ints dots, floats scale, floats drop) {
 static float quantise_group(int8_t *restrict quants, const float *restrict values) {
     int32_t largest = 0;
     for (int i = 0; i < INPUT_GROUP; i++) {
-        int32_t magnitude = bits_of(values[i]) & INT32_MAX;
+        int32_t magnitude = (int32_t)(f32_bits(values[i]) & INT32_MAX);
         largest = magnitude > largest ? magnitude : largest;
     }
-    float scale = float_of(bits_of(float_of(largest) * (1.0F / LARGEST_INPUT)) & ~3);
+    float scale = f32_from_bits(f32_bits(f32_from_bits((uint32_t)largest) * (1.0F / LARGEST_INPUT)) & ~3U);
     scale = scale < FLT_MIN ? FLT_MIN : scale;
     float inverse = 1 / scale;
     for (int i = 0; i < INPUT_GROUP; i++)
-        quants[i] = (int8_t)bits_of(values[i] * inverse + ROUNDER);
+        quants[i] = (int8_t)f32_bits(values[i] * inverse + ROUNDER);
     return largest ? scale : 0;
 }
 
@@ -80,7 +80,7 @@ INLINE void quantise_span(struct input_span *span, const float *values, int64_t 
         for (int i = 0; i < group; i++)
             sum = (int16_t)(sum + span->quants[first + i]);
         struct input_quad *quad = &span->quads[g / 4];
-        quad->start[g % 4] = bits_of(ANCHOR) - zero * sum;
+        quad->start[g % 4] = (int32_t)f32_bits(ANCHOR) - zero * sum;
         quad->scale[g % 4] = scale;
         quad->drop[g % 4] = -ANCHOR * scale;
         quad->sum[g % 4] = (float)sum * -UNIT * scale;

@@ -118,9 +118,9 @@ static float largest(const float *values, int64_t count) {
 static bool all_equal(const float *values, float value, int64_t count) {
     if (values[0] != value)
         return false;
-    int32_t differences = 0;
+    uint32_t differences = 0;
     for (int64_t i = 0; i < count; i++)
-        differences |= bits_of(values[i]) ^ bits_of(value);
+        differences |= f32_bits(values[i]) ^ f32_bits(value);
     return !differences;
 }
 

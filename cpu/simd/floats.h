@@ -25,7 +25,7 @@ INLINE void narrow_vector(uint8_t *at, floats values, sinter_type type) {
         narrow_f16(at, values);
         return;
     }
-    lanes bits = (lanes)values, is_nan = (lanes)((ints)(bits & INT32_MAX) > bits_of(INFINITY));
+    lanes bits = (lanes)values, is_nan = (lanes)((ints)(bits & INT32_MAX) > (int32_t)f32_bits(INFINITY));
     lanes rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     narrow_words(at, (is_nan & (bits >> 16 | 0x40)) | (~is_nan & rounded));
 }

@@ -2,22 +2,12 @@
 #ifndef SINTER_CPU_SIMD_SCALARS_H
 #define SINTER_CPU_SIMD_SCALARS_H
 
+#include "graph/types.h"
+
 #include <math.h>
 
 // Adding this to a small float rounds it to an integer, which the sum's low bits then hold.
 #define ROUNDER 0x1.8p23F
-
-INLINE int32_t bits_of(float value) {
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-INLINE float float_of(int32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
 
 // Within 3 units in the last place. Results that would be nearly subnormal are zero, as those are slow to make.
 INLINE float plain_exp(float x) {
@@ -28,7 +18,7 @@ INLINE float plain_exp(float x) {
     float r = held - n * ln2_high - n * ln2_low;
     // The series of 2 exp(r), times 2^(n - 1), since 2^n itself may overflow when the result does not.
     float series = 2 + r * (2 + r * (1 + r * (1 / 3.0F + r * (1 / 12.0F + r * (1 / 60.0F + r * (1 / 360.0F))))));
-    float power = float_of((int32_t)(((uint32_t)bits_of(rounded) + 126) << 23));
+    float power = f32_from_bits((f32_bits(rounded) + 126) << 23);
     return x < lowest ? 0 : series * power;
 }
 
