@@ -1,8 +1,8 @@
 // Matrix products. A block of rows and columns is summed over the whole depth, then passed through the part's steps.
 #include "cpu/access.h"
+#include "cpu/column_order.h"
 #include "cpu/patches.h"
 #include "cpu/product_input.h"
-#include "cpu/sorting.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-// Puts things in order: the values of a row, and a product's columns by the matrix that each has chosen.
+// Puts the values of a row in order.
 #ifndef SINTER_CPU_SORTING_H
 #define SINTER_CPU_SORTING_H
 
@@ -6,26 +6,5 @@
 
 // The RANK step, for a row of at most MAX_SORTED values.
 void rank_row(float *ranks, const float *values, int count, float sign);
-
-// Neighbouring places whose columns use one matrix.
-struct column_slice {
-    int64_t first, count;
-    int64_t matrix; // the count of matrices, for ids that name none
-};
-
-// Each array lies in the job's shared scratch.
-struct column_order {
-    int64_t widest; // slice
-    int64_t slice_count;
-    struct column_slice *slices;
-    int32_t *column_at, *place_of;
-    struct {
-        int64_t slices, column_at, place_of, ends;
-    } offsets;
-};
-
-// For a product that has a choice.
-void order_lay_out(struct column_order *order, struct job *job, int64_t widest);
-void order_columns(struct column_order *order, const struct job *job);
 
 #endif
