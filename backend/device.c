@@ -2,6 +2,7 @@
 
 #include "backend/guard.h"
 #include "backend/inspect.h"
+#include "backend/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -58,8 +59,7 @@ void buffer_free(struct buffer *buffer) {
     sinter_device *device = buffer->device;
     os_lock(&device->lock);
     plans_drop(device, buffer);
-    wait_for_idle(device);
-    device->driver->release(buffer);
+    buffer_release(buffer);
     os_unlock(&device->lock);
     free(buffer->ranges);
     free(buffer);

@@ -1,6 +1,7 @@
 #include "backend/mirror.h"
 
 #include "backend/judge.h"
+#include "backend/memory.h"
 #include "backend/plan.h"
 
 #include <stdlib.h>
@@ -112,8 +113,7 @@ static sinter_status read_packed(const struct operand *weights, uint8_t *bytes) 
             status = device->driver->read(&copy, 0, bytes + done, unpacking.tiles.bytes);
     }
     note_failure(device, status);
-    wait_for_idle(device);
-    device->driver->release(&copy);
+    buffer_release(&copy);
     return status;
 }
 

@@ -2,53 +2,16 @@
 
 #include "backend/inspect.h"
 #include "backend/kernel_cache.h"
+#include "backend/memory.h"
 #include "backend/packing.h"
 #include "backend/placement.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_PLANS = 256, MAX_PLANNED_GROUPS = 16384, FEWEST_THREADS = 64, ARENA_STEP = 1 << 20 };
 enum { MOST_SPARE = 32 << 20 }; // in the arena, so that a growing context seldom replaces it
-
-// Work is asynchronous, so the call that meets a failure is seldom the one that caused it.
-static void name_last_started(const struct plan *plan) {
-    if (!plan)
-        return;
-    int last = plan->schedule.count - 1;
-    set_message("%s (last started: %s%s%s)", sinter_last_error(), plan->labels[0], last > 0 ? " ... " : "",
-                last > 0 ? plan->labels[last] : "");
-}
-
-sinter_status note_failure(sinter_device *device, sinter_status status) {
-    if (status == SINTER_DEVICE_FAILED && device->failure == SINTER_OK) {
-        device->failure = status;
-        name_last_started(device->last_started);
-        (void)snprintf(device->failure_message, sizeof device->failure_message, "%s", sinter_last_error());
-    }
-    return status;
-}
-
-sinter_status buffer_allocate(struct buffer *buffer, int64_t size) {
-    sinter_device *device = buffer->device;
-    if (size > device->max_buffer_size)
-        return FAIL(SINTER_NO_MEMORY, "%s: %" PRId64 " bytes are more than its largest buffer, %" PRId64,
-                    device->info.name, size, device->max_buffer_size);
-    if (allocation_must_fail())
-        return FAIL(SINTER_NO_MEMORY, "%s: cannot allocate %" PRId64 " bytes", device->info.name, size);
-    buffer->size = round_up(max64(size, 1), BUFFER_ALIGNMENT);
-    sinter_status status = device->driver->allocate(buffer);
-    if (status != SINTER_OK)
-        buffer->size = 0;
-    return status;
-}
-
-void wait_for_idle(sinter_device *device) {
-    if (device->failure == SINTER_OK)
-        note_failure(device, device->driver->wait(device));
-}
 
 // Plans share one arena, as they never run at the same time.
 static sinter_status grow_arena(sinter_device *device, int64_t size) {
@@ -57,9 +20,7 @@ static sinter_status grow_arena(sinter_device *device, int64_t size) {
         return SINTER_OK;
     if (arena->size) {
         plans_drop(device, arena);
-        wait_for_idle(device);
-        device->driver->release(arena);
-        *arena = (struct buffer){.device = device, .transient = true};
+        buffer_release(arena);
     }
     return buffer_allocate(arena, max64(size, min64(round_up(size + min64(size / 4, MOST_SPARE) + 1, ARENA_STEP),
                                                     device->max_buffer_size)));

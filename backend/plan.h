@@ -3,6 +3,7 @@
 #define SINTER_PLAN_H
 
 #include "backend/driver.h"
+#include "backend/failure.h"
 
 sinter_status plan_build(sinter_device *device, const struct graph *graph, bool fusion, struct plan **plan);
 sinter_status plan_run(sinter_device *device, struct plan *plan);
@@ -21,12 +22,5 @@ sinter_status plan_run_once(sinter_device *device, const char *label, launch_emi
 sinter_status plans_add(sinter_device *device, struct plan *plan);
 // Those that use this buffer, or all of them if it is NULL.
 void plans_drop(sinter_device *device, const struct buffer *buffer);
-
-// Makes a lost device's failure stick. Returns the status.
-sinter_status note_failure(sinter_device *device, sinter_status status);
-// For releasing things: a failure is only noted.
-void wait_for_idle(sinter_device *device);
-// Gives an empty buffer its memory.
-sinter_status buffer_allocate(struct buffer *buffer, int64_t size);
 
 #endif

@@ -1,6 +1,7 @@
 #include "backend/registry.h"
 
 #include "backend/kernel_cache.h"
+#include "backend/memory.h"
 #include "backend/plan.h"
 #include "backend/probe.h"
 
@@ -207,8 +208,7 @@ static void stop_device(sinter_device *device) {
     plans_drop(device, NULL);
     wait_for_idle(device);
     kernels_trim(device, 0);
-    if (device->arena->size)
-        device->driver->release(device->arena);
+    buffer_release(device->arena);
     device->driver->close(device);
     free(device->arena);
     free((void *)device->plans);
