@@ -33,8 +33,28 @@ void device_release_pinned(sinter_device *device, void *memory) {
     os_unlock(&device->lock);
 }
 
+// The arena is as large as the largest graph so far has needed. Every plan points into it.
+static void release_temporaries(sinter_device *device) {
+    plans_drop(device, NULL);
+    buffer_release(device->arena);
+    if (device->driver->release_scratch)
+        device->driver->release_scratch(device);
+}
+
+static sinter_status add_buffer(struct buffer *buffer, int64_t size) {
+    sinter_device *device = buffer->device;
+    sinter_status status = buffer_allocate(buffer, size);
+    if (status == SINTER_NO_MEMORY && size <= device->max_buffer_size) {
+        release_temporaries(device);
+        status = device->failure == SINTER_OK ? buffer_allocate(buffer, size)
+                                              : FAIL(device->failure, "%s", device->failure_message);
+    }
+    device->buffer_count += status == SINTER_OK;
+    return status;
+}
+
 static sinter_status allocate_locked(struct buffer *buffer, int64_t size) {
-    RETURN_LOCKED(buffer->device, buffer_allocate(buffer, size));
+    RETURN_LOCKED(buffer->device, add_buffer(buffer, size));
 }
 
 sinter_status buffer_new(sinter_device *device, int64_t size, struct buffer **buffer) {
@@ -60,6 +80,8 @@ void buffer_free(struct buffer *buffer) {
     os_lock(&device->lock);
     plans_drop(device, buffer);
     buffer_release(buffer);
+    if (--device->buffer_count == 0)
+        release_temporaries(device);
     os_unlock(&device->lock);
     free(buffer->ranges);
     free(buffer);

@@ -11,6 +11,7 @@ sinter_status device_allocate_pinned(sinter_device *device, size_t size, void **
 void device_release_pinned(sinter_device *device, void *memory);
 
 // The contents start undefined. Any byte range may be used, and reads give back the bytes that were written.
+// The device gives back its temporaries before it refuses a buffer, and when its last buffer is freed.
 sinter_status buffer_new(sinter_device *device, int64_t size, struct buffer **buffer);
 void buffer_free(struct buffer *buffer);
 sinter_status buffer_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size);

@@ -91,6 +91,7 @@ struct sinter_device {
     char failure_message[MESSAGE_SIZE];
     const struct plan *last_started;
     struct buffer *arena;
+    int buffer_count; // besides the arena
     struct plan **plans;
     int plan_count, plan_capacity;
     struct kernel **kernels;
@@ -115,6 +116,8 @@ struct driver {
     sinter_status (*allocate)(struct buffer *buffer);
     // `release`, `unload` and `discard` are called with the device idle.
     void (*release)(struct buffer *buffer);
+    // Optional: frees what the driver keeps for `run`, which makes it again.
+    void (*release_scratch)(sinter_device *device);
     // Both are done with `data` when they return. A write of up to SMALL_WRITE_BYTES should not wait for the device.
     sinter_status (*write)(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
     sinter_status (*read)(struct buffer *buffer, int64_t offset, void *data, int64_t size);

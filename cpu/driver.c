@@ -40,6 +40,13 @@ static sinter_status cpu_open(sinter_device *device) {
     return SINTER_OK;
 }
 
+static void cpu_release_scratch(sinter_device *device) {
+    struct cpu *cpu = device->state;
+    free(cpu->scratch);
+    cpu->scratch = NULL;
+    cpu->scratch_bytes = 0;
+}
+
 static void cpu_close(sinter_device *device) {
     struct cpu *cpu = device->state;
     pool_resize(&cpu->pool, 1);
@@ -137,6 +144,7 @@ const struct driver cpu_driver = {
     .wait = cpu_wait,
     .allocate = cpu_allocate,
     .release = cpu_release,
+    .release_scratch = cpu_release_scratch,
     .write = cpu_write,
     .read = cpu_read,
     .fill = cpu_fill,

@@ -65,6 +65,23 @@ static void plans_are_bounded_and_new_sizes_do_not_compile(void) {
     buffer_free(buffer);
 }
 
+// A buffer that comes and goes beside others, as a host's compute buffer does, must leave the arena alone.
+static void temporaries_are_given_back_only_when_needed(void) {
+    struct trial trial;
+    struct buffer *extra;
+    CHECK(trial_open(&trial, device, &scene, PLACE_APART, 1) == SINTER_OK);
+    CHECK(device_compute(device, &trial.graph, 0, true) == SINTER_OK && buffer_new(device, 1, &extra) == SINTER_OK);
+    buffer_free(extra);
+    CHECK(device->arena->size && device->plan_count);
+    fail_allocation_after(1); // the buffer's record comes first
+    CHECK(buffer_new(device, 1, &extra) == SINTER_OK && allocations_left() < 0 && !device->arena->size);
+    CHECK(device_compute(device, &trial.graph, 0, true) == SINTER_OK);
+    trial_close(&trial);
+    CHECK(device->arena->size);
+    buffer_free(extra);
+    CHECK(!device->arena->size && run_checked() == SINTER_OK);
+}
+
 static sinter_status lose_device(sinter_device *lost) {
     return FAIL(SINTER_DEVICE_FAILED, "%s fell off the bus", lost->info.name);
 }
@@ -151,6 +168,7 @@ static void test_device(void) {
     printf("%s: %s\n", device->info.name, device->info.description);
     RUN(any_allocation_may_fail());
     RUN(plans_are_bounded_and_new_sizes_do_not_compile());
+    RUN(temporaries_are_given_back_only_when_needed());
     RUN(a_lost_device_fails_every_later_call());
     if (device->driver->lower) {
         char usual[PATH_SIZE];

@@ -74,6 +74,24 @@ static void any_allocation_may_fail(bool in_the_driver) {
     CHECK(count > 10);
 }
 
+static void a_tensor_may_take_the_room_of_old_temporaries(void) {
+    enum { MEBIBYTE_OF_FLOATS = 1 << 18 };
+    struct probe_graph probe;
+    setenv("STAND_IN_MEBIBYTES", "32", 1);
+    CHECK(probe_open(&probe, "cuda0") == SINTER_OK);
+    sinter_graph *graph = sinter_graph_new(probe.device);
+    sinter_tensor *x = sinter_graph_input(graph, SINTER_F32, 1024, 1, 1, 1);
+    sinter_graph_set_fusion(graph, false);
+    sinter_mul_mat(graph, x, sinter_repeat(graph, x, 1024, 2048, 1, 1));
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && probe.device->arena->size > 8 << 20);
+    sinter_graph_free(graph);
+    sinter_tensor *large = sinter_tensor_new(probe.device, SINTER_F32, MEBIBYTE_OF_FLOATS, 28, 1, 1);
+    CHECK(large && probe_run(&probe) == SINTER_OK);
+    CHECK(!sinter_tensor_new(probe.device, SINTER_F32, MEBIBYTE_OF_FLOATS, 28, 1, 1) && probe_run(&probe) == SINTER_OK);
+    sinter_tensor_free(large);
+    probe_close(&probe);
+}
+
 static void blocks_shrink_to_what_the_compiled_kernel_allows(void) {
     struct probe_graph probe;
     setenv("STAND_IN_MAX_THREADS", "64", 1);
@@ -117,6 +135,7 @@ int main(void) {
     RUN_APART(a_fault_seen_while_freeing_is_not_lost());
     RUN_APART(any_allocation_may_fail(true));
     RUN_APART(any_allocation_may_fail(false));
+    RUN_APART(a_tensor_may_take_the_room_of_old_temporaries());
     RUN_APART(blocks_shrink_to_what_the_compiled_kernel_allows());
     RUN_APART(a_failed_device_keeps_its_reason());
     RUN_APART(a_card_is_offered_once_through_a_back_end_that_works(true));
