@@ -15,7 +15,7 @@
     X(SCALE,       1, 2, x * k0 + k1)                                                           \
     X(SQR,         1, 0, x * x)                                                                 \
     X(SQRT,        1, 0, sqrtf(x))                                                              \
-    X(CLAMP,       1, 2, x < k0 ? k0 : x > k1 ? k1 : x)                                         \
+    X(CLAMP,       1, 2, x < k0 ? k0 : x > k1 ? (k1 < k0 ? k0 : k1) : x)                        \
     X(ABS,         1, 0, fabsf(x))                                                              \
     X(NEG,         1, 0, -x)                                                                    \
     X(EXP,         1, 0, expf(x))                                                               \

@@ -43,6 +43,10 @@ static void hard_values(struct scene *s) {
                 VALUES(exp(-30), exp(-31), exp(-32), exp(-33), 0));
     with_answer(s, OP_SIN, "many_turns", VALUES(500000, -999, 0x1p40, 0x1.8p127, INFINITY),
                 VALUES(sin(500000), sin(-999), sin(0x1p40), sin(0x1.8p127), NAN));
+    CASE(s, "CLAMP", "minimum_above_maximum") {
+        int x = filled(s, F32(5), VALUES(-3, 0, 2, 3, NAN));
+        expect_answer(s, build_op(&s->graph, OP_CLAMP, x, NO_NODE, 2, -1), VALUES(2, 2, 2, 2, NAN));
+    }
 }
 
 void element_cases(struct scene *s) {
