@@ -232,10 +232,14 @@ static void rotate_heads(const struct evaluation *at, const struct step *step, f
     }
 }
 
-// In F32, unless the squares leave its range.
+// Sums of squares are made in F32, and again in double if they leave its range.
+static bool squares_fit(double sum) {
+    return sum > 1e-25 && sum < INFINITY;
+}
+
 static double sum_of_squares(const struct variant *variant, const float *values, int64_t count) {
     double sum = variant->sum_squares(values, count);
-    if (sum > 1e-25 && sum < INFINITY)
+    if (squares_fit(sum))
         return sum;
     sum = 0;
     for (int64_t i = 0; i < count; i++)
@@ -243,12 +247,25 @@ static double sum_of_squares(const struct variant *variant, const float *values,
     return sum;
 }
 
+static void find_moments(const struct variant *variant, const float *values, int64_t count, double *mean,
+                         double *squares) {
+    variant->moments(values, count, mean, squares);
+    if (squares_fit(*squares))
+        return;
+    *mean = *squares = 0;
+    for (int64_t i = 0; i < count; i++)
+        *mean += values[i];
+    *mean /= (double)count;
+    for (int64_t i = 0; i < count; i++)
+        *squares += (values[i] - *mean) * (values[i] - *mean);
+}
+
 static void add_moments(const struct variant *variant, struct row_summary *summary, const float *values,
                         int64_t count) {
     double mean = 0, squares = 0, share = (double)count / (summary->count + (double)count);
-    variant->moments(values, count, &mean, &squares);
+    find_moments(variant, values, count, &mean, &squares);
     double apart = mean - summary->mean;
-    summary->sum += (squares < 0 ? 0 : squares) + apart * apart * summary->count * share;
+    summary->sum += squares + apart * apart * summary->count * share;
     summary->mean += apart * share;
     summary->count += (double)count;
 }
