@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 sinter_status device_wait(sinter_device *device) {
     RETURN_LOCKED(device, device->driver->wait(device));
@@ -142,8 +141,7 @@ sinter_status buffer_copy(struct buffer *to, int64_t to_offset, struct buffer *f
 }
 
 bool fusion_by_default(void) {
-    const char *setting = getenv("SINTER_FUSION");
-    return !setting || strcmp(setting, "0") != 0;
+    return switch_is_on("SINTER_FUSION", true);
 }
 
 static sinter_status compute(sinter_device *device, const struct graph *graph, struct hash key, uint64_t uid,

@@ -27,20 +27,14 @@ static struct {
     struct findings findings;
 } inspection = {.lock = OS_MUTEX_INIT};
 
-static const char *setting(const char *variable) {
-    const char *value = getenv(variable);
-    return value && value[0] && strcmp(value, "0") != 0 ? value : NULL;
-}
-
 static struct output open_output(const char *variable) {
-    const char *path = setting(variable);
-    if (!path)
-        return (struct output){0};
+    const char *path = getenv(variable);
+    if (!path || read_setting(variable) != SETTING_OTHER)
+        return (struct output){switch_is_on(variable, false) ? stderr : NULL, AS_TEXT};
     const char *ending = strrchr(path, '.') ? strrchr(path, '.') : "";
-    struct output output = {strcmp(path, "1") == 0 ? stderr : fopen(path, "we"), strcmp(ending, ".json") == 0 ? AS_JSON
-                                                                                 : strcmp(ending, ".dot") == 0
-                                                                                     ? AS_DOT
-                                                                                     : AS_TEXT};
+    struct output output = {fopen(path, "we"), strcmp(ending, ".json") == 0  ? AS_JSON
+                                               : strcmp(ending, ".dot") == 0 ? AS_DOT
+                                                                             : AS_TEXT};
     if (!output.file)
         (void)fprintf(stderr, "sinter: %s: cannot write %s: %s\n", variable, path, strerror(errno));
     return output;
@@ -76,14 +70,14 @@ static void read_settings(void) {
         return;
     os_lock(&inspection.lock);
     if (!inspection.ready) {
-        const char *check = setting("SINTER_CHECK");
-        inspection.check = check != NULL;
+        const char *check = getenv("SINTER_CHECK");
+        inspection.check = switch_is_on("SINTER_CHECK", false);
         inspection.check_once = check && strcmp(check, "once") == 0;
         inspection.explanations = open_output("SINTER_EXPLAIN");
         inspection.table = open_output("SINTER_PROFILE");
         inspection.trace = open_output("SINTER_TRACE");
         inspection.process = os_process_id();
-        if ((check || inspection.table.file || inspection.trace.file) && atexit(write_summaries) != 0)
+        if ((inspection.check || inspection.table.file || inspection.trace.file) && atexit(write_summaries) != 0)
             (void)fputs("sinter: no summary can be written at exit\n", stderr);
     }
     inspection.ready = true;

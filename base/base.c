@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static _Thread_local char message[MESSAGE_SIZE];
 static atomic_long allocations_before_failure = -1;
@@ -22,9 +23,25 @@ const char *sinter_last_error(void) {
     return message;
 }
 
+enum setting read_setting(const char *variable) {
+    static const char *const words[][2] = {{"0", "1"}, {"off", "on"}, {"false", "true"}, {"no", "yes"}};
+    const char *value = getenv(variable);
+    if (!value || !value[0])
+        return SETTING_UNSET;
+    for (int i = 0; i < COUNT_OF(words); i++)
+        for (int on = 0; on < 2; on++)
+            if (strcasecmp(value, words[i][on]) == 0)
+                return on ? SETTING_ON : SETTING_OFF;
+    return SETTING_OTHER;
+}
+
+bool switch_is_on(const char *variable, bool usual) {
+    enum setting setting = read_setting(variable);
+    return setting == SETTING_UNSET ? usual : setting != SETTING_OFF;
+}
+
 bool log_enabled(void) {
-    const char *level = getenv("SINTER_LOG");
-    return level && strcmp(level, "info") == 0;
+    return switch_is_on("SINTER_LOG", false);
 }
 
 void log_info(const char *format, ...) {

@@ -22,6 +22,12 @@ void set_message(const char *format, ...) PRINTF_LIKE(1);
             return tried_;             \
     } while (0)
 
+// An environment variable. 0, off, false and no are off; 1, on, true and yes are on; case is ignored. Empty is unset.
+enum setting { SETTING_UNSET, SETTING_OFF, SETTING_ON, SETTING_OTHER };
+enum setting read_setting(const char *variable);
+// `usual` if it is unset, and true for any word but those for off.
+bool switch_is_on(const char *variable, bool usual);
+
 // Prints to stderr, only under SINTER_LOG=info.
 void log_info(const char *format, ...) PRINTF_LIKE(1);
 bool log_enabled(void);

@@ -27,8 +27,7 @@ static int known_driver_version;
 static os_mutex compilers_lock = OS_MUTEX_INIT;
 
 struct target cuda_target(int generation, int cores, int shared_bytes) {
-    const char *wgmma = getenv("SINTER_CUDA_WGMMA");
-    return (struct target){.warpgroup_mma = generation == 90 && (!wgmma || strcmp(wgmma, "0") != 0),
+    return (struct target){.warpgroup_mma = generation == 90 && switch_is_on("SINTER_CUDA_WGMMA", true),
                            .coarse_input = true,
                            .prelude = cuda_prelude_text,
                            .max_threads = 1024,

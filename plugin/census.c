@@ -35,6 +35,6 @@ static void print_gpus(void) {
 
 // By its exit the host has registered every device. Its registry is older than this handler, and so outlives it.
 __attribute__((constructor)) static void ask_for_census(void) {
-    if (getenv(CENSUS_VARIABLE))
+    if (switch_is_on(CENSUS_VARIABLE, false))
         (void)atexit(print_gpus);
 }

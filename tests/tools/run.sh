@@ -63,6 +63,18 @@ graphviz_keeps_names() {
         { ! command -v dot >/dev/null || dot -Tsvg plan.dot >out; }
 }
 
+words_are_switches() {
+    local word
+    for word in 0 off False NO; do
+        inspected cpu "" SINTER_{EXPLAIN,PROFILE,TRACE,CHECK,LOG}=$word && [[ ! -e $word ]] &&
+            gives 0 . 'fusion is off' SINTER_FUSION=$word SINTER_EXPLAIN=1 "$build/test-tools-host" cpu x || return 1
+    done
+    for word in 1 on True YES; do
+        inspected cpu 'total ms' SINTER_PROFILE=$word && [[ ! -e $word ]] &&
+            inspected cpu 'planned .* as 5 groups' SINTER_{LOG,FUSION}=$word || return 1
+    done
+}
+
 outputs() {
     check "a table" inspected cpu " 6 .* mat-vec: MUL_MAT 'layer-\*'$" SINTER_PROFILE=1
     check "an explanation" inspected cpu 'not fused with group 0: its input is not' SINTER_EXPLAIN=1
@@ -70,7 +82,8 @@ outputs() {
     check "an explanation in JSON" inspected cpu "" SINTER_EXPLAIN=plan.json
     check "its contents" "${reports[@]}" explanation plan.json "$name"
     check "an explanation in Graphviz" graphviz_keeps_names
-    check "zero means off" inspected cpu "" SINTER_EXPLAIN=0 SINTER_PROFILE=0 SINTER_CHECK=0 SINTER_TRACE=
+    check "words for on and off" words_are_switches
+    check "an empty value is none" inspected cpu "" SINTER_{EXPLAIN,PROFILE,TRACE,CHECK,LOG,FUSION}=
     check "a bad path" inspected cpu 'SINTER_TRACE: cannot write no/trace' SINTER_TRACE=no/trace
     check "a full disk" inspected cpu 'incomplete: No space' SINTER_TRACE=/dev/full
 }
