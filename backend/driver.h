@@ -102,6 +102,7 @@ struct sinter_device {
 
 // Each device has one queue: every call takes effect after those before it. Sizes are never zero.
 // SINTER_DEVICE_FAILED means that the device is lost; only the releasing calls are made after it.
+// Any other failure must leave every buffer as it was, since the call may be made again.
 struct driver {
     const char *name;
     // Loads the libraries at first use, and compiles nothing. SINTER_UNAVAILABLE says what is missing.

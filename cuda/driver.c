@@ -97,7 +97,7 @@ static void cuda_memory(sinter_device *device, size_t *free_bytes, size_t *total
 
 static sinter_status synchronise(sinter_device *device) {
     struct cuda_state *state = device->state;
-    TRY(CU(device, StreamSynchronize, state->stream));
+    TRY(CU_WORK(device, StreamSynchronize, state->stream));
     state->busy = false;
     state->staged = 0;
     return SINTER_OK;
@@ -131,14 +131,14 @@ static uint64_t address_of(const struct buffer *buffer, int64_t offset) {
 static sinter_status upload(sinter_device *device, uint64_t address, const void *data, int64_t size) {
     struct cuda_state *state = device->state;
     if (size > SMALL_WRITE_BYTES) {
-        TRY(CU(device, MemcpyHtoDAsync, address, data, (size_t)size, state->stream));
+        TRY(CU_WORK(device, MemcpyHtoDAsync, address, data, (size_t)size, state->stream));
         return synchronise(device);
     }
     if (state->staged + size > STAGING_BYTES)
         TRY(synchronise(device));
     const char *staged = memcpy(state->staging + state->staged, data, (size_t)size);
     state->staged += round_up(size, 64);
-    return CU(device, MemcpyHtoDAsync, address, staged, (size_t)size, state->stream);
+    return CU_WORK(device, MemcpyHtoDAsync, address, staged, (size_t)size, state->stream);
 }
 
 static sinter_status cuda_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
@@ -154,12 +154,12 @@ static void *start_transfer(sinter_device *device) {
 
 static sinter_status cuda_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
     void *stream = start_transfer(buffer->device);
-    return cuda_leave(CU(buffer->device, MemcpyHtoDAsync, address_of(buffer, offset), data, (size_t)size, stream));
+    return cuda_leave(CU_WORK(buffer->device, MemcpyHtoDAsync, address_of(buffer, offset), data, (size_t)size, stream));
 }
 
 static sinter_status cuda_read_later(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
     void *stream = start_transfer(buffer->device);
-    return cuda_leave(CU(buffer->device, MemcpyDtoHAsync, data, address_of(buffer, offset), (size_t)size, stream));
+    return cuda_leave(CU_WORK(buffer->device, MemcpyDtoHAsync, data, address_of(buffer, offset), (size_t)size, stream));
 }
 
 static sinter_status cuda_read(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
@@ -169,25 +169,25 @@ static sinter_status cuda_read(struct buffer *buffer, int64_t offset, void *data
 
 static sinter_status cuda_fill(struct buffer *buffer, int64_t offset, uint8_t byte, int64_t size) {
     void *stream = start_transfer(buffer->device);
-    return cuda_leave(CU(buffer->device, MemsetD8Async, address_of(buffer, offset), byte, (size_t)size, stream));
+    return cuda_leave(CU_WORK(buffer->device, MemsetD8Async, address_of(buffer, offset), byte, (size_t)size, stream));
 }
 
 static sinter_status cuda_copy(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset,
                                int64_t size) {
     void *stream = start_transfer(to->device);
-    return cuda_leave(CU(to->device, MemcpyDtoDAsync, address_of(to, to_offset), address_of(from, from_offset),
-                         (size_t)size, stream));
+    return cuda_leave(CU_WORK(to->device, MemcpyDtoDAsync, address_of(to, to_offset), address_of(from, from_offset),
+                              (size_t)size, stream));
 }
 
 static sinter_status cuda_record_event(struct event *event) {
     void *stream = cuda_enter(event->device)->stream;
     sinter_status status = event->handle ? SINTER_OK : CU(event->device, EventCreate, &event->handle, CU_EVENT_UNTIMED);
-    return cuda_leave(status == SINTER_OK ? CU(event->device, EventRecord, event->handle, stream) : status);
+    return cuda_leave(status == SINTER_OK ? CU_WORK(event->device, EventRecord, event->handle, stream) : status);
 }
 
 static sinter_status cuda_await_event(struct event *event) {
     cuda_enter(event->device);
-    return cuda_leave(CU(event->device, EventSynchronize, event->handle));
+    return cuda_leave(CU_WORK(event->device, EventSynchronize, event->handle));
 }
 
 static void cuda_release_event(struct event *event) {
@@ -201,7 +201,7 @@ static sinter_status follow(sinter_device *follower, sinter_device *leader) {
     struct event *handover = &((struct cuda_state *)leader->state)->handover;
     TRY(cuda_record_event(handover));
     void *stream = start_transfer(follower);
-    return cuda_leave(CU(follower, StreamWaitEvent, stream, handover->handle, 0));
+    return cuda_leave(CU_WORK(follower, StreamWaitEvent, stream, handover->handle, 0));
 }
 
 // Peer access is left off, so the driver takes a route that works on every board, through the host if need be.
@@ -210,8 +210,8 @@ static sinter_status cuda_copy_to_peer(struct buffer *to, int64_t to_offset, str
     const struct cuda_state *source = from->device->state, *target = to->device->state;
     TRY(follow(from->device, to->device));
     void *stream = start_transfer(from->device);
-    TRY(cuda_leave(CU(from->device, MemcpyPeerAsync, address_of(to, to_offset), target->context,
-                      address_of(from, from_offset), source->context, (size_t)size, stream)));
+    TRY(cuda_leave(CU_WORK(from->device, MemcpyPeerAsync, address_of(to, to_offset), target->context,
+                           address_of(from, from_offset), source->context, (size_t)size, stream)));
     return follow(to->device, from->device);
 }
 

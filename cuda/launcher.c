@@ -64,7 +64,7 @@ static sinter_status launch_kernel(sinter_device *device, const struct launch *l
                                .attributes = &attribute,
                                .attribute_count = early};
     const struct cuda_kernel *kernel = launch->kernel->handle;
-    return CU(device, LaunchKernelEx, &config, kernel->function, (void *[]){arguments}, NULL);
+    return CU_WORK(device, LaunchKernelEx, &config, kernel->function, (void *[]){arguments}, NULL);
 }
 
 static sinter_status launch_all(sinter_device *device, const struct plan *plan) {
@@ -99,7 +99,7 @@ sinter_status cuda_run(sinter_device *device, struct plan *plan) {
     if (!plan->recording && due && plan->launch_count > 1)
         plan->recording = record(device, plan);
     sinter_status status =
-        plan->recording ? CU(device, GraphLaunch, plan->recording, state->stream) : launch_all(device, plan);
+        plan->recording ? CU_WORK(device, GraphLaunch, plan->recording, state->stream) : launch_all(device, plan);
     state->busy = true;
     return cuda_leave(status);
 }
@@ -116,15 +116,15 @@ static sinter_status launch_between_events(sinter_device *device, const struct p
     const struct cuda_state *state = device->state;
     for (int i = 0; i <= plan->launch_count; i++)
         TRY(CU(device, EventCreate, &events[i], 0));
-    TRY(CU(device, EventRecord, events[0], state->stream));
+    TRY(CU_WORK(device, EventRecord, events[0], state->stream));
     for (int i = 0; i < plan->launch_count; i++) {
         TRY(launch_kernel(device, &plan->launches[i], false));
-        TRY(CU(device, EventRecord, events[i + 1], state->stream));
+        TRY(CU_WORK(device, EventRecord, events[i + 1], state->stream));
     }
-    TRY(CU(device, StreamSynchronize, state->stream));
+    TRY(CU_WORK(device, StreamSynchronize, state->stream));
     for (int i = 0; i < plan->launch_count; i++) {
         float milliseconds = 0;
-        TRY(CU(device, EventElapsedTime, &milliseconds, events[i], events[i + 1]));
+        TRY(CU_WORK(device, EventElapsedTime, &milliseconds, events[i], events[i + 1]));
         spans[i].start = i ? spans[i - 1].end : 0;
         spans[i].end = spans[i].start + milliseconds * 1e-3;
     }

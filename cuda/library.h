@@ -25,6 +25,8 @@ sinter_status cuda_load(void);
 // SINTER_OK for code 0; else a status, and a message that names the call.
 sinter_status cuda_check(const sinter_device *device, int code, const char *call);
 #define CU(device, name, ...) cuda_check(device, cu.name(__VA_ARGS__), "cu" #name)
+// For a call that queues work or waits for it. Even want of memory loses the device, as it is unknown what has run.
+#define CU_WORK(device, name, ...) (CU(device, name, __VA_ARGS__) == SINTER_OK ? SINTER_OK : SINTER_DEVICE_FAILED)
 
 // Calls go between these, which leave the thread's own context as they found it. `cuda_leave` returns its argument.
 struct cuda_state *cuda_enter(const sinter_device *device);

@@ -74,6 +74,28 @@ static void any_allocation_may_fail(bool in_the_driver) {
     CHECK(count > 10);
 }
 
+// Some of the work may have run, so a second try could pack a weight twice, or repeat a write in place.
+static void refused_work_loses_the_device(void) {
+    int count = 0;
+    for (bool refused = true; refused; count++) {
+        sinter_device *device = sinter_device_open("cuda0");
+        stand_in->commands_until_refusal = count + 1;
+        sinter_status status = run_a_product();
+        refused = !stand_in->commands_until_refusal;
+        stand_in->commands_until_refusal = 0;
+        CHECK(device && (status != SINTER_OK) == refused);
+        CHECK(sinter_device_wait(device) == (refused ? SINTER_DEVICE_FAILED : SINTER_OK));
+        sinter_device_close(device);
+        CHECK(stand_in->live_objects == 0);
+    }
+    CHECK(count > 8);
+}
+
+static void a_plan_that_cannot_be_recorded_is_launched(void) {
+    setenv("STAND_IN_NO_RECORDING", "1", 1);
+    CHECK(run_a_product() == SINTER_OK && stand_in->live_objects == 0);
+}
+
 static void a_tensor_may_take_the_room_of_old_temporaries(void) {
     enum { MEBIBYTE_OF_FLOATS = 1 << 18 };
     struct probe_graph probe;
@@ -135,6 +157,8 @@ int main(void) {
     RUN_APART(a_fault_seen_while_freeing_is_not_lost());
     RUN_APART(any_allocation_may_fail(true));
     RUN_APART(any_allocation_may_fail(false));
+    RUN_APART(refused_work_loses_the_device());
+    RUN_APART(a_plan_that_cannot_be_recorded_is_launched());
     RUN_APART(a_tensor_may_take_the_room_of_old_temporaries());
     RUN_APART(blocks_shrink_to_what_the_compiled_kernel_allows());
     RUN_APART(a_failed_device_keeps_its_reason());

@@ -98,12 +98,18 @@ static void run_until(struct context *context, int64_t commands) {
     }
 }
 
+static bool counts_down_to_zero(int *count) {
+    return *count > 0 && --*count == 0;
+}
+
 static int enqueue(struct command command, void *stream) {
     REQUIRE_CONTEXT();
     if (*(struct context **)stream != current)
         return STAND_IN_CUDA_ERROR_INVALID_HANDLE;
     if (command.kind != FOLLOW && (!command.to || (command.kind != FILL && !command.from)))
         return STAND_IN_CUDA_ERROR_INVALID_VALUE;
+    if (command.kind != KERNEL && counts_down_to_zero(&stand_in.commands_until_refusal))
+        return CU_OUT_OF_MEMORY;
     run_until(current, current->sent - MAX_QUEUED + 1);
     current->queue[current->sent++ % MAX_QUEUED] = command;
     return 0;
@@ -116,7 +122,7 @@ static void run_everything(void) {
 }
 
 static int create(void **object, size_t size) {
-    bool refused = stand_in.allocations_until_refusal > 0 && --stand_in.allocations_until_refusal == 0;
+    bool refused = counts_down_to_zero(&stand_in.allocations_until_refusal);
     if (refused || size > LARGEST_OBJECT || posix_memalign(object, ALIGNMENT, size) != 0)
         return CU_OUT_OF_MEMORY;
     memset(*object, 0, size);
@@ -351,6 +357,8 @@ static int start_kernel(const uint64_t addresses[3], void *stream) {
     const char *behaviour = getenv("STAND_IN_KERNELS");
     const float *x = device_bytes(current, addresses[0], 2 * sizeof(float));
     float *y = device_bytes(current, addresses[addresses[1] == addresses[0] ? 2 : 1], 2 * sizeof(float));
+    if (counts_down_to_zero(&stand_in.commands_until_refusal))
+        return CU_OUT_OF_MEMORY;
     kernels_launched++;
     if (behaviour && strcmp(behaviour, "fault") == 0)
         pending_fault = STAND_IN_CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -364,7 +372,7 @@ int cuLaunchKernelEx(const struct cu_launch *launch, void *function, void **para
     REQUIRE_CONTEXT();
     if (launch->block[0] > (unsigned)max_threads())
         return STAND_IN_CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
-    if (capture && capture->count == MAX_RECORDED)
+    if (capture && (capture->count == MAX_RECORDED || getenv("STAND_IN_NO_RECORDING")))
         return CU_OUT_OF_MEMORY;
     if (!capture)
         return start_kernel(parameters[0], launch->stream);

@@ -7,6 +7,7 @@
 //   STAND_IN_NAME          the card's name
 //   STAND_IN_KERNELS       "fault" makes every kernel fail after its launch has returned; "idle" makes it do nothing
 //   STAND_IN_MAX_THREADS   the largest block that a compiled kernel can have
+//   STAND_IN_NO_RECORDING  if set, a launch that is being recorded is out of memory
 #ifndef SINTER_STAND_IN_H
 #define SINTER_STAND_IN_H
 
@@ -47,6 +48,7 @@ enum { STAND_IN_IMAGE_END = 0x5e17 };
 struct stand_in_state {
     int live_objects;              // memory, modules, streams, graphs and contexts not yet released
     int allocations_until_refusal; // the one that brings this to zero is out of memory
+    int commands_until_refusal;    // the same, for launches and transfers
     int stream_waits, peer_copies;
     int queued_kernels; // launched, and not yet run
 };
