@@ -28,6 +28,16 @@ void host_log(enum host_log_level level, const char *format, ...) PRINTF_LIKE(2)
 // How many sources in the whole graph refer to this tensor, or -1 if the graph does not say.
 int host_use_count(const struct host_graph *graph, const struct host_tensor *tensor);
 
+// A scheduler's slices have no room of their own for nodes.
+static inline bool host_is_slice(const struct host_graph *graph) {
+    return graph->capacity == 0;
+}
+
+// A scheduler also stamps the caller's own graph, which keeps that uid when it is cleared and built again.
+static inline uint64_t host_uid(const struct host_graph *graph) {
+    return host_is_slice(graph) ? graph->uid : 0;
+}
+
 static inline const struct host_tensor *host_root(const struct host_tensor *tensor) {
     return tensor->owner ? tensor->owner : tensor;
 }

@@ -28,7 +28,7 @@ static void keep_what_the_host_may_read(struct graph *graph, struct ledger *ledg
     // An evaluation callback ends a slice, which then has no uid, at any node, and may read it or its sources.
     const struct host_tensor *last = slice->nodes[slice->node_count - 1];
     keep_bytes_of(graph, ledger, last);
-    for (int s = 0; s < HOST_SOURCES && !slice->uid; s++)
+    for (int s = 0; s < HOST_SOURCES && !host_uid(slice); s++)
         if (last->sources[s])
             keep_bytes_of(graph, ledger, last->sources[s]);
 }

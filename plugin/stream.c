@@ -53,7 +53,7 @@ static void on_wait(struct host_stream *face) {
 
 static sinter_status start_slice(struct stream *stream, const struct host_graph *slice) {
     sinter_device *device = stream->port->device;
-    uint64_t uid = slice->uid & ~OWN_UID_BIT;
+    uint64_t uid = host_uid(slice) & ~OWN_UID_BIT;
     bool repeated = false;
     TRY(port_check(stream->port));
     if (uid)

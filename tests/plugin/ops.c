@@ -149,8 +149,7 @@ static void the_host_takes_what_is_declined(struct rig *rig) {
     tensor *y = ggml_map_custom1(rig->context, ggml_scale(rig->context, x, 2), triple, 1, NULL);
     y = ggml_add(rig->context, ggml_clamp(rig->context, y, 0, 5), x);
     ggml_build_forward_expand(rig->graph, y);
-    ggml_backend_sched_t scheduler =
-        ggml_backend_sched_new((ggml_backend_t[]){rig->sinter, rig->cpu}, NULL, 2, 64, false, false);
+    ggml_backend_sched_t scheduler = new_scheduler(rig);
     ggml_backend_sched_set_tensor_backend(scheduler, y, rig->sinter);
     EXPECT(ggml_backend_sched_alloc_graph(scheduler, rig->graph));
     EXPECT(ggml_backend_sched_graph_compute(scheduler, rig->graph) == GGML_STATUS_SUCCESS && holds(y, 6));

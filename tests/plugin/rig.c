@@ -40,6 +40,10 @@ void allocate_all(struct rig *rig) {
     ggml_backend_buffer_clear(rig->buffer, 0xff);
 }
 
+ggml_backend_sched_t new_scheduler(struct rig *rig) {
+    return ggml_backend_sched_new((ggml_backend_t[]){rig->sinter, rig->cpu}, NULL, 2, 64, false, false);
+}
+
 static void set_and_free(tensor *x, float *values) {
     void *bytes = malloc(ggml_nbytes(x));
     ggml_quantize_chunk(x->type, values, bytes, 0, ggml_nrows(x), x->ne[0], NULL);

@@ -34,6 +34,8 @@ void rig_reset(struct rig *rig);
 tensor *new_row(struct rig *rig, int64_t length);
 // Gives every tensor memory of its own on the device, filled with NaN.
 void allocate_all(struct rig *rig);
+// Over the device and the host's CPU. The caller frees it.
+ggml_backend_sched_t new_scheduler(struct rig *rig);
 void set_all(tensor *x, float value);
 // The same values in [-1, 1) for the same seed, in any type.
 void set_seeded(tensor *x, uint64_t seed);

@@ -188,15 +188,31 @@ static void the_graph_is_left_unchanged(struct rig *rig) {
 // The second run has no node list, so it passes only if the uid alone finds the plan.
 static void a_repeated_uid_is_not_imported(struct rig *rig) {
     struct chain chain = add_chain(rig);
-    struct host_graph *graph = (struct host_graph *)rig->graph;
-    graph->uid = (uint64_t)1 << 50;
+    struct host_graph slice;
+    memcpy(&slice, rig->graph, sizeof slice);
+    slice.capacity = 0;
+    slice.uid = (uint64_t)1 << 50;
     allocate_all(rig);
     for (int run = 1; run <= 2; run++) {
         set_all(chain.x, (float)run);
-        EXPECT(ggml_backend_graph_compute(rig->sinter, rig->graph) == GGML_STATUS_SUCCESS);
+        EXPECT(ggml_backend_graph_compute(rig->sinter, (struct ggml_cgraph *)&slice) == GGML_STATUS_SUCCESS);
         EXPECT(holds(chain.y, 210 * (float)run));
-        graph->node_count = 0;
+        slice.node_count = 0;
     }
+}
+
+static void a_scheduled_graph_may_be_built_again(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    tensor *other = ggml_scale(rig->context, chain.x, 11);
+    allocate_all(rig);
+    set_all(chain.x, 1);
+    ggml_backend_sched_t scheduler = new_scheduler(rig);
+    EXPECT(ggml_backend_sched_reserve(scheduler, rig->graph));
+    EXPECT(ggml_backend_graph_compute(rig->sinter, rig->graph) == GGML_STATUS_SUCCESS && holds(chain.y, 210));
+    ggml_graph_clear(rig->graph);
+    ggml_build_forward_expand(rig->graph, other);
+    EXPECT(ggml_backend_graph_compute(rig->sinter, rig->graph) == GGML_STATUS_SUCCESS && holds(other, 11));
+    ggml_backend_sched_free(scheduler);
 }
 
 const struct test slice_tests[] = {
@@ -215,5 +231,6 @@ const struct test slice_tests[] = {
     {"unselected branches do not run", unselected_branches_do_not_run},
     {"the host's graph is left unchanged", the_graph_is_left_unchanged},
     {"a repeated uid is not imported", a_repeated_uid_is_not_imported},
+    {"a scheduled graph may be built again", a_scheduled_graph_may_be_built_again},
     {0},
 };
