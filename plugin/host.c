@@ -3,6 +3,7 @@
 #include "plugin/host.h"
 
 #include "base/os.h"
+#include "plugin/census.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -59,7 +60,8 @@ void host_log(enum host_log_level level, const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    if (write_log)
+    // A host may mute its log while it lists its devices, and `sinter run` needs the reason for a missing one.
+    if (write_log && !switch_is_on(CENSUS_VARIABLE, false))
         write_log(level, "sinter: %s\n", line);
     else
         (void)fprintf(stderr, "sinter: %s\n", line);

@@ -22,7 +22,7 @@ extern struct host_functions host;
 
 // Finds the host's functions, and fails unless its structures are laid out as abi.h says.
 sinter_status host_connect(void);
-// One line in the host's log, or on stderr if it has none.
+// One line in the host's log, or on stderr if it has none or is taking a census.
 void host_log(enum host_log_level level, const char *format, ...) PRINTF_LIKE(2);
 
 // How many sources in the whole graph refer to this tensor, or -1 if the graph does not say.

@@ -130,6 +130,14 @@ a_failed_card_is_left_out() {
     [[ $said == *"cuda0 is left out: "*"probe kernel"* && $said == *SINTER_* && $said != *SINTER_CUDA0* ]]
 }
 
+# llama-cli mutes warnings.
+a_census_keeps_the_reason() {
+    local said
+    said=$(SINTER_LIST_GPUS=1 STAND_IN_KERNELS=idle SINTER_DEVICES=cuda,cpu \
+        on_stand_ins "$host/bin/llama-cli" --list-devices 2>&1)
+    [[ $said == *"cuda0 is left out: "*"probe kernel"* ]]
+}
+
 each_refusal_is_logged_once() {
     local said
     said=$(SINTER_DEVICES=cpu SINTER_LOG=info "$work/host-tests" SINTER_CPU 2>&1)
@@ -254,6 +262,7 @@ check "by default, real GPUs or else the CPU are offered" offers_gpus_or_else_th
 check "a missing device is explained" a_missing_device_is_explained
 if [[ -d ${plugin%/*}/stand-ins ]]; then
     check "a card that fails its probe is left out" a_failed_card_is_left_out
+    check "a census says why a card is left out" a_census_keeps_the_reason
     for awaited in queue event; do
         check "a lost device is logged at its $awaited, and reads as NaN" \
             on_stand_ins env SINTER_DEVICES=cuda "$work/lost-device" "$plugin" "$awaited"
