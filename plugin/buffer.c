@@ -26,10 +26,19 @@ static struct port *port_of(const struct host_buffer *buffer) {
     return buffer->type->context;
 }
 
+static const struct host_buffer *buffer_of(const struct host_tensor *tensor) {
+    return tensor->buffer ? tensor->buffer : host_root(tensor)->buffer;
+}
+
+const sinter_device *device_of(const struct host_tensor *tensor) {
+    const struct host_buffer *buffer = buffer_of(tensor);
+    return buffer && buffer->calls.base == base_address ? port_of(buffer)->device : NULL;
+}
+
 static sinter_status find_place(const sinter_device *device, const struct host_tensor *tensor, size_t offset,
                                 size_t size, struct place *place) {
-    const struct host_buffer *buffer = tensor->buffer ? tensor->buffer : host_root(tensor)->buffer;
-    if (!buffer || buffer->calls.base != base_address || port_of(buffer)->device != device)
+    const struct host_buffer *buffer = buffer_of(tensor);
+    if (!buffer || device_of(tensor) != device)
         return FAIL(SINTER_INVALID, "'%s' is not in a buffer of this device", tensor->name);
     size_t start = tensor->address - BASE_ADDRESS;
     if (start > buffer->size || offset > buffer->size - start || size > buffer->size - start - offset)

@@ -6,6 +6,8 @@
 
 void describe_buffer_types(struct port *port);
 
+// NULL unless the tensor is in one of Sinter's device buffers.
+const sinter_device *device_of(const struct host_tensor *tensor);
 // Finds the first `size` bytes of a tensor, for a graph. Fails unless they lie in a buffer of this device.
 sinter_status locate_tensor(const sinter_device *device, const struct host_tensor *tensor, int64_t size,
                             struct buffer **buffer, int64_t *offset);

@@ -79,6 +79,18 @@ int host_use_count(const struct host_graph *graph, const struct host_tensor *ten
     return -1;
 }
 
+const struct host_tensor *host_next_tensor(const struct host_graph *graph, size_t *slot) {
+    while (*slot < graph->table_size) {
+        uint32_t rest = graph->table_occupied[*slot / 32] >> *slot % 32;
+        if (rest) {
+            *slot += (size_t)__builtin_ctz(rest) + 1;
+            return graph->table_keys[*slot - 1];
+        }
+        *slot += 32 - *slot % 32;
+    }
+    return NULL;
+}
+
 // Each accessor returns the field that follows a table of functions, so it measures the table.
 static bool accessor_reads(const void *(*accessor)(const void *), size_t offset) {
     const void *words[128];

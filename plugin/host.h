@@ -27,6 +27,8 @@ void host_log(enum host_log_level level, const char *format, ...) PRINTF_LIKE(2)
 
 // How many sources in the whole graph refer to this tensor, or -1 if the graph does not say.
 int host_use_count(const struct host_graph *graph, const struct host_tensor *tensor);
+// Steps through every tensor of the whole graph, in no order, and then gives NULL. Start `slot` at zero.
+const struct host_tensor *host_next_tensor(const struct host_graph *graph, size_t *slot);
 
 // A scheduler's slices have no room of their own for nodes.
 static inline bool host_is_slice(const struct host_graph *graph) {

@@ -2,6 +2,7 @@
 
 #include "graph/build.h"
 #include "plugin/buffer.h"
+#include "plugin/in_place.h"
 #include "plugin/keep.h"
 #include "plugin/ops.h"
 
@@ -159,12 +160,23 @@ static sinter_status add_into_window(struct importer *importer, struct entry *en
     return graph_status(graph);
 }
 
+static sinter_status import_destination(struct importer *importer, const struct op_mapping *mapping,
+                                        const struct host_tensor *tensor) {
+    const struct host_tensor *source = tensor->sources[mapping->destination_source];
+    if (!source || !writes_elsewhere(importer, tensor))
+        return SINTER_OK;
+    struct entry *copy = ledger_entry(&importer->ledger, source);
+    TRY(import_bytes(importer, copy));
+    return borrow_destination(importer, tensor, copy->node);
+}
+
 static sinter_status import_op(struct importer *importer, const struct op_mapping *mapping, struct entry *entry) {
     const struct host_tensor *tensor = entry->tensor;
     if (!mapping)
         return FAIL(SINTER_UNSUPPORTED, "Sinter has no such op");
     struct node_request request = node_request(mapping->op);
     TRY(map_params(mapping, tensor, &request.params));
+    TRY(import_destination(importer, mapping, tensor));
     TRY(import_sources(importer, mapping, tensor, &request));
     if (mapping->family == FAMILY_GLU)
         TRY(split_rows(&importer->graph, &request, glu_is_swapped(tensor)));
@@ -203,7 +215,8 @@ sinter_status import_slice(struct importer *importer, const sinter_device *devic
         if (status != SINTER_OK)
             return FAIL(status, "%s '%s': %s", host.op_desc(tensor), tensor->name, sinter_last_error());
     }
-    return choose_kept(&importer->graph, &importer->ledger, slice);
+    TRY(choose_kept(&importer->graph, &importer->ledger, slice));
+    return check_writes_in_place(importer, slice);
 }
 
 static sinter_status import_alone(struct importer *importer, const struct host_tensor *op) {

@@ -12,6 +12,9 @@ static void keep_bytes_of(struct graph *graph, struct ledger *ledger, const stru
 
 // A tensor with no uses is not dead: hosts read their final results without flagging them.
 static bool is_seen_outside(const struct entry *entry, const struct host_graph *slice) {
+    // Its one use was by the op that borrowed it.
+    if (entry->borrowed)
+        return entry->tensor->flags & HOST_FLAG_OUTPUT || host_use_count(slice, entry->tensor) != 1;
     return !entry->in_slice || entry->tensor->flags != HOST_FLAG_COMPUTE || !entry->uses ||
            entry->uses != host_use_count(slice, entry->tensor);
 }
@@ -99,7 +102,7 @@ static sinter_status keep_what_shares_addresses(struct graph *graph) {
     find_last_uses(graph, sweep.last_use);
     list_leaves_beside_results(graph, &sweep);
     for (int i = 0; i < graph->count; i++)
-        if (node_has_work(graph, i))
+        if (node_has_work(graph, i) && graph->nodes[graph->nodes[i].root].buffer)
             sweep_past(graph, &sweep, i);
     free(tables);
     return SINTER_OK;

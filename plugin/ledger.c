@@ -23,17 +23,28 @@ sinter_status ledger_start(struct ledger *ledger, const struct host_tensor *cons
     return SINTER_OK;
 }
 
-struct entry *ledger_entry(struct ledger *ledger, const struct host_tensor *tensor) {
+// The tensor's slot, or the empty one that it would take.
+static int *find_slot(const struct ledger *ledger, const struct host_tensor *tensor) {
     const uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
     for (uint64_t at = (uintptr_t)tensor * golden_ratio >> 32;; at++) {
         int *slot = &ledger->slots[at & (uint64_t)(ledger->slot_count - 1)];
-        if (!*slot) {
-            ledger->entries[ledger->count++] = (struct entry){.tensor = tensor, .node = NO_NODE};
-            *slot = ledger->count;
-        }
-        if (ledger->entries[*slot - 1].tensor == tensor)
-            return &ledger->entries[*slot - 1];
+        if (!*slot || ledger->entries[*slot - 1].tensor == tensor)
+            return slot;
     }
+}
+
+struct entry *ledger_entry(struct ledger *ledger, const struct host_tensor *tensor) {
+    int *slot = find_slot(ledger, tensor);
+    if (!*slot) {
+        ledger->entries[ledger->count++] = (struct entry){.tensor = tensor, .node = NO_NODE};
+        *slot = ledger->count;
+    }
+    return &ledger->entries[*slot - 1];
+}
+
+const struct entry *ledger_find(const struct ledger *ledger, const struct host_tensor *tensor) {
+    int number = *find_slot(ledger, tensor);
+    return number ? &ledger->entries[number - 1] : NULL;
 }
 
 void ledger_free(struct ledger *ledger) {

@@ -10,6 +10,7 @@ struct entry {
     int node;      // that stands for it, or NO_NODE
     int uses;      // as a source of the slice's own nodes
     bool in_slice; // it is one of those nodes
+    bool borrowed; // it is another back end's, and its node is a temporary that the slice writes instead
 };
 
 struct ledger {
@@ -23,6 +24,8 @@ struct ledger {
 sinter_status ledger_start(struct ledger *ledger, const struct host_tensor *const *tensors, int count);
 // Adds the entry if it is new. Entries never move.
 struct entry *ledger_entry(struct ledger *ledger, const struct host_tensor *tensor);
+// NULL if it has no entry.
+const struct entry *ledger_find(const struct ledger *ledger, const struct host_tensor *tensor);
 void ledger_free(struct ledger *ledger);
 
 #endif

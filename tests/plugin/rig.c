@@ -121,7 +121,7 @@ int main(int count, char **words) {
         ggml_backend_dev_backend_reg(ggml_backend_get_device(rig.cpu)), "ggml_backend_set_n_threads");
     set_threads(rig.cpu, 1);
 
-    const struct test *const lists[] = {slice_tests, op_tests, transfer_tests, random_tests};
+    const struct test *const lists[] = {slice_tests, op_tests, in_place_tests, transfer_tests, random_tests};
     for (int i = 0; i < COUNT_OF(lists); i++) {
         for (const struct test *test = lists[i]; test->name; test++) {
             int before = failures;

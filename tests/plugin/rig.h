@@ -26,7 +26,7 @@ struct test {
 };
 
 // Each list ends with an empty entry.
-extern const struct test slice_tests[], op_tests[], transfer_tests[], random_tests[];
+extern const struct test slice_tests[], op_tests[], in_place_tests[], transfer_tests[], random_tests[];
 
 bool expect(bool condition, const char *text, const char *file, int line);
 // Frees the context, graph and buffer, and makes a new context and graph.

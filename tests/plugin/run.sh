@@ -68,7 +68,8 @@ compile_for_host() {
         compile rpc-server "$here/rpc_server.c" "${link[@]}" -lggml -lggml-base &&
         compile pipeline "$here/pipeline.c" "${link[@]}" -lggml -lggml-base -lm -ldl &&
         compile lost-device "$here/lost_device.c" "${link[@]}" -lggml -lggml-base -lm &&
-        compile host-tests "$here"/{rig,slices,ops,transfers,random_graphs}.c "${link[@]}" -lggml -lggml-base -lm
+        compile host-tests "$here"/{rig,slices,ops,in_place,transfers,random_graphs}.c "${link[@]}" \
+            -lggml -lggml-base -lm
 }
 
 exports_one_symbol() {
