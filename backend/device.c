@@ -2,10 +2,10 @@
 
 #include "backend/guard.h"
 #include "backend/inspect.h"
+#include "backend/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 sinter_status device_wait(sinter_device *device) {
     RETURN_LOCKED(device, device->driver->wait(device));
@@ -32,8 +32,28 @@ void device_release_pinned(sinter_device *device, void *memory) {
     os_unlock(&device->lock);
 }
 
+// The arena is as large as the largest graph so far has needed. Every plan points into it.
+static void release_temporaries(sinter_device *device) {
+    plans_drop(device, NULL);
+    buffer_release(device->arena);
+    if (device->driver->release_scratch)
+        device->driver->release_scratch(device);
+}
+
+static sinter_status add_buffer(struct buffer *buffer, int64_t size) {
+    sinter_device *device = buffer->device;
+    sinter_status status = buffer_allocate(buffer, size);
+    if (status == SINTER_NO_MEMORY && size <= device->max_buffer_size) {
+        release_temporaries(device);
+        status = device->failure == SINTER_OK ? buffer_allocate(buffer, size)
+                                              : FAIL(device->failure, "%s", device->failure_message);
+    }
+    device->buffer_count += status == SINTER_OK;
+    return status;
+}
+
 static sinter_status allocate_locked(struct buffer *buffer, int64_t size) {
-    RETURN_LOCKED(buffer->device, buffer_allocate(buffer, size));
+    RETURN_LOCKED(buffer->device, add_buffer(buffer, size));
 }
 
 sinter_status buffer_new(sinter_device *device, int64_t size, struct buffer **buffer) {
@@ -58,8 +78,9 @@ void buffer_free(struct buffer *buffer) {
     sinter_device *device = buffer->device;
     os_lock(&device->lock);
     plans_drop(device, buffer);
-    wait_for_idle(device);
-    device->driver->release(buffer);
+    buffer_release(buffer);
+    if (--device->buffer_count == 0)
+        release_temporaries(device);
     os_unlock(&device->lock);
     free(buffer->ranges);
     free(buffer);
@@ -120,8 +141,7 @@ sinter_status buffer_copy(struct buffer *to, int64_t to_offset, struct buffer *f
 }
 
 bool fusion_by_default(void) {
-    const char *setting = getenv("SINTER_FUSION");
-    return !setting || strcmp(setting, "0") != 0;
+    return switch_is_on("SINTER_FUSION", true);
 }
 
 static sinter_status compute(sinter_device *device, const struct graph *graph, struct hash key, uint64_t uid,

@@ -1,6 +1,7 @@
 #include "backend/registry.h"
 
 #include "backend/kernel_cache.h"
+#include "backend/memory.h"
 #include "backend/plan.h"
 #include "backend/probe.h"
 
@@ -86,6 +87,7 @@ static void disown(struct back_end *back_end, sinter_device *device) {
     back_end->disowned = *back_end->driver;
     back_end->disowned.close = leave_device;
     back_end->disowned.release = leave_buffer;
+    back_end->disowned.release_scratch = NULL;
     back_end->disowned.release_pinned = leave_pinned;
     device->driver = &back_end->disowned;
     device->plans = NULL;
@@ -207,8 +209,7 @@ static void stop_device(sinter_device *device) {
     plans_drop(device, NULL);
     wait_for_idle(device);
     kernels_trim(device, 0);
-    if (device->arena->size)
-        device->driver->release(device->arena);
+    buffer_release(device->arena);
     device->driver->close(device);
     free(device->arena);
     free((void *)device->plans);

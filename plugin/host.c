@@ -3,6 +3,7 @@
 #include "plugin/host.h"
 
 #include "base/os.h"
+#include "plugin/census.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -59,7 +60,8 @@ void host_log(enum host_log_level level, const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    if (write_log)
+    // A host may mute its log while it lists its devices, and `sinter run` needs the reason for a missing one.
+    if (write_log && !switch_is_on(CENSUS_VARIABLE, false))
         write_log(level, "sinter: %s\n", line);
     else
         (void)fprintf(stderr, "sinter: %s\n", line);
@@ -75,6 +77,18 @@ int host_use_count(const struct host_graph *graph, const struct host_tensor *ten
         slot = slot + 1 < graph->table_size ? slot + 1 : 0;
     }
     return -1;
+}
+
+const struct host_tensor *host_next_tensor(const struct host_graph *graph, size_t *slot) {
+    while (*slot < graph->table_size) {
+        uint32_t rest = graph->table_occupied[*slot / 32] >> *slot % 32;
+        if (rest) {
+            *slot += (size_t)__builtin_ctz(rest) + 1;
+            return graph->table_keys[*slot - 1];
+        }
+        *slot += 32 - *slot % 32;
+    }
+    return NULL;
 }
 
 // Each accessor returns the field that follows a table of functions, so it measures the table.

@@ -22,11 +22,23 @@ extern struct host_functions host;
 
 // Finds the host's functions, and fails unless its structures are laid out as abi.h says.
 sinter_status host_connect(void);
-// One line in the host's log, or on stderr if it has none.
+// One line in the host's log, or on stderr if it has none or is taking a census.
 void host_log(enum host_log_level level, const char *format, ...) PRINTF_LIKE(2);
 
 // How many sources in the whole graph refer to this tensor, or -1 if the graph does not say.
 int host_use_count(const struct host_graph *graph, const struct host_tensor *tensor);
+// Steps through every tensor of the whole graph, in no order, and then gives NULL. Start `slot` at zero.
+const struct host_tensor *host_next_tensor(const struct host_graph *graph, size_t *slot);
+
+// A scheduler's slices have no room of their own for nodes.
+static inline bool host_is_slice(const struct host_graph *graph) {
+    return graph->capacity == 0;
+}
+
+// A scheduler also stamps the caller's own graph, which keeps that uid when it is cleared and built again.
+static inline uint64_t host_uid(const struct host_graph *graph) {
+    return host_is_slice(graph) ? graph->uid : 0;
+}
 
 static inline const struct host_tensor *host_root(const struct host_tensor *tensor) {
     return tensor->owner ? tensor->owner : tensor;

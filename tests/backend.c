@@ -65,6 +65,23 @@ static void plans_are_bounded_and_new_sizes_do_not_compile(void) {
     buffer_free(buffer);
 }
 
+// A buffer that comes and goes beside others, as a host's compute buffer does, must leave the arena alone.
+static void temporaries_are_given_back_only_when_needed(void) {
+    struct trial trial;
+    struct buffer *extra;
+    CHECK(trial_open(&trial, device, &scene, PLACE_APART, 1) == SINTER_OK);
+    CHECK(device_compute(device, &trial.graph, 0, true) == SINTER_OK && buffer_new(device, 1, &extra) == SINTER_OK);
+    buffer_free(extra);
+    CHECK(device->arena->size && device->plan_count);
+    fail_allocation_after(1); // the buffer's record comes first
+    CHECK(buffer_new(device, 1, &extra) == SINTER_OK && allocations_left() < 0 && !device->arena->size);
+    CHECK(device_compute(device, &trial.graph, 0, true) == SINTER_OK);
+    trial_close(&trial);
+    CHECK(device->arena->size);
+    buffer_free(extra);
+    CHECK(!device->arena->size && run_checked() == SINTER_OK);
+}
+
 static sinter_status lose_device(sinter_device *lost) {
     return FAIL(SINTER_DEVICE_FAILED, "%s fell off the bus", lost->info.name);
 }
@@ -151,6 +168,7 @@ static void test_device(void) {
     printf("%s: %s\n", device->info.name, device->info.description);
     RUN(any_allocation_may_fail());
     RUN(plans_are_bounded_and_new_sizes_do_not_compile());
+    RUN(temporaries_are_given_back_only_when_needed());
     RUN(a_lost_device_fails_every_later_call());
     if (device->driver->lower) {
         char usual[PATH_SIZE];
@@ -167,6 +185,23 @@ static void test_devices(struct scene *s) {
     for (int i = 0; (device = registry_device(i)); i++)
         RUN(test_device());
     truth_free(&truth);
+}
+
+// GPUs sum the squares in F32.
+static void passes_on_the_cpu(struct scene *s) {
+    if (device_open_named("cpu", &device) != SINTER_OK)
+        return;
+    tests_run++;
+    CHECK(truth_find(&truth, s, 0) == SINTER_OK && run_checked() == SINTER_OK);
+    truth_free(&truth);
+    device_close(device);
+}
+
+static void norm_of_magnitude(int length, double magnitude) {
+    CASE(&scene, "NORM", "length=%d,magnitude=%g", length, magnitude) {
+        int x = filled(&scene, F32(length, 2), VALUES(3 * magnitude, -magnitude));
+        expect_answer(&scene, build_op(&scene.graph, OP_NORM, x, NO_NODE, 0, 0), VALUES(1, -1));
+    }
 }
 
 static int64_t bytes_of_temporaries(const struct graph *graph, bool fusion) {
@@ -214,6 +249,10 @@ int main(void) {
     scene.visit = fusion_halves_peak_memory;
     res_block_case(&scene, "VAE_RES", 512, 128);
     res_block_case(&scene, "VAE_RES", 1024, 256); // unfused, its patches are past 2^31 elements
+    scene.visit = passes_on_the_cpu;
+    norm_of_magnitude(4, 1e20);
+    norm_of_magnitude(4, 1e-25);
+    norm_of_magnitude(20000, 1e36);
     scene.visit = test_devices;
     CASE(&scene, "RMS_NORM_MUL_MAT", "packed_weights_and_a_temporary") {
         int w = weights(&scene, TENSOR(SINTER_Q4_0, 512, 64));

@@ -40,6 +40,10 @@ void allocate_all(struct rig *rig) {
     ggml_backend_buffer_clear(rig->buffer, 0xff);
 }
 
+ggml_backend_sched_t new_scheduler(struct rig *rig) {
+    return ggml_backend_sched_new((ggml_backend_t[]){rig->sinter, rig->cpu}, NULL, 2, 64, false, false);
+}
+
 static void set_and_free(tensor *x, float *values) {
     void *bytes = malloc(ggml_nbytes(x));
     ggml_quantize_chunk(x->type, values, bytes, 0, ggml_nrows(x), x->ne[0], NULL);
@@ -117,7 +121,7 @@ int main(int count, char **words) {
         ggml_backend_dev_backend_reg(ggml_backend_get_device(rig.cpu)), "ggml_backend_set_n_threads");
     set_threads(rig.cpu, 1);
 
-    const struct test *const lists[] = {slice_tests, op_tests, transfer_tests, random_tests};
+    const struct test *const lists[] = {slice_tests, op_tests, in_place_tests, transfer_tests, random_tests};
     for (int i = 0; i < COUNT_OF(lists); i++) {
         for (const struct test *test = lists[i]; test->name; test++) {
             int before = failures;
