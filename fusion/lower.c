@@ -229,15 +229,11 @@ static void view_as_pieces(struct operand *operand) {
     operand->leaf = (struct region){0};
 }
 
-static int64_t count_elements(const int64_t ne[4]) {
-    return ne[0] * ne[1] * ne[2] * ne[3];
-}
-
 // For a result of shape `ne`. It reads `count` of the node's sources, from `first`.
 static int formula(const struct lowering *at, const int64_t ne[4], int first, int count, bool as_pieces) {
     struct operand place = {.type = SINTER_F32, .region.value = NO_NODE, .tile = 1};
     memcpy(place.ne, ne, sizeof place.ne);
-    map_append(&place.map, count_elements(ne), 1);
+    map_append(&place.map, shape_elements(ne), 1);
     struct step step = new_step(at, STEP_FORMULA, NONE, NONE);
     step.op = at->node->op;
     step.params = at->node->params;
@@ -259,7 +255,7 @@ static void lower_formula(struct lowering *at) {
     bool as_pieces = !is_float(result.type);
     if (as_pieces)
         view_as_pieces(&result);
-    current_part(at)->positions = count_elements(result.ne);
+    current_part(at)->positions = shape_elements(result.ne);
     map_repeated(&result, result.ne);
     store(at, &result, formula(at, result.ne, 0, op_table[at->node->op].required_sources, as_pieces), NONE);
 }
@@ -274,7 +270,7 @@ static void lower_copy(struct lowering *at) {
     if (is_quantised(to.type)) {
         view_as_pieces(&from);
         view_as_pieces(&to);
-        current_part(at)->positions = count_elements(to.ne);
+        current_part(at)->positions = shape_elements(to.ne);
     }
     map_repeated(&from, from.ne);
     map_repeated(&to, to.ne);
@@ -319,7 +315,7 @@ static int64_t reduced_length(const struct lowering *at) {
     const int64_t *ne = source_layout(at, 0)->ne;
     if (at->node->op == OP_GROUP_NORM)
         return ne[0] * ne[1] * (ne[2] / at->node->params.groups.count);
-    return at->node->op == OP_SUM || at->node->op == OP_COUNT_EQUAL ? count_elements(ne) : ne[0];
+    return at->node->op == OP_SUM || at->node->op == OP_COUNT_EQUAL ? shape_elements(ne) : ne[0];
 }
 
 static int reduce(const struct lowering *at, struct step step) {

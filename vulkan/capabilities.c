@@ -270,12 +270,12 @@ static sinter_status choose_matrices(const struct report *report, const char *co
     struct vulkan_state *state = device->state;
     struct matrix_shape *shape = &device->target.matrix;
     const VkPhysicalDeviceVulkan12Features *v12 = &report->features.v12;
-    const char *setting = getenv("SINTER_VULKAN_MATRICES");
-    bool is_set = setting && setting[0];
+    const char *variable = "SINTER_VULKAN_MATRICES", *word = getenv(variable);
     // A software device only imitates them, and takes long to compile them.
-    bool wanted = is_set ? strcmp(setting, "0") != 0 : device->info.is_gpu;
+    bool wanted = switch_is_on(variable, device->info.is_gpu);
     if (!wanted || (turned_off & VULKAN_MATRICES)) {
-        vulkan_forgo_matrices(device, is_set || wanted ? "SINTER_VULKAN_MATRICES is 0" : "this is a software device");
+        bool refused = wanted || !switch_is_on(variable, true);
+        vulkan_forgo_matrices(device, refused ? "SINTER_VULKAN_MATRICES is 0" : "this is a software device");
         return SINTER_OK;
     }
     if (report->features.matrices.matrices && state->can.subgroup && v12->shaderFloat16 && v12->vulkanMemoryModel &&
@@ -290,7 +290,7 @@ static sinter_status choose_matrices(const struct report *report, const char *co
         state->can.features |= VULKAN_MATRICES;
         // Until the probe shows otherwise.
         shape->fragments = shape->m == FRAGMENT_SIDE && shape->n == FRAGMENT_SIDE && shape->k == FRAGMENT_SIDE &&
-                           shape->subgroup == FRAGMENT_THREADS && !(is_set && strcmp(setting, "staged") == 0);
+                           shape->subgroup == FRAGMENT_THREADS && !(word && strcmp(word, "staged") == 0);
     }
     return SINTER_OK;
 }

@@ -1,7 +1,7 @@
 // The order of work: barriers within a command buffer, a ring of batches of transfers, submitting and waiting.
 #include "vulkan/state.h"
 
-#include "backend/plan.h"
+#include "backend/failure.h"
 
 // Waking from the kernel costs more than a small launch, so a wait this short polls instead.
 static const double poll_seconds = 0.02;
