@@ -92,10 +92,9 @@ void drop_node(struct rewriter *rewriter, int index) {
         node->sources[s] = NO_NODE;
 }
 
-void replace_with_added(struct rewriter *rewriter, int index, int first) {
+void follow_with_added(struct rewriter *rewriter, int index, int first) {
     rewriter->first_added[index] = first;
     rewriter->added_count[index] = rewriter->graph->count - first;
-    drop_node(rewriter, index);
 }
 
 // Walking backwards, `upcoming` holds each root's next touch.
@@ -116,7 +115,7 @@ static void survey(struct rewriter *rewriter, int *upcoming) {
     }
 }
 
-// Fills `number` with each node's place, once every added node that replaces another has been moved to follow it.
+// Fills `number` with each node's place, once the added nodes have been moved to where they take effect.
 static void number_in_order(const struct rewriter *rewriter, int *number) {
     int next = 0;
     for (int i = 0; i < rewriter->count; i++) {
@@ -175,8 +174,8 @@ static sinter_status run_pass(struct graph *graph, void (*pass)(struct rewriter 
 }
 
 sinter_status rewrite(struct graph *graph) {
-    static void (*const passes[])(struct rewriter *, int) = {rewrite_attention, rewrite_convolution, rewrite_copy,
-                                                             rewrite_product, rewrite_recurrence};
+    static void (*const passes[])(struct rewriter *, int) = {
+        rewrite_attention, rewrite_convolution, rewrite_volume, rewrite_copy, rewrite_product, rewrite_recurrence};
     for (int i = 0; i < COUNT_OF(passes); i++)
         TRY(run_pass(graph, passes[i]));
     return SINTER_OK;

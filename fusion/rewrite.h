@@ -1,5 +1,5 @@
 // Rewrites restate parts of a graph as cheaper ops, before any grouping. A node that is no longer needed becomes a
-// view, and new views go at the end. Nodes keep their numbers, unless one is replaced with several.
+// view, and new views go at the end. Nodes keep their numbers, unless others are put between them.
 #ifndef SINTER_REWRITE_H
 #define SINTER_REWRITE_H
 
@@ -18,13 +18,14 @@ struct rewriter {
     int *next_touch;     // by node: the next with work that reads or writes its root, or NO_NODE
     int *last_touch;     // by root
     int *stand_in;       // by node: a view with its old shape, if a rewrite changed that
-    int *first_added;    // by node: the added nodes that take its place, or 0
+    int *first_added;    // by node: the added nodes that follow it
     int *added_count;
 };
 
 // Each is offered every node with work, in order.
 void rewrite_attention(struct rewriter *rewriter, int node);
 void rewrite_convolution(struct rewriter *rewriter, int node);
+void rewrite_volume(struct rewriter *rewriter, int node);
 void rewrite_copy(struct rewriter *rewriter, int node);
 void rewrite_product(struct rewriter *rewriter, int node);
 void rewrite_recurrence(struct rewriter *rewriter, int node); // comes last: the others know nothing of followers
@@ -48,8 +49,10 @@ int view_of_dims(struct rewriter *rewriter, int node, const int dims[4]);
 bool is_valid(const struct rewriter *rewriter, const struct node_request *request);
 // Makes a root the result of a valid request instead, over the same bytes.
 void replace_node(struct rewriter *rewriter, int node, const struct node_request *request);
-// The nodes added since `first` take effect where this one did. The other functions see them only in the next pass.
-void replace_with_added(struct rewriter *rewriter, int node, int first);
+// The nodes added since `first` take effect just after this one. The other functions see them only in the next pass.
+void follow_with_added(struct rewriter *rewriter, int node, int first);
 void drop_node(struct rewriter *rewriter, int node);
+// True if rewrite_volume would take this valid CONV_3D.
+bool volume_has_planes(const struct rewriter *rewriter, const struct node_request *request);
 
 #endif

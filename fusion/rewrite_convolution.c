@@ -1,4 +1,4 @@
-// IM2COL and its product become a convolution, which never stores the patches.
+// IM2COL, or IM2COL_3D, and its product become a convolution, which never stores the patches.
 #include "fusion/rewrite.h"
 
 static bool is_matrix(const struct layout *layout) {
@@ -40,37 +40,67 @@ static void cast_instead(struct rewriter *rewriter, int im2col, int image) {
     node->layout = layout;
 }
 
-void rewrite_convolution(struct rewriter *rewriter, int im2col) {
-    const struct node patches = *node_at(rewriter, im2col);
-    if (patches.op != OP_IM2COL || patches.root != im2col)
-        return;
-    int side = product_of_patches(rewriter, im2col, 0) == NO_NODE, product = product_of_patches(rewriter, im2col, side);
-    if (product == NO_NODE)
-        return;
-    bool flat = !patches.params.window.is_2d;
-    int image = view_of_dims(rewriter, source_of(rewriter, im2col, 1),
-                             flat ? (const int[]){0, -1, 1, 2} : (const int[]){0, 1, 2, 3});
-    int matrix = source_of(rewriter, product, !side);
-    const int64_t *taps = node_at(rewriter, source_of(rewriter, im2col, 0))->layout.ne, *ne = patches.layout.ne;
-    const struct layout *rows = &node_at(rewriter, matrix)->layout, *made = &node_at(rewriter, product)->layout;
+// The product of an IM2COL or IM2COL_3D, which takes the patches as source `side`.
+struct chain {
+    int im2col, product, side;
+};
+
+// These two fill in the convolution and its layout. They are false if there is none to be had.
+static bool restate_planes(struct rewriter *rewriter, struct chain chain, struct node_request *request,
+                           struct layout *result) {
+    bool flat = !request->params.window.is_2d;
+    int side = chain.side, matrix = source_of(rewriter, chain.product, !side);
+    request->sources[1] = view_of_dims(rewriter, source_of(rewriter, chain.im2col, 1),
+                                       flat ? (const int[]){0, -1, 1, 2} : (const int[]){0, 1, 2, 3});
+    const int64_t *taps = node_at(rewriter, source_of(rewriter, chain.im2col, 0))->layout.ne;
+    const int64_t *ne = node_at(rewriter, chain.im2col)->layout.ne;
+    const struct layout *rows = &node_at(rewriter, matrix)->layout, *made = &node_at(rewriter, chain.product)->layout;
     struct layout kernel = unfolded(rows->type, flat ? (const int64_t[]){taps[0], 1, taps[1]} : taps, rows->nb[0],
                                     rows->ne[1], rows->nb[1]);
     struct layout by_image = unfolded(SINTER_F32, flat ? (const int64_t[]){ne[1], 1, ne[2]} : ne + 1, made->nb[side],
                                       made->ne[!side], made->nb[!side]);
-    struct layout result = {.type = SINTER_F32,
-                            .ne = {by_image.ne[0], by_image.ne[1], by_image.ne[3], by_image.ne[2]},
-                            .nb = {by_image.nb[0], by_image.nb[1], by_image.nb[3], by_image.nb[2]}};
-    struct node_request request = node_request(OP_CONV_2D);
-    request.sources[0] = graph_view(rewriter->graph, matrix, &kernel, 0);
-    request.sources[1] = image;
+    *result = (struct layout){.type = SINTER_F32,
+                              .ne = {by_image.ne[0], by_image.ne[1], by_image.ne[3], by_image.ne[2]},
+                              .nb = {by_image.nb[0], by_image.nb[1], by_image.nb[3], by_image.nb[2]}};
+    request->sources[0] = graph_view(rewriter->graph, matrix, &kernel, 0);
+    if (flat) {
+        request->params.window.stride[1] = request->params.window.dilation[1] = 1;
+        request->params.window.pad[1] = 0;
+    }
+    return is_valid(rewriter, request);
+}
+
+static bool restate_volume(struct rewriter *rewriter, struct chain chain, struct node_request *request,
+                           struct layout *result) {
+    int side = chain.side, matrix = source_of(rewriter, chain.product, !side);
+    const int64_t *taps = node_at(rewriter, source_of(rewriter, chain.im2col, 0))->layout.ne;
+    const struct layout *rows = &node_at(rewriter, matrix)->layout, *made = &node_at(rewriter, chain.product)->layout;
+    if (!layout_is_contiguous(rows))
+        return false;
+    struct layout kernel = {.type = rows->type,
+                            .ne = {taps[0], taps[1], taps[2], request->params.window.channels * rows->ne[1]}};
+    layout_make_contiguous(&kernel);
+    *result = unfolded(SINTER_F32, node_at(rewriter, chain.im2col)->layout.ne + 1, made->nb[side], made->ne[!side],
+                       made->nb[!side]);
+    request->sources[0] = graph_view(rewriter->graph, matrix, &kernel, 0);
+    request->sources[1] = source_of(rewriter, chain.im2col, 1);
+    return is_valid(rewriter, request) && volume_has_planes(rewriter, request);
+}
+
+void rewrite_convolution(struct rewriter *rewriter, int im2col) {
+    const struct node patches = *node_at(rewriter, im2col);
+    bool is_volume = patches.op == OP_IM2COL_3D;
+    if ((patches.op != OP_IM2COL && !is_volume) || patches.root != im2col)
+        return;
+    int side = product_of_patches(rewriter, im2col, 0) == NO_NODE, product = product_of_patches(rewriter, im2col, side);
+    struct layout result;
+    struct node_request request = node_request(is_volume ? OP_CONV_3D : OP_CONV_2D);
     request.params.window = patches.params.window;
     request.layout = &result;
-    if (flat) {
-        request.params.window.stride[1] = request.params.window.dilation[1] = 1;
-        request.params.window.pad[1] = 0;
-    }
-    if (!is_valid(rewriter, &request))
+    if (product == NO_NODE || !(is_volume ? restate_volume : restate_planes)(
+                                  rewriter, (struct chain){im2col, product, side}, &request, &result))
         return;
+    int image = request.sources[1];
     if (node_at(rewriter, image)->layout.type == patches.layout.type &&
         stays_unchanged(rewriter, image, im2col, product)) {
         drop_node(rewriter, im2col);

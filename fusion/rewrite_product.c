@@ -144,7 +144,8 @@ static void make_cut(struct rewriter *rewriter, struct cut *cut) {
         int first = rewriter->graph->count;
         for (struct piece *piece = cut->pieces; piece < cut->pieces + cut->piece_count; piece++)
             piece->node = add_link(rewriter, *link, piece);
-        replace_with_added(rewriter, *link, first);
+        follow_with_added(rewriter, *link, first);
+        drop_node(rewriter, *link);
     }
     for (const struct use *use = cut->uses; use < cut->uses + cut->use_count; use++) {
         int view = graph_view(rewriter->graph, cut->pieces[use->piece].node, &use->layout, use->offset);

@@ -347,6 +347,26 @@ static int convolution_chain(struct maker *m, int x) {
     return build_cont(&m->s->graph, swap_axes(m->s, planes, 2, 3));
 }
 
+static int volume_chain(struct maker *m, int x) {
+    struct layout volume = layout_of(m, x);
+    int planes = CHOOSE(m, 1, 2, 3), stride = CHOOSE(m, 1, 1, 2), pad = CHOOSE(m, 0, 1, 1, 2);
+    int64_t depth = volume.ne[3] * planes, filters = CHOOSE(m, 1, 2, 6);
+    int64_t made = max64(volume.ne[2] + 2 * pad - planes, 0) / stride + 1;
+    int kernel = contiguous(m, fresh(m, type_for(m, x), NE(1, 1, planes, volume.ne[3] * filters), -2));
+    union op_params params = {
+        .window = {.stride = {1, 1, stride}, .pad = {0, 0, pad}, .dilation = {1, 1, 1}, .channels = (int)volume.ne[3]}};
+    if (one_in(m, 3))
+        return build_with_params(&m->s->graph, OP_CONV_3D, kernel, x, &params, NULL);
+    int patches = meddle(
+        m,
+        build_with_params(&m->s->graph, OP_IM2COL_3D, kernel, x, &params, NE(depth, volume.ne[0], volume.ne[1], made)),
+        x);
+    int factors[2] = {reshape(m->s, patches, NE(depth, volume.ne[0] * volume.ne[1] * made)),
+                      reshape(m->s, kernel, NE(depth, filters))},
+        side = one_in(m, 4);
+    return mul_mat(m->s, factors[side], factors[!side]);
+}
+
 static int experts(struct maker *m, int x) {
     struct layout layout = layout_of(m, x);
     sinter_type type = CHOOSE(m, SINTER_F16, SINTER_MXFP4, SINTER_IQ4_NL, SINTER_Q5_1);
@@ -362,9 +382,10 @@ static int another_input(struct maker *m, int x) {
 }
 
 static enum grade own_grade(enum op op) {
-    static const enum op exact[] = {OP_NONE,  OP_VIEW,   OP_CPY,    OP_GET_ROWS, OP_SET_ROWS, OP_ADD,     OP_SUB,
-                                    OP_MUL,   OP_SCALE,  OP_SQR,    OP_NEG,      OP_ABS,      OP_RELU,    OP_REGLU,
-                                    OP_CLAMP, OP_REPEAT, OP_CONCAT, OP_PAD,      OP_ROLL,     OP_UPSCALE, OP_IM2COL};
+    static const enum op exact[] = {OP_NONE, OP_VIEW,    OP_CPY,    OP_GET_ROWS, OP_SET_ROWS, OP_ADD,
+                                    OP_SUB,  OP_MUL,     OP_SCALE,  OP_SQR,      OP_NEG,      OP_ABS,
+                                    OP_RELU, OP_REGLU,   OP_CLAMP,  OP_REPEAT,   OP_CONCAT,   OP_PAD,
+                                    OP_ROLL, OP_UPSCALE, OP_IM2COL, OP_IM2COL_3D};
     for (int i = 0; i < COUNT_OF(exact); i++)
         if (op == exact[i])
             return EXACT;
@@ -418,6 +439,7 @@ static int make_move(struct maker *m, bool wanted) {
                                                         attention_chain,
                                                         convolution_chain,
                                                         merged_product,
+                                                        volume_chain,
                                                         experts};
     struct scene *s = m->s;
     int x = pick(m), nodes = s->graph.count, notes = s->note_count;

@@ -78,6 +78,9 @@ void window_full_cases(struct scene *s) {
         slide(s, OP_CONV_TRANSPOSE_1D, ARRANGED(*arrangement, SINTER_F32, 5, 3, 4), F32(9, 4),
               SLIDE(3, 0, 0, 0, 0, 0, 0));
     }
+    EACH(enum arrangement, arrangement, arrangements)
+        slide(s, OP_CONV_3D, ARRANGED(*arrangement, SINTER_F32, 2, 3, 3, 6),
+              ARRANGED(*arrangement, SINTER_F16, 7, 5, 6, 3), SLIDE(1, 2, 1, 0, 2, 1, .channels = 3));
     // Eleven seconds of sound are more places than one axis of a grid may have.
     slide(s, OP_IM2COL, F16(7, 1, 32), F32(176000), SLIDE(1, 0, 3, 0, 1, 0, .is_2d = false));
     slide(s, OP_CONV_2D, F16(7, 1, 1, 8), F32(176000), SLIDE(1, 1, 3, 0, 1, 1, 0));
