@@ -62,10 +62,19 @@ void run_formula(const struct variant *variant, float *values, const struct grou
 #undef X
     };
     const struct operand *result = &group->operands[step->operand];
-    for (int64_t done = 0, count = run->stride == 1 ? run->count : 1; done < run->count; done += count) {
+    int64_t row = result->ne[0], count = run->stride == 1 ? run->count : 1;
+    for (int64_t done = 0; done < run->count; done += count) {
         Place at;
         for (int64_t d = 0, rest = run->offset + done * run->stride; d < 4; rest /= result->ne[d++])
             at.i[d] = (Index)(rest % result->ne[d]);
+        // A token's heads all have the same positions.
+        if (step->op == OP_ROPE && run->stride == 1) {
+            count = min64(row - (int64_t)at.i[0], run->count - done);
+            if (at.i[1] && done >= row) {
+                memcpy(values + done, values + done - row, (size_t)count * sizeof *values);
+                continue;
+            }
+        }
         fillers[step->op](values + done, variant, result, step, at, (Index)count);
     }
 }

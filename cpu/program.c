@@ -211,6 +211,8 @@ static void find_angles(const struct evaluation *at, const struct step *step, in
         return;
     }
     const float *positions = (const float *)at->values[step->b] + head + program->part.rope.first;
+    if (head && !memcmp(positions, positions - head_size, (size_t)pairs * sizeof *positions))
+        return;
     double *angles = (double *)(void *)(cosines + 2 * padded);
     for (int64_t i = 0; i < padded; i++)
         angles[i] = i < pairs ? turns[i] * positions[i] : 0;
@@ -270,6 +272,23 @@ static void add_moments(const struct variant *variant, struct row_summary *summa
     summary->count += (double)count;
 }
 
+// In several chains, which the processor overlaps.
+static double sum_of(const float *values, int64_t count) {
+    enum { CHAINS = 8 };
+    double sums[CHAINS] = {0}, sum = 0;
+    int64_t done = 0;
+    for (; done + CHAINS <= count; done += CHAINS) {
+#pragma GCC unroll 8
+        for (int c = 0; c < CHAINS; c++)
+            sums[c] += values[done + c];
+    }
+    for (; done < count; done++)
+        sum += values[done];
+    for (int c = 0; c < CHAINS; c++)
+        sum += sums[c];
+    return sum;
+}
+
 // Takes in `count` values of a row, from the tile's value number `index`. A softmax leaves their weights in `values`.
 static void summarise(const struct evaluation *at, const struct step *step, struct row_summary *summary, bool first,
                       float *values, int64_t index, int64_t count) {
@@ -284,8 +303,8 @@ static void summarise(const struct evaluation *at, const struct step *step, stru
         add_moments(at->variant, summary, source, count);
     else if (step->code == STEP_SOFT_MAX)
         softmax_add(at->variant, &summary->softmax, values + index, source, count);
-    for (int64_t i = 0; step->code == STEP_SUM && i < count; i++)
-        summary->sum += source[i];
+    else if (step->code == STEP_SUM)
+        summary->sum += sum_of(source, count);
 }
 
 static void reduce(const struct evaluation *at, const struct step *step, float *values) {
