@@ -9,6 +9,8 @@ struct importer {
     struct graph graph;
     struct ledger ledger;
     const sinter_device *device; // NULL when only checking an op, whose tensors may have no addresses yet
+    // Of the last slice that passed check_writes_in_place(): its graph's table, and where its nodes end.
+    uintptr_t checked_table, checked_end;
 };
 
 sinter_status import_slice(struct importer *importer, const sinter_device *device, const struct host_graph *slice);

@@ -70,9 +70,15 @@ sinter_status check_writes_in_place(struct importer *importer, const struct host
             return refuse_borrowing(entry->tensor);
         borrows |= entry->borrowed;
     }
+    // The search covers the whole graph, so its later slices need not repeat it.
+    bool follows =
+        importer->checked_table == (uintptr_t)slice->table_keys && importer->checked_end <= (uintptr_t)slice->nodes;
+    bool searches = host_is_slice(slice) && (borrows || !follows);
     size_t slot = 0;
-    for (const struct host_tensor *tensor; host_is_slice(slice) && (tensor = host_next_tensor(slice, &slot));)
+    for (const struct host_tensor *tensor; searches && (tensor = host_next_tensor(slice, &slot));)
         if (tensor->owner)
             TRY(check_alias(importer, tensor, borrows));
+    importer->checked_table = (uintptr_t)slice->table_keys;
+    importer->checked_end = (uintptr_t)(slice->nodes + slice->node_count);
     return SINTER_OK;
 }
