@@ -169,5 +169,9 @@ void expect_at_most_groups(struct scene *s, int count) {
 }
 
 void expect_refusal(struct scene *s, int node, const char *reason) {
+    // A rewrite may renumber the node, so it is found again by name.
+    char name[NAME_SIZE];
+    (void)snprintf(name, sizeof name, "refused %d", node);
+    graph_name(&s->graph, node, name);
     add_note(s, (struct note){.kind = NOTE_REFUSAL, .node = node, .reason = reason});
 }

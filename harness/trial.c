@@ -167,9 +167,17 @@ bool scene_fits(const struct scene *scene, sinter_device *device) {
            (on_device <= min64(device->max_buffer_size, (int64_t)device_free) && on_host <= (int64_t)host_free);
 }
 
+static const char *refusal_of(const struct schedule *schedule, const char *name) {
+    for (int i = 0; i < schedule->graph.count; i++)
+        if (schedule->refusals[i] && strcmp(schedule->graph.nodes[i].name, name) == 0)
+            return schedule->refusals[i];
+    return NULL;
+}
+
 static sinter_status check_schedule(const struct scene *scene, const struct schedule *schedule) {
     for (const struct note *note = scene->notes; note < scene->notes + scene->note_count; note++) {
-        const char *refusal = note->kind == NOTE_REFUSAL ? schedule->refusals[note->node] : NULL;
+        const char *refusal =
+            note->kind == NOTE_REFUSAL ? refusal_of(schedule, scene->graph.nodes[note->node].name) : NULL;
         if (note->kind == NOTE_REFUSAL && !(refusal && strstr(refusal, note->reason)))
             return blame_node(&scene->graph, note->node, "expected a refusal with \"%s\", but got: %s", note->reason,
                               refusal ? refusal : "none");
