@@ -82,6 +82,10 @@ static bool restate_volume(struct rewriter *rewriter, struct chain chain, struct
     layout_make_contiguous(&kernel);
     *result = unfolded(SINTER_F32, node_at(rewriter, chain.im2col)->layout.ne + 1, made->nb[side], made->ne[!side],
                        made->nb[!side]);
+    // Each plane of the result goes through the whole kernel by itself, which small ones do not repay.
+    enum { FEWEST_PLACES = 128 };
+    if (result->ne[0] * result->ne[1] < max64(FEWEST_PLACES, rows->ne[1]))
+        return false;
     request->sources[0] = graph_view(rewriter->graph, matrix, &kernel, 0);
     request->sources[1] = source_of(rewriter, chain.im2col, 1);
     return is_valid(rewriter, request) && volume_has_planes(rewriter, request);

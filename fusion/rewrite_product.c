@@ -8,7 +8,8 @@ enum { MOST_LINKS = 4, MOST_USES = 12, IN_PLACE = MAX_SOURCES };
 // Some rows of the weights, and so the same stretch of every column of the result.
 struct piece {
     int64_t first, rows;
-    int node; // its latest link
+    int node;   // its latest link
+    bool gains; // a reader could join it
 };
 
 // A source of a later node, or its result, restated within a piece.
@@ -23,7 +24,6 @@ struct cut {
     struct piece pieces[MAX_PARTS];
     struct use uses[MOST_USES];
     int link_count, piece_count, use_count;
-    bool gains;
 };
 
 static bool is_private(const struct rewriter *rewriter, int node) {
@@ -56,7 +56,7 @@ static int find_piece(struct cut *cut, int64_t first, int64_t rows) {
     }
     if (cut->piece_count == MAX_PARTS)
         return NONE;
-    cut->pieces[cut->piece_count] = (struct piece){first, rows, NO_NODE};
+    cut->pieces[cut->piece_count] = (struct piece){first, rows, NO_NODE, false};
     return cut->piece_count++;
 }
 
@@ -97,10 +97,19 @@ static bool find_uses(const struct rewriter *rewriter, struct cut *cut) {
             const struct node *view = node_at(rewriter, used);
             if (!add_use(cut, (struct use){.node = i, .source = s}, view, node_at(rewriter, link)->layout.ne[0]))
                 return false;
-            cut->gains |= s != IN_PLACE && could_join(later, s, view);
+            cut->pieces[cut->uses[cut->use_count - 1].piece].gains |= s != IN_PLACE && could_join(later, s, view);
         }
     }
     return true;
+}
+
+// A mat-vec gains by any launch that is saved. Siblings cost a GEMM more, so there every piece must gain.
+static bool is_worth_making(const struct cut *cut, const struct layout *result) {
+    int gaining = 0;
+    for (int p = 0; p < cut->piece_count; p++)
+        gaining += cut->pieces[p].gains;
+    bool is_matvec = layout_elements(result) <= MATVEC_COLUMNS * result->ne[0];
+    return cut->piece_count > 1 && gaining >= (is_matvec ? 1 : cut->piece_count);
 }
 
 // Or the pieces would be read more slowly than the whole.
@@ -169,7 +178,7 @@ void rewrite_product(struct rewriter *rewriter, int product) {
     struct cut cut = {0};
     for (int link = product; link != NO_NODE && cut.link_count < MOST_LINKS; link = next_link(rewriter, link))
         cut.links[cut.link_count++] = link;
-    if (find_uses(rewriter, &cut) && cut.piece_count > 1 && cut.gains &&
+    if (find_uses(rewriter, &cut) && is_worth_making(&cut, &node->layout) &&
         pieces_start_vectors(&cut, &node_at(rewriter, node->sources[0])->layout))
         make_cut(rewriter, &cut);
 }

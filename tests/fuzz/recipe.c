@@ -349,6 +349,10 @@ static int convolution_chain(struct maker *m, int x) {
 
 static int volume_chain(struct maker *m, int x) {
     struct layout volume = layout_of(m, x);
+    // Patches are rewritten away only from large planes.
+    if (layout_elements(&volume) % 128 == 0)
+        x = reshape(m->s, contiguous(m, x), NE(16, 8, layout_elements(&volume) / 128));
+    volume = layout_of(m, x);
     int planes = CHOOSE(m, 1, 2, 3), stride = CHOOSE(m, 1, 1, 2), pad = CHOOSE(m, 0, 1, 1, 2);
     int64_t depth = volume.ne[3] * planes, filters = CHOOSE(m, 1, 2, 6);
     int64_t made = max64(volume.ne[2] + 2 * pad - planes, 0) / stride + 1;

@@ -107,21 +107,24 @@ static void convolve_small(struct scene *s, struct tensor_spec image, struct ten
 }
 
 // As a video VAE spells it. The volume has `batch` times four channels.
-static void convolve_volume(struct scene *s, int planes, int batch, int stride, int pad, int dilation, int groups) {
-    CASE(s, "CONV_CHAIN", "volume,planes=%d,batch=%d,stride=%d,pad=%d,dilation=%d", planes, batch, stride, pad,
-         dilation) {
+static void convolve_volume(struct scene *s, int width, int planes, int batch, int stride, int pad, int dilation,
+                            int groups) {
+    CASE(s, "CONV_CHAIN", "volume,width=%d,planes=%d,batch=%d,stride=%d,pad=%d,dilation=%d", width, planes, batch,
+         stride, pad, dilation) {
         enum { CHANNELS = 4, FILTERS = 5, DEPTH = 27 * CHANNELS };
         int64_t made = (planes + 2 * pad - 2 * dilation - 1) / stride + 1;
-        int kernel = input(s, F16(3, 3, 3, CHANNELS * FILTERS)), volume = input(s, F32(6, 7, planes, CHANNELS * batch));
+        int kernel = input(s, F16(3, 3, 3, CHANNELS * FILTERS)),
+            volume = input(s, F32(width, 7, planes, CHANNELS * batch));
         int patches = build_with_params(&s->graph, OP_IM2COL_3D, kernel, volume,
                                         PARAMS(.window = {.stride = {1, 2, stride},
                                                           .pad = {1, 0, pad},
                                                           .dilation = {1, 1, dilation},
                                                           .channels = CHANNELS}),
-                                        NE(DEPTH, 6, 3, made * batch));
-        int dots =
-            mul_mat(s, reshape(s, patches, NE(DEPTH, 18 * made * batch)), reshape(s, kernel, NE(DEPTH, FILTERS)));
-        binary_in_place(s, OP_ADD, reshape(s, dots, NE(6, 3, made * batch, FILTERS)), input(s, F32(1, 1, 1, FILTERS)));
+                                        NE(DEPTH, width, 3, made * batch));
+        int dots = mul_mat(s, reshape(s, patches, NE(DEPTH, made * 3 * width * batch)),
+                           reshape(s, kernel, NE(DEPTH, FILTERS)));
+        binary_in_place(s, OP_ADD, reshape(s, dots, NE(width, 3, made * batch, FILTERS)),
+                        input(s, F32(1, 1, 1, FILTERS)));
         expect_groups(s, groups);
     }
 }
@@ -184,7 +187,7 @@ void diffusion_cases(struct scene *s) {
     attention_hazards(s);
     convolve(s, F32(9, 9, 20, 2), 1, 7, 2);
     convolve_small(s, F16(7, 5, 24, 2), F16(3, 2, 24, 70), 2);
-    convolve_volume(s, 5, 1, 1, 0, 1, 4);
+    convolve_volume(s, 43, 5, 1, 1, 0, 1, 4);
     convolution_neighbours(s);
     strided_chains(s);
     res_block_case(s, "RES_BLOCK", 12, 32);
@@ -206,11 +209,12 @@ void diffusion_full_cases(struct scene *s) {
         convolve_small(s, F32(6, 3, 8), TENSOR(*type, 1, 1, 8, 130), 1);
         convolve_small(s, TENSOR(*type, 3, 3, 32), F16(3, 3, 32, 9), 1);
     }
-    convolve_volume(s, 3, 1, 1, 0, 1, 4);
-    convolve_volume(s, 1, 1, 1, 1, 1, 2); // only the middle plane meets the volume
-    convolve_volume(s, 7, 1, 2, 2, 2, 5); // the last term covers only some planes, so the bias cannot join it
-    convolve_volume(s, 4, 1, 1, 2, 1, 2); // no plane of the kernel reaches every plane of the result
-    convolve_volume(s, 5, 2, 1, 0, 1, 2);
+    convolve_volume(s, 43, 3, 1, 1, 0, 1, 4);
+    convolve_volume(s, 43, 1, 1, 1, 1, 1, 2); // only the middle plane meets the volume
+    convolve_volume(s, 43, 7, 1, 2, 2, 2, 5); // the last term covers only some planes, so the bias cannot join it
+    convolve_volume(s, 43, 4, 1, 1, 2, 1, 2); // no plane of the kernel reaches every plane of the result
+    convolve_volume(s, 6, 5, 1, 1, 0, 1, 2);  // the planes are too small
+    convolve_volume(s, 43, 5, 2, 1, 0, 1, 2);
     flux_rope(s, 128, 24, 100);
     snake(s, ARRANGED(PADDED, SINTER_F32, 16, 8), SINTER_F32);
     snake(s, F16(16, 8), SINTER_F16);

@@ -78,6 +78,15 @@ static void left_whole(struct scene *s) {
     }
 }
 
+static void one_piece_gains(struct scene *s, int tokens) {
+    CASE(s, "MERGED_QKV", "only_one_piece_gains,tokens=%d", tokens) {
+        int both = mul_mat(s, weights(s, F16(32, 32)), input(s, F32(32, tokens)));
+        unary(s, OP_GELU, piece(s, both, 0, 16));
+        expect_refusal(s, rms_norm(s, piece(s, both, 16, 16), 1e-6F), tokens <= 4 ? "only one reduction" : "in part");
+        expect_groups(s, tokens <= 4 ? 2 : 3);
+    }
+}
+
 void merged_cases(struct scene *s) {
     gate_and_up(s, SINTER_Q4_0, 1);
     queries_keys_and_values(s, SINTER_Q8_0, 2);
@@ -89,6 +98,8 @@ void merged_full_cases(struct scene *s) {
     static const sinter_type types[] = {SINTER_F32, SINTER_F16, SINTER_Q4_K, SINTER_Q6_K, SINTER_MXFP4};
     static const int counts[] = {1, 3, 65};
     gated_gelu(s, false);
+    one_piece_gains(s, 4);
+    one_piece_gains(s, 5);
     EACH(sinter_type, type, types) {
         EACH(int, tokens, counts) {
             gate_and_up(s, *type, *tokens);
