@@ -61,14 +61,13 @@ static sinter_status check_and_time(sinter_device *device, const struct scene *s
         return time_planning(device, scene, &result->fused);
     if (method == HOST_REPEATING || method == HOST_HASHING)
         return time_host(device, scene, truth, method == HOST_REPEATING, &result->fused);
-    if (method == FUSED_AND_UNFUSED) {
-        TRY(check_on_device(device, scene, truth, PLACE_APART, false, &result->error));
-        TRY(count_bytes(scene, false, &result->unfused_bytes));
-        TRY(time_scene(device, scene, truth, false, &result->unfused));
-    }
     result->flops = scene_flops(scene);
     TRY(count_bytes(scene, true, &result->fused_bytes));
-    return time_scene(device, scene, truth, true, &result->fused);
+    if (method != FUSED_AND_UNFUSED)
+        return time_scene(device, scene, truth, true, &result->fused);
+    TRY(check_on_device(device, scene, truth, PLACE_APART, false, &result->error));
+    TRY(count_bytes(scene, false, &result->unfused_bytes));
+    return time_unfused_and_fused(device, scene, truth, &result->unfused, &result->fused);
 }
 
 void measure_case(sinter_device *device, struct scene *scene, enum method method, struct result *result) {

@@ -32,7 +32,10 @@ sinter_status repeated_start(void *repeated_trial);
 // Copies are fewer where that would take too long, since a cache then matters little.
 sinter_status time_scene(sinter_device *device, const struct scene *scene, const struct truth *truth, bool fusion,
                          struct timing *timing);
-// The same, for the median alone.
+// The same for both, sampled in turn and in the same memory, so that a machine's changes of speed fall on both alike.
+sinter_status time_unfused_and_fused(sinter_device *device, const struct scene *scene, const struct truth *truth,
+                                     struct timing *unfused, struct timing *fused);
+// The median of time_scene.
 sinter_status time_on_device(sinter_device *device, const struct scene *scene, const struct truth *truth, bool fusion,
                              double *seconds);
 
