@@ -26,7 +26,9 @@ threads() {
 under_oclgrind() {
     OCL_ICD_VENDORS=$(find /usr/lib -name liboclgrind-rt-icd.so -print -quit)
     [[ -n $OCL_ICD_VENDORS ]] || skip oclgrind
-    export OCL_ICD_VENDORS SINTER_DEVICES=opencl
+    export OCL_ICD_VENDORS SINTER_DEVICES=opencl SINTER_CACHE_DIR=$work
+    # Optimising or inlining makes LLVM intrinsics that its interpreter lacks.
+    export OCLGRIND_BUILD_OPTIONS='-cl-opt-disable -Dalways_inline=noinline'
     # Its compiler crashes on two threads at once, and Sinter compiles on one for each core that it may use.
     local core
     core=$(sed -n 's/^Cpus_allowed_list:[^0-9]*\([0-9]*\).*/\1/p' /proc/self/status)
