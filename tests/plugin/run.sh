@@ -165,13 +165,15 @@ test_interface() {
 
 # writes_sense DEVICE MODEL OPTIONS...: two splits are the token embedding on the host and all the rest on the device.
 writes_sense() {
-    local device=$1 model=$2 text
+    local device=$1 model=$2 text answer=Paris
     shift 2
+    # Q4_0 costs so small a model its answer: the host's CPU, and an F32 run of the same weights, say this instead.
+    [[ $model != *q4_0.gguf ]] || answer='the capital of'
     text=$("$host/bin/llama-completion" -dev "$device" -ngl 99 -m "$model" -c 256 -n 3 --temp 0 -no-cnv --no-warmup \
         -fit off -v -p "The capital of France is" "$@" 2>"$work/llama.log")
     grep -aE 'sinter:|graph splits|Flash Attention| E ' "$work/llama.log" >&2
     echo "$text"
-    [[ $text == "The capital of France is Paris"* ]] && grep -aq 'graph splits = 2$' "$work/llama.log" &&
+    [[ $text == "The capital of France is $answer"* ]] && grep -aq 'graph splits = 2$' "$work/llama.log" &&
         ! grep -aq 'set to disabled' "$work/llama.log"
 }
 
