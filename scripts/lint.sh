@@ -23,7 +23,7 @@ fi
 
 # The plugin's tests need a ggml host's headers, so their own script compiles them.
 each_c_file() {
-    files '*.c' ':!tests/plugin' | xargs -P "$(nproc)" -I FILE "$@"
+    files '*.c' ':!tests/plugin' ':!bench/ggml' | xargs -P "$(nproc)" -I FILE "$@"
 }
 
 failed=()

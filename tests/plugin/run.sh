@@ -68,6 +68,7 @@ compile_for_host() {
         compile rpc-server "$here/rpc_server.c" "${link[@]}" -lggml -lggml-base &&
         compile pipeline "$here/pipeline.c" "${link[@]}" -lggml -lggml-base -lm -ldl &&
         compile lost-device "$here/lost_device.c" "${link[@]}" -lggml -lggml-base -lm &&
+        compile versus "$here/../../bench/ggml/versus.c" "${link[@]}" -lggml -lggml-base -lm &&
         compile host-tests "$here"/{rig,slices,ops,in_place,transfers,random_graphs}.c "${link[@]}" \
             -lggml -lggml-base -lm
 }
