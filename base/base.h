@@ -4,6 +4,7 @@
 
 #include "sinter.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
@@ -41,6 +42,9 @@ void fail_allocation_after(long count);
 bool allocation_must_fail(void);
 // How many more may succeed; negative once the failure has happened.
 long allocations_left(void);
+
+// As vsnprintf, but faster for %s, %d and %ld, on which planning spends much of its time.
+size_t format_text(char *to, size_t room, const char *format, va_list arguments);
 
 // A growing string. A failed allocation sticks, so callers check once, at the end.
 struct text {

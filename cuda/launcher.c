@@ -94,13 +94,13 @@ static void *record(sinter_device *device, const struct plan *plan) {
 
 sinter_status cuda_run(sinter_device *device, struct plan *plan) {
     struct cuda_state *state = cuda_enter(device);
-    // A plan is recorded once it repeats, and tried again ever more rarely if that fails.
-    bool due = plan->runs && !(plan->runs & (plan->runs - 1));
-    if (!plan->recording && due && plan->launch_count > 1)
-        plan->recording = record(device, plan);
     sinter_status status =
         plan->recording ? CU_WORK(device, GraphLaunch, plan->recording, state->stream) : launch_all(device, plan);
     state->busy = true;
+    // A plan is recorded once it repeats, while the card is busy with it, and ever more rarely if that fails.
+    bool due = plan->runs && !(plan->runs & (plan->runs - 1));
+    if (status == SINTER_OK && !plan->recording && due && plan->launch_count > 1)
+        plan->recording = record(device, plan);
     return cuda_leave(status);
 }
 

@@ -38,7 +38,7 @@ struct term term(const char *format, ...) {
     struct term made;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(made.text, sizeof made.text, format, arguments);
+    format_text(made.text, sizeof made.text, format, arguments);
     va_end(arguments);
     return made;
 }

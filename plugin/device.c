@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LOGGED_REFUSALS = 512 };
+enum { MAX_LOGGED_REFUSALS = 512, REMEMBERED_OPS = 4096 };
 
 static struct port *port_of(const struct host_device *face) {
     return face->context;
@@ -87,13 +87,44 @@ static void log_refusal_once(const char *op_name, const char *message) {
     log_info("declined %s: %s", op_name, message);
 }
 
+static void hash_layouts(struct hash *key, const struct host_tensor *tensor, size_t place) {
+    const struct host_tensor *root = host_root(tensor);
+    uint64_t words[20] = {place << 2 | (size_t)!tensor->owner << 1 | !root->owner, tensor->owner_offset,
+                          (uint64_t)tensor->type, (uint64_t)root->type};
+    memcpy(words + 4, tensor->ne, sizeof tensor->ne);
+    memcpy(words + 8, tensor->nb, sizeof tensor->nb);
+    memcpy(words + 12, root->ne, sizeof root->ne);
+    memcpy(words + 16, root->nb, sizeof root->nb);
+    hash_bytes(key, words, (tensor->owner ? 20 : 12) * sizeof *words);
+}
+
+// Of all that import_check() reads of an op and its sources.
+static void hash_op(struct hash *key, const struct host_tensor *op) {
+    hash_bytes(key, (const char *)op + offsetof(struct host_tensor, op), sizeof op->op + sizeof op->params);
+    hash_layouts(key, op, HOST_SOURCES);
+    for (size_t s = 0; s < HOST_SOURCES; s++)
+        if (op->sources[s])
+            hash_layouts(key, op->sources[s], s);
+}
+
+// Some hosts ask about every node at every run.
 static bool on_supports_op(struct host_device *face, const struct host_tensor *op) {
     static os_mutex lock = OS_MUTEX_INIT;
     static struct importer scratch;
+    static struct hash accepted[REMEMBERED_OPS];
     (void)face;
+    if (is_view(find_mapping(op)))
+        return true;
+    struct hash key = {0};
+    hash_op(&key, op);
+    if (op->owner && !op->owner->buffer)
+        hash_op(&key, op->owner);
+    struct hash *place = &accepted[key.low % REMEMBERED_OPS];
     os_lock(&lock);
-    bool supported = import_check(&scratch, op) == SINTER_OK;
-    if (!supported && log_enabled())
+    bool supported = hash_equal(*place, key) || import_check(&scratch, op) == SINTER_OK;
+    if (supported)
+        *place = key;
+    else if (log_enabled())
         log_refusal_once(host.op_desc(op), sinter_last_error());
     os_unlock(&lock);
     return supported;

@@ -2,16 +2,19 @@
 
 #include "plugin/buffer.h"
 #include "plugin/import.h"
+#include "plugin/snapshot.h"
 
 #include <stdlib.h>
 
-// The graphs of sinter.h have uids with this bit set.
-#define OWN_UID_BIT ((uint64_t)1 << 63)
+// The graphs of sinter.h have uids with the top bit set, and snapshots with the next.
+#define FIRST_SNAPSHOT_UID ((uint64_t)1 << 62)
 
 struct stream {
     struct host_stream face;
     struct port *port;
     struct importer importer;
+    struct snapshot snapshot; // of the last whole graph
+    uint64_t snapshot_uid;
     bool fusion;
 };
 
@@ -28,6 +31,7 @@ static void on_release(struct host_stream *face) {
     port_wait(stream->port);
     relay_empty(&stream->port->relay);
     importer_free(&stream->importer);
+    snapshot_free(&stream->snapshot);
     free(stream);
 }
 
@@ -53,14 +57,21 @@ static void on_wait(struct host_stream *face) {
 
 static sinter_status start_slice(struct stream *stream, const struct host_graph *slice) {
     sinter_device *device = stream->port->device;
-    uint64_t uid = host_uid(slice) & ~OWN_UID_BIT;
+    static atomic_uint_fast64_t next_snapshot_uid = FIRST_SNAPSHOT_UID;
+    uint64_t uid = host_uid(slice) % FIRST_SNAPSHOT_UID;
     bool repeated = false;
+    if (!host_is_slice(slice) && snapshot_matches(&stream->snapshot, slice))
+        uid = stream->snapshot_uid;
     TRY(port_check(stream->port));
     if (uid)
         TRY(device_repeat(device, uid, stream->fusion, &repeated));
     if (repeated)
         return SINTER_OK;
     TRY(import_slice(&stream->importer, device, slice));
+    if (!host_is_slice(slice)) {
+        TRY(snapshot_take(&stream->snapshot, slice, &stream->importer.ledger));
+        uid = stream->snapshot_uid = next_snapshot_uid++;
+    }
     return stream->importer.graph.count ? device_compute(device, &stream->importer.graph, uid, stream->fusion)
                                         : SINTER_OK;
 }

@@ -215,6 +215,37 @@ static void a_scheduled_graph_may_be_built_again(struct rig *rig) {
     ggml_backend_sched_free(scheduler);
 }
 
+static bool ran_whole(struct rig *rig) {
+    return ggml_backend_graph_compute(rig->sinter, rig->graph) == GGML_STATUS_SUCCESS;
+}
+
+// Each change leaves the list of nodes as it was.
+static void a_whole_graph_may_change_between_runs(struct rig *rig) {
+    struct chain chain = add_chain(rig);
+    tensor *other = ggml_dup_tensor(rig->context, chain.x);
+    allocate_all(rig);
+    set_all(chain.x, 1);
+    set_all(other, 2);
+    for (int run = 0; run < 2; run++)
+        EXPECT(ran_whole(rig) && holds(chain.y, 210) && holds(chain.a, NAN));
+    ggml_set_output(chain.a);
+    EXPECT(ran_whole(rig) && holds(chain.a, 2));
+    memcpy(chain.a->op_params, &(float){4}, sizeof(float));
+    EXPECT(ran_whole(rig) && holds(chain.y, 420));
+    chain.x->data = other->data;
+    EXPECT(ran_whole(rig) && holds(chain.y, 840));
+}
+
+static void an_accepted_op_may_change(struct rig *rig) {
+    tensor *x = new_row(rig, 8), *y = ggml_scale(rig->context, x, 2);
+    EXPECT(ggml_backend_supports_op(rig->sinter, y) && ggml_backend_supports_op(rig->sinter, y));
+    y->op_params[5] = 1;
+    EXPECT(!ggml_backend_supports_op(rig->sinter, y));
+    y->op_params[5] = 0;
+    x->type = GGML_TYPE_F64;
+    EXPECT(!ggml_backend_supports_op(rig->sinter, y));
+}
+
 const struct test slice_tests[] = {
     {"private results are fused away", private_results_are_fused_away},
     {"a callback may read the last node's sources", a_callback_may_read_the_last_sources},
@@ -232,5 +263,7 @@ const struct test slice_tests[] = {
     {"the host's graph is left unchanged", the_graph_is_left_unchanged},
     {"a repeated uid is not imported", a_repeated_uid_is_not_imported},
     {"a scheduled graph may be built again", a_scheduled_graph_may_be_built_again},
+    {"a whole graph may change between runs", a_whole_graph_may_change_between_runs},
+    {"an accepted op may change", an_accepted_op_may_change},
     {0},
 };
