@@ -38,11 +38,15 @@ static sinter_status add_pending(struct kernel_batch *batch, const struct launch
     return SINTER_OK;
 }
 
-sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, const char *source) {
-    sinter_device *device = batch->device;
+struct hash kernel_key(const sinter_device *device, const char *source) {
     struct hash key = {0};
     hash_string(&key, device->identity);
     hash_string(&key, source);
+    return key;
+}
+
+sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, const char *source, struct hash key) {
+    sinter_device *device = batch->device;
     int index = 0;
     while (index < device->kernel_count && !hash_equal(device->kernels[index]->key, key))
         index++;

@@ -7,6 +7,7 @@
 #include "backend/placement.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,26 +27,45 @@ static sinter_status grow_arena(sinter_device *device, int64_t size) {
                                                     device->max_buffer_size)));
 }
 
+// What the threads that lower a plan share.
 struct builder {
-    struct launch_sink sink;
     struct plan *plan;
     struct kernel_batch kernels;
+    os_mutex lock;
+    int threads, failed_group;
+    sinter_status status;
+    char message[MESSAGE_SIZE];
+};
+
+struct group_sink {
+    struct launch_sink sink;
+    struct builder *builder;
     int group;
 };
 
-static sinter_status add_launch(struct launch_sink *sink, const struct launch *launch, const char *source) {
-    struct builder *builder = (struct builder *)sink;
-    struct plan *plan = builder->plan;
+static sinter_status append_launch(const struct group_sink *sink, const struct launch *launch, const char *source,
+                                   struct hash key) {
+    struct plan *plan = sink->builder->plan;
     TRY(reserve(&plan->launches, &plan->launch_capacity, plan->launch_count, sizeof *launch));
     uint32_t *words = allocate((size_t)launch->word_count, sizeof *words);
     if (!words)
         return SINTER_NO_MEMORY;
     struct launch *copy = &plan->launches[plan->launch_count++];
     *copy = *launch;
-    copy->group = builder->group;
+    copy->group = sink->group;
+    copy->arrival = plan->launch_count;
     copy->words = memcpy(words, launch->words, (size_t)launch->word_count * sizeof *words);
     copy->kernel = NULL;
-    return kernel_request(&builder->kernels, copy, source);
+    return kernel_request(&sink->builder->kernels, copy, source, key);
+}
+
+static sinter_status add_launch(struct launch_sink *face, const struct launch *launch, const char *source) {
+    const struct group_sink *sink = (struct group_sink *)face;
+    struct hash key = kernel_key(sink->builder->kernels.device, source);
+    os_lock(&sink->builder->lock);
+    sinter_status status = append_launch(sink, launch, source, key);
+    os_unlock(&sink->builder->lock);
+    return status;
 }
 
 static void drop_launch(struct launch *launch) {
@@ -74,8 +94,9 @@ static void drop_empty_launches(struct plan *plan) {
 // A block that turns out too large for the compiled kernel is made smaller.
 static sinter_status make_launches(sinter_device *device, struct plan *plan, launch_emitter emit, void *context) {
     for (;;) {
-        struct builder builder = {.sink.add = add_launch, .plan = plan, .kernels.device = device};
-        sinter_status status = emit(context, &device->target, &builder.sink);
+        struct builder builder = {.plan = plan, .kernels.device = device, .lock = OS_MUTEX_INIT};
+        struct group_sink sink = {.sink.add = add_launch, .builder = &builder};
+        sinter_status status = emit(context, &device->target, &sink.sink);
         if (status == SINTER_OK)
             status = kernel_batch_build(&builder.kernels);
         if (status != SINTER_OK)
@@ -90,15 +111,43 @@ static sinter_status make_launches(sinter_device *device, struct plan *plan, lau
     }
 }
 
-static sinter_status lower_groups(void *context, const struct target *target, struct launch_sink *sink) {
-    const sinter_device *device = context;
-    struct builder *builder = (struct builder *)sink;
-    const struct plan *plan = builder->plan;
-    for (; builder->group < plan->schedule.count; builder->group++) {
-        sinter_status status = device->driver->lower(target, &plan->schedule.groups[builder->group], sink);
-        if (status != SINTER_OK)
-            return FAIL(status, "%s (in %s)", sinter_last_error(), plan->labels[builder->group]);
+static void lower_share(void *context, int thread) {
+    struct builder *builder = context;
+    const sinter_device *device = builder->kernels.device;
+    const struct schedule *schedule = &builder->plan->schedule;
+    for (int g = thread; g < schedule->count; g += builder->threads) {
+        struct group_sink sink = {{add_launch}, builder, g};
+        sinter_status status = device->driver->lower(&device->target, &schedule->groups[g], &sink.sink);
+        if (status == SINTER_OK)
+            continue;
+        os_lock(&builder->lock);
+        if (builder->status == SINTER_OK || g < builder->failed_group) {
+            builder->status = status;
+            builder->failed_group = g;
+            (void)snprintf(builder->message, sizeof builder->message, "%s", sinter_last_error());
+        }
+        os_unlock(&builder->lock);
+        return;
     }
+}
+
+static int in_running_order(const void *a, const void *b) {
+    const struct launch *x = a, *y = b;
+    return x->group != y->group ? x->group - y->group : x->arrival - y->arrival;
+}
+
+// Writing kernel text is most of the time that planning takes, so a large plan shares it out.
+static sinter_status lower_groups(void *context, const struct target *target, struct launch_sink *sink) {
+    enum { GROUPS_FOR_A_THREAD = 32, MOST_THREADS = 8 };
+    struct builder *builder = ((struct group_sink *)sink)->builder;
+    struct plan *plan = builder->plan;
+    (void)context, (void)target;
+    builder->threads = (int)min64(plan->schedule.count / GROUPS_FOR_A_THREAD + 1, MOST_THREADS);
+    os_parallel(builder->threads, lower_share, builder);
+    if (builder->status != SINTER_OK)
+        return FAIL(builder->status, "%s (in %s)", builder->message, plan->labels[builder->failed_group]);
+    if (plan->launch_count)
+        qsort(plan->launches, (size_t)plan->launch_count, sizeof *plan->launches, in_running_order);
     return SINTER_OK;
 }
 
@@ -181,7 +230,7 @@ static sinter_status fill_plan(sinter_device *device, const struct graph *graph,
     TRY(note_buffers(device, plan));
     if (device->driver->lower) {
         TRY(pack_weights(device, &plan->schedule));
-        TRY(make_launches(device, plan, lower_groups, device));
+        TRY(make_launches(device, plan, lower_groups, NULL));
         arena_bytes = place_scratch(plan, device->arena, arena_bytes);
     }
     TRY(grow_arena(device, arena_bytes));

@@ -40,6 +40,7 @@ struct kernel;
 // The kernel's arguments are `memory_count` addresses and then `word_count` words. Both counts are at least 1.
 struct launch {
     int group;      // of the schedule
+    int arrival;    // orders the launches of a group
     int64_t blocks; // from 1 to 2^31 - 1. A sink takes 0 to mean that the kernel will soon be needed
     int threads, shared_bytes;
     int memory_count, word_count;
