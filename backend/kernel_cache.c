@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KERNELS = 1024 };
+enum { MAX_KERNELS = 1024, COMPILES_BETWEEN_TRIMS = 64 };
 
 struct pending_kernel {
     struct kernel *kernel;
@@ -105,9 +105,11 @@ sinter_status kernel_batch_build(struct kernel_batch *batch) {
         TRY(status);
         compiled += !pending->from_disk;
     }
+    int64_t before = device->counters.compiles;
     device->counters.compiles += compiled;
     device->counters.cache_reads += batch->count - compiled;
-    if (compiled)
+    // Trimming looks at every file, so it follows the first compilation and then only some.
+    if (divide_up(before, COMPILES_BETWEEN_TRIMS) < divide_up(before + compiled, COMPILES_BETWEEN_TRIMS))
         disk_cache_trim();
     log_info("%s: compiled %d kernels and read %d from the cache, in %.0f ms", device->info.name, compiled,
              batch->count - compiled, (os_seconds() - start) * 1e3);

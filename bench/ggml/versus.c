@@ -103,11 +103,13 @@ static tensor *product(struct entrant *e, enum ggml_type type, int columns) {
     return ggml_mul_mat(e->nodes, weights, values(e, DEPTH, columns, 1));
 }
 
-// A quantised block is random bytes, drawn again until its weights are of a sensible size.
+// Quantising to a codebook is slow, so such a block is random bytes, drawn until its weights are of a sensible size.
 static void draw_block(enum ggml_type type, float bound, unsigned char *block, unsigned short seed[3]) {
-    float weights[256] = {bound * (float)(2 * erand48(seed) - 1)};
-    if (!ggml_is_quantized(type)) {
-        ggml_quantize_chunk(type, weights, block, 0, 1, 1, NULL);
+    float weights[256];
+    if (strncmp(ggml_type_name(type), "iq", 2) != 0) {
+        for (int i = 0; i < ggml_blck_size(type); i++)
+            weights[i] = bound * (float)(2 * erand48(seed) - 1);
+        ggml_quantize_chunk(type, weights, block, 0, 1, ggml_blck_size(type), NULL);
         return;
     }
     for (float squares = 0; !(squares > 1 && squares < 100);) {
