@@ -201,7 +201,7 @@ void write_product(struct writer *writer, struct term depth) {
 }
 
 static sinter_status generate_matvec(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { SHORT_ROW = 128 };
+    enum { SHORT_ROW = 128, LONG_ROW = 4096 };
     struct writer writer;
     writer_start(&writer, target, group);
     bool is_short = group->product.depth <= SHORT_ROW;
@@ -210,14 +210,20 @@ static sinter_status generate_matvec(const struct target *target, const struct g
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
         simple &= !is_quantised(weights->type) && rows_are_aligned(weights, 8);
     }
-    int threads = writer_threads(&writer, 128), team = is_short ? 8 : 32;
+    // A long row takes a whole block. F32 weights pass through the cache that holds the input, so fewer are read at
+    // once.
+    bool is_long = group->product.depth >= LONG_ROW, wide = is_long && product_weights(group, 0, 0)->type == SINTER_F32;
+    int threads = writer_threads(&writer, wide ? 512 : 128), team = is_short ? 8 : is_long ? threads : 32;
+    int64_t columns = simple ? columns_per_matrix(group) : 1;
     int64_t column_blocks = divide_up(product_tasks(group), threads / team);
     reserve_team_space(&writer, team);
     write_product(&writer, word_argument(&writer, group->product.depth));
     define(&writer, "TEAM", constant(team));
-    define(&writer, "AHEAD", constant(!simple ? 1 : is_short ? 2 : 4));
+    define(&writer, "AHEAD", constant(!simple || wide ? 1 : is_short || is_long ? 2 : 4));
+    define(&writer, "COLUMNS", constant(columns));
     define(&writer, "COLUMN_BLOCKS", word_argument(&writer, column_blocks));
-    return writer_finish(&writer, column_blocks * group->product.columns, (const char *[]){matvec_text, NULL}, sink);
+    return writer_finish(&writer, column_blocks * (group->product.columns / columns),
+                         (const char *[]){matvec_text, NULL}, sink);
 }
 
 struct matvec_shape {
@@ -227,16 +233,18 @@ struct matvec_shape {
 
 // False if the input does not fit in shared memory.
 static bool shape_quantised_matvec(struct writer *writer, int columns, int digits, struct matvec_shape *shape) {
-    enum { PARTIAL_WORDS = 2048, SHORT_ROW = 1024, CORE_THREADS = 1024 };
+    enum { PARTIAL_WORDS = 2048, SHORT_ROW = 1024, LONG_ROW = 8192, CORE_THREADS = 1024 };
     const struct target *target = writer->target;
     int64_t depth = writer->group->product.depth, units = depth / 32;
-    // A compiler that ignores RESIDENT must still leave registers for a whole block, so one block takes the core.
-    bool whole_core = target->ignores_resident && target->max_threads >= CORE_THREADS && depth > SHORT_ROW &&
-                      writer->group->product.columns == 1;
+    // One block takes the core if rounding the input, which every block does, is much of the work. So it does for a
+    // compiler that ignores RESIDENT, which must still leave registers for a whole block.
+    bool alone = writer->group->product.columns == 1;
+    bool whole_core = target->max_threads >= CORE_THREADS && depth > SHORT_ROW &&
+                      (target->ignores_resident ? alone : columns > 1 || (alone && depth >= LONG_ROW));
     shape->threads = writer_threads(writer, whole_core ? CORE_THREADS : depth <= SHORT_ROW ? 256 : 512);
     shape->blocks_per_core = whole_core ? 1 : 2;
     shape->team = (int)min64(target->subgroup ? target->subgroup : 16, 32);
-    shape->lane_units = units > shape->team ? 2 : 1;
+    shape->lane_units = units > shape->team && (columns == 1 || !whole_core) ? 2 : 1;
     int teams = shape->threads / shape->team;
     int64_t slices = divide_up(units, (int64_t)shape->team * shape->lane_units);
     shape->crew_teams = (int)divide_up(slices, divide_up(slices, teams));
