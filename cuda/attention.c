@@ -6,6 +6,7 @@
 #include <string.h>
 
 EMBED_TEXT(attention_input_text, "cuda/attention_input.kernel");
+EMBED_TEXT(attention_merge_text, "cuda/attention_merge.kernel");
 EMBED_TEXT(tensor_attention_text, "cuda/attention.kernel");
 EMBED_TEXT(warp_attention_text, "cuda/attention_warps.kernel");
 EMBED_TEXT(warpgroup_attention_text, "cuda/attention_warpgroups.kernel");
@@ -170,6 +171,15 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     return writer_finish(&writer, blocks, (const char *[]){tensor_attention_text, kind, NULL}, sink);
 }
 
+static sinter_status lower_merge(const struct target *target, const struct group *group, int64_t splits,
+                                 struct launch_sink *sink) {
+    struct writer writer;
+    writer_start(&writer, target, group);
+    writer_threads(&writer, 256);
+    write_attention(&writer, splits, true);
+    return writer_finish(&writer, merging_blocks(&writer), (const char *[]){attention_merge_text, NULL}, sink);
+}
+
 // In scratch space from `offset`, with each row filled up to whole vectors.
 static struct operand narrowed_cache(const struct operand *cache, sinter_type half, int64_t offset) {
     struct operand narrowed = {
@@ -252,5 +262,7 @@ sinter_status lower_attention(const struct target *target, const struct group *g
     if (tiling.narrowed)
         TRY(narrow_caches(target, &narrowed, &tiling, splits, sink));
     TRY(lower_pass(target, &narrowed, &tiling, splits, false, sink));
+    if (splits > 1 && tiling.queries > FEW_QUERIES)
+        return lower_merge(target, &narrowed, splits, sink);
     return splits > 1 ? lower_pass(target, &narrowed, &tiling, splits, true, sink) : SINTER_OK;
 }

@@ -1,4 +1,4 @@
-// Launches for a product on tensor cores: one that narrows the input, then the GEMM.
+// Launches for a product on tensor cores: one narrows the input, one multiplies, and one may add up splits.
 #include "cuda/lower.h"
 
 #include "base/os.h"
@@ -6,11 +6,13 @@
 EMBED_TEXT(gemm_order_text, "cuda/gemm_order.kernel");
 EMBED_TEXT(gemm_input_text, "cuda/gemm_input.kernel");
 EMBED_TEXT(gemm_image_text, "cuda/gemm_image.kernel");
+EMBED_TEXT(gemm_tile_text, "cuda/gemm_tile.kernel");
+EMBED_TEXT(gemm_merge_text, "cuda/gemm_merge.kernel");
 EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
 enum { STAGE_DEPTH = 64, RUN = 16, WARPGROUP_TASKS = 32 };
 
-enum { WARPGROUPS = 2, WIDE_TILE = 128, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
+enum { WARPGROUPS = 2, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
 
 struct gemm {
     const struct target *target;
@@ -30,8 +32,7 @@ bool gemm_suits_tensor_cores(const struct target *target, const struct group *gr
     if (is_convolution(group))
         return group->product.depth > 0 && group->product.depth < 1 << 26 && pixels < INT32_MAX &&
                (type == SINTER_F16 || target->generation >= FIRST_WITH_BF16);
-    // F32 weights would need a pass over every matrix for their scales, chosen or not.
-    bool is_gemm = columns_per_matrix(group) > MATVEC_COLUMNS || (is_worth_grouping(group) && type != SINTER_F32);
+    bool is_gemm = columns_per_matrix(group) > MATVEC_COLUMNS || is_worth_grouping(group);
     bool suits = is_gemm && group->product.depth > 0 && group->product.norm == NONE &&
                  (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
@@ -52,12 +53,10 @@ static int64_t last_tiles(const struct gemm *gemm) {
 
 // For the last tiles, in the time that a block takes over one step.
 static double estimate_time(const struct gemm *gemm) {
-    const double start_and_end = 1.5, each_split = 0.25;
+    const double start_and_end = 1.5, merging = 2;
     int64_t waves = divide_up(last_tiles(gemm) * gemm->splits, (int64_t)gemm->target->cores * gemm->resident);
-    double steps = (double)divide_up(gemm->steps, gemm->splits) + start_and_end;
-    if (gemm->splits > 1)
-        steps += each_split * (gemm->splits + 1) * (double)min64(gemm->tile_columns, WIDE_TILE) / 64;
-    return (double)waves * steps;
+    return (double)waves *
+           ((double)divide_up(gemm->steps, gemm->splits) + start_and_end + (gemm->splits > 1) * merging);
 }
 
 static void choose_splits(struct gemm *gemm) {
@@ -72,11 +71,13 @@ static void choose_splits(struct gemm *gemm) {
 static void set_tile_columns(struct gemm *gemm, int columns) {
     const struct group *group = gemm->group;
     gemm->tile_columns = columns;
-    gemm->resident = columns == WIDEST_TILE ? 1 : 2;
     gemm->matrix_tiles = divide_up(gemm->matrix_columns, columns);
     gemm->column_tiles = group->product.choice != NONE
                              ? grouped_tiles(group, columns)
                              : gemm->matrix_tiles * (group->product.columns / gemm->matrix_columns);
+    // Where a core would have one tile at most, twice the registers gain more than twice the splits.
+    bool sparse = !gemm->quantised && columns >= NARROW_TILE && all_tiles(gemm) <= gemm->target->cores;
+    gemm->resident = columns > WIDE_TILE || sparse ? 1 : 2;
 }
 
 // A wider tile widens each weight fewer times. The widest is taken only where it adds little padding, and not
@@ -84,9 +85,12 @@ static void set_tile_columns(struct gemm *gemm, int columns) {
 static int widest_useful_tile(const struct gemm *gemm) {
     enum { SHALLOW = 1024, WIDEST_RING_BYTES = 3 * 2 * STAGE_DEPTH * WIDEST_TILE + 1024 };
     int64_t columns = columns_worth_a_tile(gemm->group);
-    if (gemm->depth > SHALLOW && gemm->target->shared_bytes >= WIDEST_RING_BYTES &&
-        7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
+    bool deep = gemm->depth > SHALLOW && gemm->target->shared_bytes >= WIDEST_RING_BYTES;
+    if (deep && 7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
         return WIDEST_TILE;
+    // A convolution's columns are its filters, which never change, so a width of their own costs no more kernels.
+    if (deep && is_convolution(gemm->group) && round_up(columns, ODD_TILE) <= round_up(columns, WIDE_TILE))
+        return ODD_TILE;
     int width = 8;
     while (width < min64(columns, WIDE_TILE))
         width *= 2;
@@ -100,11 +104,9 @@ static void choose_tiling(struct gemm *gemm) {
         gemm->first_tiles[p + 1] =
             gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), (int64_t)WARPGROUP_TASKS * WARPGROUPS);
     set_tile_columns(gemm, widest_useful_tile(gemm));
-    // Plain weights cost little to read again, so narrower tiles fill the card more cheaply than many splits do. The
-    // shorter the depth, the less a split gains.
-    int narrowest = gemm->depth <= SHORT_DEPTH ? 32 : 64, splits = gemm->depth <= SHORT_DEPTH ? 2 : 3;
-    while (!gemm->quantised && gemm->tile_columns > narrowest &&
-           all_tiles(gemm) * splits <= (int64_t)gemm->target->cores * gemm->resident)
+    // Plain weights cost little to read again, so over a short depth narrower tiles fill the card better than splits.
+    while (!gemm->quantised && gemm->depth <= SHORT_DEPTH && gemm->tile_columns >= 2 * NARROW_TILE &&
+           2 * all_tiles(gemm) <= gemm->target->cores)
         set_tile_columns(gemm, gemm->tile_columns / 2);
     choose_splits(gemm);
 }
@@ -149,10 +151,6 @@ static int64_t split_tiles(const struct gemm *gemm) {
     return gemm->splits > 1 ? last_tiles(gemm) : 0;
 }
 
-static int64_t scaled_rows(const struct gemm *gemm) {
-    return gemm->wide ? 2 * product_tasks(gemm->group) * (gemm->column_tiles / gemm->matrix_tiles) : 0;
-}
-
 // Of eight channels at one pixel.
 static int64_t image_pieces(const struct gemm *gemm) {
     const int64_t *ne = product_weights(gemm->group, 0, 0)->ne;
@@ -172,9 +170,7 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     } pieces[] = {{"NARROWED", copies * gemm->column_tiles * gemm->tile_columns * gemm->steps * gemm->step_stages *
                                    STAGE_DEPTH * 2},
                   {"COLUMN_SCALES", 4 * gemm->group->product.columns},
-                  is_convolution(gemm->group) ? (struct piece){"ARRANGED", 16 * image_pieces(gemm)}
-                                              : (struct piece){"ROW_SCALES", 4 * scaled_rows(gemm)},
-                  {"ARRIVALS", 4 * split_tiles(gemm)},
+                  {"ARRANGED", 16 * image_pieces(gemm)},
                   {"PARTIALS", 4 * split_tiles(gemm) * gemm->splits * tile_values}};
     for (int i = 0; i < COUNT_OF(pieces); i++) {
         define(writer, pieces[i].name, constant(bind_scratch(writer, offset, pieces[i].bytes, true)));
@@ -194,7 +190,6 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     define(writer, "QUANTISED", term("%d", gemm->quantised));
     define(writer, "WIDE_WEIGHTS", term("%d", gemm->wide));
     define(writer, "SCALED", term("%d", gemm->scaled));
-    define(writer, "ALL_TASKS", word_argument(writer, product_tasks(group)));
     define(writer, "STEP_STAGES", constant(gemm->step_stages));
     define(writer, "STEPS", word_argument(writer, gemm->steps));
     define(writer, "COLUMN_TILES", word_argument(writer, gemm->column_tiles));
@@ -203,14 +198,25 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
         text_add(&writer->code, gemm_image_text);
 }
 
-// As many as leave enough blocks to fill the card, but two at least, whose pieces make a whole sector.
-static int block_columns(const struct gemm *gemm) {
+// As many as leave enough blocks to fill the card, or as give every thread some work. Two at least, whose pieces make
+// a whole sector.
+static int block_columns(const struct gemm *gemm, int threads) {
     enum { BLOCKS_ON_A_CORE = 8 };
     int columns = 8;
-    while (columns > 2 &&
+    while (columns > 2 && 4 * gemm->steps * gemm->step_stages * columns > threads &&
            gemm->column_tiles * gemm->tile_columns / columns < (int64_t)BLOCKS_ON_A_CORE * gemm->target->cores)
         columns /= 2;
     return columns;
+}
+
+// A few deep columns take more threads each.
+static int scaling_threads(const struct gemm *gemm, int columns, int threads) {
+    enum { MOST_THREADS = 1024 };
+    int64_t blocks = gemm->column_tiles * gemm->tile_columns / columns, words = 4 * gemm->steps * gemm->step_stages;
+    while (threads < MOST_THREADS && !is_convolution(gemm->group) && 2 * (int64_t)threads < words * columns &&
+           blocks * threads <= (int64_t)gemm->target->cores * MOST_THREADS)
+        threads *= 2;
+    return threads;
 }
 
 static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *sink) {
@@ -221,17 +227,37 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
     int64_t blocks = divide_up(places / 8 * gemm->steps * gemm->step_stages, warps);
     write_common(&writer, gemm, false);
     if (gemm->scaled) {
-        blocks = places / block_columns(gemm);
+        int columns = block_columns(gemm, threads);
+        blocks = places / columns;
+        threads = writer_threads(&writer, scaling_threads(gemm, columns, threads));
         define_shared(&writer, "PEAKS", threads);
-        define(&writer, "BLOCK_COLUMNS", word_argument(&writer, block_columns(gemm)));
+        define(&writer, "BLOCK_COLUMNS", word_argument(&writer, columns));
     }
     // A convolution's kernel is gathered by single values, which fall in fewer cache lines along a column.
     define(&writer, "TEAM_COLUMNS", constant(is_convolution(gemm->group) ? 2 : 8));
     define(&writer, "INPUT_BLOCKS", word_argument(&writer, blocks));
-    define(&writer, "SCALED_ROWS", index_argument(&writer, scaled_rows(gemm)));
-    define(&writer, "SPLIT_TILES", word_argument(&writer, split_tiles(gemm)));
-    blocks += divide_up(image_pieces(gemm), threads) + divide_up(scaled_rows(gemm), warps);
+    blocks += divide_up(image_pieces(gemm), threads);
     return writer_finish(&writer, blocks, (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
+}
+
+static void write_tiles(struct writer *writer, const struct gemm *gemm) {
+    struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
+    for (int p = 1; p <= gemm->group->part_count; p++)
+        first_tiles[p] = word_argument(writer, gemm->first_tiles[p]);
+    define_table(writer, "FIRST_TILE", first_tiles, gemm->group->part_count + 1);
+    define(writer, "SPLITS", word_argument(writer, gemm->splits));
+    define(writer, "WHOLE_TILES", word_argument(writer, all_tiles(gemm) - split_tiles(gemm)));
+    text_add(&writer->code, gemm_tile_text);
+}
+
+static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *sink) {
+    struct writer writer;
+    writer_start(&writer, gemm->target, gemm->group);
+    writer.launch.threads = WARPGROUPS * WARPGROUP;
+    write_common(&writer, gemm, false);
+    write_tiles(&writer, gemm);
+    return writer_finish(&writer, split_tiles(gemm) * gemm->tile_columns / 8, (const char *[]){gemm_merge_text, NULL},
+                         sink);
 }
 
 sinter_status lower_gemm(const struct target *target, const struct group *group, struct launch_sink *sink) {
@@ -256,20 +282,16 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     write_common(&writer, &gemm, target->warpgroup_mma);
     if (target->warpgroup_mma)
         write_wgmma(&writer, "multiply", gemm.tile_columns, ROWS_IN_REGISTERS);
-    struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
-    for (int p = 1; p <= group->part_count; p++)
-        first_tiles[p] = word_argument(&writer, gemm.first_tiles[p]);
-    define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
+    write_tiles(&writer, &gemm);
+    write_prefetch(&writer);
     define(&writer, "LOAD_STAGES", constant(load_stages));
     // A spare place lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
     bool spare = target->warpgroup_mma && gemm.tile_columns != WIDEST_TILE && ring > 2;
     define(&writer, "LEAD", constant(ring - 1 - spare));
     // Two blocks of wide tiles on a core have no registers for a second step of weights.
-    define(&writer, "FETCH_EARLY", constant(gemm.tile_columns != WIDE_TILE));
+    define(&writer, "FETCH_EARLY", constant(gemm.tile_columns != WIDE_TILE || gemm.resident == 1));
     define(&writer, "WHOLE_STEPS", constant(gemm.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
-    define(&writer, "SPLITS", word_argument(&writer, gemm.splits));
-    int64_t whole_tiles = all_tiles(&gemm) - split_tiles(&gemm);
-    define(&writer, "WHOLE_TILES", word_argument(&writer, whole_tiles));
-    return writer_finish(&writer, whole_tiles + split_tiles(&gemm) * gemm.splits,
-                         (const char *[]){gemm_order_text, tensor_gemm_text, NULL}, sink);
+    TRY(writer_finish(&writer, all_tiles(&gemm) + split_tiles(&gemm) * (gemm.splits - 1),
+                      (const char *[]){gemm_order_text, tensor_gemm_text, NULL}, sink));
+    return split_tiles(&gemm) ? lower_merge(&gemm, sink) : SINTER_OK;
 }

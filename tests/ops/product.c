@@ -1,6 +1,8 @@
 // Matrix products.
 #include "tests/ops/cases.h"
 
+#include <math.h>
+
 static void product(struct scene *s, struct tensor_spec w, struct tensor_spec x) {
     CASE(s, "MUL_MAT", "w=%s,x=%s", SHOW(w), SHOW(x)) {
         int matrix = weights(s, w);
@@ -25,7 +27,16 @@ static void batched(struct scene *s, sinter_type type, int tokens) {
     product(s, ARRANGED(PERMUTED, type, 256, 21, 2), ARRANGED(PERMUTED, SINTER_F32, 256, tokens, 4));
 }
 
+// Along dimension k[0], these run from 1 / k[1]^3 to k[1]^3.
+static double powers(const int64_t at[4], const double *k) {
+    return pow(k[1], (double)(at[(int)k[0]] % 7 - 3)) * (double)(1 + at[0] * at[1] % 5);
+}
+
 void product_cases(struct scene *s) {
+    CASE(s, "MUL_MAT", "f32_rows_of_all_sizes") {
+        int w = filled(s, F32(1088, 70), FORMULA(powers, 1, 1e4)), y = mul_mat(s, w, input(s, F32(1088, 9)));
+        binary(s, OP_MUL, y, filled(s, F32(70), FORMULA(powers, 0, 1e-4)));
+    }
     CASE(s, "MUL_MAT", "large_tiles_with_ragged_edges") {
         int w = weights(s, F16(72, 301));
         binary(s, OP_ADD, mul_mat(s, w, input(s, F32(72, 270))), input(s, F32(301)));
@@ -45,6 +56,8 @@ void product_cases(struct scene *s) {
         plain(s, *type, 264, 70, 65);
     }
     plain(s, SINTER_Q4_K, 4352, 24, 4);
+    plain(s, SINTER_Q6_K, 4096, 8, 2);
+    plain(s, SINTER_F16, 4104, 11, 3);
     plain(s, SINTER_Q4_K, 512, 136, 130);
     plain(s, SINTER_Q6_K, 3328, 72, 9);
     plain(s, SINTER_Q5_0, 96, 13, 5);

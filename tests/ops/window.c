@@ -60,6 +60,7 @@ void window_cases(struct scene *s) {
     slide(s, OP_CONV_TRANSPOSE_2D, F16(3, 3, 5, 4), F32(6, 5, 4, 3), SLIDE(2, 0, 0, 0, 0, 0, 0));
     slide(s, OP_SSM_CONV, F32(8, 33, 3), F32(4, 33), PLAIN);
     slide(s, OP_CONV_2D, F16(3, 3, 32, 24), F16(20, 13, 32), PLAIN);
+    slide(s, OP_CONV_2D, F16(3, 3, 120, 150), F16(11, 9, 120), PLAIN);
     slide(s, OP_CONV_2D, F32(5, 2, 3, 3), ARRANGED(PADDED, SINTER_F32, 19, 11, 3, 2), SLIDE(2, 3, 2, 1, 1, 2, 0));
     slide(s, OP_CONV_2D, F16(1, 1, 80, 9), F32(7, 7, 80, 2), SLIDE(1, 1, 0, 0, 1, 1, 0));
 }
