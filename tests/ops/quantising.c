@@ -29,8 +29,17 @@ static void worked(struct scene *s, sinter_type type, const char *name, struct f
     }
 }
 
+// Each row has its own peak, and then half of it.
+static double halves_of_peaks(const int64_t at[4], const double *k) {
+    return (k[0] + (double)at[1]) / (at[0] ? 2 : 1);
+}
+
 void quantising_cases(struct scene *s) {
     static const sinter_type everyday[] = {SINTER_Q4_0, SINTER_Q5_1, SINTER_Q8_0, SINTER_IQ4_NL};
+    CASE(s, "CPY", "to=q2_0,midway_between_codes") {
+        int x = filled(s, F32(64, 128), FORMULA(halves_of_peaks, 128));
+        build_copy(&s->graph, x, input(s, TENSOR(SINTER_Q2_0, 64, 128)));
+    }
     EACH(sinter_type, type, everyday) {
         set_rows(s, ARRANGED(PADDED, SINTER_F32, 256, 6, 2, 2), *type, SINTER_I64);
         worked(s, *type, "zeros", VALUES(0), VALUES(0));
