@@ -200,26 +200,43 @@ void write_product(struct writer *writer, struct term depth) {
         write_window(writer);
 }
 
+struct plain_shape {
+    int threads, team, ahead, resident;
+};
+
+static struct plain_shape shape_matvec(const struct target *target, const struct group *group, int64_t columns) {
+    enum { SHORT_ROW = 128, LONG_ROW = 4096, TASKS_TO_FILL_A_CORE = 15 };
+    if (group->product.depth <= SHORT_ROW)
+        return (struct plain_shape){.threads = 128, .team = 8, .ahead = 2, .resident = 1};
+    if (group->product.depth < LONG_ROW || columns > 2)
+        return (struct plain_shape){.threads = 128, .team = 32, .ahead = 4, .resident = 1};
+    // F32 weights pass through the cache that holds the input, so fewer rows are read at once.
+    if (product_weights(group, 0, 0)->type == SINTER_F32)
+        return (struct plain_shape){.threads = 512, .team = 512, .ahead = 1, .resident = 1};
+    // Twice the threads, with half the registers each, keep memory busier.
+    if (target->generation == 90 && columns == 1 &&
+        product_tasks(group) >= (int64_t)TASKS_TO_FILL_A_CORE * target->cores)
+        return (struct plain_shape){.threads = 1024, .team = 128, .ahead = 1, .resident = 2};
+    return (struct plain_shape){.threads = 128, .team = 128, .ahead = 2, .resident = 1};
+}
+
 static sinter_status generate_matvec(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { SHORT_ROW = 128, LONG_ROW = 4096 };
     struct writer writer;
     writer_start(&writer, target, group);
-    bool is_short = group->product.depth <= SHORT_ROW;
     bool simple = true;
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
         simple &= !is_quantised(weights->type) && rows_are_aligned(weights, 8);
     }
-    // A long row takes a whole block. F32 weights pass through the cache that holds the input, so fewer are read at
-    // once.
-    bool is_long = group->product.depth >= LONG_ROW, wide = is_long && product_weights(group, 0, 0)->type == SINTER_F32;
-    int threads = writer_threads(&writer, wide ? 512 : 128), team = is_short ? 8 : is_long ? threads : 32;
     int64_t columns = simple ? columns_per_matrix(group) : 1;
+    struct plain_shape shape = shape_matvec(target, group, columns);
+    int threads = writer_threads(&writer, shape.threads), team = (int)min64(shape.team, threads);
+    writer.resident = shape.resident;
     int64_t column_blocks = divide_up(product_tasks(group), threads / team);
     reserve_team_space(&writer, team);
     write_product(&writer, word_argument(&writer, group->product.depth));
     define(&writer, "TEAM", constant(team));
-    define(&writer, "AHEAD", constant(!simple || wide ? 1 : is_short || is_long ? 2 : 4));
+    define(&writer, "AHEAD", constant(simple ? shape.ahead : 1));
     define(&writer, "COLUMNS", constant(columns));
     define(&writer, "COLUMN_BLOCKS", word_argument(&writer, column_blocks));
     return writer_finish(&writer, column_blocks * (group->product.columns / columns),
