@@ -3,6 +3,7 @@
 #include "harness/trial.h"
 #include "tests/check.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 // The scene negates an input and stores it in row 1 of a cache of four rows.
@@ -110,6 +111,21 @@ static void filters_match_whole_ops_and_names(void) {
     CHECK(filter_set_params(&filter, "(") == SINTER_INVALID);
 }
 
+static void text_is_formatted_as_by_printf(void) {
+    struct text text = {0};
+    text_printf(&text, "%s %d %d %ld|", "a", 0, INT_MIN, LONG_MIN);
+    text_printf(&text, "%d %03x %.1f%%|", 10, 11, 1.5);
+    text_printf(&text, "%s%5000d", "", 7);
+    const char *expected = "a 0 -2147483648 -9223372036854775808|10 00b 1.5%|";
+    struct text copy = {0};
+    text_printf(&copy, "%s", text.data);
+    bool right = !strncmp(text.data, expected, strlen(expected)) && text.length == strlen(expected) + 5000 &&
+                 !strcmp(copy.data, text.data);
+    text_free(&text);
+    text_free(&copy);
+    CHECK(right);
+}
+
 int main(void) {
     sinter_device *device = sinter_device_open("cpu");
     if (!device) {
@@ -125,5 +141,6 @@ int main(void) {
     RUN(limit_of(OP_MUL_MAT, OP_MUL_MAT, 5e-3));
     RUN(recycle_a_chain());
     RUN(filters_match_whole_ops_and_names());
+    RUN(text_is_formatted_as_by_printf());
     return finish_tests();
 }

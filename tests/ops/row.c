@@ -57,6 +57,13 @@ static void rows_with_answers(struct scene *s) {
 }
 
 void row_cases(struct scene *s) {
+    // Enough for several threads to write the kernels, whose launches must then be put in order.
+    CASE(s, "RMS_NORM", "a_chain_of_many_groups") {
+        int x = input(s, F32(256, 70));
+        for (int i = 0; i < 40; i++)
+            x = scale(s, rms_norm(s, x, 1), 1.5F, (float)i / 100);
+        expect_groups(s, 40);
+    }
     norm(s, F32(64, 5, 4, 3), 1e-6F);
     norm(s, F32(4096, 2), 1e-5F);
     norm(s, F32(20001, 2), 0);

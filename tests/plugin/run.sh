@@ -116,8 +116,9 @@ offers_gpus_or_else_the_cpu() {
     [[ $offered == SINTER_CPU || (-n $offered && $offered != *SINTER_CPU*) ]]
 }
 
+# The host's other programs log from a thread, and may exit before it has written.
 a_missing_device_is_explained() {
-    SINTER_DEVICES=cuda15 "$host/bin/llama-completion" --list-devices 2>&1 | grep -a 'sinter: no devices: '
+    SINTER_DEVICES=cuda15 "$host/bin/llama-bench" --list-devices 2>&1 | grep -a 'sinter: no devices: '
 }
 
 on_stand_ins() {
@@ -127,8 +128,7 @@ on_stand_ins() {
 
 a_failed_card_is_left_out() {
     local said
-    said=$(STAND_IN_KERNELS=idle on_stand_ins "$host/bin/llama-completion" --list-devices 2>&1)
-    # The host logs from another thread, so the warning may come before or after the list.
+    said=$(STAND_IN_KERNELS=idle on_stand_ins "$host/bin/llama-bench" --list-devices 2>&1)
     [[ $said == *"cuda0 is left out: "*"probe kernel"* && $said == *SINTER_* && $said != *SINTER_CUDA0* ]]
 }
 
@@ -277,6 +277,7 @@ if [[ -d ${plugin%/*}/stand-ins ]]; then
 else
     skip "failing cards: make test-programs builds their stand-ins"
 fi
+check "versus checks and times a product" env SINTER_DEVICES=cpu "$work/versus" SINTER_CPU SINTER_CPU '^q8_0 x1$'
 check "each refusal is logged once" each_refusal_is_logged_once
 for device in SINTER_CPU SINTER_OPENCL0 SINTER_VULKAN0; do
     grep -q "^$device: " <<<"$all_devices" || skip "$device: the plugin does not offer it; SINTER_LOG=info says why"
