@@ -142,6 +142,7 @@ struct driver {
                                   int64_t size);
 
     // GPUs only. A driver without `lower` runs the plan's groups themselves, and its weights are never packed.
+    // It runs on several threads at once, each with a group of its own.
     sinter_status (*lower)(const struct target *target, const struct group *group, struct launch_sink *sink);
     // Runs on many threads at once. The caller frees the binary with free().
     sinter_status (*compile)(const sinter_device *device, const char *source, struct blob *binary);
