@@ -98,7 +98,7 @@ for back_end in opencl vulkan cuda; do
         continue
     fi
     # PoCL takes over eight minutes to compile the whole suite, whose portable kernels all run on Vulkan too.
-    share=$([[ $back_end == opencl && -n ${CI:-} && ${#full[@]} == 0 ]] && echo 1/3 || echo 1/1)
+    share=$([[ $back_end == opencl && -n ${CI:-} && ${#full[@]} == 0 ]] && echo 1/7 || echo 1/1)
     start "$back_end" "$ops" -b "$back_end" --shard "$share" "${full[@]}"
     if ((${#full[@]})); then
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}"

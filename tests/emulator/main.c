@@ -36,10 +36,11 @@ static sinter_status compile(const sinter_device *device, const char *source, st
     char path[PATH_SIZE];
     (void)snprintf(path, sizeof path, "%s/%llx.built.so", run.folder, (unsigned long long)hash.low);
     struct blob output = {0};
-    // A program that prints nothing counts as failed, hence the trace.
-    sinter_status status = os_run((const char *[]){"c++", "-std=c++17", "-O1", "-fno-strict-aliasing", "-w", "-shared",
-                                                   "-fPIC", "-Wl,--trace", "-x", "c++", "-", "-o", path, NULL},
-                                  text.data, &output);
+    // A program that prints nothing counts as failed, hence the trace. C++'s own headers are slow to read.
+    sinter_status status =
+        os_run((const char *[]){"c++", "-std=c++17", "-O1", "-fno-strict-aliasing", "-w", "-shared", "-fPIC",
+                                "-nostdinc++", "-Wl,--trace", "-x", "c++", "-", "-o", path, NULL},
+               text.data, &output);
     free(output.data);
     text_free(&text);
     TRY(status);
