@@ -201,42 +201,71 @@ void write_product(struct writer *writer, struct term depth) {
 }
 
 struct plain_shape {
-    int threads, team, ahead, resident;
+    int threads, team, tasks, ahead, resident; // `ahead` is how many vectors of a row a thread loads at once
 };
 
-static struct plain_shape shape_matvec(const struct target *target, const struct group *group, int64_t columns) {
-    enum { SHORT_ROW = 128, LONG_ROW = 4096, TASKS_TO_FILL_A_CORE = 15 };
-    if (group->product.depth <= SHORT_ROW)
-        return (struct plain_shape){.threads = 128, .team = 8, .ahead = 2, .resident = 1};
-    if (group->product.depth < LONG_ROW || columns > 2)
-        return (struct plain_shape){.threads = 128, .team = 32, .ahead = 4, .resident = 1};
-    // F32 weights pass through the cache that holds the input, so fewer rows are read at once.
-    if (product_weights(group, 0, 0)->type == SINTER_F32)
-        return (struct plain_shape){.threads = 512, .team = 512, .ahead = 1, .resident = 1};
-    // Twice the threads, with half the registers each, keep memory busier.
-    if (target->generation == 90 && columns == 1 &&
-        product_tasks(group) >= (int64_t)TASKS_TO_FILL_A_CORE * target->cores)
-        return (struct plain_shape){.threads = 1024, .team = 128, .ahead = 1, .resident = 2};
-    return (struct plain_shape){.threads = 128, .team = 128, .ahead = 2, .resident = 1};
+// A team with several tasks reads the input once for all of them. It is the smallest that still fills the device.
+static bool shape_shared_input(const struct target *target, const struct group *group, int64_t columns,
+                               struct plain_shape *shape) {
+    *shape = (struct plain_shape){
+        .threads = 512, .team = columns > 1 ? 64 : 256, .tasks = 4, .ahead = 1, .resident = columns > 1 ? 1 : 2};
+    for (int p = 0; p < group->part_count; p++)
+        while (part_tasks(&group->parts[p]) % shape->tasks)
+            shape->tasks /= 2;
+    int64_t teams = product_tasks(group) / shape->tasks * (group->product.columns / columns);
+    int64_t filling_threads = (int64_t)target->cores * shape->resident * shape->threads / 8 * 7;
+    for (; shape->team <= shape->threads && 8 * (int64_t)shape->team <= group->product.depth; shape->team *= 2)
+        if (teams * shape->team >= filling_threads)
+            return shape->tasks > 1;
+    return false;
+}
+
+static struct plain_shape shape_matvec(const struct target *target, const struct group *group, int64_t columns,
+                                       bool aligned, bool wide) {
+    enum { SHORT_ROW = 128, LONG_ROW = 2048, LONG_WIDE_ROW = 4096 };
+    int64_t depth = group->product.depth;
+    struct plain_shape shape;
+    // One column of input is little beside two rows of F32.
+    if (aligned && (columns > 1 || !wide) && shape_shared_input(target, group, columns, &shape))
+        return shape;
+    if (depth <= SHORT_ROW)
+        shape = (struct plain_shape){.threads = 128, .team = 8, .ahead = 2};
+    else if (depth < LONG_ROW || columns > 2)
+        shape = (struct plain_shape){.threads = 128, .team = 32, .ahead = 4};
+    else if (wide && depth >= LONG_WIDE_ROW)
+        shape = (struct plain_shape){.threads = 512, .team = 512, .ahead = 1};
+    else
+        shape = (struct plain_shape){.threads = 128, .team = 128, .ahead = 2};
+    shape.tasks = shape.resident = 1;
+    shape.ahead = !aligned ? 1 : wide ? 2 * shape.ahead : shape.ahead;
+    return shape;
 }
 
 static sinter_status generate_matvec(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct writer writer;
     writer_start(&writer, target, group);
-    bool simple = true;
+    bool aligned = true, wide = true;
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
-        simple &= !is_quantised(weights->type) && rows_are_aligned(weights, 8);
+        aligned &= !is_quantised(weights->type) && rows_are_aligned(weights, 8);
+        wide &= weights->type == SINTER_F32;
     }
-    int64_t columns = simple ? columns_per_matrix(group) : 1;
-    struct plain_shape shape = shape_matvec(target, group, columns);
+    int64_t columns = aligned ? columns_per_matrix(group) : 1;
+    struct plain_shape shape = shape_matvec(target, group, columns, aligned, wide);
     int threads = writer_threads(&writer, shape.threads), team = (int)min64(shape.team, threads);
+    int grain = (int)min64(team, target->subgroup >= 8 ? target->subgroup : 32);
     writer.resident = shape.resident;
-    int64_t column_blocks = divide_up(product_tasks(group), threads / team);
-    reserve_team_space(&writer, team);
+    int64_t column_blocks = divide_up(product_tasks(group) / shape.tasks, threads / team);
+    reserve_team_space(&writer, grain);
+    define_shared(&writer, "PARTIALS", threads / grain * columns * (2 * shape.tasks + 1));
     write_product(&writer, word_argument(&writer, group->product.depth));
+    write_prefetch(&writer);
     define(&writer, "TEAM", constant(team));
-    define(&writer, "AHEAD", constant(simple ? shape.ahead : 1));
+    define(&writer, "GRAIN", constant(grain));
+    define(&writer, "TASKS", constant(shape.tasks));
+    define(&writer, "ALIGNED", constant(aligned));
+    define(&writer, "RUN", constant(aligned && wide ? 4 : 8));
+    define(&writer, "AHEAD", constant(shape.ahead));
     define(&writer, "COLUMNS", constant(columns));
     define(&writer, "COLUMN_BLOCKS", word_argument(&writer, column_blocks));
     return writer_finish(&writer, column_blocks * (group->product.columns / columns),

@@ -150,6 +150,21 @@ static void siblings(struct scene *s, const sinter_type types[3], int tokens) {
     }
 }
 
+// Enough rows on 132 cores that a team of the mat-vec takes several.
+static void many_plain_rows(struct scene *s) {
+    CASE(s, "MUL_MAT_GLU", "w=f16,many_rows") {
+        int x = scaled_norm(s, 2056, 1), gate = project(s, SINTER_F16, 2056, 1852, x);
+        binary(s, OP_SWIGLU, gate, project(s, SINTER_F16, 2056, 1852, x));
+        expect_groups(s, 1);
+    }
+    CASE(s, "MUL_MAT_SIBLINGS", "w=f32,many_rows") {
+        int x = scaled_norm(s, 1032, 3);
+        project(s, SINTER_F32, 1032, 1283, x);
+        unary(s, OP_RELU, project(s, SINTER_F32, 1032, 644, x));
+        expect_groups(s, 1);
+    }
+}
+
 static void four_siblings(struct scene *s) {
     CASE(s, "MUL_MAT_SIBLINGS", "four_with_epilogues") {
         int x = input(s, F32(64, 9));
@@ -194,6 +209,7 @@ void fusion_cases(struct scene *s) {
     rotated_product(s, SINTER_Q8_0, SINTER_ROPE_NEOX, 2);
     rotated_product(s, SINTER_F16, SINTER_ROPE_NEOX, 17);
     siblings(s, (sinter_type[]){SINTER_Q4_0, SINTER_Q5_K, SINTER_Q8_0}, 1);
+    many_plain_rows(s);
     four_siblings(s);
     refused_products(s);
 }
