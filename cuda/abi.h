@@ -21,6 +21,7 @@ enum {
     CU_EVENT_UNTIMED = 2,
     CU_HOST_PORTABLE = 1,
     CU_CAPTURE_RELAXED = 2,
+    CU_LAUNCH_CLUSTER = 4,
     CU_LAUNCH_EARLY = 6, // programmatic stream serialisation
 };
 
@@ -28,6 +29,7 @@ struct cu_launch_attribute {
     int id;
     union {
         int flag;
+        unsigned size[3];
         uint64_t room[8];
     } value;
 };

@@ -12,7 +12,8 @@ EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
 enum { STAGE_DEPTH = 64, RUN = 16, WARPGROUP_TASKS = 32 };
 
-enum { WARPGROUPS = 2, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256, RING_BYTES = 160 << 10 };
+enum { WARPGROUPS = 2, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256 };
+enum { RING_BYTES = 160 << 10, SHORT_RING_BYTES = 128 << 10 };
 
 struct gemm {
     const struct target *target;
@@ -151,6 +152,15 @@ static int64_t split_tiles(const struct gemm *gemm) {
     return gemm->splits > 1 ? last_tiles(gemm) : 0;
 }
 
+static bool can_pair(const struct gemm *gemm) {
+    return gemm->target->warpgroup_mma && gemm->tile_columns >= NARROW_TILE;
+}
+
+// Two splits can add up their sums themselves, which saves a launch and a trip through memory.
+static bool is_paired(const struct gemm *gemm) {
+    return can_pair(gemm) && gemm->splits == 2 && split_tiles(gemm) == all_tiles(gemm);
+}
+
 // Of eight channels at one pixel.
 static int64_t image_pieces(const struct gemm *gemm) {
     const int64_t *ne = product_weights(gemm->group, 0, 0)->ne;
@@ -171,7 +181,7 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
                                    STAGE_DEPTH * 2},
                   {"COLUMN_SCALES", 4 * gemm->group->product.columns},
                   {"ARRANGED", 16 * image_pieces(gemm)},
-                  {"PARTIALS", 4 * split_tiles(gemm) * gemm->splits * tile_values}};
+                  {"PARTIALS", is_paired(gemm) ? 0 : 4 * split_tiles(gemm) * gemm->splits * tile_values}};
     for (int i = 0; i < COUNT_OF(pieces); i++) {
         define(writer, pieces[i].name, constant(bind_scratch(writer, offset, pieces[i].bytes, true)));
         offset += round_up(pieces[i].bytes, SCRATCH_ALIGNMENT);
@@ -234,7 +244,7 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
         define(&writer, "BLOCK_COLUMNS", word_argument(&writer, columns));
     }
     // A convolution's kernel is gathered by single values, which fall in fewer cache lines along a column.
-    define(&writer, "TEAM_COLUMNS", constant(is_convolution(gemm->group) ? 2 : 8));
+    define(&writer, "TEAM_COLUMNS", constant(is_convolution(gemm->group) ? 2 : gemm->quantised ? 8 : 4));
     define(&writer, "INPUT_BLOCKS", word_argument(&writer, blocks));
     blocks += divide_up(image_pieces(gemm), threads);
     return writer_finish(&writer, blocks, (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
@@ -269,11 +279,14 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     struct writer writer;
     writer_start(&writer, target, group);
     writer.launch.threads = WARPGROUPS * WARPGROUP;
+    writer.launch.paired = is_paired(&gemm);
     writer.resident = gemm.resident;
     // Narrow tiles take several stages at a time, or the ring's upkeep would outweigh the work.
     int load_stages = (int)min64(gemm.step_stages, divide_up(WIDE_TILE, gemm.tile_columns));
     int load_words = load_stages * STAGE_DEPTH / 2 * gemm.tile_columns;
-    int64_t ring_bytes = min64(RING_BYTES / gemm.resident, target->shared_bytes - 1024);
+    // The widest tiles of 16-bit weights wait for those weights, so they leave more of the core's cache to them.
+    bool streams = gemm.tile_columns == WIDEST_TILE && !gemm.quantised && !gemm.wide && !is_convolution(group);
+    int64_t ring_bytes = min64(streams ? SHORT_RING_BYTES : RING_BYTES / gemm.resident, target->shared_bytes - 1024);
     int ring = (int)min64(ring_bytes / 4 / load_words, target->warpgroup_mma ? 8 : 4);
     define_shared(&writer, "INPUTS", (int64_t)ring * load_words);
     if (target->warpgroup_mma)
@@ -284,6 +297,9 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
         write_wgmma(&writer, "multiply", gemm.tile_columns, ROWS_IN_REGISTERS);
     write_tiles(&writer, &gemm);
     write_prefetch(&writer);
+    define(&writer, "LOAD_WEIGHTS", term(streams ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
+    define(&writer, "CAN_PAIR", term("%d", can_pair(&gemm)));
+    define(&writer, "PAIRED", word_argument(&writer, is_paired(&gemm)));
     define(&writer, "LOAD_STAGES", constant(load_stages));
     // A spare place lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
     bool spare = target->warpgroup_mma && gemm.tile_columns != WIDEST_TILE && ring > 2;
@@ -293,5 +309,5 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     define(&writer, "WHOLE_STEPS", constant(gemm.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
     TRY(writer_finish(&writer, all_tiles(&gemm) + split_tiles(&gemm) * (gemm.splits - 1),
                       (const char *[]){gemm_order_text, tensor_gemm_text, NULL}, sink));
-    return split_tiles(&gemm) ? lower_merge(&gemm, sink) : SINTER_OK;
+    return split_tiles(&gemm) && !is_paired(&gemm) ? lower_merge(&gemm, sink) : SINTER_OK;
 }

@@ -56,13 +56,14 @@ static sinter_status launch_kernel(sinter_device *device, const struct launch *l
         arguments[i] = launch->memory[i].buffer->address + (uint64_t)launch->memory[i].offset;
     arguments[launch->memory_count + launch->word_count / 2] = 0;
     memcpy(arguments + launch->memory_count, launch->words, (size_t)launch->word_count * sizeof(uint32_t));
-    struct cu_launch_attribute attribute = {.id = CU_LAUNCH_EARLY, .value.flag = 1};
+    struct cu_launch_attribute attributes[] = {{.id = CU_LAUNCH_EARLY, .value.flag = 1},
+                                               {.id = CU_LAUNCH_CLUSTER, .value.size = {2, 1, 1}}};
     struct cu_launch config = {.grid = {(unsigned)launch->blocks, 1, 1},
                                .block = {(unsigned)launch->threads, 1, 1},
                                .shared_bytes = (unsigned)launch->shared_bytes,
                                .stream = state->stream,
-                               .attributes = &attribute,
-                               .attribute_count = early};
+                               .attributes = attributes + !early,
+                               .attribute_count = early + launch->paired};
     const struct cuda_kernel *kernel = launch->kernel->handle;
     return CU_WORK(device, LaunchKernelEx, &config, kernel->function, (void *[]){arguments}, NULL);
 }

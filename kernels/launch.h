@@ -43,6 +43,7 @@ struct launch {
     int arrival;    // orders the launches of a group
     int64_t blocks; // from 1 to 2^31 - 1. A sink takes 0 to mean that the kernel will soon be needed
     int threads, shared_bytes;
+    bool paired; // blocks 2n and 2n + 1 run together, and can write each other's shared memory. CUDA only
     int memory_count, word_count;
     struct binding memory[MAX_MEMORY];
     uint32_t *words;

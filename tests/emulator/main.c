@@ -15,7 +15,8 @@ EMBED_TEXT(emulated_prelude, "tests/emulator/prelude.kernel");
 EMBED_TEXT(emulated_instructions, "tests/emulator/instructions.kernel");
 extern const char instructions_text[];
 
-typedef const char *(*emulation)(char *const *memory, const int64_t *bytes, const uint32_t *words, uint32_t blocks);
+typedef const char *(*emulation)(char *const *memory, const int64_t *bytes, const uint32_t *words, uint32_t blocks,
+                                 uint32_t together);
 
 static struct {
     struct filter filter;
@@ -71,7 +72,8 @@ static sinter_status run_plan(sinter_device *device, struct plan *plan) {
             memory[i] = (char *)(uintptr_t)launch->memory[i].buffer->address + launch->memory[i].offset;
             bytes[i] = launch->memory[i].bytes;
         }
-        const char *fault = ((emulation)launch->kernel->handle)(memory, bytes, launch->words, (uint32_t)launch->blocks);
+        const char *fault = ((emulation)launch->kernel->handle)(memory, bytes, launch->words, (uint32_t)launch->blocks,
+                                                                1 + launch->paired);
         if (fault)
             return FAIL(SINTER_INVALID, "%s in %s", fault, plan->labels[launch->group]);
     }

@@ -61,6 +61,9 @@ void product_cases(struct scene *s) {
     plain(s, SINTER_Q4_K, 512, 136, 130);
     plain(s, SINTER_Q6_K, 3328, 72, 9);
     plain(s, SINTER_Q5_0, 96, 13, 5);
+    // On four cores, each tile of these has two splits.
+    plain(s, SINTER_BF16, 2056, 130, 201);
+    plain(s, SINTER_Q4_0, 1536, 400, 35);
     plain(s, SINTER_F16, 67, 13, 3);
     plain(s, SINTER_F32, 1, 5, 2);
     rows_of_a_leaf(s, SINTER_Q6_K, 1);
@@ -89,6 +92,10 @@ static void sweep(struct scene *s, sinter_type type) {
     plain(s, type, 14336, 4096, 1);
     plain(s, type, 14336, 512, 4);
     plain(s, type, 4096, 1024, 512);
+    if (!is_quantised(type) || type == SINTER_Q4_K) {
+        plain(s, type, 4096, 4096, 4);
+        plain(s, type, 2304, 4000, 500);
+    }
 }
 
 void product_full_cases(struct scene *s) {
