@@ -204,6 +204,11 @@ struct plain_shape {
     int threads, team, tasks, ahead, resident; // `ahead` is how many vectors of a row a thread loads at once
 };
 
+// Otherwise each of a team's sums costs barriers.
+static bool sums_by_shuffles(const struct target *target) {
+    return target->subgroup >= 8;
+}
+
 // A team with several tasks reads the input once for all of them. It is the smallest that still fills the device.
 static bool shape_shared_input(const struct target *target, const struct group *group, int64_t columns,
                                struct plain_shape *shape) {
@@ -226,7 +231,8 @@ static struct plain_shape shape_matvec(const struct target *target, const struct
     int64_t depth = group->product.depth;
     struct plain_shape shape;
     // One column of input is little beside two rows of F32.
-    if (aligned && (columns > 1 || !wide) && shape_shared_input(target, group, columns, &shape))
+    if (aligned && (columns > 1 || !wide) && sums_by_shuffles(target) &&
+        shape_shared_input(target, group, columns, &shape))
         return shape;
     if (depth <= SHORT_ROW)
         shape = (struct plain_shape){.threads = 128, .team = 8, .ahead = 2};
@@ -253,7 +259,7 @@ static sinter_status generate_matvec(const struct target *target, const struct g
     int64_t columns = aligned ? columns_per_matrix(group) : 1;
     struct plain_shape shape = shape_matvec(target, group, columns, aligned, wide);
     int threads = writer_threads(&writer, shape.threads), team = (int)min64(shape.team, threads);
-    int grain = (int)min64(team, target->subgroup >= 8 ? target->subgroup : 32);
+    int grain = (int)min64(team, sums_by_shuffles(target) ? target->subgroup : 32);
     writer.resident = shape.resident;
     int64_t column_blocks = divide_up(product_tasks(group) / shape.tasks, threads / team);
     reserve_team_space(&writer, grain);
