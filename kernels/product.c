@@ -280,6 +280,7 @@ static sinter_status generate_matvec(const struct target *target, const struct g
 
 struct matvec_shape {
     int threads, blocks_per_core, team, lane_units, slices, crew_teams, columns, digits, most_jobs;
+    int piece_quads; // of the input, that a thread rounds together
     int64_t column_runs;
 };
 
@@ -301,6 +302,8 @@ static bool shape_quantised_matvec(struct writer *writer, int columns, int digit
     int64_t slices = divide_up(units, (int64_t)shape->team * shape->lane_units);
     shape->crew_teams = (int)divide_up(slices, divide_up(slices, teams));
     shape->slices = (int)round_up(slices, shape->crew_teams);
+    // Several columns are bound by arithmetic, not by memory.
+    shape->piece_quads = columns > 1 ? 2 : 1;
     shape->columns = columns;
     shape->digits = digits;
     shape->column_runs = divide_up(depth / 16, 8) * 9;
@@ -347,7 +350,9 @@ static sinter_status finish_quantised_matvec(struct writer *writer, const struct
     define(writer, "COLUMNS", constant(shape->columns));
     define(writer, "DIGITS", constant(shape->digits));
     define(writer, "COLUMN_RUNS", constant(shape->column_runs));
-    define(writer, "INPUT_AHEAD", constant(min64(divide_up(group->product.depth / 4, shape->threads), 8)));
+    define(writer, "PIECE_QUADS", constant(shape->piece_quads));
+    int64_t thread_quads = min64(divide_up(group->product.depth / 4, shape->threads), 8);
+    define(writer, "INPUT_AHEAD", constant(divide_up(thread_quads, shape->piece_quads)));
     define(writer, "COLUMN_BLOCKS", word_argument(writer, blocks));
     return writer_finish(writer, blocks * column_sets, (const char *[]){quantised_matvec_text, NULL}, sink);
 }
