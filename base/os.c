@@ -250,9 +250,33 @@ sinter_status os_load_library(const char *const *names, const struct os_symbol *
     return SINTER_UNAVAILABLE;
 }
 
-sinter_status os_find_symbols(const char *library, const struct os_symbol *symbols, int count, void *table) {
-    void *handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
-    return fill_table(handle ? handle : RTLD_DEFAULT, handle ? library : "the program", symbols, count, table);
+static bool fill_from_loaded(const char *path, const struct os_symbol *symbols, int count, void *table) {
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    bool filled = handle && fill_table(handle, path, symbols, count, table) == SINTER_OK;
+    if (handle && !filled)
+        dlclose(handle);
+    return filled;
+}
+
+// The loader's lock is held here, so the objects are opened afterwards.
+static int add_object_path(struct dl_phdr_info *object, size_t size, void *paths) {
+    (void)size;
+    text_printf(paths, "%s\n", object->dlpi_name);
+    return 0;
+}
+
+sinter_status os_find_symbols(const void *user, const struct os_symbol *symbols, int count, void *table) {
+    Dl_info about;
+    if (fill_table(RTLD_DEFAULT, "the program", symbols, count, table) == SINTER_OK ||
+        (dladdr(user, &about) && fill_from_loaded(about.dli_fname, symbols, count, table)))
+        return SINTER_OK;
+    struct text paths = {0};
+    dl_iterate_phdr(add_object_path, &paths);
+    bool filled = false;
+    for (char *rest = paths.data, *path; !filled && !paths.failed && (path = strtok_r(rest, "\n", &rest));)
+        filled = fill_from_loaded(path, symbols, count, table);
+    text_free(&paths);
+    return filled ? SINTER_OK : fill_table(RTLD_DEFAULT, "the program", symbols, count, table);
 }
 
 // The contents end in a NUL that the size does not count.

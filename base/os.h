@@ -56,8 +56,9 @@ struct os_symbol {
 sinter_status os_load_library(const char *const *names, const struct os_symbol *symbols, int count, void *table);
 // Visits what os_load_library() has opened, with the file that the loader chose.
 void os_each_loaded_library(void (*visit)(void *context, const char *name, const char *path), void *context);
-// Fills the table from a library that the process already has, or else from its global symbols.
-sinter_status os_find_symbols(const char *library, const struct os_symbol *symbols, int count, void *table);
+// Fills the table from the first of these that has every required symbol: the process's global symbols, the object
+// that holds the address `user` with its dependencies, and then each other loaded object, whatever its file is called.
+sinter_status os_find_symbols(const void *user, const struct os_symbol *symbols, int count, void *table);
 
 struct blob {
     void *data;

@@ -1,5 +1,5 @@
-// The memory layouts that a ggml host shares with a back end, from ggml 0.12 to 0.21. host.c checks them at load.
-// Op numbers are absent on purpose: they change between releases.
+// The memory layouts that a ggml host shares with a back end. host.c checks them at load.
+// Op numbers are absent on purpose: they change between releases. So does the order of functions, which is in tables.c.
 #ifndef SINTER_ABI_H
 #define SINTER_ABI_H
 
@@ -7,21 +7,31 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { HOST_API_VERSION = 2, HOST_SOURCES = 10, HOST_PARAMS = 16 };
+enum { HOST_SOURCES = 10, HOST_PARAMS = 16 };
 enum { HOST_FLAG_OUTPUT = 2, HOST_FLAG_COMPUTE = 16 };
 enum { HOST_USAGE_COMPUTE = 2 };
-enum { HOST_DEVICE_GPU = 1 };
+enum { HOST_DEVICE_GPU = 1, HOST_DEVICE_INTEGRATED_GPU = 2 };
 enum host_status { HOST_NO_MEMORY = -2, HOST_FAILED = -1, HOST_OK = 0 };
 enum host_log_level { HOST_WARNING = 3, HOST_ERROR = 4 };
 
-// A function that the host treats as optional and that Sinter leaves out.
-typedef void (*unused_slot)(void);
 typedef void (*any_function)(void);
 
+// Each of these four is a table of functions, whose length depends on the host, and then its `_fields`.
+// Only the host makes buffers; the others have room for any table.
+enum { HOST_MAX_SLOTS = 24, HOST_OBJECT_WORDS = HOST_MAX_SLOTS + 4 };
 struct host_buffer;
-struct host_device;
+struct host_buffer_type {
+    any_function words[HOST_OBJECT_WORDS];
+};
+struct host_device {
+    any_function words[HOST_OBJECT_WORDS];
+};
+// What ggml calls a backend: one user's handle for sending work to a device.
+struct host_stream {
+    const uint8_t *guid; // 16 bytes
+    any_function words[HOST_OBJECT_WORDS];
+};
 struct host_registry;
-struct host_stream;
 
 struct host_tensor {
     int32_t type;
@@ -52,13 +62,16 @@ struct host_graph {
     uint64_t uid;
 };
 
-struct host_buffer_type {
+// A `_calls` structure holds the functions that Sinter has for a table, in an order that means nothing to the host.
+struct host_type_calls {
     const char *(*name)(struct host_buffer_type *type);
     struct host_buffer *(*allocate)(struct host_buffer_type *type, size_t size);
     size_t (*alignment)(struct host_buffer_type *type);
     size_t (*largest)(struct host_buffer_type *type);
-    unused_slot padded_size;
     bool (*is_host_memory)(struct host_buffer_type *type);
+};
+
+struct host_type_fields {
     struct host_device *device;
     void *context;
 };
@@ -66,20 +79,23 @@ struct host_buffer_type {
 struct host_buffer_calls {
     void (*release)(struct host_buffer *buffer);
     uintptr_t (*base)(struct host_buffer *buffer);
-    unused_slot prepare_tensor;
     void (*fill)(struct host_buffer *buffer, const struct host_tensor *tensor, uint8_t byte, size_t offset,
                  size_t size);
     void (*write)(struct host_buffer *buffer, const struct host_tensor *tensor, const void *data, size_t offset,
                   size_t size);
     void (*read)(struct host_buffer *buffer, const struct host_tensor *tensor, void *data, size_t offset, size_t size);
-    unused_slot strided_transfers[2];
     bool (*copy)(struct host_buffer *buffer, const struct host_tensor *from, const struct host_tensor *to);
     void (*clear)(struct host_buffer *buffer, uint8_t byte);
-    unused_slot forget_tensors;
+    // The tensors of a batch may lie in any buffers of one type.
+    void (*write_batch)(struct host_buffer *buffer, const struct host_tensor *const *tensors, const void *const *data,
+                        const size_t *offsets, const size_t *sizes, size_t count);
+    void (*read_batch)(struct host_buffer *buffer, const struct host_tensor *const *tensors, void *const *data,
+                       const size_t *offsets, const size_t *sizes, size_t count);
+    bool (*copy_batch)(struct host_buffer *buffer, const struct host_tensor *const *from,
+                       const struct host_tensor *const *to, size_t count);
 };
 
-struct host_buffer {
-    struct host_buffer_calls calls;
+struct host_buffer_fields {
     struct host_buffer_type *type;
     void *context;
     size_t size;
@@ -91,23 +107,21 @@ struct host_event {
     void *context;
 };
 
-// What ggml calls a backend: one user's handle for sending work to a device.
-struct host_stream {
-    const uint8_t *guid; // 16 bytes
+struct host_stream_calls {
     const char *(*name)(struct host_stream *stream);
     void (*release)(struct host_stream *stream);
     void (*write)(struct host_stream *stream, const struct host_tensor *tensor, const void *data, size_t offset,
                   size_t size);
     void (*read)(struct host_stream *stream, const struct host_tensor *tensor, void *data, size_t offset, size_t size);
-    unused_slot strided_transfers[2];
     bool (*copy)(struct host_stream *from_stream, struct host_stream *to_stream, const struct host_tensor *from,
                  const struct host_tensor *to);
     void (*wait)(struct host_stream *stream);
-    unused_slot graph_plans[4];
     enum host_status (*compute)(struct host_stream *stream, const struct host_graph *graph);
     void (*record_event)(struct host_stream *stream, struct host_event *event);
     void (*follow_event)(struct host_stream *stream, struct host_event *event);
-    unused_slot reorder_graph;
+};
+
+struct host_stream_fields {
     struct host_device *device;
     void *context;
 };
@@ -121,7 +135,7 @@ struct host_properties {
     bool loads_from_mmap; // padding before ggml 0.20
 };
 
-struct host_device {
+struct host_device_calls {
     const char *(*name)(struct host_device *device);
     const char *(*description)(struct host_device *device);
     void (*memory)(struct host_device *device, size_t *free_bytes, size_t *total_bytes);
@@ -130,13 +144,15 @@ struct host_device {
     struct host_stream *(*new_stream)(struct host_device *device, const char *options);
     struct host_buffer_type *(*buffer_type)(struct host_device *device);
     struct host_buffer_type *(*pinned_type)(struct host_device *device);
-    unused_slot wrap_memory;
     bool (*supports_op)(struct host_device *device, const struct host_tensor *op);
     bool (*supports_buffer_type)(struct host_device *device, struct host_buffer_type *type);
     bool (*wants_op)(struct host_device *device, const struct host_tensor *op);
     struct host_event *(*new_event)(struct host_device *device);
     void (*release_event)(struct host_device *device, struct host_event *event);
     void (*wait_for_event)(struct host_device *device, struct host_event *event);
+};
+
+struct host_device_fields {
     struct host_registry *registry;
     void *context;
 };

@@ -23,16 +23,20 @@ static uintptr_t base_address(struct host_buffer *buffer) {
 }
 
 static struct port *port_of(const struct host_buffer *buffer) {
-    return buffer->type->context;
+    return type_fields(buffer_fields(buffer)->type)->context;
 }
 
 static const struct host_buffer *buffer_of(const struct host_tensor *tensor) {
     return tensor->buffer ? tensor->buffer : host_root(tensor)->buffer;
 }
 
+static bool is_on_a_device(const struct host_buffer *buffer) {
+    return buffer && *buffer_slot(buffer, offsetof(struct host_buffer_calls, base)) == (any_function)base_address;
+}
+
 const sinter_device *device_of(const struct host_tensor *tensor) {
     const struct host_buffer *buffer = buffer_of(tensor);
-    return buffer && buffer->calls.base == base_address ? port_of(buffer)->device : NULL;
+    return is_on_a_device(buffer) ? port_of(buffer)->device : NULL;
 }
 
 static sinter_status find_place(const sinter_device *device, const struct host_tensor *tensor, size_t offset,
@@ -40,10 +44,10 @@ static sinter_status find_place(const sinter_device *device, const struct host_t
     const struct host_buffer *buffer = buffer_of(tensor);
     if (!buffer || device_of(tensor) != device)
         return FAIL(SINTER_INVALID, "'%s' is not in a buffer of this device", tensor->name);
-    size_t start = tensor->address - BASE_ADDRESS;
-    if (start > buffer->size || offset > buffer->size - start || size > buffer->size - start - offset)
+    size_t start = tensor->address - BASE_ADDRESS, room = buffer_fields(buffer)->size;
+    if (start > room || offset > room - start || size > room - start - offset)
         return FAIL(SINTER_INVALID, "'%s' reaches outside its buffer", tensor->name);
-    *place = (struct place){buffer->context, (int64_t)(start + offset)};
+    *place = (struct place){buffer_fields(buffer)->context, (int64_t)(start + offset)};
     return SINTER_OK;
 }
 
@@ -60,7 +64,7 @@ sinter_status locate_tensor(const sinter_device *device, const struct host_tenso
     *buffer = place.storage->buffer;
     *offset = place.offset;
     // The host says what a buffer is for only after allocating it, and without a call.
-    if (tensor->buffer && tensor->buffer->usage == HOST_USAGE_COMPUTE && !(*buffer)->transient)
+    if (tensor->buffer && buffer_fields(tensor->buffer)->usage == HOST_USAGE_COMPUTE && !(*buffer)->transient)
         (*buffer)->transient = true;
     return SINTER_OK;
 }
@@ -112,7 +116,7 @@ void read_tensor_later(struct port *port, const struct host_tensor *tensor, void
 bool copy_tensor(struct port *port, const struct host_tensor *from, const struct host_tensor *to) {
     struct place source, target;
     size_t size = host.nbytes(from);
-    if (!size || !from->buffer || from->buffer->calls.base != base_address)
+    if (!size || !is_on_a_device(from->buffer))
         return false;
     struct port *origin = port_of(from->buffer);
     if ((origin != port && !devices_are_peers(origin->device, port->device)) ||
@@ -130,7 +134,7 @@ bool copy_tensor(struct port *port, const struct host_tensor *from, const struct
 // A buffer on the device ----------------------------------------------------------------------------------------------
 
 static void on_release(struct host_buffer *buffer) {
-    struct storage *storage = buffer->context;
+    struct storage *storage = buffer_fields(buffer)->context;
     set_spoilt(storage, false);
     buffer_free(storage->buffer);
     free(storage);
@@ -163,9 +167,9 @@ static bool on_copy(struct host_buffer *buffer, const struct host_tensor *from, 
 }
 
 static void on_clear(struct host_buffer *buffer, uint8_t byte) {
-    struct storage *storage = buffer->context;
+    struct storage *storage = buffer_fields(buffer)->context;
     set_spoilt(storage, false);
-    check_write(storage, buffer_fill(storage->buffer, 0, byte, (int64_t)buffer->size));
+    check_write(storage, buffer_fill(storage->buffer, 0, byte, (int64_t)buffer_fields(buffer)->size));
 }
 
 static struct host_buffer *allocate_on_device(struct host_buffer_type *type, size_t size) {
@@ -176,7 +180,7 @@ static struct host_buffer *allocate_on_device(struct host_buffer_type *type, siz
                                                    .read = on_read,
                                                    .copy = on_copy,
                                                    .clear = on_clear};
-    struct port *port = type->context;
+    struct port *port = type_fields(type)->context;
     struct storage *storage = allocate(1, sizeof *storage);
     if (!storage || buffer_new(port->device, (int64_t)size, &storage->buffer) != SINTER_OK) {
         host_log(HOST_ERROR, "%s could not allocate %zu bytes: %s", port->name, size, sinter_last_error());
@@ -184,11 +188,16 @@ static struct host_buffer *allocate_on_device(struct host_buffer_type *type, siz
         return NULL;
     }
     storage->port = port;
-    return host.backend_buffer_init(type, calls, storage, size);
+    // The host's own constructor takes the table by value, which would need another call for each layout.
+    struct host_buffer *buffer = host.backend_cpu_buffer_from_ptr(NULL, size);
+    table_fill(BUFFER_TABLE, buffer, &calls);
+    buffer_fields(buffer)->type = type;
+    buffer_fields(buffer)->context = storage;
+    return buffer;
 }
 
 static const char *device_type_name(struct host_buffer_type *type) {
-    return ((struct port *)type->context)->name;
+    return ((struct port *)type_fields(type)->context)->name;
 }
 
 static size_t device_alignment(struct host_buffer_type *type) {
@@ -197,31 +206,30 @@ static size_t device_alignment(struct host_buffer_type *type) {
 }
 
 static size_t device_largest(struct host_buffer_type *type) {
-    return (size_t)((struct port *)type->context)->device->max_buffer_size;
+    return (size_t)((struct port *)type_fields(type)->context)->device->max_buffer_size;
 }
 
 // A pinned buffer is one of the host's own CPU buffers, over memory from the driver -----------------------------------
 
 static void release_pinned(struct host_buffer *buffer) {
-    port_release_pinned(port_of(buffer), (void *)buffer->calls.base(buffer));
+    port_release_pinned(port_of(buffer), host.backend_buffer_get_base(buffer));
 }
 
 static struct host_buffer *allocate_pinned(struct host_buffer_type *type, size_t size) {
-    struct port *port = type->context;
+    struct port *port = type_fields(type)->context;
     void *memory = NULL;
     if (port_allocate_pinned(port, size, &memory) != SINTER_OK) {
         log_info("%s: using ordinary memory for %zu bytes: %s", port->pinned_name, size, sinter_last_error());
-        struct host_buffer_type *ordinary = host.backend_cpu_buffer_type();
-        return ordinary->allocate(ordinary, size);
+        return host.backend_buft_alloc_buffer(host.backend_cpu_buffer_type(), size);
     }
     struct host_buffer *buffer = host.backend_cpu_buffer_from_ptr(memory, size);
-    buffer->type = type;
-    buffer->calls.release = release_pinned;
+    buffer_fields(buffer)->type = type;
+    *buffer_slot(buffer, offsetof(struct host_buffer_calls, release)) = (any_function)release_pinned;
     return buffer;
 }
 
 static const char *pinned_type_name(struct host_buffer_type *type) {
-    return ((struct port *)type->context)->pinned_name;
+    return ((struct port *)type_fields(type)->context)->pinned_name;
 }
 
 static size_t pinned_alignment(struct host_buffer_type *type) {
@@ -235,16 +243,15 @@ static bool pinned_is_host_memory(struct host_buffer_type *type) {
 }
 
 void describe_buffer_types(struct port *port) {
-    port->buffer_type = (struct host_buffer_type){.name = device_type_name,
-                                                  .allocate = allocate_on_device,
-                                                  .alignment = device_alignment,
-                                                  .largest = device_largest,
-                                                  .device = &port->face,
-                                                  .context = port};
-    port->pinned_type = (struct host_buffer_type){.name = pinned_type_name,
+    static const struct host_type_calls on_device = {.name = device_type_name,
+                                                     .allocate = allocate_on_device,
+                                                     .alignment = device_alignment,
+                                                     .largest = device_largest};
+    static const struct host_type_calls pinned = {.name = pinned_type_name,
                                                   .allocate = allocate_pinned,
                                                   .alignment = pinned_alignment,
-                                                  .is_host_memory = pinned_is_host_memory,
-                                                  .device = &port->face,
-                                                  .context = port};
+                                                  .is_host_memory = pinned_is_host_memory};
+    table_fill(TYPE_TABLE, port->buffer_type.words, &on_device);
+    table_fill(TYPE_TABLE, port->pinned_type.words, &pinned);
+    *type_fields(&port->buffer_type) = *type_fields(&port->pinned_type) = (struct host_type_fields){&port->face, port};
 }

@@ -1,12 +1,9 @@
 #include "plugin/census.h"
 
-#include "base/os.h"
-#include "plugin/abi.h"
+#include "plugin/host.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-enum { HOST_DEVICE_INTEGRATED_GPU = 2 };
 
 struct host_devices {
     size_t (*count)(void);
@@ -21,7 +18,7 @@ static void print_gpus(void) {
                                                {"ggml_backend_dev_type", offsetof(struct host_devices, kind), false},
                                                {"ggml_backend_dev_name", offsetof(struct host_devices, name), false}};
     struct host_devices devices;
-    if (os_find_symbols("libggml.so.0", symbols, COUNT_OF(symbols), &devices) != SINTER_OK)
+    if (host_find(symbols, COUNT_OF(symbols), &devices) != SINTER_OK)
         return;
     printf("\n" CENSUS_HEADING);
     for (size_t i = 0; i < devices.count(); i++) {

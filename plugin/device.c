@@ -5,7 +5,6 @@
 #include "plugin/ops.h"
 #include "plugin/stream.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +12,7 @@
 enum { MAX_LOGGED_REFUSALS = 512, REMEMBERED_OPS = 4096 };
 
 static struct port *port_of(const struct host_device *face) {
-    return face->context;
+    return device_fields(face)->context;
 }
 
 static const char *on_name(struct host_device *face) {
@@ -38,8 +37,9 @@ static void on_memory(struct host_device *face, size_t *free_bytes, size_t *tota
         os_memory(&host_free, &host_total);
         *free_bytes = host_free < *free_bytes ? host_free : *free_bytes;
     }
-    for (size_t i = 0; i < face->registry->device_count(face->registry); i++)
-        sharers += share_memory(&device->info, &port_of(face->registry->device(face->registry, i))->device->info);
+    struct host_registry *registry = device_fields(face)->registry;
+    for (size_t i = 0; i < registry->device_count(registry); i++)
+        sharers += share_memory(&device->info, &port_of(registry->device(registry, i))->device->info);
     *free_bytes /= sharers ? sharers : 1;
 }
 
@@ -159,25 +159,27 @@ static void on_wait_for_event(struct host_device *face, struct host_event *event
 
 void present_device(struct port *port, sinter_device *device, struct host_registry *registry) {
     *port = (struct port){.device = device, .lock = OS_MUTEX_INIT, .relay.lock = OS_MUTEX_INIT};
-    port->face = (struct host_device){.name = on_name,
-                                      .description = on_description,
-                                      .memory = on_memory,
-                                      .kind = on_kind,
-                                      .properties = on_properties,
-                                      .new_stream = new_stream,
-                                      .buffer_type = on_buffer_type,
-                                      .pinned_type = on_pinned_type,
-                                      .supports_op = on_supports_op,
-                                      .supports_buffer_type = on_supports_buffer_type,
-                                      .wants_op = on_wants_op,
-                                      .new_event = on_new_event,
-                                      .release_event = on_release_event,
-                                      .wait_for_event = on_wait_for_event,
-                                      .registry = registry,
-                                      .context = port};
+    static const struct host_device_calls calls = {.name = on_name,
+                                                   .description = on_description,
+                                                   .memory = on_memory,
+                                                   .kind = on_kind,
+                                                   .properties = on_properties,
+                                                   .new_stream = new_stream,
+                                                   .buffer_type = on_buffer_type,
+                                                   .pinned_type = on_pinned_type,
+                                                   .supports_op = on_supports_op,
+                                                   .supports_buffer_type = on_supports_buffer_type,
+                                                   .wants_op = on_wants_op,
+                                                   .new_event = on_new_event,
+                                                   .release_event = on_release_event,
+                                                   .wait_for_event = on_wait_for_event};
+    table_fill(DEVICE_TABLE, port->face.words, &calls);
+    *device_fields(&port->face) = (struct host_device_fields){registry, port};
     (void)snprintf(port->name, sizeof port->name, "SINTER_%s", device->info.name);
+    // Not toupper(), which follows the locale.
     for (char *letter = port->name; *letter; letter++)
-        *letter = (char)toupper((unsigned char)*letter);
+        if (*letter >= 'a' && *letter <= 'z')
+            *letter += 'A' - 'a';
     (void)snprintf(port->pinned_name, sizeof port->pinned_name, "%s_Host", port->name);
     describe_buffer_types(port);
 }

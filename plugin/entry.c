@@ -12,8 +12,8 @@ static void warn_left_out(const sinter_device *device) {
     host_log(HOST_WARNING, "%s is left out: %s", device->info.name, sinter_last_error());
 }
 
-static sinter_status offer_devices(struct host_registry *registry) {
-    TRY(host_connect());
+static sinter_status offer_devices(struct host_registry *registry, const void *caller) {
+    TRY(host_connect(caller));
     ports = allocate((size_t)registry_count(), sizeof *ports);
     if (!ports)
         return SINTER_NO_MEMORY;
@@ -36,14 +36,13 @@ static const char *on_name(struct host_registry *registry) {
     return "SINTER";
 }
 
+// Only the registry that has the devices has a context.
 static size_t on_device_count(struct host_registry *registry) {
-    (void)registry;
-    return (size_t)port_count;
+    return registry->context ? (size_t)port_count : 0;
 }
 
 static struct host_device *on_device(struct host_registry *registry, size_t index) {
-    (void)registry;
-    return index < (size_t)port_count ? &ports[index].face : NULL;
+    return index < on_device_count(registry) ? &ports[index].face : NULL;
 }
 
 static any_function on_extension(struct host_registry *registry, const char *name) {
@@ -51,23 +50,32 @@ static any_function on_extension(struct host_registry *registry, const char *nam
     return strcmp(name, "ggml_backend_set_n_threads") == 0 ? (any_function)set_stream_threads : NULL;
 }
 
-SINTER_API struct host_registry *ggml_backend_sinter_reg(void) {
-    static struct host_registry registry = {.api_version = HOST_API_VERSION,
-                                            .name = on_name,
-                                            .device_count = on_device_count,
-                                            .device = on_device,
-                                            .extension = on_extension};
+static struct host_registry *registry_for(const void *caller, bool is_loader) {
+    static struct host_registry served, empty;
     static os_mutex lock = OS_MUTEX_INIT;
-    static bool started;
+    struct host_registry *registry = &served;
     os_lock(&lock);
-    if (!started && offer_devices(&registry) != SINTER_OK)
+    if (!served.name) {
+        served = empty = (struct host_registry){
+            .name = on_name, .device_count = on_device_count, .device = on_device, .extension = on_extension};
+        served.context = &ports;
+        if (offer_devices(&served, caller) != SINTER_OK)
+            host_log(HOST_ERROR, "no devices: %s", sinter_last_error());
+    } else if (host_check_caller(caller) != SINTER_OK) {
         host_log(HOST_ERROR, "no devices: %s", sinter_last_error());
-    started = true;
+        registry = &empty;
+    }
+    // Any other caller may be the constructor of ggml's list of back ends, which must not be asked for that list.
+    registry->api_version = is_loader ? host_api_version(caller) : tables_api_version();
     os_unlock(&lock);
-    return &registry;
+    return registry;
+}
+
+SINTER_API struct host_registry *ggml_backend_sinter_reg(void) {
+    return registry_for(__builtin_return_address(0), false);
 }
 
 // ggml looks for this name in every plugin, so the archive must not export it.
 SINTER_API struct host_registry *ggml_backend_init(void) {
-    return ggml_backend_sinter_reg();
+    return registry_for(__builtin_return_address(0), true);
 }

@@ -2,16 +2,18 @@
 // So neither is trusted: the host is made to show where it keeps things.
 #include "plugin/host.h"
 
-#include "base/os.h"
 #include "plugin/census.h"
+#include "plugin/measure.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define HOST_LIBRARY "libggml-base.so.0"
-enum { OLDEST_MINOR = 12, NEWEST_MINOR = 21, SAMPLE_BYTES = 16384, SAMPLE_NODES = 8 };
+#define SERVED "Sinter serves ggml 0.12 to 1.0; llama.cpp 1.0 is a host that works"
+#define RELEASE(major, minor) (1000 * (major) + (minor))
+enum { OLDEST_RELEASE = RELEASE(0, 12), NEWEST_RELEASE = RELEASE(1, 0) };
+enum { SAMPLE_BYTES = 16384, SAMPLE_NODES = 8 };
 
 struct host_functions host;
 
@@ -23,10 +25,6 @@ struct context_options {
 
 // Used only to check the layouts.
 struct probe_functions {
-    const void *(*backend_buffer_get_type)(const void *buffer);
-    const void *(*backend_buft_get_device)(const void *buffer_type);
-    const void *(*backend_get_device)(const void *stream);
-    const void *(*backend_dev_backend_reg)(const void *device);
     void *(*init)(struct context_options options);
     void (*free)(void *context);
     struct host_tensor *(*new_tensor_2d)(void *context, int32_t type, int64_t ne0, int64_t ne1);
@@ -42,17 +40,28 @@ struct probe_functions {
 #define HOST(name) {"ggml_" #name, offsetof(struct host_functions, name), false}
 #define PROBE(name) {"ggml_" #name, offsetof(struct probe_functions, name), false}
 static const struct os_symbol host_symbols[] = {
-    HOST(backend_buffer_init), HOST(backend_cpu_buffer_from_ptr), HOST(backend_cpu_buffer_type),
+    HOST(backend_buft_alloc_buffer), HOST(backend_buffer_get_base), HOST(backend_event_synchronize),
+    HOST(backend_cpu_buffer_from_ptr), HOST(backend_cpu_buffer_type),
     HOST(version), HOST(op_name), HOST(op_desc), HOST(type_name), HOST(nbytes),
 };
 static const struct os_symbol probe_symbols[] = {
-    PROBE(backend_buffer_get_type), PROBE(backend_buft_get_device), PROBE(backend_get_device),
-    PROBE(backend_dev_backend_reg), PROBE(init), PROBE(free), PROBE(new_tensor_2d), PROBE(view_1d), PROBE(scale),
+    PROBE(init), PROBE(free), PROBE(new_tensor_2d), PROBE(view_1d), PROBE(scale),
     PROBE(set_name), PROBE(set_output), PROBE(new_graph_custom), PROBE(build_forward_expand),
 };
 // clang-format on
 
+static const void *first_caller;
 static void (*write_log)(enum host_log_level level, const char *format, ...);
+
+sinter_status host_find(const struct os_symbol *symbols, int count, void *table) {
+    return os_find_symbols(first_caller, symbols, count, table);
+}
+
+// NULL if there is none.
+static any_function find_function(const void *caller, const char *name) {
+    any_function function = NULL;
+    return os_find_symbols(caller, &(struct os_symbol){name, 0, false}, 1, &function) == SINTER_OK ? function : NULL;
+}
 
 void host_log(enum host_log_level level, const char *format, ...) {
     char line[2 * MESSAGE_SIZE];
@@ -89,23 +98,6 @@ const struct host_tensor *host_next_tensor(const struct host_graph *graph, size_
         *slot += 32 - *slot % 32;
     }
     return NULL;
-}
-
-// Each accessor returns the field that follows a table of functions, so it measures the table.
-static bool accessor_reads(const void *(*accessor)(const void *), size_t offset) {
-    const void *words[128];
-    for (int i = 0; i < COUNT_OF(words); i++)
-        words[i] = &words[i];
-    return accessor(words) == (const char *)words + offset;
-}
-
-static sinter_status check_function_tables(const struct probe_functions *ggml) {
-    if (accessor_reads(ggml->backend_buffer_get_type, offsetof(struct host_buffer, type)) &&
-        accessor_reads(ggml->backend_buft_get_device, offsetof(struct host_buffer_type, device)) &&
-        accessor_reads(ggml->backend_get_device, offsetof(struct host_stream, device)) &&
-        accessor_reads(ggml->backend_dev_backend_reg, offsetof(struct host_device, registry)))
-        return SINTER_OK;
-    return FAIL(SINTER_UNSUPPORTED, "its back-end interface has another layout");
 }
 
 static bool lies_in_sample(const void *pointer, const void *memory) {
@@ -149,29 +141,72 @@ static sinter_status check_tensors_and_graphs(const struct probe_functions *ggml
     return status;
 }
 
+static long release_of(const char *version) {
+    char *rest;
+    long major = strtol(version, &rest, 10);
+    return *rest == '.' && major >= 0 && major < 1000 ? RELEASE(major, strtol(rest + 1, NULL, 10) % 1000) : 0;
+}
+
 static bool version_was_tested(const char *version) {
-    long minor = strncmp(version, "0.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
-    return minor >= OLDEST_MINOR && minor <= NEWEST_MINOR;
+    long release = release_of(version);
+    return (release >= OLDEST_RELEASE && release <= RELEASE(0, 21)) || release == RELEASE(0, 25) ||
+           release == NEWEST_RELEASE;
 }
 
 static sinter_status check_host(void) {
     struct probe_functions probes;
-    TRY(os_find_symbols(HOST_LIBRARY, host_symbols, COUNT_OF(host_symbols), &host));
-    TRY(os_find_symbols(HOST_LIBRARY, probe_symbols, COUNT_OF(probe_symbols), &probes));
-    TRY(check_function_tables(&probes));
+    TRY(host_find(host_symbols, COUNT_OF(host_symbols), &host));
+    TRY(host_find(probe_symbols, COUNT_OF(probe_symbols), &probes));
+    TRY(measure_tables());
     return check_tensors_and_graphs(&probes);
 }
 
-sinter_status host_connect(void) {
-    os_find_symbols(HOST_LIBRARY, &(struct os_symbol){"ggml_log_internal", 0, true}, 1, (void *)&write_log);
+// NULL if that code has no ggml, or one from before it gave its version.
+static const char *version_at(const void *caller) {
+    const char *(*version)(void) = (const char *(*)(void))find_function(caller, "ggml_version");
+    return version ? version() : NULL;
+}
+
+static sinter_status refuse(sinter_status status) {
+    char reason[MESSAGE_SIZE];
+    (void)snprintf(reason, sizeof reason, "%s", sinter_last_error());
+    if (!find_function(first_caller, "ggml_init"))
+        return FAIL(status, "this host is not understood: %s (ggml must be a shared library, or linked with -rdynamic)",
+                    reason);
+    const char *version = version_at(first_caller);
+    long release = version ? release_of(version) : 0;
+    return FAIL(status, "this host is not understood: ggml %s %s: %s (" SERVED ")",
+                version ? version : "without a version",
+                release < OLDEST_RELEASE   ? "is too old"
+                : release > NEWEST_RELEASE ? "is too new"
+                                           : "differs from that release",
+                reason);
+}
+
+sinter_status host_connect(const void *caller) {
+    first_caller = caller;
+    write_log = (void (*)(enum host_log_level, const char *, ...))find_function(caller, "ggml_log_internal");
     sinter_status status = check_host();
     if (status != SINTER_OK)
-        return FAIL(status,
-                    "this host is not understood: %s (Sinter needs ggml 0.%d to 0.%d, as shared libraries or linked "
-                    "with -rdynamic)",
-                    sinter_last_error(), OLDEST_MINOR, NEWEST_MINOR);
+        return refuse(status);
     if (!version_was_tested(host.version()))
-        host_log(HOST_WARNING, "ggml %s has the layouts of 0.%d to 0.%d, but has not been tested", host.version(),
-                 OLDEST_MINOR, NEWEST_MINOR);
+        host_log(HOST_WARNING, "ggml %s has known layouts, but has not been tested", host.version());
     return SINTER_OK;
+}
+
+// Layouts and op numbers are learnt once. A copy of the file is another library to the system, and learns its own.
+sinter_status host_check_caller(const void *caller) {
+    const char *first = version_at(first_caller), *version = version_at(caller);
+    if (first && version && strcmp(first, version) != 0)
+        return FAIL(SINTER_UNSUPPORTED, "the plugin already serves ggml %s in this process; give ggml %s a copy of it",
+                    first, version);
+    return SINTER_OK;
+}
+
+// No function gives the number, but any back end that the loader has already accepted bears it.
+int32_t host_api_version(const void *caller) {
+    size_t (*count)(void) = (size_t(*)(void))find_function(caller, "ggml_backend_reg_count");
+    const struct host_registry *(*at)(size_t index) =
+        (const struct host_registry *(*)(size_t))find_function(caller, "ggml_backend_reg_get");
+    return count && at && count() ? at(0)->api_version : tables_api_version();
 }

@@ -2,8 +2,8 @@
 #ifndef SINTER_HOST_H
 #define SINTER_HOST_H
 
-#include "base/base.h"
-#include "plugin/abi.h"
+#include "base/os.h"
+#include "plugin/tables.h"
 
 struct host_functions {
     const char *(*version)(void);
@@ -11,8 +11,9 @@ struct host_functions {
     const char *(*op_desc)(const struct host_tensor *tensor); // names the variant of a UNARY or GLU
     const char *(*type_name)(int32_t type);
     size_t (*nbytes)(const struct host_tensor *tensor);
-    struct host_buffer *(*backend_buffer_init)(struct host_buffer_type *type, struct host_buffer_calls calls,
-                                               void *context, size_t size);
+    struct host_buffer *(*backend_buft_alloc_buffer)(struct host_buffer_type *type, size_t size);
+    void *(*backend_buffer_get_base)(struct host_buffer *buffer);
+    void (*backend_event_synchronize)(struct host_event *event);
     struct host_buffer *(*backend_cpu_buffer_from_ptr)(void *memory, size_t size);
     struct host_buffer_type *(*backend_cpu_buffer_type)(void);
 };
@@ -20,8 +21,14 @@ struct host_functions {
 // Filled by host_connect().
 extern struct host_functions host;
 
-// Finds the host's functions, and fails unless its structures are laid out as abi.h says.
-sinter_status host_connect(void);
+// Finds the ggml that the code at `caller` uses, and measures its tables. Fails unless every layout is known.
+sinter_status host_connect(const void *caller);
+// Fails if the code at `caller` uses another release of ggml than the one connected, in the same process.
+sinter_status host_check_caller(const void *caller);
+// More functions of that ggml.
+sinter_status host_find(const struct os_symbol *symbols, int count, void *table);
+// What the loader that runs at `caller` demands in a registry.
+int32_t host_api_version(const void *caller);
 // One line in the host's log, or on stderr if it has none or is taking a census.
 void host_log(enum host_log_level level, const char *format, ...) PRINTF_LIKE(2);
 

@@ -21,7 +21,7 @@ sinter_status borrow_destination(struct importer *importer, const struct host_te
     struct graph *graph = &importer->graph;
     if (owner->borrowed)
         return SINTER_OK;
-    if (op->owner->buffer->usage != HOST_USAGE_COMPUTE)
+    if (buffer_fields(op->owner->buffer)->usage != HOST_USAGE_COMPUTE)
         return refuse_borrowing(op->owner);
     struct layout layout = graph->nodes[copy].layout;
     if ((int32_t)layout.type != op->owner->type || memcmp(layout.ne, op->owner->ne, sizeof layout.ne) != 0 ||

@@ -18,8 +18,12 @@ struct stream {
     bool fusion;
 };
 
+static struct stream *stream_of(const struct host_stream *face) {
+    return stream_fields(face)->context;
+}
+
 static struct port *port_of(const struct host_stream *face) {
-    return ((struct stream *)face->context)->port;
+    return stream_of(face)->port;
 }
 
 static const char *on_name(struct host_stream *face) {
@@ -27,7 +31,7 @@ static const char *on_name(struct host_stream *face) {
 }
 
 static void on_release(struct host_stream *face) {
-    struct stream *stream = face->context;
+    struct stream *stream = stream_of(face);
     port_wait(stream->port);
     relay_empty(&stream->port->relay);
     importer_free(&stream->importer);
@@ -77,7 +81,7 @@ static sinter_status start_slice(struct stream *stream, const struct host_graph 
 }
 
 static enum host_status on_compute(struct host_stream *face, const struct host_graph *slice) {
-    struct stream *stream = face->context;
+    struct stream *stream = stream_of(face);
     sinter_status status = start_slice(stream, slice);
     stream->port->busy = true;
     if (status == SINTER_OK)
@@ -87,15 +91,15 @@ static enum host_status on_compute(struct host_stream *face, const struct host_g
 }
 
 static void on_record_event(struct host_stream *face, struct host_event *event) {
-    if (event->device == face->device)
+    if (event->device == &port_of(face)->face)
         port_record_event(port_of(face), event->context);
     else
         port_wait(port_of(face));
 }
 
 static void on_follow_event(struct host_stream *face, struct host_event *event) {
-    if (event->device != face->device)
-        event->device->wait_for_event(event->device, event);
+    if (event->device != &port_of(face)->face)
+        host.backend_event_synchronize(event);
 }
 
 struct host_stream *new_stream(struct host_device *device, const char *options) {
@@ -106,20 +110,20 @@ struct host_stream *new_stream(struct host_device *device, const char *options) 
         host_log(HOST_ERROR, "%s", sinter_last_error());
         return NULL;
     }
-    stream->port = device->context;
+    stream->port = device_fields(device)->context;
     stream->fusion = fusion_by_default();
-    stream->face = (struct host_stream){.guid = guid,
-                                        .name = on_name,
-                                        .release = on_release,
-                                        .write = on_write,
-                                        .read = on_read,
-                                        .copy = on_copy,
-                                        .wait = on_wait,
-                                        .compute = on_compute,
-                                        .record_event = on_record_event,
-                                        .follow_event = on_follow_event,
-                                        .device = device,
-                                        .context = stream};
+    static const struct host_stream_calls calls = {.name = on_name,
+                                                   .release = on_release,
+                                                   .write = on_write,
+                                                   .read = on_read,
+                                                   .copy = on_copy,
+                                                   .wait = on_wait,
+                                                   .compute = on_compute,
+                                                   .record_event = on_record_event,
+                                                   .follow_event = on_follow_event};
+    stream->face.guid = guid;
+    table_fill(STREAM_TABLE, stream->face.words, &calls);
+    *stream_fields(&stream->face) = (struct host_stream_fields){device, stream};
     return &stream->face;
 }
 

@@ -72,7 +72,7 @@ static void parameters_reach_their_fields(struct rig *rig) {
     tensor *k = ggml_new_tensor_3d(rig->context, GGML_TYPE_F16, 64, 32, 2), *v = ggml_dup_tensor(rig->context, k);
     x = ggml_flash_attn_ext(rig->context, q, k, v, mask, 0.5F, 4, 2);
     ggml_flash_attn_ext_add_sinks(x, new_row(rig, 4));
-    ggml_flash_attn_ext_set_prec(x, GGML_PREC_F32);
+    x->op_params[3] = GGML_PREC_F32; // hosts differ in the name of the call
     check_against_cpu(rig, x, PRODUCT_LIMIT);
 }
 
@@ -83,17 +83,27 @@ static void copies_of_every_kind(struct rig *rig) {
     check_against_cpu(rig, ggml_set_rows(rig->context, new_f32(rig, 6, 10, 1), x, ids), 0);
 }
 
-// This host is of the age that gives a delta rule one state for each snapshot, and SSM_SCAN no count of them.
+// Later hosts take a count of snapshots as a last argument, which older ones are passed too, and ignore.
+typedef tensor *delta_rule(struct ggml_context *, tensor *, tensor *, tensor *, tensor *, tensor *, tensor *, int64_t);
+typedef tensor *scan(struct ggml_context *, tensor *, tensor *, tensor *, tensor *, tensor *, tensor *, tensor *,
+                     int64_t);
+
+// Older hosts give a delta rule one state for each snapshot.
 static void recurrences_keep_the_hosts_layout(struct rig *rig) {
     enum { SIZE = 16, HEADS = 2, TOKENS = 4, SEQUENCES = 2 };
+    bool counts_snapshots = _Generic(&ggml_gated_delta_net, delta_rule * : true, default : false);
+    void (*volatile builders[])(void) = {(void (*)(void))ggml_gated_delta_net, (void (*)(void))ggml_ssm_scan};
     for (int snapshots = 1; snapshots <= 3; snapshots += 2) {
         tensor *heads[5];
         for (int i = 0; i < COUNT_OF(heads); i++)
             heads[i] = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, i < 3 ? SIZE : 1, HEADS, TOKENS, SEQUENCES);
-        tensor *states = new_f32(rig, (int64_t)SIZE * SIZE * HEADS, snapshots, SEQUENCES);
+        tensor *states = counts_snapshots
+                             ? ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, SIZE, HEADS, SEQUENCES)
+                             : new_f32(rig, (int64_t)SIZE * SIZE * HEADS, snapshots, SEQUENCES);
         check_against_cpu(rig,
-                          ggml_gated_delta_net(rig->context, heads[0], ggml_l2_norm(rig->context, heads[1], 1e-6F),
-                                               heads[2], heads[3], heads[4], states),
+                          ((delta_rule *)builders[0])(rig->context, heads[0],
+                                                      ggml_l2_norm(rig->context, heads[1], 1e-6F), heads[2], heads[3],
+                                                      heads[4], states, snapshots),
                           ELEMENT_LIMIT);
     }
     tensor *states = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, 3, HEADS, SEQUENCES + 1);
@@ -101,7 +111,7 @@ static void recurrences_keep_the_hosts_layout(struct rig *rig) {
     tensor *b = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, 1, TOKENS, SEQUENCES);
     tensor *steps = new_f32(rig, HEADS, TOKENS, SEQUENCES), *rates = new_f32(rig, 1, HEADS, 1);
     tensor *c = ggml_dup_tensor(rig->context, b), *ids = ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, SEQUENCES);
-    check_against_cpu(rig, ggml_ssm_scan(rig->context, states, x, steps, rates, b, c, ids), ELEMENT_LIMIT);
+    check_against_cpu(rig, ((scan *)builders[1])(rig->context, states, x, steps, rates, b, c, ids, 1), ELEMENT_LIMIT);
 }
 
 static tensor *new_product(struct rig *rig, enum ggml_type type, int64_t tokens) {
@@ -110,7 +120,7 @@ static tensor *new_product(struct rig *rig, enum ggml_type type, int64_t tokens)
 
 static void what_is_not_understood_is_declined(struct rig *rig) {
     tensor *product = new_product(rig, GGML_TYPE_F16, 1);
-    ggml_mul_mat_set_prec(product, GGML_PREC_F32);
+    product->op_params[0] = GGML_PREC_F32;
     EXPECT(ggml_backend_supports_op(rig->sinter, product));
     for (int i = 0; i < COUNT_OF(product->op_params); i++) {
         tensor odd = *product;

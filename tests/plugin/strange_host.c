@@ -1,7 +1,7 @@
 // Loads the plugin into a host that differs from ggml in one way, and prints how many devices it gets.
-// usage: strange-host PLUGIN none|tables|tensors|graphs|version [GGML_BASE_LIBRARY]
+// usage: strange-host PLUGIN none|tables|tensors|graphs|version|old|new [GGML_BASE_LIBRARY]
 //
-// The library is a renamed copy of the real one, so that the plugin finds this program's symbols before its own.
+// The plugin finds this program's symbols before the library's. `old` and `new` differ in tables and in version.
 #include "plugin/abi.h"
 
 #include <dlfcn.h>
@@ -19,7 +19,15 @@ static bool differs_in(const char *part) {
 
 // As before ggml 0.10, whose table had two functions fewer.
 const void *ggml_backend_get_device(const void *const *stream) {
-    return REAL(ggml_backend_get_device)(differs_in("tables") ? stream - 2 : stream);
+    return REAL(ggml_backend_get_device)(differs_in("tables") || differs_in("old") ? stream - 2 : stream);
+}
+
+// As if slots had changed places in a table of the same length.
+void ggml_backend_buffer_clear(const void *const *buffer, uint8_t byte) {
+    if (differs_in("new"))
+        ((void (*)(const void *))((const any_function *)buffer)[4])(buffer);
+    else
+        REAL(ggml_backend_buffer_clear)(buffer, byte);
 }
 
 // As if the flags had moved.
@@ -36,6 +44,8 @@ struct host_graph *ggml_new_graph_custom(void *context, size_t nodes, bool gradi
 }
 
 const char *ggml_version(void) {
+    if (differs_in("old") || differs_in("new"))
+        return differs_in("old") ? "0.9.8" : "2.0.0";
     return differs_in("version") ? "0.99.0" : REAL(ggml_version)();
 }
 
