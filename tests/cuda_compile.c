@@ -5,6 +5,7 @@
 #include "cuda/compiler.h"
 #include "harness/trial.h"
 #include "tests/ops/cases.h"
+#include "tests/outline.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LONGEST_COMPILE_SECONDS = 20, LINE_SLOTS = 1 << 22 };
+enum { LONGEST_COMPILE_SECONDS = 20 };
 
 static const struct card {
     int generation, cores, shared_bytes;
@@ -178,22 +179,6 @@ static void collect_suite(sinter_device *device) {
     (void)snprintf(device->identity, sizeof device->identity, "sm_%d", card->generation);
     device_forget_plans(device);
     every_case(&scene);
-}
-
-// Adds a text's outline to what a card has met, and says whether any of it was new. The outline is the lines that stand
-// for a template, a decoder or a choice between their branches: comments at the margin, and macros defined as 0 or 1.
-static bool meet_outline(const char *text, unsigned card_bit) {
-    static uint8_t met_by[LINE_SLOTS];
-    bool any_new = false;
-    for (const char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
-        if (line[0] != '/' && !(line[0] == '#' && end[-2] == ' ' && strchr("01", end[-1])))
-            continue;
-        struct hash hash = {0};
-        hash_bytes(&hash, line, (size_t)(end - line));
-        any_new |= !(met_by[hash.low % LINE_SLOTS] & card_bit);
-        met_by[hash.low % LINE_SLOTS] |= card_bit;
-    }
-    return any_new;
 }
 
 static void choose_cards(void) {

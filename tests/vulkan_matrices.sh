@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the cooperative-matrix kernels on a recent lavapipe, under the validation layers. It takes minutes, as lavapipe
-# compiles them slowly. MATRIX_PREFIX may name a prefix that already has the packages.
+# Tests the cooperative-matrix kernels with a recent lavapipe, glslc and validation layers, which micromamba installs
+# unless MATRIX_PREFIX names a prefix that has them. Every kernel is compiled, and the staged ones run. FULL=1 adds the
+# kernels on fragments, over a model of them, and the suite's cases. COMPILE_ONLY=1 runs nothing.
 # usage: vulkan_matrices.sh BUILD
 # shellcheck disable=SC2317 # the tests are called through `check`
 set -uo pipefail
@@ -44,10 +45,17 @@ suite_uses_them() {
         (($(grep -l coopMatMulAdd "$scratch/$1"/* | wc -l) > 2))
 }
 
+full=$([[ ${FULL:-} != 1 ]] || echo --full)
+check "they compile for other cards" "$build/test-vulkan_compile" ${full:+"$full"}
+[[ ${COMPILE_ONLY:-} != 1 ]] || finish
 check "the probe passes" doctor_says '[0-9]+x[0-9]+x[0-9]+$'
 check "they can be turned off" doctor_says 'off, as SINTER_VULKAN_MATRICES' SINTER_VULKAN_MATRICES=0
 check "a software device goes without" doctor_says 'off, as this is a software' SINTER_VULKAN_MATRICES=
 check "an old glslc is named" old_glslc_is_named
+if [[ -z $full ]]; then
+    check "the staged kernels' ranges, splits and fall-backs" validated "$build/test-vulkan_matrices" --staged
+    finish
+fi
 check "ranges, splits and fall-backs" validated "$build/test-vulkan_matrices"
 check "products" suite_uses_them MUL_MAT,MUL_MAT_ADD,MUL_MAT_ROPE_SET_ROWS
 check "experts" suite_uses_them MUL_MAT_ID,GPT_OSS_EXPERTS --cores 132

@@ -1,6 +1,7 @@
 ifneq ($(filter vulkan,$(BACK_ENDS)),)
-test-programs: $(BUILD)/test-vulkan_matrices
-$(BUILD)/test-vulkan_matrices: $(BUILD)/tests/vulkan_matrices.o $(HARNESS) $(CORE)
+VULKAN_TESTS := $(addprefix $(BUILD)/test-vulkan_,matrices compile)
+test-programs: $(VULKAN_TESTS)
+$(VULKAN_TESTS): $(BUILD)/test-%: $(BUILD)/tests/%.o $(BUILD)/tests/vulkan_cases.o $(CASES) $(HARNESS) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 $(BUILD)/tests/vulkan_matrices.o: vulkan/fragments.kernel tests/vulkan_matrices.kernel
 endif
