@@ -38,11 +38,12 @@ $(BUILD)/rms_norm_mul: examples/rms_norm_mul.c $(BUILD)/libsinter.a
 test-programs: all $(BUILD)/test-emulator $(UNIT_TESTS) $(BUILD)/test-api $(BUILD)/rms_norm_mul \
 	$(if $(shell command -v $(CXX)),$(BUILD)/test-api-c++)
 
+# JOB names one job to run, or several.
 test: test-programs
-	@tests/run.sh $(BUILD)
+	@set -f; tests/run.sh $(BUILD) $(JOB)
 
 test-full: test-programs
-	@tests/run.sh $(BUILD) --full
+	@set -f; tests/run.sh $(BUILD) --full $(JOB)
 
 # Remaking an included file restarts make, so that the other goals of `make setup test` see the new headers.
 ifeq ($(filter setup,$(MAKECMDGOALS))$(MAKE_RESTARTS),setup)

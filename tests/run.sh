@@ -1,45 +1,67 @@
 #!/usr/bin/env bash
 # Runs every test program, one to a core, and adds up their last lines.
 # A back end that this machine lacks is skipped by name. With CI set, only a missing NVIDIA card or toolkit is forgiven.
-# usage: run.sh BUILD [--full]
+# usage: run.sh BUILD [--full] [JOB...]    a job is a name in the report, or a pattern such as 'vulkan*'
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 # shellcheck source=scripts/tools.sh
 . scripts/tools.sh
 
 build=$1
-full=("${@:2}")
+full=()
+[[ ${2:-} != --full ]] || full=(--full)
+wanted=("${@:2+${#full[@]}}") known=() started=()
 logs=$build/test-logs
 ops=$build/test-backend-ops
 lowest_limits=(--wide-index --max-threads 64 --shared-bytes 16384 --subgroup 0)
-summary='^([0-9]+) passed, ([0-9]+) failed(, ([0-9]+) skipped)?$'
+summary='^([0-9]+) passed, ([0-9]+) failed(, ([0-9]+) skipped( by design)?)?$'
+# Each commit takes other samples, so that all cases have their turn. A failure's log gives the command that repeats it.
+turn=$((16#$(git rev-parse --verify -q HEAD 2>/dev/null | cut -c 1-7 | grep . || echo 0)))
 # Otherwise PoCL compiles each kernel again at its first launch.
 export POCL_WORK_GROUP_SPECIALIZATION=${POCL_WORK_GROUP_SPECIALIZATION:-0}
 rm -rf "$logs" && mkdir -p "$logs" || exit
 
 # A program that crashes, or exits with a failure that it did not count, is one failure.
 run_and_report() {
-    local name=$1 log=$logs/$1.log start=$SECONDS status=0 passed=0 failed=1 skipped=0
+    local name=$1 log=$logs/$1.log start=$SECONDS status=0 passed=0 failed=1 skipped=0 by_design=
     # The OpenCL suite is the longest job by far, and one thread's work, so the others leave it a whole core.
     [[ $name == opencl ]] || renice -n 10 "$BASHPID" >/dev/null
     "${@:2}" >"$log" 2>&1 </dev/null || status=$?
     if [[ $(tail -n 1 "$log") =~ $summary ]]; then
-        passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]} skipped=${BASH_REMATCH[4]:-0}
+        passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]} skipped=${BASH_REMATCH[4]:-0} by_design=${BASH_REMATCH[5]}
     fi
-    if [[ -n ${CI:-} ]]; then
+    if [[ -n ${CI:-} && -z $by_design ]]; then
         failed=$((failed + skipped)) skipped=0
     fi
     ((status == 0 || failed > 0)) || failed=1
     echo "$passed $failed $skipped" >"$logs/$name.count"
-    ((failed + skipped == 0)) || grep -v ': OK' "$log" | tail -n 60 | sed 's/^/    /'
+    if [[ $failed != 0 || ($skipped != 0 && -z $by_design) ]]; then
+        grep -v ': OK' "$log" | tail -n 60 | sed 's/^/    /'
+    fi
     printf '%-30s %5d ok %3d wrong %3d skipped %5d s\n' "$name" "$passed" "$failed" "$skipped" $((SECONDS - start))
 }
 
+is_wanted() {
+    local pattern
+    for pattern in "${wanted[@]:-*}"; do
+        # shellcheck disable=SC2053 # it is a pattern
+        [[ $1 != $pattern ]] || return 0
+    done
+    return 1
+}
+
 start() {
+    known+=("$1")
+    is_wanted "$1" || return 0
+    started+=("$1")
     while (($(jobs -pr | wc -l) >= $(nproc))); do
         wait -n
     done
     run_and_report "$@" &
+}
+
+one_in() {
+    echo "$((turn % $1 + 1))/$1"
 }
 
 absent() {
@@ -98,7 +120,7 @@ for back_end in opencl vulkan cuda; do
         continue
     fi
     # PoCL takes over eight minutes to compile the whole suite, whose portable kernels all run on Vulkan too.
-    share=$([[ $back_end == opencl && -n ${CI:-} && ${#full[@]} == 0 ]] && echo 1/7 || echo 1/1)
+    share=$([[ $back_end == opencl && -n ${CI:-} && ${#full[@]} == 0 ]] && one_in 7 || echo 1/1)
     start "$back_end" "$ops" -b "$back_end" --shard "$share" "${full[@]}"
     if ((${#full[@]})); then
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}"
@@ -109,11 +131,12 @@ for back_end in opencl vulkan cuda; do
         start "$back_end-processes" "$build/test-processes" "${back_end}0"
     else
         # Other limits mean other kernels, and PoCL compiles four times as slowly as the rest.
-        one_in=$([[ $back_end == opencl ]] && echo 29 || echo 7)
-        start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}" --cores 132 --shard "1/$one_in"
+        share=$(one_in "$([[ $back_end == opencl ]] && echo 29 || echo 7)")
+        start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}" --cores 132 --shard "$share"
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 3 --fused-only
     fi
 done
+start vulkan-matrices env FULL=${#full[@]} tests/vulkan_matrices.sh "$build"
 start cuda-compile "$build/test-cuda_compile" "${full[@]}"
 start plugin with_host tests/plugin/run.sh
 start cpu "$ops" -b cpu "${full[@]}"
@@ -137,7 +160,6 @@ start cuda-faults on_stand_ins "$build/test-cuda_faults"
 start processes on_stand_ins "$build/test-processes" cpu cuda0
 start generate with_host tests/generate.sh
 if ((${#full[@]})); then
-    start vulkan-matrices tests/vulkan_matrices.sh "$build"
     start embedding with_host tests/embedding.sh
     start compare with_host tests/compare.sh
 fi
@@ -159,6 +181,12 @@ for check in example_prints_its_answer mistakes_fail no_name_is_dropped other_mo
 done
 wait
 
+for pattern in "${wanted[@]}"; do
+    if ! compgen -W "${started[*]}" -X "!$pattern" >/dev/null; then
+        echo "there is no job '$pattern'; the jobs are: ${known[*]}" >&2
+        exit 2
+    fi
+done
 awk '{ passed += $1; failed += $2; skipped += $3 }
      END { if (skipped) print skipped " skipped, as named above"
            print passed " passed, " failed " failed"; exit failed > 0 }' "$logs"/*.count

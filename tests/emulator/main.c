@@ -22,7 +22,7 @@ static struct {
     struct filter filter;
     bool full, uses_tensor_cores;
     char folder[32];
-    int passed, failed;
+    int passed, failed, left_out;
 } run = {.folder = "/tmp/sinter-emulator-XXXXXX"};
 
 static sinter_status compile(const sinter_device *device, const char *source, struct blob *binary) {
@@ -104,8 +104,13 @@ static bool is_selected(struct scene *scene) {
 static void run_case(struct scene *scene) {
     const double most_flops = 3e8;
     sinter_device *device = scene->visitor;
-    if (scene_flops(scene) > most_flops || !uses_tensor_cores(scene, &device->target))
+    if (!uses_tensor_cores(scene, &device->target))
         return;
+    if (scene_flops(scene) > most_flops) {
+        printf("%s %s: SKIPPED  too large to emulate\n", device->identity, scene->name);
+        run.left_out++;
+        return;
+    }
     struct truth truth = {0};
     double error = 0;
     scene->runs = 1;
@@ -153,6 +158,6 @@ int main(int count, char **arguments) {
     }
     os_trim_directory(run.folder, ".so", 0);
     (void)remove(run.folder);
-    printf("%d passed, %d failed\n", run.passed, run.failed);
+    printf("%d passed, %d failed, %d skipped by design\n", run.passed, run.failed, run.left_out);
     return run.failed || !run.passed;
 }
