@@ -1,6 +1,8 @@
 #include "plugin/keep.h"
 
+#include "backend/driver.h"
 #include "graph/layout.h"
+#include "plugin/ranges.h"
 
 #include <stdlib.h>
 
@@ -36,45 +38,31 @@ static void keep_what_the_host_may_read(struct graph *graph, struct ledger *ledg
             keep_bytes_of(graph, ledger, last->sources[s]);
 }
 
-// The roots that a later node still uses. A host's allocator never writes over one, but a program that places tensors
-// itself may, and then means the two to share their bytes.
-struct sweep {
-    int *last_use, *live, live_count;
+// The bytes of a leaf, or those that a node writes.
+struct tenant {
+    bool listed;
+    struct range range;
+    // For a root.
+    bool live;
+    int last_use;
+    int intrusions; // once it is dead: the writes through other roots that met its bytes while it lived
 };
 
-static void find_last_uses(const struct graph *graph, int *last_use) {
-    for (int i = 0; i < graph->count; i++) {
-        const struct node *node = &graph->nodes[i];
-        if (node->op == OP_NONE || node->op == OP_VIEW)
-            continue;
-        last_use[node->root] = i;
-        for (int s = 0; s < MAX_SOURCES; s++)
-            if (node->sources[s] != NO_NODE)
-                last_use[graph->nodes[node->sources[s]].root] = i;
-    }
+struct survey {
+    struct graph *graph;
+    struct tenant *tenants; // by node
+    struct tally live, writes;
+    int *overwritten;
+};
+
+static struct point start_of(const struct graph *graph, int node) {
+    const struct node *root = &graph->nodes[graph->nodes[node].root];
+    return (struct point){root->buffer, root->home + (graph->nodes[node].root == node ? 0 : graph->nodes[node].offset)};
 }
 
-static void sweep_past(struct graph *graph, struct sweep *sweep, int index) {
-    const struct node *node = &graph->nodes[index];
-    struct node *written = &graph->nodes[node->root];
-    int64_t start = written->home + node->offset, end = start + layout_span(&node->layout);
-    int still_live = 0;
-    for (int i = 0; i < sweep->live_count; i++) {
-        if (sweep->last_use[sweep->live[i]] <= index)
-            continue;
-        struct node *other = &graph->nodes[sweep->live[i]];
-        sweep->live[still_live++] = sweep->live[i];
-        if (other != written && other->buffer == written->buffer && other->home < end &&
-            start < other->home + layout_span(&other->layout))
-            other->kept = written->kept = true;
-    }
-    sweep->live_count = still_live;
-    if (node->root == index)
-        sweep->live[sweep->live_count++] = index;
-}
-
-// Leaving out the other buffers, which hold the weights and caches, keeps the sweep short.
-static void list_leaves_beside_results(const struct graph *graph, struct sweep *sweep) {
+// Only a buffer with a result that might be skipped matters. That leaves out the weights and caches.
+static sinter_status list_tenants(struct survey *survey, struct axis *axis) {
+    const struct graph *graph = survey->graph;
     const struct buffer *buffers[16];
     int count = 0;
     for (int i = 0; i < graph->count && count < COUNT_OF(buffers); i++) {
@@ -86,31 +74,110 @@ static void list_leaves_beside_results(const struct graph *graph, struct sweep *
             buffers[count++] = node->buffer;
     }
     for (int i = 0; i < graph->count; i++) {
-        bool beside = count == COUNT_OF(buffers);
+        struct point start = start_of(graph, i);
+        bool matters = count == COUNT_OF(buffers);
         for (int b = 0; b < count; b++)
-            beside |= buffers[b] == graph->nodes[i].buffer;
-        if (beside && graph->nodes[i].op == OP_NONE)
-            sweep->live[sweep->live_count++] = i;
+            matters |= buffers[b] == start.buffer;
+        if (!matters || !start.buffer || (graph->nodes[i].root != i && !node_has_work(graph, i)))
+            continue;
+        int64_t bytes = layout_span(&graph->nodes[i].layout);
+        survey->tenants[i].listed = bytes > 0;
+        TRY(axis_add(axis, start, bytes));
+    }
+    axis_sort(axis);
+    for (int i = 0; i < graph->count; i++)
+        if (survey->tenants[i].listed)
+            survey->tenants[i].range = axis_range(axis, start_of(graph, i), layout_span(&graph->nodes[i].layout));
+    return SINTER_OK;
+}
+
+// The root of a node's source, or for MAX_SOURCES its own. NO_NODE if there is none, or the node is not an op.
+static int root_used(const struct graph *graph, int index, int source) {
+    const struct node *node = &graph->nodes[index];
+    int used = source < MAX_SOURCES ? node->sources[source] : index;
+    return node->op == OP_NONE || node->op == OP_VIEW || used == NO_NODE ? NO_NODE : graph->nodes[used].root;
+}
+
+static void begin_life(struct survey *survey, int root, int time) {
+    struct tenant *tenant = &survey->tenants[root];
+    if (!tenant->listed || tenant->last_use <= time)
+        return;
+    tenant->live = true;
+    tenant->intrusions = -tally_overlapping(&survey->writes, tenant->range);
+    tally_add(&survey->live, tenant->range, 1);
+}
+
+static void end_life(struct survey *survey, int root) {
+    struct tenant *tenant = &survey->tenants[root];
+    tenant->live = false;
+    tenant->intrusions += tally_overlapping(&survey->writes, tenant->range);
+    tally_add(&survey->live, tenant->range, -1);
+    survey->graph->nodes[root].kept |= tenant->intrusions > 0;
+}
+
+// A host's allocator never writes over a root that a later node still uses, but a program that places tensors itself
+// may, and then means the two to share their bytes.
+static void keep_what_shares_bytes(struct survey *survey) {
+    struct graph *graph = survey->graph;
+    struct tenant *tenants = survey->tenants;
+    for (int i = 0; i < graph->count; i++)
+        for (int s = 0, root; s <= MAX_SOURCES; s++)
+            if ((root = root_used(graph, i, s)) != NO_NODE)
+                tenants[root].last_use = i;
+    for (int i = 0; i < graph->count; i++)
+        if (graph->nodes[i].op == OP_NONE)
+            begin_life(survey, i, 0);
+    for (int i = 0; i < graph->count; i++) {
+        for (int s = 0, root; s <= MAX_SOURCES; s++)
+            if ((root = root_used(graph, i, s)) != NO_NODE && tenants[root].live && tenants[root].last_use == i)
+                end_life(survey, root);
+        if (!tenants[i].listed || graph->nodes[i].op == OP_NONE)
+            continue;
+        int root = graph->nodes[i].root;
+        graph->nodes[root].kept |= tally_overlapping(&survey->live, tenants[i].range) > tenants[root].live;
+        tenants[root].intrusions -= tenants[root].live;
+        tally_add(&survey->writes, tenants[i].range, 1);
+        if (root == i)
+            begin_life(survey, i, i);
     }
 }
 
-static sinter_status keep_what_shares_addresses(struct graph *graph) {
-    int *tables = allocate(2 * (size_t)graph->count, sizeof *tables);
-    if (!tables)
-        return SINTER_NO_MEMORY;
-    struct sweep sweep = {.last_use = tables, .live = tables + graph->count};
-    find_last_uses(graph, sweep.last_use);
-    list_leaves_beside_results(graph, &sweep);
-    for (int i = 0; i < graph->count; i++)
-        if (node_has_work(graph, i) && graph->nodes[graph->nodes[i].root].buffer)
-            sweep_past(graph, &sweep, i);
+// The allocator's compute buffers promise nothing of a result after its last use. In any other the host may read it,
+// unless later results replace every byte. That still fuses under RPC, whose server is not told what a buffer is for.
+static void keep_what_outlasts_the_slice(struct survey *survey) {
+    for (int i = survey->graph->count - 1; i >= 0; i--) {
+        struct node *node = &survey->graph->nodes[i];
+        struct node *root = &survey->graph->nodes[node->root];
+        if (!survey->tenants[i].listed || node->op == OP_NONE || root->buffer->transient)
+            continue;
+        root->kept |= !cover_holds(survey->overwritten, survey->tenants[i].range);
+        if (node == root && layout_is_contiguous(&node->layout))
+            cover_add(survey->overwritten, survey->tenants[i].range);
+    }
+}
+
+static sinter_status keep_by_address(struct graph *graph) {
+    struct axis axis = {0};
+    struct survey survey = {.graph = graph, .tenants = allocate((size_t)graph->count, sizeof(struct tenant))};
+    sinter_status status = survey.tenants ? list_tenants(&survey, &axis) : SINTER_NO_MEMORY;
+    int points = axis.count, *tables = status == SINTER_OK ? allocate(5 * (size_t)points + 1, sizeof *tables) : NULL;
+    if (tables) {
+        survey.live = (struct tally){tables, tables + points, points};
+        survey.writes = (struct tally){tables + 2 * points, tables + 3 * points, points};
+        survey.overwritten = tables + 4 * points;
+        keep_what_shares_bytes(&survey);
+        keep_what_outlasts_the_slice(&survey);
+    }
+    status = tables ? SINTER_OK : SINTER_NO_MEMORY;
     free(tables);
-    return SINTER_OK;
+    free(survey.tenants);
+    free(axis.points);
+    return status;
 }
 
 sinter_status choose_kept(struct graph *graph, struct ledger *ledger, const struct host_graph *slice) {
     if (!graph->count)
         return SINTER_OK;
     keep_what_the_host_may_read(graph, ledger, slice);
-    return keep_what_shares_addresses(graph);
+    return keep_by_address(graph);
 }

@@ -3,51 +3,104 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct tensor_copy {
+// The graphs of sinter.h have uids with the top bit set.
+static atomic_uint_fast64_t next_uid = 1;
+
+enum { TENSOR_BYTES = offsetof(struct host_tensor, name), CACHE_LINE = 64, MOST_DIGESTS = 1 << 20 };
+
+struct tensor_digest {
     const struct host_tensor *tensor;
-    int uses;
-    char fields[offsetof(struct host_tensor, name)];
+    uint64_t digest;
 };
 
-static void add_copy(struct snapshot *snapshot, const struct host_graph *graph, const struct host_tensor *tensor) {
-    struct tensor_copy *copy = &snapshot->copies[snapshot->count++];
-    copy->tensor = tensor;
-    copy->uses = host_use_count(graph, tensor);
-    memcpy(copy->fields, tensor, sizeof copy->fields);
+// This runs for every tensor before every token, so it is the NH hash of UMAC: one multiplication for two words.
+// Use counts cannot change under a uid, and looking one up would cost more than the rest.
+static inline uint64_t digest(const struct host_graph *graph, const struct host_tensor *tensor) {
+    unsigned __int128 sum = host_uid(graph) ? 0 : (unsigned)host_use_count(graph, tensor);
+    uint64_t key = 0x243f6a8885a308d3U;
+#pragma GCC unroll 16
+    for (size_t at = 0; at < TENSOR_BYTES; at += 2 * sizeof key) {
+        uint64_t words[2];
+        memcpy(words, (const char *)tensor + at, sizeof words);
+        uint64_t first = key *= 0xd1342543de82ef95U, second = key *= 0xd1342543de82ef95U;
+        sum += (unsigned __int128)(words[0] + first) * (words[1] + second);
+    }
+    return (uint64_t)sum ^ (uint64_t)(sum >> 64);
+}
+_Static_assert(TENSOR_BYTES % 16 == 0, "a digest reads pairs of words");
+
+static int index_of(const struct album *album, const struct host_graph *graph) {
+    int index = 0;
+    while (index < album->count && album->snapshots[index].nodes != graph->nodes)
+        index++;
+    return index;
 }
 
-sinter_status snapshot_take(struct snapshot *snapshot, const struct host_graph *graph, struct ledger *ledger) {
-    snapshot->count = snapshot->node_count = 0;
-    // An import looks through the last node's sources even if it skips that node, and the ledger then lacks them.
+static struct snapshot *make_room(struct album *album, const struct host_graph *graph) {
+    int64_t held = 0;
+    int index = index_of(album, graph);
+    for (int i = 0; i < album->count; i++)
+        held += album->snapshots[i].capacity;
+    if (index < album->count)
+        return &album->snapshots[index];
+    if (held > MOST_DIGESTS)
+        album_free(album);
+    if (album->count < MAX_SNAPSHOTS)
+        return &album->snapshots[album->count++];
+    album->next_to_replace = (album->next_to_replace + 1) % MAX_SNAPSHOTS;
+    return &album->snapshots[album->next_to_replace];
+}
+
+static void add_digest(struct snapshot *snapshot, const struct host_graph *graph, const struct host_tensor *tensor) {
+    snapshot->digests[snapshot->count++] = (struct tensor_digest){tensor, digest(graph, tensor)};
+}
+
+// An import looks through the last node's sources even if it skips that node, and the ledger then lacks them.
+// It also searches the rest of a slice's graph, for which only a uid vouches.
+static bool can_be_recognised(const struct host_graph *graph, const struct ledger *ledger) {
     const struct entry *last = graph->node_count ? ledger_find(ledger, graph->nodes[graph->node_count - 1]) : NULL;
-    if (!last || !last->in_slice)
+    return host_is_slice(graph) ? host_uid(graph) && graph->node_count : last && last->in_slice;
+}
+
+sinter_status album_add(struct album *album, const struct host_graph *graph, struct ledger *ledger, uint64_t *uid) {
+    *uid = 0;
+    if (!can_be_recognised(graph, ledger))
         return SINTER_OK;
+    struct snapshot *snapshot = make_room(album, graph);
+    *snapshot =
+        (struct snapshot){graph->nodes, host_uid(graph), .digests = snapshot->digests, .capacity = snapshot->capacity};
     for (int i = 0, seen = ledger->count; i < seen; i++)
         ledger_entry(ledger, host_root(ledger->entries[i].tensor));
-    TRY(reserve(&snapshot->copies, &snapshot->capacity, graph->node_count + ledger->count, sizeof *snapshot->copies));
+    TRY(reserve(&snapshot->digests, &snapshot->capacity, graph->node_count + ledger->count, sizeof *snapshot->digests));
     for (; snapshot->node_count < graph->node_count; snapshot->node_count++)
-        add_copy(snapshot, graph, graph->nodes[snapshot->node_count]);
+        add_digest(snapshot, graph, graph->nodes[snapshot->node_count]);
     for (const struct entry *entry = ledger->entries; entry < ledger->entries + ledger->count; entry++)
         if (!entry->in_slice)
-            add_copy(snapshot, graph, entry->tensor);
+            add_digest(snapshot, graph, entry->tensor);
+    *uid = snapshot->uid = next_uid++;
     return SINTER_OK;
 }
 
 // A tensor may have been freed, so it is read only once the list of nodes or an unchanged tensor has referred to it.
-bool snapshot_matches(const struct snapshot *snapshot, const struct host_graph *graph) {
-    if (!snapshot->count || graph->node_count != snapshot->node_count)
-        return false;
+uint64_t album_find(const struct album *album, const struct host_graph *graph) {
+    enum { AHEAD = 8 };
+    int index = index_of(album, graph);
+    const struct snapshot *snapshot = &album->snapshots[index];
+    if (index == album->count || graph->node_count != snapshot->node_count || host_uid(graph) != snapshot->host_uid ||
+        (host_is_slice(graph) && !host_uid(graph)))
+        return 0;
     for (int i = 0; i < snapshot->count; i++) {
-        const struct tensor_copy *copy = &snapshot->copies[i];
-        if ((i < graph->node_count && graph->nodes[i] != copy->tensor) ||
-            memcmp(copy->fields, (const char *)copy->tensor, sizeof copy->fields) != 0 ||
-            copy->uses != host_use_count(graph, copy->tensor))
-            return false;
+        const struct tensor_digest *seen = &snapshot->digests[i];
+        for (int at = 0; i + AHEAD < snapshot->count && at <= TENSOR_BYTES; at += CACHE_LINE)
+            __builtin_prefetch((const char *)seen[AHEAD].tensor + at);
+        if ((i < graph->node_count && graph->nodes[i] != seen->tensor) || digest(graph, seen->tensor) != seen->digest)
+            return 0;
     }
-    return true;
+    return snapshot->uid;
 }
 
-void snapshot_free(struct snapshot *snapshot) {
-    free(snapshot->copies);
-    *snapshot = (struct snapshot){0};
+void album_free(struct album *album) {
+    for (int i = 0; i < album->count; i++)
+        free(album->snapshots[i].digests);
+    memset(album, 0, sizeof *album);
 }

@@ -6,15 +6,11 @@
 
 #include <stdlib.h>
 
-// The graphs of sinter.h have uids with the top bit set, and snapshots with the next.
-#define FIRST_SNAPSHOT_UID ((uint64_t)1 << 62)
-
 struct stream {
     struct host_stream face;
     struct port *port;
     struct importer importer;
-    struct snapshot snapshot; // of the last whole graph
-    uint64_t snapshot_uid;
+    struct album album;
     bool fusion;
 };
 
@@ -35,7 +31,7 @@ static void on_release(struct host_stream *face) {
     port_wait(stream->port);
     relay_empty(&stream->port->relay);
     importer_free(&stream->importer);
-    snapshot_free(&stream->snapshot);
+    album_free(&stream->album);
     free(stream);
 }
 
@@ -61,21 +57,15 @@ static void on_wait(struct host_stream *face) {
 
 static sinter_status start_slice(struct stream *stream, const struct host_graph *slice) {
     sinter_device *device = stream->port->device;
-    static atomic_uint_fast64_t next_snapshot_uid = FIRST_SNAPSHOT_UID;
-    uint64_t uid = host_uid(slice) % FIRST_SNAPSHOT_UID;
+    uint64_t uid = album_find(&stream->album, slice);
     bool repeated = false;
-    if (!host_is_slice(slice) && snapshot_matches(&stream->snapshot, slice))
-        uid = stream->snapshot_uid;
     TRY(port_check(stream->port));
     if (uid)
         TRY(device_repeat(device, uid, stream->fusion, &repeated));
     if (repeated)
         return SINTER_OK;
     TRY(import_slice(&stream->importer, device, slice));
-    if (!host_is_slice(slice)) {
-        TRY(snapshot_take(&stream->snapshot, slice, &stream->importer.ledger));
-        uid = stream->snapshot_uid = next_snapshot_uid++;
-    }
+    TRY(album_add(&stream->album, slice, &stream->importer.ledger, &uid));
     return stream->importer.graph.count ? device_compute(device, &stream->importer.graph, uid, stream->fusion)
                                         : SINTER_OK;
 }

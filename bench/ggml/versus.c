@@ -83,7 +83,7 @@ static tensor *attention(struct entrant *e, tensor *x, int heads) {
     }
     if (e->direct) {
         mixed = ggml_flash_attn_ext(c, qkv[0], qkv[1], qkv[2], NULL, scale, 0, 0);
-        ggml_flash_attn_ext_set_prec(mixed, GGML_PREC_F32);
+        mixed->op_params[3] = GGML_PREC_F32; // hosts differ in the name of the call
     } else {
         tensor *shares = ggml_soft_max_inplace(c, ggml_scale_inplace(c, ggml_mul_mat(c, qkv[1], qkv[0]), scale));
         mixed = ggml_cont(c, ggml_permute(c, ggml_mul_mat(c, qkv[2], shares), 0, 2, 1, 3));
