@@ -129,12 +129,21 @@ static sinter_status run_profiled(sinter_device *device, struct plan *plan) {
     return status;
 }
 
+// At once, as the host may not live to write a summary.
+static void leave_fault_mark(void) {
+    const char *path = getenv(FAULT_MARK_VARIABLE);
+    if (path && path[0] && !os_replace_file(path, NULL, 0))
+        (void)fprintf(stderr, "sinter: " FAULT_MARK_VARIABLE ": cannot write %s\n", path);
+}
+
 static sinter_status run_checked(sinter_device *device, const struct graph *graph, struct plan *plan) {
     struct findings findings = {0};
     sinter_status status = check_run(device, graph, plan, &findings);
     os_lock(&inspection.lock);
-    if (findings.differing && !inspection.findings.differing)
+    if (findings.differing && !inspection.findings.differing) {
         (void)fprintf(stderr, "sinter: check: first difference: %s\n", findings.first);
+        leave_fault_mark();
+    }
     findings_add(&inspection.findings, &findings);
     os_unlock(&inspection.lock);
     return status;

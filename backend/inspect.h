@@ -5,6 +5,9 @@
 
 #include "backend/driver.h"
 
+// Names a file to create when a check finds a fault, which is how `sinter run --check` learns of one.
+#define FAULT_MARK_VARIABLE "SINTER_FAULT_MARK"
+
 // True if a run may need its graph, so that a plan cannot be started by its uid alone.
 bool inspection_needs_graphs(void);
 // For a plan that is fused and labelled, but not yet placed.

@@ -24,7 +24,7 @@ static void print_gpus(void) {
     for (size_t i = 0; i < devices.count(); i++) {
         int32_t kind = devices.kind(devices.at(i));
         if (kind == HOST_DEVICE_GPU || kind == HOST_DEVICE_INTEGRATED_GPU)
-            printf(" %s", devices.name(devices.at(i)));
+            printf(" %s%s", devices.name(devices.at(i)), kind == HOST_DEVICE_GPU ? "" : CENSUS_INTEGRATED);
     }
     printf("\n");
     (void)fflush(stdout);

@@ -3,25 +3,39 @@
 #include "backend/registry.h"
 #include "base/escape.h"
 #include "plugin/census.h"
+#include "tools/child.h"
+#include "tools/llama.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #define LLAMA_ADVICE "it needs a program that takes --device, built with shared libraries"
 
 static const struct host_kind hosts[] = {
     // It runs once for each item of a list with commas.
-    {"llama-bench", "llama-bench", "--list-devices", "--device", "-dev", NULL, ALL_BY_NAME, "/", LLAMA_ADVICE},
-    {"llama", "llama-", "--list-devices", "--device", "-dev", "LLAMA_ARG_DEVICE", ALL_BY_NAME, ",", LLAMA_ADVICE},
-    {"sd", "sd-", "--list-devices", "--backend", NULL, NULL, ONE_BY_NAME, "",
+    {"llama-bench", "llama-bench", "--list-devices", {{"--device", "-dev"}, NULL}, ALL_BY_NAME, "/", LLAMA_ADVICE},
+    {"llama",
+     "llama-",
+     "--list-devices",
+     {{"--device", "-dev"}, LLAMA_DEVICE_VARIABLE},
+     ALL_BY_NAME,
+     ",",
+     LLAMA_ADVICE},
+    {"sd",
+     "sd-",
+     "--list-devices",
+     {{"--backend"}, NULL},
+     ONE_BY_NAME,
+     "",
      "it needs a build with GGML_BACKEND_DL and shared libraries"},
-    {"whisper", "whisper-", "--help", "--device", "-dev", "WHISPER_ARG_DEVICE", ONE_BY_NUMBER, "",
+    {"whisper",
+     "whisper-",
+     "--help",
+     {{"--device", "-dev"}, "WHISPER_ARG_DEVICE"},
+     ONE_BY_NUMBER,
+     "",
      "it needs a build with shared libraries"},
 };
 
@@ -32,7 +46,7 @@ const struct host_kind *host_named(const char *name) {
     return NULL;
 }
 
-const struct host_kind *host_of_program(const char *path) {
+static const struct host_kind *host_of_program(const char *path) {
     const char *program = basename(path);
     for (int i = 0; i < COUNT_OF(hosts); i++)
         if (strncmp(program, hosts[i].prefix, strlen(hosts[i].prefix)) == 0)
@@ -40,56 +54,58 @@ const struct host_kind *host_of_program(const char *path) {
     return host_named(program);
 }
 
-// The value after the last use of any of these flags, "" if it has none, or NULL.
-static const char *value_given(char *const *command, const char *const flags[3]) {
-    const char *value = NULL;
-    for (int i = 1; command[i]; i++)
-        for (int f = 0; f < 3 && flags[f]; f++)
-            if (strcmp(command[i], flags[f]) == 0)
-                value = command[i + 1] ? command[i + 1] : "";
-    return value;
+// llama-bench has its own options, and reads no variables or files.
+static bool is_llama(const struct host_kind *host) {
+    return host == host_named("llama");
 }
 
-static bool turns_gpus_off(const struct host_kind *host, char *const *command) {
-    const char *layers = value_given(command, (const char *[]){"-ngl", "--gpu-layers", "--n-gpu-layers"});
-    if (!layers && host == host_named("llama"))
-        layers = getenv("LLAMA_ARG_N_GPU_LAYERS");
-    return (layers && strcmp(layers, "0") == 0) || value_given(command, (const char *[]){"-ng", "--no-gpu", NULL});
+struct host_command host_read_command(char *const *words, const struct host_kind *kind) {
+    struct host_command command = {words, 1, kind ? kind : host_of_program(words[0]), TAKES_A_DEVICE};
+    if (!command.kind)
+        command.use = CHOOSES_ALONE;
+    else if (is_llama(command.kind))
+        llama_read_command(&command);
+    else if (command.kind == host_named("llama-bench") && words[1] && strcmp(words[1], "bench") == 0)
+        command.first_option = 2;
+    return command;
 }
 
-// Gathers both of the program's output streams.
-static sinter_status run_quickly(char *const *command, struct text *output) {
-    int ends[2];
-    posix_spawn_file_actions_t actions;
-    if (pipe2(ends, O_CLOEXEC) != 0 || posix_spawn_file_actions_init(&actions) != 0)
-        return FAIL(SINTER_NO_MEMORY, "cannot run %s: %s", command[0], strerror(errno));
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    pid_t child;
+static bool turns_gpus_off(const struct host_command *command) {
+    const char *variable = is_llama(command->kind) ? "LLAMA_ARG_N_GPU_LAYERS" : NULL;
+    const char *layers =
+        option_given(&(struct host_option){{"-ngl", "--gpu-layers", "--n-gpu-layers"}, variable}, command->words);
+    return (layers && strcmp(layers, "0") == 0) ||
+           option_given(&(struct host_option){{"-ng", "--no-gpu"}, NULL}, command->words);
+}
+
+static sinter_status ask(const struct host_command *command, const char *flag, struct text *output, int *ending) {
+    char *words[4] = {command->words[0], command->words[1]};
+    words[command->first_option] = (char *)flag;
+    return child_ask(words, output, ending);
+}
+
+sinter_status host_ask_for_help(const struct host_command *command, struct text *help) {
+    int ending;
+    return ask(command, "--help", help, &ending);
+}
+
+static sinter_status take_census(const struct host_command *command, struct text *output) {
+    int ending;
     setenv(CENSUS_VARIABLE, "1", true);
-    int error = posix_spawnp(&child, command[0], &actions, NULL, command, environ);
+    sinter_status status = ask(command, command->kind->quick_run, output, &ending);
     unsetenv(CENSUS_VARIABLE);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    char piece[4096];
-    for (ssize_t size; (size = read(ends[0], piece, sizeof piece)) > 0;)
-        text_printf(output, "%.*s", (int)size, piece);
-    close(ends[0]);
-    if (error)
-        return FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", command[0], strerror(error));
-    int ending = 0;
-    waitpid(child, &ending, 0);
+    TRY(status);
     // Some drivers crash as they are unloaded, by when the answer has been given.
     if (WIFSIGNALED(ending) && !strstr(text_string(output), CENSUS_HEADING))
-        return FAIL(SINTER_UNAVAILABLE, "`%s %s` was ended by a signal (%s): see `sinter doctor`", command[0],
-                    command[1], strsignal(WTERMSIG(ending)));
-    return output->failed ? SINTER_NO_MEMORY : SINTER_OK;
+        return FAIL(SINTER_UNAVAILABLE, "`%s %s` was ended by a signal (%s): see `sinter doctor`", command->words[0],
+                    command->kind->quick_run, strsignal(WTERMSIG(ending)));
+    return SINTER_OK;
 }
 
 // Repeats why the plugin left a device out and, after a failure, all that it or a loader said.
 static void pass_on_reasons(const char *output, bool failed) {
-    static const char *const marks[] = {" is left out: ", "sinter: ", "failed to load", "error while loading"};
+    static const char *const marks[] = {" is left out: ", "sinter: ", "failed to load", "error while ",
+                                        "unknown command"};
     for (const char *line = output; *line; line += *line == '\n') {
         size_t length = strcspn(line, "\n");
         bool wanted = false;
@@ -118,18 +134,51 @@ static void warn_of_missing(const char *census) {
     }
 }
 
+struct gpu {
+    char name[64];
+    bool ours, integrated;
+};
+
+// Reads the census's next GPU.
+static bool next_gpu(const char **census, struct gpu *gpu) {
+    if (**census != ' ')
+        return false;
+    const char *name = *census + 1;
+    int length = (int)strcspn(name, " \n" CENSUS_INTEGRATED);
+    (void)snprintf(gpu->name, sizeof gpu->name, "%.*s", length, name);
+    gpu->ours = strncmp(name, OUR_PREFIX, strlen(OUR_PREFIX)) == 0;
+    gpu->integrated = name[length] == CENSUS_INTEGRATED[0];
+    *census = name + length + gpu->integrated;
+    return true;
+}
+
+static bool has_our_card(const char *census) {
+    for (struct gpu gpu; next_gpu(&census, &gpu);)
+        if (gpu.ours && !gpu.integrated && strcmp(gpu.name, OUR_CPU) != 0)
+            return true;
+    return false;
+}
+
+static bool is_asked_for(const struct gpu *gpu) {
+    const char *list = getenv("SINTER_DEVICES"), *name = gpu->name + strlen(OUR_PREFIX);
+    for (const char *at = list; at && (at = strcasestr(at, name)); at++)
+        if (strchr(", ", at[strlen(name)]))
+            return true;
+    return false;
+}
+
 // Adds the names of the Sinter devices to use, and returns the first one's number among the host's GPUs, or -1.
-// Unless `only` is negative, no GPU but that one counts.
+// Unless `only` is negative, no GPU but that one counts. Beside a card, an integrated GPU would slow the model down.
 static long find_our_gpus(const struct host_kind *host, const char *census, long only, struct text *names) {
-    long first = -1;
-    for (long number = 0; *census == ' '; number++) {
-        int length = (int)strcspn(++census, " \n");
-        if (strncmp(census, OUR_PREFIX, strlen(OUR_PREFIX)) == 0 && (only < 0 || number == only) &&
-            (first < 0 || host->choice == ALL_BY_NAME)) {
-            text_printf(names, "%s%.*s", first < 0 ? "" : host->separator, length, census);
-            first = first < 0 ? number : first;
-        }
-        census += length;
+    long first = -1, number = 0;
+    bool has_card = has_our_card(census);
+    for (struct gpu gpu; next_gpu(&census, &gpu); number++) {
+        if (!gpu.ours || (first >= 0 && host->choice != ALL_BY_NAME))
+            continue;
+        if (only >= 0 ? number != only : gpu.integrated && has_card && !is_asked_for(&gpu))
+            continue;
+        text_printf(names, "%s%s", first < 0 ? "" : host->separator, gpu.name);
+        first = first < 0 ? number : first;
     }
     return first;
 }
@@ -157,9 +206,9 @@ static sinter_status choose_from(const struct host_kind *host, const char *progr
     }
     if (first < 0)
         return FAIL(SINTER_UNAVAILABLE, "%s loaded the plugin but got no device from it: see `sinter doctor`", program);
-    if (host->choice == ONE_BY_NUMBER && first > 0 && !strstr(output, host->flag))
+    if (host->choice == ONE_BY_NUMBER && first > 0 && !strstr(output, host->device.flags[0]))
         return FAIL(SINTER_UNAVAILABLE, "%s has no %s flag, and would use its own GPU back end before %s", program,
-                    host->flag, names);
+                    host->device.flags[0], names);
     if (first > 0 && strcmp(names, OUR_CPU) == 0 && !given && !registry_is_restricted())
         (void)fprintf(stderr, "sinter: warning: %s has a GPU, but Sinter can use only the CPU: see `sinter doctor`\n",
                       program);
@@ -168,26 +217,48 @@ static sinter_status choose_from(const struct host_kind *host, const char *progr
         text_add(&chosen->value, names);
     else if (first > 0 && !given)
         text_printf(&chosen->value, "%ld", first);
-    return chosen->names.failed || chosen->value.failed ? SINTER_NO_MEMORY : SINTER_OK;
+    return SINTER_OK;
 }
 
-sinter_status host_choose_devices(const struct host_kind *host, char *const *command, struct chosen_devices *chosen) {
-    const char *given = value_given(command, (const char *[]){host->flag, host->short_flag, NULL});
-    if (!given && host->variable)
-        given = getenv(host->variable);
-    if (turns_gpus_off(host, command))
-        (void)fputs("sinter: warning: the flags given keep the model off GPUs, and so off Sinter\n", stderr);
-    // The host itself refuses a name that it does not know.
-    if (given && host->choice != ONE_BY_NUMBER) {
-        if (!strcasestr(given, OUR_PREFIX))
-            warn_unused(command[0], given);
+static sinter_status choose_for_model(const struct host_command *command, struct chosen_devices *chosen) {
+    const struct host_kind *host = command->kind;
+    const char *program = command->words[0], *given = option_given(&host->device, command->words);
+    if (given && host->choice != ONE_BY_NUMBER)
         text_add(&chosen->names, given);
+    bool configured = !given && is_llama(host) && llama_configured(&host->device, &chosen->names);
+    // The host itself refuses a name that it does not know.
+    if (configured || (given && host->choice != ONE_BY_NUMBER)) {
+        const char *names = text_string(&chosen->names);
+        if (!strcasestr(names, OUR_PREFIX))
+            warn_unused(program, names);
+        else if (configured) // an older host reads no such file
+            text_add(&chosen->value, names);
         return SINTER_OK;
     }
     struct text output = {0};
-    sinter_status status = run_quickly((char *[]){command[0], (char *)host->quick_run, NULL}, &output);
+    sinter_status status = take_census(command, &output);
     if (status == SINTER_OK)
-        status = choose_from(host, command[0], given, text_string(&output), chosen);
+        status = choose_from(host, program, given, text_string(&output), chosen);
     text_free(&output);
+    if (status == SINTER_OK && option_given(&(struct host_option){{"--rpc", "-rpc"}, NULL}, command->words))
+        (void)fputs("sinter: warning: RPC servers are used only if --device names them too\n", stderr);
     return status;
+}
+
+sinter_status host_choose_devices(const struct host_command *command, struct chosen_devices *chosen) {
+    if (turns_gpus_off(command))
+        (void)fputs("sinter: warning: the flags given keep the model off GPUs, and so off Sinter\n", stderr);
+    TRY(choose_for_model(command, chosen));
+    if (is_llama(command->kind) && strcasestr(text_string(&chosen->names), OUR_PREFIX)) {
+        // A router's flags override each model's preset, which in turn overrides a variable.
+        chosen->by_variable = llama_presets(command);
+        TRY(llama_place_other_models(command, chosen));
+    }
+    return chosen->names.failed || chosen->value.failed || chosen->encoder.failed ? SINTER_NO_MEMORY : SINTER_OK;
+}
+
+void chosen_devices_free(struct chosen_devices *chosen) {
+    text_free(&chosen->names);
+    text_free(&chosen->value);
+    text_free(&chosen->encoder);
 }

@@ -1,6 +1,7 @@
 // `sinter run`: starts a ggml program with the plugin loaded and chosen.
 #include "base/escape.h"
 #include "base/os.h"
+#include "tools/child.h"
 #include "tools/commands.h"
 #include "tools/hosts.h"
 
@@ -18,25 +19,28 @@
 static const char usage[] =
     "[OPTIONS] PROGRAM [ARGUMENTS]\n"
     "Runs a program of llama.cpp, stable-diffusion.cpp or whisper.cpp on Sinter, as in\n"
-    "`sinter run llama-cli -m model.gguf`. A device flag among its arguments is respected.\n\n"
+    "`sinter run llama serve -m model.gguf`. A device flag among its arguments is respected.\n\n"
     "  -b DEVICE,...     such as cuda0; by default each GPU, or the CPU if there is none\n"
     "  --explain[=FILE]  describe each graph's groups; FILE may end in .dot or .json\n"
     "  --profile[=FILE]  time each group, and write a table at exit; FILE may end in .json\n"
     "  --trace FILE      write each group's time for ui.perfetto.dev\n"
-    "  --check[=once]    compare each group with the CPU reference, in every run or each graph's first\n"
+    "  --check[=once]    compare each group with the CPU reference, in every run or each graph's first;\n"
+    "                    the exit status is 1 if one differs\n"
     "  --host KIND       llama, llama-bench, sd or whisper, if the program's name does not say\n"
     "  --dry-run         print the environment and the command, and do not run it\n"
     "  --json            the same, as JSON\n";
 
-// Option i sets variable i. The plugin's comes last.
-static const char *const variables[] = {"SINTER_DEVICES", "SINTER_EXPLAIN", "SINTER_PROFILE", "SINTER_TRACE",
-                                        "SINTER_CHECK",   WAIT_VARIABLE,    PLUGIN_VARIABLE};
+// Option i sets variable i. A dry run shows them all.
+static const char *const variables[] = {"SINTER_DEVICES", "SINTER_EXPLAIN",      "SINTER_PROFILE",
+                                        "SINTER_TRACE",   "SINTER_CHECK",        WAIT_VARIABLE,
+                                        PLUGIN_VARIABLE,  LLAMA_DEVICE_VARIABLE, ENCODER_VARIABLE};
 enum { DEVICES, EXPLAIN, PROFILE, TRACE, CHECK, SETTING_COUNT };
 
 struct launcher {
     const char *settings[SETTING_COUNT];
     const struct host_kind *host;
     bool dry, json;
+    int exit_status;
 };
 
 static sinter_status find_plugin(void) {
@@ -79,14 +83,15 @@ static void add_word(struct text *text, bool json, const char *word) {
 static sinter_status print_command(bool json, char *const *command) {
     struct text text = {0};
     text_add(&text, json ? "{\"environment\": {" : "");
-    for (int i = 0; i < COUNT_OF(variables); i++) {
+    for (int i = 0, shown = 0; i < COUNT_OF(variables); i++) {
         const char *value = getenv(variables[i]);
         if (!value)
             continue;
+        text_add(&text, !shown++ ? "" : json ? ", " : " ");
         text_printf(&text, json ? "\"%s\": " : "%s=", variables[i]);
         add_word(&text, json, value);
-        text_add(&text, !json ? " " : i + 1 < COUNT_OF(variables) ? ", " : "}, \"command\": [");
     }
+    text_add(&text, json ? "}, \"command\": [" : " ");
     for (int i = 0; command[i]; i++) {
         text_add(&text, !i ? "" : json ? ", " : " ");
         add_word(&text, json, command[i]);
@@ -97,21 +102,36 @@ static sinter_status print_command(bool json, char *const *command) {
     return status;
 }
 
-static sinter_status start(const struct launcher *launcher, char *const *given, int count, const char *device) {
-    char **command = allocate((size_t)count + 3, sizeof(char *)), **next = command;
+static sinter_status set_variable(const char *name, const char *value) {
+    if (value && setenv(name, value, true) != 0)
+        return FAIL(SINTER_NO_MEMORY, "cannot set %s: %s", name, strerror(errno));
+    return SINTER_OK;
+}
+
+static sinter_status start(struct launcher *launcher, const struct host_command *given, int count,
+                           const struct chosen_devices *chosen) {
+    if (chosen->encoder.length)
+        TRY(set_variable(ENCODER_VARIABLE, text_string(&chosen->encoder)));
+    if (chosen->value.length && chosen->by_variable)
+        TRY(set_variable(given->kind->device.variable, text_string(&chosen->value)));
+    char **command = allocate((size_t)count + 5, sizeof(char *)), **next = command;
     if (!command)
         return SINTER_NO_MEMORY;
-    *next++ = given[0];
-    if (device[0]) {
-        *next++ = (char *)launcher->host->flag;
-        *next++ = (char *)device;
+    for (int i = 0; i < count; i++) {
+        *next++ = given->words[i];
+        if (i + 1 == given->first_option && chosen->value.length && !chosen->by_variable) {
+            *next++ = (char *)given->kind->device.flags[0];
+            *next++ = (char *)text_string(&chosen->value);
+        }
     }
-    memcpy((void *)next, (const void *)(given + 1), (size_t)(count - 1) * sizeof(char *));
-    sinter_status status = SINTER_OK;
-    if (launcher->dry)
-        status = print_command(launcher->json, command);
-    else if (execvp(command[0], command) != 0)
-        status = FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", command[0], strerror(errno));
+    // Last, as the names may include an RPC server's, which exists only after its flag.
+    if (chosen->draft_flag) {
+        *next++ = (char *)chosen->draft_flag;
+        *next++ = (char *)text_string(&chosen->names);
+    }
+    sinter_status status = launcher->dry               ? print_command(launcher->json, command)
+                           : launcher->settings[CHECK] ? child_run_checked(command, &launcher->exit_status)
+                                                       : child_become(command);
     free((void *)command);
     return status;
 }
@@ -122,27 +142,24 @@ static void rest_if_on_cpu(const char *devices) {
         setenv(WAIT_VARIABLE, "passive", false);
 }
 
-static sinter_status launch(struct launcher *launcher, char *const *command, int count) {
+static sinter_status launch(struct launcher *launcher, char *const *words, int count) {
     TRY(find_plugin());
     for (int i = 0; i < SETTING_COUNT; i++)
-        if (launcher->settings[i] && setenv(variables[i], launcher->settings[i], true) != 0)
-            return FAIL(SINTER_NO_MEMORY, "cannot set %s: %s", variables[i], strerror(errno));
-    launcher->host = launcher->host ? launcher->host : host_of_program(command[0]);
-    if (!launcher->host) {
-        (void)fprintf(
-            stderr, "sinter: warning: %s is not a known host, so it must choose a Sinter device itself (see --host)\n",
-            command[0]);
+        TRY(set_variable(variables[i], launcher->settings[i]));
+    struct host_command command = host_read_command(words, launcher->host);
+    if (command.use == CHOOSES_ALONE) {
+        (void)fprintf(stderr, "sinter: warning: %s %s, so it must choose a Sinter device itself%s\n", words[0],
+                      command.kind ? "has no flag for devices" : "is not a known host",
+                      command.kind ? "" : " (see --host)");
         for (int i = 1; i < count; i++)
-            rest_if_on_cpu(command[i]);
-        return start(launcher, command, count, "");
+            rest_if_on_cpu(words[i]);
     }
     struct chosen_devices chosen = {0};
-    sinter_status status = host_choose_devices(launcher->host, command, &chosen);
+    sinter_status status = command.use == TAKES_A_DEVICE ? host_choose_devices(&command, &chosen) : SINTER_OK;
     rest_if_on_cpu(text_string(&chosen.names));
     if (status == SINTER_OK)
-        status = start(launcher, command, count, text_string(&chosen.value));
-    text_free(&chosen.names);
-    text_free(&chosen.value);
+        status = start(launcher, &command, count, &chosen);
+    chosen_devices_free(&chosen);
     return status;
 }
 
@@ -182,7 +199,7 @@ static int run(int count, char **arguments) {
     }
     if (optind == count)
         return mistake("name a program to run");
-    return launch(&launcher, arguments + optind, count - optind) == SINTER_OK ? 0 : complain();
+    return launch(&launcher, arguments + optind, count - optind) == SINTER_OK ? launcher.exit_status : complain();
 }
 
 const struct command run_command = {"run", "run llama.cpp, stable-diffusion.cpp or whisper.cpp on Sinter", usage, run};

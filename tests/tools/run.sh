@@ -10,7 +10,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
 unset SINTER_{DEVICES,EXPLAIN,PROFILE,TRACE,CHECK,FUSION} GGML_BACKEND_PATH {LLAMA,WHISPER}_ARG_DEVICE
-unset LLAMA_ARG_N_GPU_LAYERS OMP_WAIT_POLICY
+unset "${!LLAMA_ARG_@}" MTMD_BACKEND_DEVICE OMP_WAIT_POLICY
+export XDG_CONFIG_HOME=$work/config
 passed=0 failed=0 skipped=0
 # shellcheck disable=SC2016 # the name must reach the program as it is written
 name=$'"]; <b>&lt;\\N %s%n $(x)\n\xc3\xa9 \xff\\'
@@ -178,9 +179,117 @@ idle_threads() {
         "${dry[@]}" ./llama-cli -dev SINTER_CPU
 }
 
+subcommands() {
+    local word run=("$sinter" run)
+    for word in serve server cli client completion complete batched-bench fit-params perplexity yet-to-come; do
+        check "llama $word" gives 0 "^<$word><--device><SINTER_CUDA0,SINTER_CUDA1><-m>$" running "${run[@]}" ./llama $word -m
+    done
+    check "llama bench" gives 0 '^<bench><--device><SINTER_CUDA0/SINTER_CUDA1>$' running "${run[@]}" ./llama bench
+    check "llama under another name" gives 0 '^<serve><--device>' running "${run[@]}" --host llama ./other serve
+    check "a script's own argument" gives 0 '^<--device><[^>]*><a.gguf>$' running "${run[@]}" --host llama ./other a.gguf
+    check "an older program named llama" gives 0 '^<--device><[^>]*><-m>$' running "${run[@]}" ./llama -m
+    for word in quantize download get update version --version licenses credits help --help; do
+        check "llama $word needs no device" gives 0 "^<$word><x>$" "" "${run[@]}" ./llama $word x
+    done
+    check "nor does llama alone" gives 0 '^$' "" "${run[@]}" ./llama
+    check "nor llama-quantize" gives 0 '^<serve>$' "" "${run[@]}" ./llama-quantize serve
+    check "nor a server's client" gives 0 '^<cli><--server-base><x>$' "" "${run[@]}" ./llama cli --server-base x
+    check "llama-simple takes no flag" gives 0 '^<-m>$' 'has no flag for devices' "${run[@]}" ./llama-simple -m
+    check "RPC servers would go unused" gives 0 . 'RPC servers are used only if' "${run[@]}" ./llama cli --rpc x
+}
+
+integrated_gpus() {
+    local run=("$sinter" run) mixed='2SINTER_VULKAN0 1SINTER_VULKAN1'
+    check "an integrated GPU gets no layers beside a card" says_only 'on SINTER_VULKAN1$' DEVICES="$mixed" \
+        "${run[@]}" -b vulkan ./llama-cli
+    check "unless it is named" says_only 'on SINTER_VULKAN0,SINTER_VULKAN1$' DEVICES="$mixed" \
+        "${run[@]}" -b vulkan0,vulkan1 ./llama-cli
+    check "or the card is not Sinter's" says_only 'on SINTER_VULKAN0$' DEVICES='1CUDA0 2SINTER_VULKAN0' "${run[@]}" ./llama-cli
+    check "whisper.cpp gets the card" gives 0 '^<--device><1>' running DEVICES="$mixed" HELP=--device "${run[@]}" ./whisper-cli
+}
+
+# usage: would_run AFTER_THE_PLUGIN [VARIABLE=VALUE...] -- ARGUMENTS...     A, B and AB stand for Sinter's devices.
+would_run() {
+    local expected=$1 variables=()
+    while shift && [[ $1 != -- ]]; do variables+=("$1"); done
+    env "${variables[@]}" "$sinter" run --dry-run ./llama "${@:2}" >out 2>err &&
+        [[ $(sed 's/^GGML_BACKEND_PATH=[^ ]* //; s/SINTER_CUDA0/A/g; s/SINTER_CUDA1/B/g; s/A,B/AB/g' out) == "$expected" ]]
+}
+
+other_models() {
+    local vision=MTMD_BACKEND_DEVICE old=$'HELP=\n--device-draft X\n-x follows' flag
+    local new=$'HELP=\n--device-draft X (default:\n   follows --device)\n--mmproj-device X follows --device'
+    check "a draft is placed" would_run "$vision=A ./llama cli --device AB -md d --device-draft AB" "$old" -- cli -md d
+    check "also if a variable names it" would_run "$vision=A ./llama cli --device AB --device-draft AB" "$old" \
+        LLAMA_ARG_SPEC_DRAFT_MODEL=d -- cli
+    check "or its flag has an underscore" would_run "$vision=A ./llama cli --device AB --model_draft d --device-draft AB" \
+        "$old" -- cli --model_draft d
+    check "both follow the user's device" would_run "$vision=B ./llama cli -dev B -md d --device-draft B" "$old" \
+        -- cli -dev SINTER_CUDA1 -md d
+    check "but not off Sinter" would_run "./llama cli -dev none -md d" "$old" -- cli -dev none -md d
+    check "the user's draft device" would_run "$vision=A ./llama cli --device AB -md d -devd none" "$old" \
+        -- cli -md d -devd none
+    check "a host that places both itself" would_run "./llama cli --device AB -md d" "$new" -- cli -md d
+    check "a program without drafts" would_run "$vision=A ./llama cli --device AB -md d" -- cli -md d
+    check "the user's encoder variable" would_run "$vision=CUDA0 ./llama cli --device AB" $vision=CUDA0 -- cli
+    for flag in '-mmdev none' --no-mmproj-offload; do
+        # shellcheck disable=SC2086 # a flag and its value
+        check "the user's $flag" would_run "./llama cli --device AB $flag" -- cli $flag
+    done
+    check "an encoder kept off by variable" would_run "./llama cli --device AB" LLAMA_ARG_MMPROJ_OFFLOAD=off -- cli
+
+    printf '[one]\nmodel-draft = d\n' >a.ini
+    check "a router's presets may choose otherwise" would_run "LLAMA_ARG_DEVICE=AB ./llama serve --models-preset a.ini" \
+        "$new" -- serve --models-preset a.ini
+    check "an older router's drafts" would_run "LLAMA_ARG_DEVICE=AB $vision=A ./llama serve --device-draft AB" "$old" \
+        LLAMA_ARG_MODELS_PRESET=a.ini -- serve
+    echo 'devd = none' >>a.ini
+    check "a preset's draft device" would_run "LLAMA_ARG_DEVICE=AB $vision=A ./llama serve" "$old" \
+        LLAMA_ARG_MODELS_PRESET=a.ini -- serve
+
+    mkdir -p config/llama.cpp
+    printf '; device = none\n[*]\n dev=SINTER_CUDA1 # b\nmmproj-offload = false\n[one]\ndevice = none' >config/llama.cpp/config.ini
+    check "the user's configuration" would_run "./llama cli --device B" -- cli
+    echo 'device = CUDA0' >config/llama.cpp/config.ini
+    check "one that is not Sinter's" gives 0 '^<cli>$' "'CUDA0', which is not" "$sinter" run ./llama cli
+    rm -r config
+}
+
+# usage: signalled SIGNAL STATUS SCRIPT     The script says when it is ready, with its process's id.
+signalled() {
+    local status=0 checker program
+    mkfifo ready
+    "$sinter" run --check sh -c "$3"'; echo $$ >ready; while :; do sleep 0.1; done' >out 2>err &
+    checker=$!
+    read -r program <ready && rm ready && kill "-$1" "$checker"
+    wait "$checker" 2>>err || status=$?
+    for _ in {1..50}; do
+        grep -qs '^State:.[^Z]' "/proc/$program/status" || return $((status != $2))
+        sleep 0.1
+    done
+    kill "$program" && false
+}
+
+checked_runs() {
+    local run=(TMPDIR="$work/temporary" "$sinter" run --check=once) program=$build/test-tools-host status
+    mkdir temporary
+    check "a sound run passes" gives 0 . 'check: 0 of' "${run[@]}" "$program" cpu x
+    check "a fault fails it" gives 1 . 'results that differ' "${stand_ins[@]}" "${run[@]}" "$program" cuda0 x
+    # shellcheck disable=SC2016 # for the inner shell
+    for status in 0 7; do
+        check "a child's fault, and status $status" gives $((status ? status : 1)) . 'results that differ' \
+            "${stand_ins[@]}" "${run[@]}" sh -c '"$0" cuda0 x; exit "$1"' "$program" $status
+    done
+    check "a checked program that is missing" gives 1 "" 'cannot run ./none: No such' "${run[@]}" ./none
+    check "nothing is left behind" rmdir temporary
+    check "a signal is passed on" signalled TERM 9 'trap "exit 9" TERM'
+    check "and ends the run as it ends the program" signalled HUP 129 :
+    TMPDIR=$work check "a killed run takes the program with it" signalled KILL 137 :
+}
+
 run_command() {
     local program run=("$sinter" run)
-    for program in llama-cli llama-bench sd-cli whisper-cli other; do
+    for program in llama llama-{cli,bench,quantize,simple} sd-cli whisper-cli other; do
         ln -s "$build/test-tools-ggml" "$program"
     done
     export DEVICES='1CUDA0 3BLAS 2Vulkan0 0CPU 1SINTER_CUDA0 1SINTER_CUDA1'
@@ -222,6 +331,9 @@ run_command() {
     cp "$build/libggml-sinter.so" prefix/lib
     check "an installed plugin" gives 0 '=/.*/prefix/lib/libggml-sinter.so ' running ./linked run --dry-run ./llama-cli
     idle_threads
+    subcommands
+    integrated_gpus
+    other_models
     unset DEVICES
     for program in ${LLAMA_PREFIX:+completion bench}; do
         check "the real llama-$program" gives 0 '--device SINTER_CPU$' running \
@@ -272,5 +384,6 @@ on_the_cuda_stand_in
 explain_command
 bench_command
 run_command
+checked_runs
 echo "$passed passed, $failed failed, $skipped skipped"
 ((failed == 0))
