@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum { HOST_SOURCES = 10, HOST_PARAMS = 16 };
-enum { HOST_FLAG_OUTPUT = 2, HOST_FLAG_COMPUTE = 16 };
+enum { HOST_FLAG_INPUT = 1, HOST_FLAG_OUTPUT = 2, HOST_FLAG_COMPUTE = 16 };
 enum { HOST_USAGE_COMPUTE = 2 };
 enum { HOST_DEVICE_GPU = 1, HOST_DEVICE_INTEGRATED_GPU = 2 };
 enum host_status { HOST_NO_MEMORY = -2, HOST_FAILED = -1, HOST_OK = 0 };
@@ -79,6 +79,9 @@ struct host_type_fields {
 struct host_buffer_calls {
     void (*release)(struct host_buffer *buffer);
     uintptr_t (*base)(struct host_buffer *buffer);
+    // Called as the host gives a tensor its address, and as it takes back those of a whole buffer.
+    enum host_status (*prepare_tensor)(struct host_buffer *buffer, struct host_tensor *tensor);
+    void (*forget_tensors)(struct host_buffer *buffer);
     void (*fill)(struct host_buffer *buffer, const struct host_tensor *tensor, uint8_t byte, size_t offset,
                  size_t size);
     void (*write)(struct host_buffer *buffer, const struct host_tensor *tensor, const void *data, size_t offset,
@@ -119,6 +122,8 @@ struct host_stream_calls {
     enum host_status (*compute)(struct host_stream *stream, const struct host_graph *graph);
     void (*record_event)(struct host_stream *stream, struct host_event *event);
     void (*follow_event)(struct host_stream *stream, struct host_event *event);
+    // Called for each of a scheduler's slices before any has addresses. Later hosts pass a third argument.
+    void (*prepare_slice)(struct host_stream *stream, const struct host_graph *slice);
 };
 
 struct host_stream_fields {

@@ -1,152 +1,44 @@
 #include "plugin/buffer.h"
 
+#include "plugin/pages.h"
+#include "plugin/shadow.h"
+#include "plugin/transfer.h"
+
 #include <stdlib.h>
 
-// The host does arithmetic on a buffer's address but never follows it. It only must not be null.
-enum { BASE_ADDRESS = 4096, PINNED_ALIGNMENT = 64 };
-
-// The context of a host buffer.
-struct storage {
-    struct port *port;
-    struct buffer *buffer;
-    atomic_bool spoilt; // a write was lost, so the contents are not what the host believes
-};
-
-struct place {
-    struct storage *storage;
-    int64_t offset;
-};
-
-static uintptr_t base_address(struct host_buffer *buffer) {
-    (void)buffer;
-    return BASE_ADDRESS;
-}
+enum { PINNED_ALIGNMENT = 64 };
 
 static struct port *port_of(const struct host_buffer *buffer) {
     return type_fields(buffer_fields(buffer)->type)->context;
-}
-
-static const struct host_buffer *buffer_of(const struct host_tensor *tensor) {
-    return tensor->buffer ? tensor->buffer : host_root(tensor)->buffer;
-}
-
-static bool is_on_a_device(const struct host_buffer *buffer) {
-    return buffer && *buffer_slot(buffer, offsetof(struct host_buffer_calls, base)) == (any_function)base_address;
-}
-
-const sinter_device *device_of(const struct host_tensor *tensor) {
-    const struct host_buffer *buffer = buffer_of(tensor);
-    return is_on_a_device(buffer) ? port_of(buffer)->device : NULL;
-}
-
-static sinter_status find_place(const sinter_device *device, const struct host_tensor *tensor, size_t offset,
-                                size_t size, struct place *place) {
-    const struct host_buffer *buffer = buffer_of(tensor);
-    if (!buffer || device_of(tensor) != device)
-        return FAIL(SINTER_INVALID, "'%s' is not in a buffer of this device", tensor->name);
-    size_t start = tensor->address - BASE_ADDRESS, room = buffer_fields(buffer)->size;
-    if (start > room || offset > room - start || size > room - start - offset)
-        return FAIL(SINTER_INVALID, "'%s' reaches outside its buffer", tensor->name);
-    *place = (struct place){buffer_fields(buffer)->context, (int64_t)(start + offset)};
-    return SINTER_OK;
-}
-
-static sinter_status find_intact_place(const struct port *port, const struct host_tensor *tensor, size_t offset,
-                                       size_t size, struct place *place) {
-    TRY(find_place(port->device, tensor, offset, size, place));
-    return place->storage->spoilt ? FAIL(SINTER_DEVICE_FAILED, "an earlier write to its buffer failed") : SINTER_OK;
-}
-
-sinter_status locate_tensor(const sinter_device *device, const struct host_tensor *tensor, int64_t size,
-                            struct buffer **buffer, int64_t *offset) {
-    struct place place;
-    TRY(find_place(device, tensor, 0, (size_t)size, &place));
-    *buffer = place.storage->buffer;
-    *offset = place.offset;
-    // The host says what a buffer is for only after allocating it, and without a call.
-    if (tensor->buffer && buffer_fields(tensor->buffer)->usage == HOST_USAGE_COMPUTE && !(*buffer)->transient)
-        (*buffer)->transient = true;
-    return SINTER_OK;
-}
-
-static void set_spoilt(struct storage *storage, bool spoilt) {
-    if (atomic_exchange(&storage->spoilt, spoilt) != spoilt)
-        storage->port->spoilt_buffers += spoilt ? 1 : -1;
-}
-
-static void check_write(struct storage *storage, sinter_status status) {
-    if (status == SINTER_OK)
-        return;
-    port_fail(storage->port, "write a tensor");
-    set_spoilt(storage, true);
-}
-
-static sinter_status start_write(struct port *port, struct place to, const void *data, size_t size, bool later) {
-    // Other back ends copy from ordinary memory before they return, so hosts may not keep it.
-    if (later && port_has_pinned(port, data, size)) {
-        sinter_status status = buffer_write_later(to.storage->buffer, to.offset, data, (int64_t)size);
-        port->busy = true;
-        return status;
-    }
-    return port->busy ? relay_write(&port->relay, to.storage->buffer, to.offset, data, (int64_t)size)
-                      : buffer_write(to.storage->buffer, to.offset, data, (int64_t)size);
-}
-
-static void write_tensor(struct port *port, const struct host_tensor *tensor, const void *data, size_t offset,
-                         size_t size, bool later) {
-    struct place to;
-    if (size && find_place(port->device, tensor, offset, size, &to) == SINTER_OK)
-        check_write(to.storage, start_write(port, to, data, size, later));
-    else if (size)
-        port_fail(port, "write a tensor");
-}
-
-void write_tensor_later(struct port *port, const struct host_tensor *tensor, const void *data, size_t offset,
-                        size_t size) {
-    write_tensor(port, tensor, data, offset, size, true);
-}
-
-void read_tensor_later(struct port *port, const struct host_tensor *tensor, void *data, size_t offset, size_t size) {
-    struct place from;
-    if (size && (find_intact_place(port, tensor, offset, size, &from) != SINTER_OK ||
-                 port_read_later(port, from.storage->buffer, from.offset, data, size) != SINTER_OK))
-        port_fail_read(port, data, size);
-}
-
-bool copy_tensor(struct port *port, const struct host_tensor *from, const struct host_tensor *to) {
-    struct place source, target;
-    size_t size = host.nbytes(from);
-    if (!size || !is_on_a_device(from->buffer))
-        return false;
-    struct port *origin = port_of(from->buffer);
-    if ((origin != port && !devices_are_peers(origin->device, port->device)) ||
-        find_intact_place(origin, from, 0, size, &source) != SINTER_OK ||
-        find_place(port->device, to, 0, size, &target) != SINTER_OK)
-        return false;
-    if (source.storage == target.storage && llabs(source.offset - target.offset) < (int64_t)size)
-        return false;
-    check_write(target.storage,
-                (origin == port ? buffer_copy : buffer_copy_to_peer)(
-                    target.storage->buffer, target.offset, source.storage->buffer, source.offset, (int64_t)size));
-    return true;
 }
 
 // A buffer on the device ----------------------------------------------------------------------------------------------
 
 static void on_release(struct host_buffer *buffer) {
     struct storage *storage = buffer_fields(buffer)->context;
+    shadows_drop(storage);
     set_spoilt(storage, false);
     buffer_free(storage->buffer);
+    if (storage->pages)
+        pages_release(storage->pages, storage->size);
     free(storage);
+}
+
+static enum host_status on_prepare_tensor(struct host_buffer *buffer, struct host_tensor *tensor) {
+    (void)buffer;
+    (void)shadow_welcome(tensor);
+    return HOST_OK;
+}
+
+static void on_forget_tensors(struct host_buffer *buffer) {
+    struct storage *storage = buffer_fields(buffer)->context;
+    shadows_send((struct place){storage, 0}, storage->size);
+    shadows_drop(storage);
 }
 
 static void on_fill(struct host_buffer *buffer, const struct host_tensor *tensor, uint8_t byte, size_t offset,
                     size_t size) {
-    struct place to;
-    if (find_place(port_of(buffer)->device, tensor, offset, size, &to) == SINTER_OK)
-        check_write(to.storage, buffer_fill(to.storage->buffer, to.offset, byte, (int64_t)size));
-    else
-        port_fail(port_of(buffer), "fill a tensor");
+    fill_tensor(port_of(buffer), tensor, byte, offset, size);
 }
 
 static void on_write(struct host_buffer *buffer, const struct host_tensor *tensor, const void *data, size_t offset,
@@ -156,30 +48,49 @@ static void on_write(struct host_buffer *buffer, const struct host_tensor *tenso
 
 static void on_read(struct host_buffer *buffer, const struct host_tensor *tensor, void *data, size_t offset,
                     size_t size) {
-    struct place from;
-    if (find_intact_place(port_of(buffer), tensor, offset, size, &from) != SINTER_OK ||
-        buffer_read(from.storage->buffer, from.offset, data, (int64_t)size) != SINTER_OK)
-        port_fail_read(port_of(buffer), data, size);
+    read_tensor(port_of(buffer), tensor, data, offset, size, false);
 }
 
 static bool on_copy(struct host_buffer *buffer, const struct host_tensor *from, const struct host_tensor *to) {
-    return copy_tensor(port_of(buffer), from, to);
+    return copy_tensors(port_of(buffer), &from, &to, 1);
+}
+
+static void on_write_batch(struct host_buffer *buffer, const struct host_tensor *const *tensors,
+                           const void *const *data, const size_t *offsets, const size_t *sizes, size_t count) {
+    write_tensors(port_of(buffer), tensors, data, offsets, sizes, count);
+}
+
+static void on_read_batch(struct host_buffer *buffer, const struct host_tensor *const *tensors, void *const *data,
+                          const size_t *offsets, const size_t *sizes, size_t count) {
+    read_tensors(port_of(buffer), tensors, data, offsets, sizes, count);
+}
+
+static bool on_copy_batch(struct host_buffer *buffer, const struct host_tensor *const *from,
+                          const struct host_tensor *const *to, size_t count) {
+    return copy_tensors(port_of(buffer), from, to, count);
 }
 
 static void on_clear(struct host_buffer *buffer, uint8_t byte) {
-    struct storage *storage = buffer_fields(buffer)->context;
-    set_spoilt(storage, false);
-    check_write(storage, buffer_fill(storage->buffer, 0, byte, (int64_t)buffer_fields(buffer)->size));
+    struct place whole = {buffer_fields(buffer)->context, 0};
+    shadows_send(whole, whole.storage->size);
+    set_spoilt(whole.storage, false);
+    check_write(whole.storage, buffer_fill(whole.storage->buffer, 0, byte, (int64_t)whole.storage->size));
+    shadows_fetch(whole, whole.storage->size);
 }
 
 static struct host_buffer *allocate_on_device(struct host_buffer_type *type, size_t size) {
     static const struct host_buffer_calls calls = {.release = on_release,
-                                                   .base = base_address,
+                                                   .base = storage_base,
+                                                   .prepare_tensor = on_prepare_tensor,
+                                                   .forget_tensors = on_forget_tensors,
                                                    .fill = on_fill,
                                                    .write = on_write,
                                                    .read = on_read,
                                                    .copy = on_copy,
-                                                   .clear = on_clear};
+                                                   .clear = on_clear,
+                                                   .write_batch = on_write_batch,
+                                                   .read_batch = on_read_batch,
+                                                   .copy_batch = on_copy_batch};
     struct port *port = type_fields(type)->context;
     struct storage *storage = allocate(1, sizeof *storage);
     if (!storage || buffer_new(port->device, (int64_t)size, &storage->buffer) != SINTER_OK) {
@@ -188,6 +99,8 @@ static struct host_buffer *allocate_on_device(struct host_buffer_type *type, siz
         return NULL;
     }
     storage->port = port;
+    storage->size = size;
+    storage->pages = pages_reserve(size);
     // The host's own constructor takes the table by value, which would need another call for each layout.
     struct host_buffer *buffer = host.backend_cpu_buffer_from_ptr(NULL, size);
     table_fill(BUFFER_TABLE, buffer, &calls);

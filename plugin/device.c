@@ -5,6 +5,7 @@
 #include "plugin/ops.h"
 #include "plugin/stream.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,8 +46,8 @@ static void on_memory(struct host_device *face, size_t *free_bytes, size_t *tota
 
 // Hosts never choose a plugin's CPU device, so even that is called a GPU.
 static int32_t on_kind(struct host_device *face) {
-    (void)face;
-    return HOST_DEVICE_GPU;
+    const struct device_info *info = &port_of(face)->device->info;
+    return info->is_gpu && info->shares_host_memory ? HOST_DEVICE_INTEGRATED_GPU : HOST_DEVICE_GPU;
 }
 
 static struct host_buffer_type *on_buffer_type(struct host_device *face) {
@@ -107,12 +108,22 @@ static void hash_op(struct hash *key, const struct host_tensor *op) {
             hash_layouts(key, op->sources[s], s);
 }
 
+// A scheduler puts the result in a buffer of this device, and each source too, or a copy of just its bytes.
+static sinter_status check_sizes(const sinter_device *device, const struct host_tensor *op) {
+    for (int s = 0; s <= HOST_SOURCES; s++) {
+        const struct host_tensor *tensor = s < HOST_SOURCES ? op->sources[s] : host_root(op);
+        if (tensor && host.nbytes(tensor) > (size_t)device->max_buffer_size)
+            return FAIL(SINTER_UNSUPPORTED, "a tensor is larger than the largest buffer of %s, %" PRId64 " bytes",
+                        device->info.name, device->max_buffer_size);
+    }
+    return SINTER_OK;
+}
+
 // Some hosts ask about every node at every run.
 static bool on_supports_op(struct host_device *face, const struct host_tensor *op) {
     static os_mutex lock = OS_MUTEX_INIT;
     static struct importer scratch;
     static struct hash accepted[REMEMBERED_OPS];
-    (void)face;
     if (is_view(find_mapping(op)))
         return true;
     struct hash key = {0};
@@ -121,7 +132,8 @@ static bool on_supports_op(struct host_device *face, const struct host_tensor *o
         hash_op(&key, op->owner);
     struct hash *place = &accepted[key.low % REMEMBERED_OPS];
     os_lock(&lock);
-    bool supported = hash_equal(*place, key) || import_check(&scratch, op) == SINTER_OK;
+    bool supported = check_sizes(port_of(face)->device, op) == SINTER_OK &&
+                     (hash_equal(*place, key) || import_check(&scratch, op) == SINTER_OK);
     if (supported)
         *place = key;
     else if (log_enabled())
@@ -149,7 +161,7 @@ static struct host_event *on_new_event(struct host_device *face) {
 
 static void on_release_event(struct host_device *face, struct host_event *event) {
     (void)face;
-    event_release(&((struct port_event *)event->context)->event);
+    port_release_event(event->context);
     free(event->context);
 }
 
@@ -157,8 +169,14 @@ static void on_wait_for_event(struct host_device *face, struct host_event *event
     port_wait_for_event(port_of(face), event->context);
 }
 
-void present_device(struct port *port, sinter_device *device, struct host_registry *registry) {
-    *port = (struct port){.device = device, .lock = OS_MUTEX_INIT, .relay.lock = OS_MUTEX_INIT};
+void present_device(struct port *all, int number, sinter_device *device, struct host_registry *registry) {
+    struct port *port = &all[number];
+    *port = (struct port){.device = device,
+                          .all = all,
+                          .lock = OS_MUTEX_INIT,
+                          .shadow_lock = OS_MUTEX_INIT,
+                          .origin_lock = OS_MUTEX_INIT,
+                          .relay.lock = OS_MUTEX_INIT};
     static const struct host_device_calls calls = {.name = on_name,
                                                    .description = on_description,
                                                    .memory = on_memory,

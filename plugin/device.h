@@ -4,7 +4,7 @@
 
 #include "plugin/port.h"
 
-// The device must be open, and stay so.
-void present_device(struct port *port, sinter_device *device, struct host_registry *registry);
+// Fills all[number]. The device must be open, and stay so.
+void present_device(struct port *all, int number, sinter_device *device, struct host_registry *registry);
 
 #endif

@@ -19,7 +19,7 @@ static sinter_status offer_devices(struct host_registry *registry, const void *c
         return SINTER_NO_MEMORY;
     sinter_device *devices[MAX_LISTED_DEVICES];
     for (int count = devices_open_each_card(devices, warn_left_out); port_count < count; port_count++)
-        present_device(&ports[port_count], devices[port_count], registry);
+        present_device(ports, port_count, devices[port_count], registry);
     if (port_count)
         return SINTER_OK;
     // Opening by name says what is missing.

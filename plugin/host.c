@@ -42,6 +42,7 @@ struct probe_functions {
 static const struct os_symbol host_symbols[] = {
     HOST(backend_buft_alloc_buffer), HOST(backend_buffer_get_base), HOST(backend_event_synchronize),
     HOST(backend_cpu_buffer_from_ptr), HOST(backend_cpu_buffer_type),
+    HOST(backend_buffer_is_host), HOST(backend_tensor_get), HOST(backend_tensor_set),
     HOST(version), HOST(op_name), HOST(op_desc), HOST(type_name), HOST(nbytes),
 };
 static const struct os_symbol probe_symbols[] = {

@@ -5,6 +5,8 @@
 #include "base/os.h"
 #include "plugin/tables.h"
 
+#include <string.h>
+
 struct host_functions {
     const char *(*version)(void);
     const char *(*op_name)(int32_t op);
@@ -12,7 +14,10 @@ struct host_functions {
     const char *(*type_name)(int32_t type);
     size_t (*nbytes)(const struct host_tensor *tensor);
     struct host_buffer *(*backend_buft_alloc_buffer)(struct host_buffer_type *type, size_t size);
-    void *(*backend_buffer_get_base)(struct host_buffer *buffer);
+    void *(*backend_buffer_get_base)(const struct host_buffer *buffer);
+    bool (*backend_buffer_is_host)(const struct host_buffer *buffer);
+    void (*backend_tensor_get)(const struct host_tensor *tensor, void *data, size_t offset, size_t size);
+    void (*backend_tensor_set)(const struct host_tensor *tensor, const void *data, size_t offset, size_t size);
     void (*backend_event_synchronize)(struct host_event *event);
     struct host_buffer *(*backend_cpu_buffer_from_ptr)(void *memory, size_t size);
     struct host_buffer_type *(*backend_cpu_buffer_type)(void);
@@ -49,6 +54,14 @@ static inline uint64_t host_uid(const struct host_graph *graph) {
 
 static inline const struct host_tensor *host_root(const struct host_tensor *tensor) {
     return tensor->owner ? tensor->owner : tensor;
+}
+
+static inline bool host_is_in_compute_buffer(const struct host_tensor *tensor) {
+    return tensor->buffer && buffer_fields(tensor->buffer)->usage == HOST_USAGE_COMPUTE;
+}
+
+static inline bool host_same_layout(const struct host_tensor *a, const struct host_tensor *b) {
+    return a->type == b->type && memcmp(a->ne, b->ne, sizeof a->ne) == 0 && memcmp(a->nb, b->nb, sizeof a->nb) == 0;
 }
 
 static inline bool host_is_empty(const struct host_tensor *tensor) {

@@ -1,10 +1,9 @@
 #include "plugin/import.h"
 
 #include "graph/build.h"
-#include "plugin/buffer.h"
-#include "plugin/in_place.h"
 #include "plugin/keep.h"
 #include "plugin/ops.h"
+#include "plugin/storage.h"
 
 #include <string.h>
 
@@ -25,7 +24,9 @@ static sinter_status settle(struct importer *importer, int node, const struct ho
     root->kept = true;
     if (!importer->device || host_is_empty(tensor))
         return SINTER_OK;
-    TRY(locate_tensor(importer->device, tensor, layout_span(&root->layout), &root->buffer, &root->home));
+    int64_t size = layout_span(&root->layout);
+    if (!locate_guest(&importer->guests, tensor, size, &root->buffer, &root->home))
+        TRY(locate_tensor(importer->device, tensor, size, &root->buffer, &root->home));
     if (root->home % type_alignment(root->layout.type))
         return FAIL(SINTER_UNSUPPORTED, "'%s' is not aligned for its type", tensor->name);
     return SINTER_OK;
@@ -80,7 +81,9 @@ static sinter_status import_sources(struct importer *importer, const struct op_m
             continue;
         if (s >= MAX_SOURCES)
             return FAIL(SINTER_UNSUPPORTED, "source %d is not understood", s);
-        struct entry *source = ledger_entry(&importer->ledger, tensor->sources[s]);
+        const struct host_tensor *read;
+        TRY(true_source(importer, tensor, s, &read));
+        struct entry *source = ledger_entry(&importer->ledger, read);
         TRY(import_bytes(importer, source));
         request->sources[s] = source->node;
     }
@@ -163,7 +166,7 @@ static sinter_status add_into_window(struct importer *importer, struct entry *en
 static sinter_status import_destination(struct importer *importer, const struct op_mapping *mapping,
                                         const struct host_tensor *tensor) {
     const struct host_tensor *source = tensor->sources[mapping->destination_source];
-    if (!source || !writes_elsewhere(importer, tensor))
+    if (!source || !must_borrow(importer, tensor))
         return SINTER_OK;
     struct entry *copy = ledger_entry(&importer->ledger, source);
     TRY(import_bytes(importer, copy));
@@ -188,11 +191,9 @@ static sinter_status import_op(struct importer *importer, const struct op_mappin
     return (mapping->form == INTO_WINDOW ? add_into_window : add_result)(importer, entry, request);
 }
 
-static sinter_status start(struct importer *importer, const sinter_device *device,
-                           const struct host_tensor *const *tensors, int count) {
-    importer->device = device;
+static sinter_status start(struct importer *importer, const struct host_tensor *const *tensors, int count) {
     graph_clear(&importer->graph);
-    return ledger_start(&importer->ledger, tensors, count);
+    return ledger_start(&importer->ledger, tensors, count, importer->guests.alias_count + importer->guests.owner_count);
 }
 
 static void count_uses(struct ledger *ledger, struct entry *entry) {
@@ -202,8 +203,8 @@ static void count_uses(struct ledger *ledger, struct entry *entry) {
     entry->in_slice = true;
 }
 
-sinter_status import_slice(struct importer *importer, const sinter_device *device, const struct host_graph *slice) {
-    TRY(start(importer, device, slice->nodes, slice->node_count));
+static sinter_status import_nodes(struct importer *importer, const struct host_graph *slice) {
+    TRY(start(importer, slice->nodes, slice->node_count));
     for (int i = 0; i < slice->node_count; i++) {
         const struct host_tensor *tensor = slice->nodes[i];
         if (!(tensor->flags & HOST_FLAG_COMPUTE) || host_is_empty(tensor))
@@ -216,14 +217,25 @@ sinter_status import_slice(struct importer *importer, const sinter_device *devic
             return FAIL(status, "%s '%s': %s", host.op_desc(tensor), tensor->name, sinter_last_error());
     }
     TRY(choose_kept(&importer->graph, &importer->ledger, slice));
-    return check_writes_in_place(importer, slice);
+    return check_borrowing(importer);
+}
+
+sinter_status import_slice(struct importer *importer, struct port *port, const struct host_graph *slice) {
+    importer->port = port;
+    importer->device = port->device;
+    TRY(find_guests(importer, slice));
+    sinter_status status = import_nodes(importer, slice);
+    if (status == SINTER_OK || !importer->guests.owner_count)
+        return status;
+    TRY(admit_guests(importer));
+    return import_nodes(importer, slice);
 }
 
 static sinter_status import_alone(struct importer *importer, const struct host_tensor *op) {
     const struct op_mapping *mapping = find_mapping(op);
     if (is_view(mapping) || host_is_empty(op))
         return SINTER_OK;
-    TRY(start(importer, NULL, &op, 1));
+    TRY(start(importer, &op, 1));
     return import_op(importer, mapping, ledger_entry(&importer->ledger, op));
 }
 
@@ -239,4 +251,5 @@ sinter_status import_check(struct importer *importer, const struct host_tensor *
 void importer_free(struct importer *importer) {
     graph_free(&importer->graph);
     ledger_free(&importer->ledger);
+    guests_free(&importer->guests);
 }

@@ -1,19 +1,209 @@
 #include "plugin/in_place.h"
 
-#include "plugin/buffer.h"
-#include "plugin/ops.h"
+#include "plugin/import.h"
+#include "plugin/shadow.h"
 
-#include <string.h>
+#include <stdlib.h>
 
-#define REMEDY "put both on one back end with ggml_backend_sched_set_tensor_backend, or write into a copy"
+struct guest {
+    const struct host_tensor *owner;
+    int64_t offset, size; // in the room
+};
 
-bool writes_elsewhere(const struct importer *importer, const struct host_tensor *op) {
-    return importer->device && op->owner && op->owner->buffer && device_of(op) != importer->device;
+static const struct guest *guest_of(const struct guests *guests, const struct host_tensor *tensor) {
+    for (int i = 0; i < guests->owner_count; i++)
+        if (guests->owners[i].owner == host_root(tensor))
+            return &guests->owners[i];
+    return NULL;
+}
+
+static int64_t room_needed(const struct guests *guests) {
+    const struct guest *last = guests->owner_count ? &guests->owners[guests->owner_count - 1] : NULL;
+    return last ? round_up(last->offset + last->size, BUFFER_ALIGNMENT) : 0;
+}
+
+static sinter_status consider_op(struct importer *importer, const struct host_tensor *op) {
+    struct guests *guests = &importer->guests;
+    const struct host_tensor *copy = op->flags & HOST_FLAG_COMPUTE ? parted_copy(op) : NULL;
+    if (!copy || !copy->buffer || !op->owner->buffer)
+        return SINTER_OK;
+    if (device_of(op) == importer->device) {
+        if (device_of(copy) || shadow_welcome(op))
+            return SINTER_OK;
+        return FAIL(SINTER_UNSUPPORTED,
+                    "%s '%s' is on another back end, and would write in place into '%s', which is on this "
+                    "one: " PARTED_REMEDY,
+                    host.op_desc(op), op->name, op->owner->name);
+    }
+    if (!device_of(copy) || guest_of(guests, op))
+        return SINTER_OK;
+    TRY(reserve(&guests->owners, &guests->owner_capacity, guests->owner_count, sizeof *guests->owners));
+    guests->owners[guests->owner_count] =
+        (struct guest){op->owner, room_needed(guests), (int64_t)host.nbytes(op->owner)};
+    guests->owner_count++;
+    return SINTER_OK;
+}
+
+static sinter_status consider_alias(struct importer *importer, const struct host_tensor *tensor) {
+    struct guests *guests = &importer->guests;
+    if (!guest_of(guests, tensor))
+        return SINTER_OK;
+    TRY(reserve((void *)&guests->aliases, &guests->alias_capacity, guests->alias_count, sizeof(struct host_tensor *)));
+    guests->aliases[guests->alias_count++] = tensor;
+    return SINTER_OK;
+}
+
+// A node that a program added by itself is not in the table.
+static sinter_status visit(struct importer *importer, const struct host_graph *slice, bool whole,
+                           sinter_status (*consider)(struct importer *, const struct host_tensor *)) {
+    for (int i = 0; i < slice->node_count; i++)
+        if (slice->nodes[i]->owner)
+            TRY(consider(importer, slice->nodes[i]));
+    size_t slot = 0;
+    for (const struct host_tensor *tensor; whole && (tensor = host_next_tensor(slice, &slot));)
+        TRY(consider(importer, tensor));
+    return SINTER_OK;
+}
+
+sinter_status find_guests(struct importer *importer, const struct host_graph *slice) {
+    struct guests *guests = &importer->guests;
+    // Once a search of the whole graph has found nothing, its later slices need not repeat it.
+    bool whole = must_search(&guests->search, slice) || guests->owner_count;
+    guests->owner_count = guests->alias_count = 0;
+    guests->staying = false;
+    if (!host_is_slice(slice))
+        return SINTER_OK;
+    sinter_status status = visit(importer, slice, whole, consider_op);
+    if (status != SINTER_OK)
+        guests->search = (struct search){0};
+    return status == SINTER_OK && guests->owner_count ? visit(importer, slice, true, consider_alias) : status;
+}
+
+sinter_status admit_guests(struct importer *importer) {
+    struct guests *guests = &importer->guests;
+    guests->staying = true;
+    if (guests->room && guests->room->size >= room_needed(guests))
+        return SINTER_OK;
+    buffer_free(guests->room);
+    TRY(buffer_new(importer->port->device, room_needed(guests), &guests->room));
+    guests->room->transient = true;
+    return SINTER_OK;
+}
+
+static sinter_status carry(struct importer *importer, const struct guest *guest, bool to_device) {
+    size_t size = (size_t)guest->size;
+    void *bytes = allocate(size, 1);
+    if (!bytes)
+        return SINTER_NO_MEMORY;
+    if (to_device)
+        host.backend_tensor_get(guest->owner, bytes, 0, size);
+    sinter_status status = to_device ? buffer_write(importer->guests.room, guest->offset, bytes, guest->size)
+                                     : port_read(importer->port, importer->guests.room, guest->offset, bytes, size);
+    if (status == SINTER_OK && !to_device)
+        host.backend_tensor_set(guest->owner, bytes, 0, size);
+    free(bytes);
+    return status;
+}
+
+sinter_status bring_guests(struct importer *importer) {
+    const struct guests *guests = &importer->guests;
+    for (const struct guest *guest = guests->owners; guest < guests->owners + guests->owner_count; guest++) {
+        bool used = false;
+        for (int i = 0; !used && i < importer->ledger.count; i++) {
+            const struct entry *entry = &importer->ledger.entries[i];
+            used = entry->node != NO_NODE && host_root(entry->tensor) == guest->owner;
+        }
+        if (used)
+            TRY(carry(importer, guest, true));
+    }
+    return SINTER_OK;
+}
+
+sinter_status return_guests(struct importer *importer, const struct host_graph *slice) {
+    const struct guests *guests = &importer->guests;
+    for (const struct guest *guest = guests->owners; guest < guests->owners + guests->owner_count; guest++) {
+        bool written = false;
+        for (int i = 0; !written && i < slice->node_count; i++) {
+            const struct host_tensor *op = slice->nodes[i];
+            written = op->owner == guest->owner && op->flags & HOST_FLAG_COMPUTE && destination_of(op);
+        }
+        if (written)
+            TRY(carry(importer, guest, false));
+    }
+    return SINTER_OK;
+}
+
+void guests_free(struct guests *guests) {
+    free(guests->owners);
+    free((void *)guests->aliases);
+    buffer_free(guests->room);
+    *guests = (struct guests){0};
+}
+
+// A scheduler offers the original to the stream, to copy. Of an input or a weight it only sends the bytes, but their
+// address is enough: no tensor has had it before.
+static bool came_from(struct origin origin, const struct host_tensor *tensor) {
+    if (origin.copied_from)
+        return origin.copied_from == tensor;
+    return (uintptr_t)origin.written_from == tensor->address &&
+           (tensor->flags & HOST_FLAG_INPUT || !host_is_in_compute_buffer(tensor));
+}
+
+// Leaves `tensor` alone unless it is a scheduler's copy of an alias.
+static sinter_status find_original(const struct importer *importer, const struct host_tensor **tensor) {
+    const struct host_tensor *copy = *tensor;
+    struct origin origin = port_origin(importer->port, copy);
+    for (int i = 0; i < importer->guests.alias_count && *tensor == copy; i++) {
+        const struct host_tensor *alias = importer->guests.aliases[i];
+        if (!host_same_layout(copy, alias))
+            continue;
+        if (!origin.tensor)
+            return FAIL(SINTER_UNSUPPORTED, "'%s' may be a copy from before a write in place: " PARTED_REMEDY,
+                        copy->name);
+        *tensor = came_from(origin, alias) ? alias : copy;
+    }
+    return SINTER_OK;
+}
+
+// A scheduler's copy is a leaf that it calls "BACKEND#original#number".
+static bool is_a_copy(const struct host_tensor *tensor) {
+    return !tensor->owner && !tensor->sources[0] && host_is_in_compute_buffer(tensor) && strchr(tensor->name, '#') &&
+           !host_is_empty(tensor);
 }
 
 static sinter_status refuse_borrowing(const struct host_tensor *owner) {
-    return FAIL(SINTER_UNSUPPORTED, "an op on this device writes in place into '%s', which is on another: " REMEDY,
-                owner->name);
+    return FAIL(SINTER_UNSUPPORTED,
+                "an op on this device writes in place into '%s', which is on another: " PARTED_REMEDY, owner->name);
+}
+
+sinter_status true_source(struct importer *importer, const struct host_tensor *op, int source,
+                          const struct host_tensor **tensor) {
+    const struct guests *guests = &importer->guests;
+    const struct host_tensor *given = *tensor = op->sources[source];
+    if (!guests->owner_count || !is_a_copy(given))
+        return SINTER_OK;
+    // The op's own result lies where the original does.
+    if (given == parted_copy(op) && guest_of(guests, op)) {
+        *tensor = guests->staying ? op : given;
+        return SINTER_OK;
+    }
+    TRY(find_original(importer, tensor));
+    return *tensor == given || guests->staying ? SINTER_OK : refuse_borrowing(host_root(*tensor));
+}
+
+bool locate_guest(const struct guests *guests, const struct host_tensor *tensor, int64_t size, struct buffer **buffer,
+                  int64_t *offset) {
+    const struct guest *guest = guests->staying ? guest_of(guests, tensor) : NULL;
+    int64_t start = guest ? (int64_t)(tensor->address - guest->owner->address) : 0;
+    if (!guest || start < 0 || start > guest->size - size)
+        return false;
+    *buffer = guests->room;
+    *offset = guest->offset + start;
+    return true;
+}
+
+bool must_borrow(const struct importer *importer, const struct host_tensor *op) {
+    return op->owner && !importer->guests.staying && guest_of(&importer->guests, op);
 }
 
 sinter_status borrow_destination(struct importer *importer, const struct host_tensor *op, int copy) {
@@ -21,12 +211,9 @@ sinter_status borrow_destination(struct importer *importer, const struct host_te
     struct graph *graph = &importer->graph;
     if (owner->borrowed)
         return SINTER_OK;
-    if (buffer_fields(op->owner->buffer)->usage != HOST_USAGE_COMPUTE)
+    if (!host_is_in_compute_buffer(op->owner) || !host_same_layout(op, op->owner))
         return refuse_borrowing(op->owner);
     struct layout layout = graph->nodes[copy].layout;
-    if ((int32_t)layout.type != op->owner->type || memcmp(layout.ne, op->owner->ne, sizeof layout.ne) != 0 ||
-        memcmp(layout.nb, op->owner->nb, sizeof layout.nb) != 0)
-        return refuse_borrowing(op->owner);
     struct node_request request = node_request(OP_CPY);
     request.sources[0] = copy;
     request.layout = &layout;
@@ -36,49 +223,14 @@ sinter_status borrow_destination(struct importer *importer, const struct host_te
     return graph_status(graph);
 }
 
-// The scheduler has swapped each of its sources that another back end cannot read for a copy.
-static bool is_left_to_the_host(const sinter_device *device, const struct host_tensor *op) {
-    for (int s = 0; s < HOST_SOURCES; s++)
-        if (op->sources[s] && host_root(op->sources[s]) == op->owner)
-            return false;
-    const struct op_mapping *mapping = find_mapping(op);
-    if (is_view(mapping) || !(op->flags & HOST_FLAG_COMPUTE) || host_is_empty(op) || device_of(op) != device)
-        return false;
-    const struct host_tensor *copy = op->sources[mapping ? mapping->destination_source : 0];
-    return copy && copy->buffer && !device_of(copy);
-}
-
-static sinter_status check_alias(struct importer *importer, const struct host_tensor *alias, bool borrows) {
-    const struct entry *owner = borrows ? ledger_find(&importer->ledger, alias->owner) : NULL;
-    if (owner && owner->borrowed) {
+sinter_status check_borrowing(const struct importer *importer) {
+    for (int i = 0; i < importer->guests.alias_count; i++) {
+        const struct host_tensor *alias = importer->guests.aliases[i];
+        const struct entry *owner = ledger_find(&importer->ledger, host_root(alias));
         const struct entry *entry = ledger_find(&importer->ledger, alias);
-        if (!entry || !entry->in_slice)
-            return refuse_borrowing(alias->owner);
+        if (owner && owner->borrowed &&
+            (importer->graph.nodes[owner->node].kept || (alias->owner && (!entry || !entry->in_slice))))
+            return refuse_borrowing(owner->tensor);
     }
-    if (is_left_to_the_host(importer->device, alias))
-        return FAIL(SINTER_UNSUPPORTED,
-                    "%s '%s' is on another back end, and would write in place into '%s', which is on this one: " REMEDY,
-                    host.op_desc(alias), alias->name, alias->owner->name);
-    return SINTER_OK;
-}
-
-sinter_status check_writes_in_place(struct importer *importer, const struct host_graph *slice) {
-    bool borrows = false;
-    for (int i = 0; i < importer->ledger.count; i++) {
-        const struct entry *entry = &importer->ledger.entries[i];
-        if (entry->borrowed && (importer->graph.nodes[entry->node].kept || !host_is_slice(slice)))
-            return refuse_borrowing(entry->tensor);
-        borrows |= entry->borrowed;
-    }
-    // The search covers the whole graph, so its later slices need not repeat it.
-    bool follows =
-        importer->checked_table == (uintptr_t)slice->table_keys && importer->checked_end <= (uintptr_t)slice->nodes;
-    bool searches = host_is_slice(slice) && (borrows || !follows);
-    size_t slot = 0;
-    for (const struct host_tensor *tensor; searches && (tensor = host_next_tensor(slice, &slot));)
-        if (tensor->owner)
-            TRY(check_alias(importer, tensor, borrows));
-    importer->checked_table = (uintptr_t)slice->table_keys;
-    importer->checked_end = (uintptr_t)(slice->nodes + slice->node_count);
     return SINTER_OK;
 }

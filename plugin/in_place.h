@@ -1,15 +1,46 @@
-// A host's scheduler may put an in-place op on one back end and the bytes that it writes on another. It then gives the
-// op a copy of those bytes to read, but leaves its result where it was.
+// Ops that this device runs, and that are parted from an owner on another back end.
+//
+// If nothing but the slice can see the write, a temporary borrows the owner's place. Otherwise the owner is a guest:
+// its bytes are brought to the device for each slice that uses them, and sent back if the slice writes them.
 #ifndef SINTER_IN_PLACE_H
 #define SINTER_IN_PLACE_H
 
-#include "plugin/import.h"
+#include "plugin/ledger.h"
+#include "plugin/parted.h"
 
-bool writes_elsewhere(const struct importer *importer, const struct host_tensor *op);
+struct importer;
+
+// Starts zeroed.
+struct guests {
+    struct search search;
+    struct guest *owners; // of the whole graph's parted ops
+    int owner_count, owner_capacity;
+    const struct host_tensor **aliases; // those owners, their views, and the ops that write them
+    int alias_count, alias_capacity;
+    bool staying; // in the slice last imported, whose plan is therefore of no use by itself
+    struct buffer *room;
+};
+
+// Before an import. Fails if a back end other than the CPU is going to write through an address of this device.
+sinter_status find_guests(struct importer *importer, const struct host_graph *slice);
+// Makes the next import treat the owners as guests.
+sinter_status admit_guests(struct importer *importer);
+// Before and after the graph of such an import is started.
+sinter_status bring_guests(struct importer *importer);
+sinter_status return_guests(struct importer *importer, const struct host_graph *slice);
+void guests_free(struct guests *guests);
+
+// For an import: the tensor to read for a source, which for a scheduler's copy of a guest is the original.
+sinter_status true_source(struct importer *importer, const struct host_tensor *op, int source,
+                          const struct host_tensor **tensor);
+// False unless the tensor lies in a guest.
+bool locate_guest(const struct guests *guests, const struct host_tensor *tensor, int64_t size, struct buffer **buffer,
+                  int64_t *offset);
+
+bool must_borrow(const struct importer *importer, const struct host_tensor *op);
 // Lets a temporary stand in for the other back end's tensor. `copy` is the node for the scheduler's copy.
 sinter_status borrow_destination(struct importer *importer, const struct host_tensor *op, int copy);
-// Once the kept roots are chosen. Fails if anything would miss a borrowed tensor's new values, or if another back end
-// is going to write through an address of this device.
-sinter_status check_writes_in_place(struct importer *importer, const struct host_graph *slice);
+// Once the kept roots are chosen. Fails if anything would miss a borrowed tensor's new values.
+sinter_status check_borrowing(const struct importer *importer);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "backend/driver.h"
 #include "graph/layout.h"
+#include "plugin/parted.h"
 #include "plugin/ranges.h"
 
 #include <stdlib.h>
@@ -16,7 +17,8 @@ static void keep_bytes_of(struct graph *graph, struct ledger *ledger, const stru
 static bool is_seen_outside(const struct entry *entry, const struct host_graph *slice) {
     // Its one use was by the op that borrowed it.
     if (entry->borrowed)
-        return entry->tensor->flags & HOST_FLAG_OUTPUT || host_use_count(slice, entry->tensor) != 1;
+        return (entry->tensor->flags & (HOST_FLAG_OUTPUT | FLAG_PINNED)) == HOST_FLAG_OUTPUT ||
+               host_use_count(slice, entry->tensor) != 1;
     return !entry->in_slice || entry->tensor->flags != HOST_FLAG_COMPUTE || !entry->uses ||
            entry->uses != host_use_count(slice, entry->tensor);
 }

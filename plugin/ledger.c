@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-sinter_status ledger_start(struct ledger *ledger, const struct host_tensor *const *tensors, int count) {
+sinter_status ledger_start(struct ledger *ledger, const struct host_tensor *const *tensors, int count, int spare) {
     if (count < 0 || count > MAX_NODES)
         return FAIL(SINTER_INVALID, "a graph holds at most %d nodes", MAX_NODES);
-    int most = 0;
+    int most = spare;
     for (int i = 0; i < count; i++) {
         most += 1 + (tensors[i]->owner != NULL);
         for (int s = 0; s < HOST_SOURCES; s++)

@@ -20,8 +20,8 @@ struct ledger {
     int slot_count, slot_capacity;
 };
 
-// Empties the ledger, with room for these tensors, their sources and the roots of both.
-sinter_status ledger_start(struct ledger *ledger, const struct host_tensor *const *tensors, int count);
+// Empties the ledger, with room for these tensors, their sources, the roots of both, and `spare` others.
+sinter_status ledger_start(struct ledger *ledger, const struct host_tensor *const *tensors, int count, int spare);
 // Adds the entry if it is new. Entries never move.
 struct entry *ledger_entry(struct ledger *ledger, const struct host_tensor *tensor);
 // NULL if it has no entry.

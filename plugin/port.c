@@ -1,5 +1,8 @@
 #include "plugin/port.h"
 
+#include "backend/failure.h"
+
+#include <stdio.h>
 #include <string.h>
 
 enum { NAN_BYTE = 0xff };
@@ -20,6 +23,64 @@ sinter_status port_check(struct port *port) {
     return SINTER_OK;
 }
 
+_Static_assert(MAX_LISTED_DEVICES <= 64, "each port has a bit in `feeders`");
+
+void port_note_feeder(struct port *port, const struct port *feeder) {
+    port->feeders |= (feeder->feeders | UINT64_C(1) << (feeder - port->all)) & ~(UINT64_C(1) << (port - port->all));
+}
+
+// Waits for each feeder: for its event if there are events, or else for its whole queue. If one has failed, then
+// nothing says which of this device's buffers have since been computed from rubbish, so it is lost too.
+static sinter_status check_feeders(struct port *port, uint64_t feeders, struct event *events) {
+    for (; feeders; feeders &= feeders - 1) {
+        int i = __builtin_ctzll(feeders);
+        if ((events ? event_wait(&events[i]) : device_wait(port->all[i].device)) == SINTER_OK)
+            continue;
+        char reason[MESSAGE_SIZE];
+        (void)snprintf(reason, sizeof reason, "%s", sinter_last_error());
+        os_lock(&port->device->lock);
+        wait_for_idle(port->device); // or its reads would land after they had been failed
+        set_message("it was sent results by %s, which failed: %s", port->all[i].name, reason);
+        note_failure(port->device, SINTER_DEVICE_FAILED);
+        os_unlock(&port->device->lock);
+        return SINTER_DEVICE_FAILED;
+    }
+    return SINTER_OK;
+}
+
+// With the port's lock held, so that no other thread's read passes while the answer is awaited.
+static sinter_status clear_feeders(struct port *port) {
+    return check_feeders(port, atomic_exchange(&port->feeders, 0), NULL);
+}
+
+static struct origin *origin_slot(struct port *port, const struct host_tensor *tensor) {
+    return &port->origins[(uintptr_t)tensor % ORIGIN_SLOTS];
+}
+
+// A copy that is left to the host comes back as a write, which completes its record.
+void port_note_origin(struct port *port, const struct host_tensor *tensor, const void *written_from,
+                      const struct host_tensor *copied_from) {
+    struct origin *origin = origin_slot(port, tensor);
+    os_lock(&port->origin_lock);
+    bool completes = origin->tensor == tensor && !origin->written_from && !copied_from;
+    *origin = (struct origin){tensor, completes ? origin->copied_from : copied_from, written_from};
+    os_unlock(&port->origin_lock);
+}
+
+struct origin port_origin(struct port *port, const struct host_tensor *tensor) {
+    os_lock(&port->origin_lock);
+    struct origin origin = *origin_slot(port, tensor);
+    os_unlock(&port->origin_lock);
+    return origin.tensor == tensor ? origin : (struct origin){0};
+}
+
+sinter_status port_read(struct port *port, struct buffer *buffer, int64_t offset, void *data, size_t size) {
+    os_lock(&port->lock);
+    sinter_status status = clear_feeders(port);
+    os_unlock(&port->lock);
+    return status == SINTER_OK ? buffer_read(buffer, offset, data, (int64_t)size) : status;
+}
+
 sinter_status port_read_later(struct port *port, struct buffer *buffer, int64_t offset, void *data, size_t size) {
     os_lock(&port->lock);
     sinter_status status = reserve(&port->reads, &port->read_capacity, port->read_count, sizeof *port->reads);
@@ -35,7 +96,8 @@ sinter_status port_read_later(struct port *port, struct buffer *buffer, int64_t 
 
 void port_wait(struct port *port) {
     os_lock(&port->lock);
-    bool failed = atomic_exchange(&port->busy, false) && device_wait(port->device) != SINTER_OK;
+    bool failed = atomic_exchange(&port->busy, false) &&
+                  (clear_feeders(port) != SINTER_OK || device_wait(port->device) != SINTER_OK);
     for (int i = 0; failed && i < port->read_count; i++)
         memset(port->reads[i].data, NAN_BYTE, port->reads[i].size);
     port->reads_finished += port->read_count;
@@ -50,11 +112,18 @@ void port_record_event(struct port *port, struct port_event *event) {
     os_lock(&port->lock);
     event->reads_started = port->reads_finished + port->read_count;
     (void)event_record(&event->event);
+    event->feeders = port->feeders;
+    for (uint64_t rest = event->feeders; rest; rest &= rest - 1) {
+        struct event *feeder_event = &event->feeder_events[__builtin_ctzll(rest)];
+        feeder_event->device = port->all[__builtin_ctzll(rest)].device;
+        (void)event_record(feeder_event);
+    }
     os_unlock(&port->lock);
 }
 
 void port_wait_for_event(struct port *port, struct port_event *event) {
-    if (event_wait(&event->event) != SINTER_OK) {
+    if (check_feeders(port, event->feeders, event->feeder_events) != SINTER_OK ||
+        event_wait(&event->event) != SINTER_OK) {
         port->busy = true;
         port_wait(port);
         return;
@@ -67,6 +136,13 @@ void port_wait_for_event(struct port *port, struct port_event *event) {
     if (finished)
         memmove(port->reads, port->reads + finished, (size_t)port->read_count * sizeof *port->reads);
     os_unlock(&port->lock);
+}
+
+void port_release_event(struct port_event *event) {
+    event_release(&event->event);
+    for (int i = 0; i < COUNT_OF(event->feeder_events); i++)
+        if (event->feeder_events[i].device)
+            event_release(&event->feeder_events[i]);
 }
 
 sinter_status port_allocate_pinned(struct port *port, size_t size, void **memory) {

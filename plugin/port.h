@@ -3,6 +3,7 @@
 #define SINTER_PORT_H
 
 #include "backend/device.h"
+#include "backend/registry.h"
 #include "plugin/host.h"
 #include "plugin/relay.h"
 
@@ -12,6 +13,13 @@ struct host_bytes {
     void *data;
     size_t size;
 };
+
+// Where the bytes last sent to a tensor came from. It tells which tensor a scheduler's copy is of.
+struct origin {
+    const struct host_tensor *tensor, *copied_from;
+    const void *written_from;
+};
+enum { ORIGIN_SLOTS = 1021 }; // a prime, so that tensors made one after another get different slots
 
 // Lives as long as the process, as the host expects. It is the context of the three structures in it.
 struct port {
@@ -26,6 +34,18 @@ struct port {
 
     struct relay relay;
 
+    struct port *all; // of the process, this one among them
+    // A bit for each whose results have been copied here, directly or not, and may yet turn out to have failed.
+    atomic_uint_fast64_t feeders;
+
+    os_mutex shadow_lock; // taken before `lock`
+    struct shadow *shadows;
+    atomic_int shadow_count;
+    int shadow_capacity;
+
+    os_mutex origin_lock;
+    struct origin origins[ORIGIN_SLOTS];
+
     os_mutex lock;            // for the rest
     struct host_bytes *reads; // that are unfinished, oldest first
     int read_count, read_capacity;
@@ -38,6 +58,8 @@ struct port_event {
     struct host_event face;
     struct event event;
     int64_t reads_started; // on its port, when it was recorded
+    uint64_t feeders;
+    struct event feeder_events[MAX_LISTED_DEVICES];
 };
 
 // Logs this thread's message as the reason, and makes the next graph fail.
@@ -47,6 +69,15 @@ void port_fail_read(struct port *port, void *data, size_t size);
 // Fails once after port_fail(), and for as long as a buffer is spoilt.
 sinter_status port_check(struct port *port);
 
+// From now on, a read or a wait here succeeds only if the feeder's work so far has.
+void port_note_feeder(struct port *port, const struct port *feeder);
+// `written_from` is NULL for a copy that is yet to be made, and `copied_from` for a plain write.
+void port_note_origin(struct port *port, const struct host_tensor *tensor, const void *written_from,
+                      const struct host_tensor *copied_from);
+// Its `tensor` is NULL if it is not known.
+struct origin port_origin(struct port *port, const struct host_tensor *tensor);
+
+sinter_status port_read(struct port *port, struct buffer *buffer, int64_t offset, void *data, size_t size);
 // Starts a read that port_wait() completes.
 sinter_status port_read_later(struct port *port, struct buffer *buffer, int64_t offset, void *data, size_t size);
 // Waits for graphs and transfers.
@@ -54,6 +85,7 @@ void port_wait(struct port *port);
 void port_record_event(struct port *port, struct port_event *event);
 // The same as port_wait(), for the work before the event.
 void port_wait_for_event(struct port *port, struct port_event *event);
+void port_release_event(struct port_event *event);
 
 sinter_status port_allocate_pinned(struct port *port, size_t size, void **memory);
 void port_release_pinned(struct port *port, void *memory);

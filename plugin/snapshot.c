@@ -83,7 +83,7 @@ sinter_status album_add(struct album *album, const struct host_graph *graph, str
 
 // A tensor may have been freed, so it is read only once the list of nodes or an unchanged tensor has referred to it.
 uint64_t album_find(const struct album *album, const struct host_graph *graph) {
-    enum { AHEAD = 8 };
+    enum { AHEAD = 16 };
     int index = index_of(album, graph);
     const struct snapshot *snapshot = &album->snapshots[index];
     if (index == album->count || graph->node_count != snapshot->node_count || host_uid(graph) != snapshot->host_uid ||

@@ -1,8 +1,9 @@
 #include "plugin/stream.h"
 
-#include "plugin/buffer.h"
 #include "plugin/import.h"
+#include "plugin/shadow.h"
 #include "plugin/snapshot.h"
+#include "plugin/transfer.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ struct stream {
     struct port *port;
     struct importer importer;
     struct album album;
+    struct search pinned;
     bool fusion;
 };
 
@@ -37,22 +39,38 @@ static void on_release(struct host_stream *face) {
 
 static void on_write(struct host_stream *face, const struct host_tensor *tensor, const void *data, size_t offset,
                      size_t size) {
-    write_tensor_later(port_of(face), tensor, data, offset, size);
+    write_tensor(port_of(face), tensor, data, offset, size, true);
 }
 
 static void on_read(struct host_stream *face, const struct host_tensor *tensor, void *data, size_t offset,
                     size_t size) {
-    read_tensor_later(port_of(face), tensor, data, offset, size);
+    // The scheduler believes that a parted op's result is where the op ran. It has been sent back to its owner.
+    if (tensor->owner && tensor->owner->buffer && device_of(tensor) != port_of(face)->device)
+        host.backend_tensor_get(tensor, data, offset, size);
+    else
+        read_tensor(port_of(face), tensor, data, offset, size, true);
 }
 
 static bool on_copy(struct host_stream *from_face, struct host_stream *to_face, const struct host_tensor *from,
                     const struct host_tensor *to) {
     (void)from_face; // a device has one queue, whichever stream feeds it
-    return copy_tensor(port_of(to_face), from, to);
+    return copy_tensors(port_of(to_face), &from, &to, 1);
 }
 
 static void on_wait(struct host_stream *face) {
     port_wait(port_of(face));
+}
+
+static void on_prepare_slice(struct host_stream *face, const struct host_graph *slice) {
+    struct stream *stream = stream_of(face);
+    pin_parted_owners(&stream->pinned, slice);
+    stream->importer.guests.search = (struct search){0};
+}
+
+static sinter_status run_with_guests(struct stream *stream, const struct host_graph *slice) {
+    TRY(bring_guests(&stream->importer));
+    TRY(device_compute(stream->port->device, &stream->importer.graph, 0, stream->fusion));
+    return return_guests(&stream->importer, slice);
 }
 
 static sinter_status start_slice(struct stream *stream, const struct host_graph *slice) {
@@ -64,7 +82,9 @@ static sinter_status start_slice(struct stream *stream, const struct host_graph 
         TRY(device_repeat(device, uid, stream->fusion, &repeated));
     if (repeated)
         return SINTER_OK;
-    TRY(import_slice(&stream->importer, device, slice));
+    TRY(import_slice(&stream->importer, stream->port, slice));
+    if (stream->importer.guests.staying)
+        return run_with_guests(stream, slice);
     TRY(album_add(&stream->album, slice, &stream->importer.ledger, &uid));
     return stream->importer.graph.count ? device_compute(device, &stream->importer.graph, uid, stream->fusion)
                                         : SINTER_OK;
@@ -72,10 +92,14 @@ static sinter_status start_slice(struct stream *stream, const struct host_graph 
 
 static enum host_status on_compute(struct host_stream *face, const struct host_graph *slice) {
     struct stream *stream = stream_of(face);
+    stream->pinned = (struct search){0};
+    shadows_send_all(stream->port);
     sinter_status status = start_slice(stream, slice);
     stream->port->busy = true;
-    if (status == SINTER_OK)
+    if (status == SINTER_OK) {
+        shadows_fetch_all(stream->port);
         return HOST_OK;
+    }
     host_log(HOST_ERROR, "%s could not compute a graph: %s", stream->port->name, sinter_last_error());
     return status == SINTER_NO_MEMORY ? HOST_NO_MEMORY : HOST_FAILED;
 }
@@ -110,7 +134,8 @@ struct host_stream *new_stream(struct host_device *device, const char *options) 
                                                    .wait = on_wait,
                                                    .compute = on_compute,
                                                    .record_event = on_record_event,
-                                                   .follow_event = on_follow_event};
+                                                   .follow_event = on_follow_event,
+                                                   .prepare_slice = on_prepare_slice};
     stream->face.guid = guid;
     table_fill(STREAM_TABLE, stream->face.words, &calls);
     *stream_fields(&stream->face) = (struct host_stream_fields){device, stream};

@@ -15,12 +15,13 @@ const struct table_layout table_layouts[] = {
     {TYPE_TABLE, 2, SLOTS(T(name), T(allocate), T(alignment), T(largest), NONE, T(is_host_memory))},
     {TYPE_TABLE, 3, SLOTS(T(name), T(allocate), NONE, T(alignment), T(largest), NONE, NONE, T(is_host_memory))},
 
-    {BUFFER_TABLE, 2, SLOTS(B(release), B(base), NONE, B(fill), B(write), B(read), NONE, NONE, B(copy), B(clear), NONE)},
-    {BUFFER_TABLE, 3, SLOTS(B(release), B(base), NONE, B(fill), B(write), B(read), NONE, NONE, B(copy), B(clear), NONE,
-                            B(write_batch), B(read_batch), B(copy_batch))},
+    {BUFFER_TABLE, 2, SLOTS(B(release), B(base), B(prepare_tensor), B(fill), B(write), B(read), NONE, NONE, B(copy),
+                            B(clear), B(forget_tensors))},
+    {BUFFER_TABLE, 3, SLOTS(B(release), B(base), B(prepare_tensor), B(fill), B(write), B(read), NONE, NONE, B(copy),
+                            B(clear), B(forget_tensors), B(write_batch), B(read_batch), B(copy_batch))},
 
     {STREAM_TABLE, 2, SLOTS(S(name), S(release), S(write), S(read), NONE, NONE, S(copy), S(wait), NONE, NONE, NONE, NONE,
-                            S(compute), S(record_event), S(follow_event), NONE)},
+                            S(compute), S(record_event), S(follow_event), S(prepare_slice))},
 
     {DEVICE_TABLE, 2, SLOTS(D(name), D(description), D(memory), D(kind), D(properties), D(new_stream), D(buffer_type),
                             D(pinned_type), NONE, D(supports_op), D(supports_buffer_type), D(wants_op), D(new_event),

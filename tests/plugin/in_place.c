@@ -1,10 +1,9 @@
-// In-place ops that the host's scheduler parts from the bytes that they write. Each is right, or fails its graph.
+// In-place ops that the host's scheduler parts from the bytes that they write.
 #include "tests/plugin/rig.h"
 
 #include <math.h>
 
 enum { LENGTH = 8 };
-static const float REFUSED = NAN;
 
 // Weights of 1 draw an op to their back end.
 struct stage {
@@ -41,9 +40,7 @@ static void expect_sum(struct rig *rig, const struct stage *stage, tensor *x, fl
             set_all(stage->input, 5);
         if (stage->ids->buffer)
             ggml_backend_tensor_memset(stage->ids, 0, 0, sizeof(int32_t));
-        rig->errors_expected += isnan(sum) != 0;
-        enum ggml_status status = ggml_backend_sched_graph_compute(scheduler, rig->graph);
-        EXPECT(isnan(sum) ? status == GGML_STATUS_FAILED : status == GGML_STATUS_SUCCESS && holds(y, sum));
+        EXPECT(ggml_backend_sched_graph_compute(scheduler, rig->graph) == GGML_STATUS_SUCCESS && holds(y, sum));
     }
     ggml_backend_sched_free(scheduler);
     ggml_backend_buffer_free(stage->their_buffer);
@@ -51,12 +48,12 @@ static void expect_sum(struct rig *rig, const struct stage *stage, tensor *x, fl
 
 static void the_device_may_write_what_only_it_reads(struct rig *rig) {
     struct stage stage = set_stage(rig);
-    expect_sum(rig, &stage, ggml_clamp(rig->context, stage.input, 0, 3), 4);
+    expect_sum(rig, &stage, clamp_in_place(rig->context, stage.input, 0, 3), 4);
 
     stage = set_stage(rig);
     tensor *row = ggml_scale_inplace(rig->context, ggml_get_rows(rig->context, stage.theirs, stage.ids), 2);
     ggml_build_forward_expand(rig->graph, row); // so that the device's work is one slice
-    tensor *chain = ggml_scale_inplace(rig->context, ggml_clamp(rig->context, stage.input, 0, 3), 7);
+    tensor *chain = ggml_scale_inplace(rig->context, clamp_in_place(rig->context, stage.input, 0, 3), 7);
     expect_sum(rig, &stage, ggml_add_inplace(rig->context, chain, row), 24);
 
     stage = set_stage(rig);
@@ -66,9 +63,10 @@ static void the_device_may_write_what_only_it_reads(struct rig *rig) {
     expect_sum(rig, &stage, ggml_acc_inplace(rig->context, stage.input, stage.ours, 32, 32, 32, 0), 7);
 }
 
-// Each of these readers would be given the values from before the write.
+// The input becomes 6, and each of these readers must see that.
 static void no_reader_may_miss_the_write(struct rig *rig) {
-    enum { OUTPUT, OUTPUT_OWNER, LATER_VIEW, EARLIER_VIEW, OWNER, ON_THE_CPU, READERS };
+    enum { OUTPUT, OUTPUT_OWNER, LATER_VIEW, EARLIER_VIEW, OWNER, ON_THE_CPU, OWNER_ON_THE_CPU, LATER_SLICE, READERS };
+    static const float sums[READERS] = {7, 7, 7, 37, 37, 7, 13, 13};
     for (int reader = 0; reader < READERS; reader++) {
         struct stage stage = set_stage(rig);
         tensor *written = reader == EARLIER_VIEW ? ggml_reshape_1d(rig->context, stage.input, LENGTH) : stage.input;
@@ -80,30 +78,138 @@ static void no_reader_may_miss_the_write(struct rig *rig) {
             ggml_set_output(reader == OUTPUT ? x : stage.input);
         else if (reader == LATER_VIEW)
             x = ggml_reshape_1d(rig->context, x, LENGTH);
+        else if (reader == OWNER_ON_THE_CPU)
+            x = ggml_add(rig->context, x, ggml_mul(rig->context, written, stage.theirs));
+        else if (reader == LATER_SLICE)
+            x = ggml_add(rig->context, ggml_mul(rig->context, x, stage.theirs),
+                         ggml_mul(rig->context, written, stage.ours));
         else
             x = ggml_mul(rig->context, x, reader == ON_THE_CPU ? stage.theirs : written);
-        expect_sum(rig, &stage, x, REFUSED);
+        expect_sum(rig, &stage, x, sums[reader]);
     }
 }
 
-// The CPU would follow the device's address, whether the op was declined or drawn away by its weights.
-static void the_cpu_is_kept_from_the_devices_bytes(struct rig *rig) {
+// The two views have one name and one layout, and so have the scheduler's copies of them.
+static void views_of_a_write_are_told_apart(struct rig *rig) {
     struct stage stage = set_stage(rig);
-    tensor *x = ggml_mul(rig->context, stage.input, stage.ours);
-    expect_sum(rig, &stage, ggml_map_custom1_inplace(rig->context, x, NULL, 1, NULL), REFUSED);
+    size_t half = LENGTH / 2 * sizeof(float);
+    ggml_backend_tensor_memset(stage.ours, 0, 0, half);
+    tensor *x = ggml_add_inplace(rig->context, stage.input, stage.ours);
+    x = ggml_sub(rig->context, ggml_view_1d(rig->context, x, LENGTH / 2, half),
+                 ggml_view_1d(rig->context, x, LENGTH / 2, 0));
+    stage.ours = ggml_view_1d(rig->context, stage.ours, LENGTH / 2, half);
+    expect_sum(rig, &stage, x, 2);
+}
 
-    stage = set_stage(rig);
-    x = ggml_mul(rig->context, stage.input, stage.ours);
-    expect_sum(rig, &stage, ggml_add_inplace(rig->context, x, stage.theirs), REFUSED);
+static void triple(tensor *result, const tensor *x, int thread, int threads, void *unused) {
+    (void)threads, (void)unused;
+    for (int64_t i = 0; thread == 0 && i < x->ne[0]; i++)
+        ((float *)result->data)[i] = 3 * ((const float *)x->data)[i];
+}
 
-    stage = set_stage(rig);
-    x = ggml_add(rig->context, ggml_mul(rig->context, stage.input, stage.ours), stage.theirs);
-    expect_sum(rig, &stage, x, 7);
+// The op is declined, or drawn away by its weights.
+static void the_cpu_may_write_the_devices_bytes(struct rig *rig) {
+    enum { DECLINED, DRAWN_AWAY, TWICE, OWNER, OWNER_ON_THE_CPU, VIEW, CASES };
+    static const float sums[CASES] = {16, 7, 8, 13, 13, 7};
+    for (int kind = 0; kind < CASES; kind++) {
+        struct stage stage = set_stage(rig);
+        tensor *owner = ggml_mul(rig->context, stage.input, stage.ours);
+        tensor *x = kind == DECLINED ? ggml_map_custom1_inplace(rig->context, owner, triple, 1, NULL)
+                                     : ggml_add_inplace(rig->context, owner, stage.theirs);
+        if (kind == TWICE)
+            x = ggml_add_inplace(rig->context, x, stage.theirs);
+        if (kind == OWNER || kind == OWNER_ON_THE_CPU)
+            x = ggml_add(rig->context, x, ggml_mul(rig->context, owner, kind == OWNER ? stage.ours : stage.theirs));
+        if (kind == VIEW)
+            x = ggml_reshape_1d(rig->context, x, LENGTH);
+        expect_sum(rig, &stage, x, sums[kind]);
+    }
+}
+
+static const float COUNTING[] = {1, 2, 3, 4};
+
+static bool counts(const tensor *x, float a, float b, float c, float d) {
+    float found[4];
+    ggml_backend_tensor_get(x, found, 0, sizeof found);
+    return found[0] == a && found[1] == b && found[2] == c && found[3] == d;
+}
+
+static void a_clamped_input_may_have_another_use(struct rig *rig) {
+    tensor *w = new_row(rig, 4);
+    allocate_all(rig);
+    ggml_backend_buffer_set_usage(rig->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    ggml_backend_tensor_set(w, COUNTING, 0, sizeof COUNTING);
+    tensor *x = new_row(rig, 4), *before = ggml_mul(rig->context, x, w);
+    tensor *y = ggml_mul(rig->context, clamp_in_place(rig->context, x, 0, 3), w), *after = ggml_add(rig->context, x, w);
+    ggml_set_input(x);
+    tensor *results[] = {before, y, after};
+    for (int i = 0; i < COUNT_OF(results); i++) {
+        ggml_set_output(results[i]);
+        ggml_build_forward_expand(rig->graph, results[i]);
+    }
+    ggml_backend_sched_t scheduler = new_scheduler(rig);
+    EXPECT(ggml_backend_sched_alloc_graph(scheduler, rig->graph));
+    for (int run = 0; run < 2; run++) {
+        ggml_backend_tensor_set(x, COUNTING, 0, sizeof COUNTING);
+        EXPECT(ggml_backend_sched_graph_compute(scheduler, rig->graph) == GGML_STATUS_SUCCESS);
+        EXPECT(counts(before, 1, 4, 9, 16) && counts(y, 1, 4, 9, 12) && counts(after, 2, 4, 6, 7));
+    }
+    ggml_backend_sched_free(scheduler);
+}
+
+// No slice of the device's runs first, or at all.
+static void the_cpu_may_clamp_what_was_placed_by_hand(struct rig *rig) {
+    enum { BY_THE_SCHEDULER, IN_A_BUFFER, WITH_ITS_CLAMP, ADDED_ALONE, PLACINGS };
+    for (int placing = 0; placing < PLACINGS; placing++) {
+        rig_reset(rig);
+        tensor *x = new_row(rig, 4);
+        if (placing == IN_A_BUFFER)
+            allocate_all(rig);
+        tensor *k = clamp_in_place(rig->context, x, 0, 3);
+        if (placing == WITH_ITS_CLAMP)
+            allocate_all(rig);
+        ggml_set_input(x);
+        ggml_build_forward_expand(rig->graph, placing == ADDED_ALONE ? x : k);
+        if (placing == ADDED_ALONE) {
+            k->flags |= GGML_TENSOR_FLAG_COMPUTE;
+            ggml_graph_add_node(rig->graph, k);
+        }
+        ggml_backend_sched_t scheduler = new_scheduler(rig);
+        ggml_backend_sched_set_tensor_backend(scheduler, x, rig->sinter);
+        ggml_backend_sched_set_tensor_backend(scheduler, k, rig->cpu);
+        EXPECT(ggml_backend_sched_alloc_graph(scheduler, rig->graph));
+        for (int run = 0; run < 2; run++) {
+            ggml_backend_tensor_set(x, run ? COUNTING : (float[]){9, -1, 2, 2}, 0, sizeof COUNTING);
+            EXPECT(ggml_backend_sched_graph_compute(scheduler, rig->graph) == GGML_STATUS_SUCCESS);
+            EXPECT(run ? counts(k, 1, 2, 3, 3) && counts(x, 1, 2, 3, 3) : counts(x, 3, 0, 2, 2));
+        }
+        ggml_backend_sched_free(scheduler);
+    }
+}
+
+// The scheduler copies the view for the CPU before the CPU has written it, and nothing runs in between.
+static void a_copy_made_too_early_is_never_silent(struct rig *rig) {
+    struct stage stage = set_stage(rig);
+    tensor *x = ggml_add_inplace(rig->context, ggml_mul(rig->context, stage.input, stage.ours), stage.theirs);
+    x = ggml_mul(rig->context, ggml_reshape_1d(rig->context, x, LENGTH), stage.theirs);
+    ggml_set_output(x);
+    ggml_build_forward_expand(rig->graph, ggml_add(rig->context, x, stage.ours));
+    ggml_backend_sched_t scheduler = new_scheduler(rig);
+    EXPECT(ggml_backend_sched_alloc_graph(scheduler, rig->graph));
+    set_all(stage.input, 5);
+    rig->errors_expected = 2;
+    EXPECT(ggml_backend_sched_graph_compute(scheduler, rig->graph) == GGML_STATUS_FAILED && holds(x, NAN));
+    ggml_backend_sched_free(scheduler);
+    ggml_backend_buffer_free(stage.their_buffer);
 }
 
 const struct test in_place_tests[] = {
     {"the device may write in place what only it reads", the_device_may_write_what_only_it_reads},
     {"no reader may miss a write in place", no_reader_may_miss_the_write},
-    {"the CPU is kept from the device's bytes", the_cpu_is_kept_from_the_devices_bytes},
+    {"views of a write in place are told apart", views_of_a_write_are_told_apart},
+    {"a clamped input may have another use", a_clamped_input_may_have_another_use},
+    {"the CPU may write the device's bytes", the_cpu_may_write_the_devices_bytes},
+    {"the CPU may clamp what was placed by hand", the_cpu_may_clamp_what_was_placed_by_hand},
+    {"a copy made too early is never silent", a_copy_made_too_early_is_never_silent},
     {0},
 };

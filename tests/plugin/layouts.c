@@ -35,6 +35,7 @@ static void check(bool condition, const char *text) {
 static void check_constants(void) {
     SAME(HOST_SOURCES, GGML_MAX_SRC);
     SAME(HOST_PARAMS * sizeof(int32_t), GGML_MAX_OP_PARAMS);
+    SAME(HOST_FLAG_INPUT, GGML_TENSOR_FLAG_INPUT);
     SAME(HOST_FLAG_OUTPUT, GGML_TENSOR_FLAG_OUTPUT);
     SAME(HOST_FLAG_COMPUTE, GGML_TENSOR_FLAG_COMPUTE);
     SAME(HOST_USAGE_COMPUTE, GGML_BACKEND_BUFFER_USAGE_COMPUTE);
@@ -135,6 +136,7 @@ static const struct {
     [BUFFER_TABLE] = {"buffers have a row", sizeof(struct ggml_backend_buffer_i), {
         BUFFER(release, free_buffer), BUFFER(base, get_base), BUFFER(fill, memset_tensor), BUFFER(write, set_tensor),
         BUFFER(read, get_tensor), BUFFER(copy, cpy_tensor), BUFFER(clear, clear),
+        BUFFER(prepare_tensor, init_tensor), BUFFER(forget_tensors, reset),
 #if GGML_BACKEND_API_VERSION >= 3
         BUFFER(write_batch, set_tensor_n), BUFFER(read_batch, get_tensor_n), BUFFER(copy_batch, cpy_tensor_n),
 #endif
@@ -142,7 +144,7 @@ static const struct {
     [STREAM_TABLE] = {"back ends have a row", sizeof(struct ggml_backend_i), {
         STREAM(name, get_name), STREAM(release, free), STREAM(write, set_tensor_async), STREAM(read, get_tensor_async),
         STREAM(copy, cpy_tensor_async), STREAM(wait, synchronize), STREAM(compute, graph_compute),
-        STREAM(record_event, event_record), STREAM(follow_event, event_wait)}},
+        STREAM(record_event, event_record), STREAM(follow_event, event_wait), STREAM(prepare_slice, graph_optimize)}},
     [DEVICE_TABLE] = {"devices have a row", sizeof(struct ggml_backend_device_i), {
         DEVICE(name, get_name), DEVICE(description, get_description), DEVICE(memory, get_memory), DEVICE(kind, get_type),
         DEVICE(properties, get_props), DEVICE(new_stream, init_backend), DEVICE(buffer_type, get_buffer_type),

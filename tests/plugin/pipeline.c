@@ -124,6 +124,31 @@ static bool uploads_keep_their_bytes(ggml_backend_t backend) {
     return ok;
 }
 
+// As a scheduler prefetches, into ordinary memory. The stand-in runs nothing until it is waited for.
+static bool a_prefetch_waits_for_no_later_graph(ggml_backend_t backend) {
+    struct ggml_context *context = ggml_init((struct ggml_init_params){.mem_size = 1 << 20, .no_alloc = true});
+    struct ggml_tensor *x = ggml_new_tensor_1d(context, GGML_TYPE_F32, 2), *y = ggml_rms_norm(context, x, 1e-8F);
+    struct ggml_cgraph *graph = ggml_new_graph(context);
+    ggml_build_forward_expand(graph, ggml_mul(context, x, y));
+    ggml_gallocr_t allocator = ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend));
+    ggml_backend_event_t event = ggml_backend_event_new(ggml_backend_get_device(backend));
+    float found[2] = {0};
+    bool ok =
+        ggml_gallocr_alloc_graph(allocator, graph) && ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS;
+    ggml_backend_tensor_set(x, (float[]){1, 2}, 0, sizeof found);
+    ggml_backend_tensor_get_async(backend, x, found, 0, sizeof found);
+    ggml_backend_event_record(event, backend);
+    ok = ok && ggml_backend_graph_compute_async(backend, graph) == GGML_STATUS_SUCCESS;
+    ggml_backend_event_synchronize(event);
+    ok = expect(ok && found[1] == 2, "an event did not cover its read") &&
+         expect(!stand_in || stand_in->queued_kernels > 0, "an event waited for a later graph");
+    ggml_backend_synchronize(backend);
+    ggml_backend_event_free(event);
+    ggml_gallocr_free(allocator);
+    ggml_free(context);
+    return ok;
+}
+
 int main(int count, char **words) {
     ggml_backend_load_all();
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
@@ -132,7 +157,8 @@ int main(int count, char **words) {
     bool ok = expect(count > 2 && count <= MAX_STAGES + 1, "usage: pipeline DEVICE DEVICE...");
     for (; ok && stages < count - 1; stages++) {
         backends[stages] = ggml_backend_init_by_name(words[stages + 1], NULL);
-        ok = expect(backends[stages], "there is no such device") && uploads_keep_their_bytes(backends[stages]);
+        ok = expect(backends[stages], "there is no such device") && uploads_keep_their_bytes(backends[stages]) &&
+             a_prefetch_waits_for_no_later_graph(backends[stages]);
     }
     backends[stages] = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL);
     ok = ok && batches_overlap_and_are_right();

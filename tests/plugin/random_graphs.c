@@ -65,7 +65,7 @@ static tensor *random_step(struct ggml_context *context, struct sample *sample) 
         y = ggml_mul_mat(context, sample->weights[0], x);
         return ggml_tanh(context, ggml_swiglu_split(context, y, ggml_mul_mat(context, sample->weights[1], x)));
     case 6:
-        return ggml_clamp(context, ggml_scale(context, x, 1.9F), -1.3F, 1.1F);
+        return clamp_in_place(context, ggml_scale(context, x, 1.9F), -1.3F, 1.1F);
     case 7:
         return ggml_add_inplace(context, ggml_scale(context, x, -factor), y);
     case 8:
@@ -121,13 +121,31 @@ static bool watch(tensor *x, bool asking, void *context) {
     return !asking || x == sample->watched;
 }
 
-// A node that writes in place must stay with its root.
+static bool is_view(const tensor *x) {
+    return x->op == GGML_OP_VIEW || x->op == GGML_OP_RESHAPE || x->op == GGML_OP_PERMUTE || x->op == GGML_OP_TRANSPOSE;
+}
+
+// The scheduler would copy such a view for the CPU before the CPU had written it, which in_place.c tests.
+static bool reads_view_of_parted_op(struct rig *rig, ggml_backend_sched_t scheduler, tensor *node) {
+    for (int s = 0; s < GGML_MAX_SRC; s++) {
+        tensor *x = node->src[s];
+        while (x && is_view(x))
+            x = x->src[0];
+        if (x != node->src[s] && x->view_src && ggml_backend_sched_get_tensor_backend(scheduler, x) == rig->cpu &&
+            ggml_backend_sched_get_tensor_backend(scheduler, x->view_src) == rig->sinter)
+            return true;
+    }
+    return false;
+}
+
+// In half of the graphs, a node that writes in place may be parted from its root.
 static void send_some_to_the_cpu(struct rig *rig, struct sample *sample, ggml_backend_sched_t scheduler) {
-    int share = below(sample, 3);
+    int share = below(sample, 3), parts = below(sample, 2);
     for (int i = 0; i < ggml_graph_n_nodes(rig->graph); i++) {
         tensor *node = ggml_graph_node(rig->graph, i);
-        ggml_backend_t backend = below(sample, 12) < share ? rig->cpu : rig->sinter;
-        if (node->view_src)
+        bool leaves = below(sample, parts ? 6 : 12) < share && !reads_view_of_parted_op(rig, scheduler, node);
+        ggml_backend_t backend = leaves ? rig->cpu : rig->sinter;
+        if (node->view_src && (!parts || is_view(node)))
             backend = ggml_backend_sched_get_tensor_backend(scheduler, node->view_src);
         if (backend)
             ggml_backend_sched_set_tensor_backend(scheduler, node, backend);

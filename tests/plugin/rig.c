@@ -35,6 +35,14 @@ tensor *new_row(struct rig *rig, int64_t length) {
     return ggml_new_tensor_1d(rig->context, GGML_TYPE_F32, length);
 }
 
+tensor *clamp_in_place(struct ggml_context *context, tensor *x, float least, float most) {
+    tensor *result = ggml_view_tensor(context, x);
+    result->op = GGML_OP_CLAMP;
+    result->src[0] = x;
+    memcpy(result->op_params, (float[]){least, most}, 2 * sizeof(float));
+    return result;
+}
+
 void allocate_all(struct rig *rig) {
     rig->buffer = ggml_backend_alloc_ctx_tensors(rig->context, rig->sinter);
     ggml_backend_buffer_clear(rig->buffer, 0xff);

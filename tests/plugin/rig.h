@@ -32,6 +32,8 @@ bool expect(bool condition, const char *text, const char *file, int line);
 // Frees the context, graph and buffer, and makes a new context and graph.
 void rig_reset(struct rig *rig);
 tensor *new_row(struct rig *rig, int64_t length);
+// As ggml_clamp() is in older hosts.
+tensor *clamp_in_place(struct ggml_context *context, tensor *x, float least, float most);
 // Gives every tensor memory of its own on the device, filled with NaN.
 void allocate_all(struct rig *rig);
 // Over the device and the host's CPU. The caller frees it.

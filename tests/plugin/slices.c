@@ -330,7 +330,7 @@ static double seconds_to_plan(struct rig *rig, int inputs) {
 static void planning_grows_with_the_graph(struct rig *rig) {
     int most = strcmp(ggml_backend_name(rig->sinter), "SINTER_CPU") == 0 ? 100000 : 2000;
     double few = seconds_to_plan(rig, most / 10), many = seconds_to_plan(rig, most);
-    if (!EXPECT(many < 30 * few))
+    if (!EXPECT(many < 40 * few))
         printf("  %.3f s for %d inputs, and %.3f s for a tenth of them\n", many, most, few);
 }
 

@@ -1,7 +1,9 @@
 // Buffers, transfers, events, and failures in the calls that return nothing.
 #include "tests/plugin/rig.h"
 
+#include <dlfcn.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { LENGTH = 64 };
@@ -10,7 +12,9 @@ static void the_device_describes_itself(struct rig *rig) {
     struct ggml_backend_dev_props about;
     ggml_backend_dev_get_props(rig->device, &about);
     EXPECT(strcmp(about.name, ggml_backend_name(rig->sinter)) == 0 && about.description[0]);
-    EXPECT(about.type == GGML_BACKEND_DEVICE_TYPE_GPU && about.caps.async && about.caps.events);
+    EXPECT(about.type == GGML_BACKEND_DEVICE_TYPE_GPU || about.type == GGML_BACKEND_DEVICE_TYPE_IGPU);
+    EXPECT(about.type == GGML_BACKEND_DEVICE_TYPE_GPU || strcmp(about.name, "SINTER_CPU") != 0);
+    EXPECT(about.caps.async && about.caps.events);
     EXPECT(about.memory_free > 0 && about.memory_free <= about.memory_total);
     EXPECT(about.caps.host_buffer == (ggml_backend_dev_host_buffer_type(rig->device) != NULL));
     EXPECT(!ggml_backend_buft_is_host(ggml_backend_dev_buffer_type(rig->device)));
@@ -105,6 +109,87 @@ static void too_large_a_buffer_is_refused(struct rig *rig) {
     EXPECT(!ggml_backend_alloc_buffer(rig->sinter, (size_t)1 << 55));
 }
 
+static void an_op_too_large_for_a_buffer_is_declined(struct rig *rig) {
+    int64_t most = (int64_t)(ggml_backend_get_max_size(rig->sinter) / sizeof(float) / 1024);
+    tensor *ids = ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, 1);
+    tensor *table = ggml_new_tensor_2d(rig->context, GGML_TYPE_F32, 1024, most + 1);
+    tensor *row = ggml_view_1d(rig->context, table, 1024, 0);
+    EXPECT(!ggml_backend_supports_op(rig->sinter, ggml_get_rows(rig->context, table, ids)));
+    EXPECT(!ggml_backend_supports_op(rig->sinter, ggml_repeat(rig->context, new_row(rig, 1024), table)));
+    // A scheduler would copy just the view. The CPU device's limit is beyond what any tensor may have.
+    EXPECT(most > INT32_MAX || ggml_backend_supports_op(rig->sinter, ggml_scale(rig->context, row, 2)));
+}
+
+// Hosts that lack the batched calls make the single ones.
+static void transfer_batch(bool reads, tensor **tensors, char *data, const size_t *offsets, const size_t *sizes,
+                           const size_t *places, size_t count) {
+    void (*batched)(tensor **, void *, const size_t *, const size_t *, const size_t *, size_t);
+    *(void **)&batched = dlsym(RTLD_DEFAULT, reads ? "ggml_backend_tensor_get_n" : "ggml_backend_tensor_set_n");
+    if (batched)
+        batched(tensors, data, offsets, sizes, places, count);
+    for (size_t i = 0; !batched && i < count; i++)
+        if (reads)
+            ggml_backend_tensor_get(tensors[i], data + places[i], offsets[i], sizes[i]);
+        else
+            ggml_backend_tensor_set(tensors[i], data + places[i], offsets[i], sizes[i]);
+}
+
+// Pieces that touch, lie near, lie far apart, go back, are empty and are large, in two buffers.
+static void batches_move_just_their_pieces(struct rig *rig) {
+    enum { PIECES = 700, BYTES = 16 << 20 };
+    static tensor *tensors[PIECES];
+    static size_t offsets[PIECES], sizes[PIECES], places[PIECES];
+    tensor *both[2] = {new_row(rig, BYTES / sizeof(float))};
+    allocate_all(rig);
+    both[1] = new_row(rig, BYTES / sizeof(float));
+    ggml_backend_buffer_t second = ggml_backend_alloc_ctx_tensors(rig->context, rig->sinter);
+    ggml_backend_buffer_clear(second, 0xff);
+    char *sent = malloc(BYTES), *found = malloc(BYTES), *expected = memset(malloc(2 * BYTES), 0xff, 2 * BYTES);
+    uint64_t random = 1;
+    size_t total = 0;
+    for (size_t i = 0, end = 0, side = 0; i < PIECES; i++) {
+        static const size_t gaps[] = {0, 0, 0, 3, 5000, 70001}, lengths[] = {0, 1, 130, 4096, 20001, 30000};
+        side ^= next_random(&random) % 16 == 0;
+        tensors[i] = both[side];
+        sizes[i] = i % 100 == 99 ? 300001 : lengths[next_random(&random) % COUNT_OF(lengths)];
+        offsets[i] = i % 300 == 0 ? next_random(&random) % 1000 : end + gaps[next_random(&random) % COUNT_OF(gaps)];
+        end = offsets[i] + sizes[i];
+        for (places[i] = total; total < places[i] + sizes[i]; total++)
+            sent[total] = (char)next_random(&random);
+        memcpy(expected + side * BYTES + offsets[i], sent + places[i], sizes[i]);
+    }
+    transfer_batch(false, tensors, sent, offsets, sizes, places, PIECES);
+    for (int side = 0; side < 2; side++) {
+        ggml_backend_tensor_get(both[side], found, 0, BYTES);
+        EXPECT(memcmp(found, expected + side * BYTES, BYTES) == 0);
+    }
+    for (size_t count = 1; count <= PIECES; count += 233) {
+        transfer_batch(true, tensors, memset(found, 0, BYTES), offsets, sizes, places, count);
+        for (size_t i = 0; i < count; i++)
+            EXPECT(memcmp(found + places[i], expected + (tensors[i] == both[1]) * BYTES + offsets[i], sizes[i]) == 0);
+        EXPECT(found[places[count - 1] + sizes[count - 1]] == 0);
+    }
+    free(sent), free(found), free(expected);
+    ggml_backend_buffer_free(second);
+}
+
+// As a scheduler prefetches: into ordinary memory, before a graph that overwrites the tensor.
+static void an_event_covers_a_read(struct rig *rig) {
+    tensor *x = new_row(rig, LENGTH);
+    ggml_build_forward_expand(rig->graph, ggml_scale_inplace(rig->context, x, 2));
+    allocate_all(rig);
+    set_all(x, 1);
+    ggml_backend_event_t event = ggml_backend_event_new(rig->device);
+    float found[LENGTH] = {0};
+    EXPECT(ggml_backend_graph_compute_async(rig->sinter, rig->graph) == GGML_STATUS_SUCCESS);
+    ggml_backend_tensor_get_async(rig->sinter, x, found, 0, sizeof found);
+    ggml_backend_event_record(event, rig->sinter);
+    EXPECT(ggml_backend_graph_compute_async(rig->sinter, rig->graph) == GGML_STATUS_SUCCESS);
+    ggml_backend_event_synchronize(event);
+    EXPECT(found[0] == 2 && found[LENGTH - 1] == 2 && holds(x, 4));
+    ggml_backend_event_free(event);
+}
+
 const struct test transfer_tests[] = {
     {"the device describes itself", the_device_describes_itself},
     {"asynchronous calls keep their order", asynchronous_calls_keep_their_order},
@@ -112,5 +197,8 @@ const struct test transfer_tests[] = {
     {"a failed transfer is never silent", a_failed_transfer_is_never_silent},
     {"a foreign tensor fails its graph", a_foreign_tensor_fails_its_graph},
     {"too large a buffer is refused", too_large_a_buffer_is_refused},
+    {"an op too large for a buffer is declined", an_op_too_large_for_a_buffer_is_declined},
+    {"batches move just their pieces", batches_move_just_their_pieces},
+    {"an event covers a read", an_event_covers_a_read},
     {0},
 };

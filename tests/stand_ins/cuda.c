@@ -46,6 +46,7 @@ static struct context {
     struct command queue[MAX_QUEUED];
     int64_t sent, done;
     size_t allocated;
+    int pending_fault, fault;
 } contexts[MAX_CARDS];
 
 struct stand_in_state stand_in;
@@ -55,13 +56,13 @@ static struct block {
     struct context *context;
 } blocks[MAX_BLOCKS];
 static struct recording *capture;
-static int context_users, pending_fault, fault, kernels_launched;
+static int context_users, kernels_launched;
 static _Thread_local struct context *current;
 
-// Most calls need a current context, and fail for good once a kernel's fault has been seen.
-#define REQUIRE_CONTEXT()  \
-    if (!current || fault) \
-    return fault ? fault : STAND_IN_CUDA_ERROR_INVALID_CONTEXT
+// Most calls need a current context, and fail for good once a fault of one of its kernels has been seen.
+#define REQUIRE_CONTEXT()           \
+    if (!current || current->fault) \
+    return current ? current->fault : STAND_IN_CUDA_ERROR_INVALID_CONTEXT
 
 static int driver_version(void) {
     return stand_in_setting("STAND_IN_DRIVER", 13000);
@@ -133,7 +134,7 @@ static int create(void **object, size_t size) {
 static int destroy(void *object) {
     free(object);
     stand_in.live_objects--;
-    return fault;
+    return current ? current->fault : 0;
 }
 
 int cuInit(unsigned flags) {
@@ -172,7 +173,7 @@ int cuDeviceGetPCIBusId(char *id, int size, int device) {
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     const int values[][2] = {{CU_DEVICE_CORES, 28},
-                             {CU_DEVICE_INTEGRATED, 0},
+                             {CU_DEVICE_INTEGRATED, stand_in_setting("STAND_IN_INTEGRATED", -1) == device},
                              {CU_DEVICE_MAJOR, card() / 10},
                              {CU_DEVICE_MINOR, card() % 10},
                              {CU_DEVICE_SHARED_BYTES, card() < 70 ? 48 << 10 : 64 << 10}};
@@ -193,8 +194,9 @@ int cuDevicePrimaryCtxRetain(void **context, int device) {
 
 int cuDevicePrimaryCtxRelease(int device) {
     stand_in.live_objects--;
-    if (--context_users == 0)
-        fault = pending_fault = 0;
+    context_users--;
+    for (int i = 0; !context_users && i < MAX_CARDS; i++)
+        contexts[i].fault = contexts[i].pending_fault = 0;
     return 0;
 }
 
@@ -224,7 +226,7 @@ int cuStreamDestroy(void *stream) {
 
 static int wait_for(struct context *context, int64_t commands) {
     run_until(context, commands);
-    fault = pending_fault;
+    context->fault = context->pending_fault;
     REQUIRE_CONTEXT();
     return 0;
 }
@@ -361,7 +363,7 @@ static int start_kernel(const uint64_t addresses[3], void *stream) {
         return CU_OUT_OF_MEMORY;
     kernels_launched++;
     if (behaviour && strcmp(behaviour, "fault") == 0)
-        pending_fault = STAND_IN_CUDA_ERROR_ILLEGAL_ADDRESS;
+        current->pending_fault = STAND_IN_CUDA_ERROR_ILLEGAL_ADDRESS;
     if (behaviour || !x || !y)
         return 0;
     stand_in.queued_kernels++;

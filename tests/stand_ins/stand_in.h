@@ -3,6 +3,7 @@
 //   STAND_IN_DRIVER        the driver's CUDA version, such as 12020
 //   STAND_IN_CARD          the card's compute capability, such as 86; 0 for no card
 //   STAND_IN_CARDS         how many such cards there are
+//   STAND_IN_INTEGRATED    the number of a card that is an integrated GPU
 //   STAND_IN_MEBIBYTES     each card's memory
 //   STAND_IN_NAME          the card's name
 //   STAND_IN_KERNELS       "fault" makes every kernel fail after its launch has returned; "idle" makes it do nothing

@@ -1,0 +1,214 @@
+#include "plugin/shadow.h"
+
+#include "plugin/ops.h"
+#include "plugin/pages.h"
+#include "plugin/parted.h"
+
+#include <stdlib.h>
+
+enum { MOST_PASSING = 64 };
+
+struct shadow {
+    struct storage *storage;
+    int64_t offset, size;
+    struct hash agreed; // of the bytes, when they were last the same on both sides
+    // Where the scheduler makes its copies for the CPU. Empty for a passing shadow, which the next graph ends.
+    struct host_bytes copies;
+    bool lent; // the scheduler has made the op's copy, and no graph has run here since
+};
+
+static char *bytes_of(const struct shadow *shadow) {
+    return shadow->storage->pages + shadow->offset;
+}
+
+static bool holds(struct host_bytes range, const void *data) {
+    return (uintptr_t)data - (uintptr_t)range.data < range.size;
+}
+
+// A start without a storage stands for the whole device.
+static bool meets(const struct shadow *shadow, struct place start, size_t size) {
+    return !start.storage || (shadow->storage == start.storage && shadow->offset < start.offset + (int64_t)size &&
+                              start.offset < shadow->offset + shadow->size);
+}
+
+// Only bytes that have changed are moved: another thread's graph must not undo what the CPU is writing.
+static sinter_status exchange(struct shadow *shadow, bool to_device, bool always) {
+    struct buffer *buffer = shadow->storage->buffer;
+    size_t size = (size_t)shadow->size;
+    void *bytes = allocate(size, 1);
+    sinter_status status = bytes ? SINTER_OK : SINTER_NO_MEMORY;
+    if (bytes && to_device)
+        memcpy(bytes, bytes_of(shadow), size);
+    else if (bytes)
+        status = port_read(shadow->storage->port, buffer, shadow->offset, bytes, size);
+    struct hash now = {0};
+    if (status == SINTER_OK)
+        hash_bytes(&now, bytes, size);
+    if (status == SINTER_OK && (always || !hash_equal(now, shadow->agreed))) {
+        shadow->agreed = now;
+        if (to_device)
+            status = buffer_write(buffer, shadow->offset, bytes, shadow->size);
+        else
+            memcpy(bytes_of(shadow), bytes, size);
+    }
+    free(bytes);
+    return status;
+}
+
+static void exchange_range(struct port *port, struct place start, size_t size, bool to_device) {
+    if (!port->shadow_count)
+        return;
+    os_lock(&port->shadow_lock);
+    for (struct shadow *shadow = port->shadows; shadow < port->shadows + port->shadow_count; shadow++)
+        if (meets(shadow, start, size))
+            check_write(shadow->storage, exchange(shadow, to_device, false));
+    os_unlock(&port->shadow_lock);
+}
+
+void shadows_send(struct place start, size_t size) {
+    exchange_range(start.storage->port, start, size, true);
+}
+
+void shadows_fetch(struct place start, size_t size) {
+    exchange_range(start.storage->port, start, size, false);
+}
+
+void shadows_fetch_all(struct port *port) {
+    exchange_range(port, (struct place){0}, 0, false);
+}
+
+static void remove_shadow(struct port *port, int index) {
+    struct storage *storage = port->shadows[index].storage;
+    port->shadow_count--;
+    memmove(&port->shadows[index], &port->shadows[index + 1],
+            (size_t)(port->shadow_count - index) * sizeof *port->shadows);
+    for (int i = 0; i < port->shadow_count; i++)
+        if (port->shadows[i].storage == storage)
+            return;
+    pages_close(storage->pages, storage->size);
+}
+
+void shadows_send_all(struct port *port) {
+    if (!port->shadow_count)
+        return;
+    exchange_range(port, (struct place){0}, 0, true);
+    os_lock(&port->shadow_lock);
+    for (int i = port->shadow_count - 1; i >= 0; i--) {
+        port->shadows[i].lent = false;
+        if (!port->shadows[i].copies.size)
+            remove_shadow(port, i);
+    }
+    os_unlock(&port->shadow_lock);
+}
+
+void shadows_drop(struct storage *storage) {
+    struct port *port = storage->port;
+    os_lock(&port->shadow_lock);
+    for (int i = port->shadow_count - 1; i >= 0; i--)
+        if (port->shadows[i].storage == storage)
+            remove_shadow(port, i);
+    os_unlock(&port->shadow_lock);
+}
+
+static sinter_status insert_shadow(struct port *port, struct shadow fresh) {
+    int passing = 0, oldest = 0;
+    for (int i = port->shadow_count - 1; i >= 0; i--) {
+        struct shadow *shadow = &port->shadows[i];
+        if (shadow->storage == fresh.storage && shadow->offset == fresh.offset && shadow->size == fresh.size) {
+            shadow->copies = fresh.copies.size ? fresh.copies : shadow->copies;
+            return SINTER_OK;
+        }
+        passing += !shadow->copies.size;
+        oldest = shadow->copies.size ? oldest : i;
+    }
+    if (passing == MOST_PASSING) {
+        check_write(port->shadows[oldest].storage, exchange(&port->shadows[oldest], true, false));
+        remove_shadow(port, oldest);
+    }
+    if (!fresh.storage->pages || !pages_open(bytes_of(&fresh), (size_t)fresh.size))
+        return FAIL(SINTER_NO_MEMORY, "there is no memory for the host's CPU to write in place into");
+    TRY(reserve(&port->shadows, &port->shadow_capacity, port->shadow_count, sizeof fresh));
+    port->shadows[port->shadow_count] = fresh;
+    return exchange(&port->shadows[port->shadow_count++], false, true);
+}
+
+static sinter_status add_shadow(struct place start, size_t size, struct host_bytes copies) {
+    struct port *port = start.storage->port;
+    shadows_send(start, size);
+    os_lock(&port->shadow_lock);
+    sinter_status status =
+        insert_shadow(port, (struct shadow){start.storage, start.offset, (int64_t)size, .copies = copies});
+    os_unlock(&port->shadow_lock);
+    return status;
+}
+
+static bool runs_on_the_cpu(const struct host_tensor *op) {
+    const struct host_tensor *copy = parted_copy(op);
+    return copy && copy->buffer && host.backend_buffer_is_host(copy->buffer);
+}
+
+// A scheduler gives addresses after it has placed the ops. A program that gives them first may still send one to
+// the CPU, of which the only sign is that the scheduler reads the op's bytes, to make its copy.
+static void note_unscheduled(const struct host_tensor *op, struct place start, size_t size) {
+    bool scheduled = host_is_in_compute_buffer(op);
+    for (int s = 0; s < HOST_SOURCES; s++)
+        scheduled |= op->sources[s] && host_is_in_compute_buffer(op->sources[s]);
+    struct storage *storage = start.storage;
+    if (scheduled)
+        return;
+    storage->unscheduled_start =
+        storage->unscheduled_end ? min64(storage->unscheduled_start, start.offset) : start.offset;
+    storage->unscheduled_end = max64(storage->unscheduled_end, start.offset + (int64_t)size);
+}
+
+bool shadow_welcome(const struct host_tensor *op) {
+    struct place start;
+    if (!destination_of(op) || find_place(device_of(op), op, 0, host.nbytes(op), &start) != SINTER_OK)
+        return false;
+    if (!runs_on_the_cpu(op)) {
+        note_unscheduled(op, start, host.nbytes(op));
+        return false;
+    }
+    struct host_tensor *copy = (struct host_tensor *)parted_copy(op);
+    struct host_bytes copies = {host.backend_buffer_get_base(copy->buffer), buffer_fields(copy->buffer)->size};
+    sinter_status status = add_shadow(start, host.nbytes(op), copies);
+    check_write(start.storage, status);
+    // The CPU's other readers of the copy then see the write, as they would if nothing were parted.
+    if (status == SINTER_OK)
+        copy->address = op->address;
+    return true;
+}
+
+static bool is_view_of_cpu_result(const struct host_tensor *tensor) {
+    const struct host_tensor *viewed = tensor;
+    while (viewed->owner && viewed->sources[0] && is_view(find_mapping(viewed)))
+        viewed = viewed->sources[0];
+    return viewed != tensor && runs_on_the_cpu(viewed);
+}
+
+sinter_status shadows_prepare_read(const struct host_tensor *tensor, struct place start, const void *data, size_t size,
+                                   bool *later) {
+    struct storage *storage = start.storage;
+    struct port *port = storage->port;
+    if (start.offset >= storage->unscheduled_start && start.offset + (int64_t)size <= storage->unscheduled_end &&
+        size == host.nbytes(tensor) && storage->pages)
+        TRY(add_shadow(start, size, (struct host_bytes){0}));
+    if (!port->shadow_count)
+        return SINTER_OK;
+    shadows_send(start, size);
+    bool misses = false;
+    os_lock(&port->shadow_lock);
+    for (struct shadow *shadow = port->shadows; shadow < port->shadows + port->shadow_count; shadow++) {
+        if (!meets(shadow, start, size))
+            continue;
+        *later = false;
+        // The scheduler makes every copy for a run of the CPU's ops before the first of them.
+        misses |= shadow->lent && holds(shadow->copies, data) && is_view_of_cpu_result(tensor);
+        shadow->lent |= data == bytes_of(shadow);
+    }
+    os_unlock(&port->shadow_lock);
+    if (misses)
+        return FAIL(SINTER_UNSUPPORTED, "the scheduler copies '%s' before the CPU writes it in place: " PARTED_REMEDY,
+                    tensor->name);
+    return SINTER_OK;
+}
