@@ -279,6 +279,19 @@ sinter_status os_find_symbols(const void *user, const struct os_symbol *symbols,
     return filled ? SINTER_OK : fill_table(RTLD_DEFAULT, "the program", symbols, count, table);
 }
 
+bool os_hash_object(struct hash *hash, void (*function)(void)) {
+    Dl_info about;
+    struct link_map *object = NULL;
+    struct stat file;
+    if (!dladdr1((void *)function, &about, (void **)&object, RTLD_DL_LINKMAP) ||
+        stat(object->l_name[0] ? object->l_name : "/proc/self/exe", &file) != 0)
+        return false;
+    int64_t facts[] = {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec, (int64_t)file.st_ino};
+    hash_string(hash, object->l_name);
+    hash_bytes(hash, facts, sizeof facts);
+    return true;
+}
+
 // The contents end in a NUL that the size does not count.
 static bool read_all(int file, struct blob *blob) {
     struct stat about;

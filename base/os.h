@@ -59,6 +59,8 @@ void os_each_loaded_library(void (*visit)(void *context, const char *name, const
 // Fills the table from the first of these that has every required symbol: the process's global symbols, the object
 // that holds the address `user` with its dependencies, and then each other loaded object, whatever its file is called.
 sinter_status os_find_symbols(const void *user, const struct os_symbol *symbols, int count, void *table);
+// Adds what tells one build from another of the loaded file that holds the function: its path, size and time.
+bool os_hash_object(struct hash *hash, void (*function)(void));
 
 struct blob {
     void *data;

@@ -62,6 +62,12 @@ struct host_graph {
     uint64_t uid;
 };
 
+struct host_context_options {
+    size_t size;
+    void *memory;
+    bool descriptors_only;
+};
+
 // A `_calls` structure holds the functions that Sinter has for a table, in an order that means nothing to the host.
 struct host_type_calls {
     const char *(*name)(struct host_buffer_type *type);

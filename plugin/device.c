@@ -1,5 +1,6 @@
 #include "plugin/device.h"
 
+#include "plugin/audit.h"
 #include "plugin/buffer.h"
 #include "plugin/import.h"
 #include "plugin/ops.h"
@@ -126,13 +127,14 @@ static bool on_supports_op(struct host_device *face, const struct host_tensor *o
     static struct hash accepted[REMEMBERED_OPS];
     if (is_view(find_mapping(op)))
         return true;
+    audit_host();
     struct hash key = {0};
     hash_op(&key, op);
     if (op->owner && !op->owner->buffer)
         hash_op(&key, op->owner);
     struct hash *place = &accepted[key.low % REMEMBERED_OPS];
     os_lock(&lock);
-    bool supported = check_sizes(port_of(face)->device, op) == SINTER_OK &&
+    bool supported = check_sizes(port_of(face)->device, op) == SINTER_OK && audit_permits(op) == SINTER_OK &&
                      (hash_equal(*place, key) || import_check(&scratch, op) == SINTER_OK);
     if (supported)
         *place = key;

@@ -1,5 +1,6 @@
 // The back end's entry point, under one name for the archive and another for the plugin.
 #include "backend/registry.h"
+#include "plugin/audit.h"
 #include "plugin/device.h"
 #include "plugin/stream.h"
 
@@ -67,6 +68,8 @@ static struct host_registry *registry_for(const void *caller, bool is_loader) {
     }
     // Any other caller may be the constructor of ggml's list of back ends, which must not be asked for that list.
     registry->api_version = is_loader ? host_api_version(caller) : tables_api_version();
+    if (is_loader && on_device_count(registry))
+        audit_host();
     os_unlock(&lock);
     return registry;
 }

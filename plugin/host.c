@@ -11,21 +11,14 @@
 #include <string.h>
 
 #define SERVED "Sinter serves ggml 0.12 to 1.0; llama.cpp 1.0 is a host that works"
-#define RELEASE(major, minor) (1000 * (major) + (minor))
 enum { OLDEST_RELEASE = RELEASE(0, 12), NEWEST_RELEASE = RELEASE(1, 0) };
 enum { SAMPLE_BYTES = 16384, SAMPLE_NODES = 8 };
 
 struct host_functions host;
 
-struct context_options {
-    size_t size;
-    void *memory;
-    bool descriptors_only;
-};
-
 // Used only to check the layouts.
 struct probe_functions {
-    void *(*init)(struct context_options options);
+    void *(*init)(struct host_context_options options);
     void (*free)(void *context);
     struct host_tensor *(*new_tensor_2d)(void *context, int32_t type, int64_t ne0, int64_t ne1);
     struct host_tensor *(*view_1d)(void *context, struct host_tensor *x, int64_t ne0, size_t offset);
@@ -133,7 +126,7 @@ static sinter_status check_tensors_and_graphs(const struct probe_functions *ggml
     void *memory = allocate(1, SAMPLE_BYTES);
     if (!memory)
         return SINTER_NO_MEMORY;
-    void *context = ggml->init((struct context_options){SAMPLE_BYTES, memory, true});
+    void *context = ggml->init((struct host_context_options){SAMPLE_BYTES, memory, true});
     sinter_status status =
         context ? check_sample_graph(ggml, context, memory) : FAIL(SINTER_NO_MEMORY, "it could not make a context");
     if (context)
@@ -148,8 +141,12 @@ static long release_of(const char *version) {
     return *rest == '.' && major >= 0 && major < 1000 ? RELEASE(major, strtol(rest + 1, NULL, 10) % 1000) : 0;
 }
 
-static bool version_was_tested(const char *version) {
-    long release = release_of(version);
+long host_release(void) {
+    return release_of(host.version());
+}
+
+bool host_was_tested(void) {
+    long release = host_release();
     return (release >= OLDEST_RELEASE && release <= RELEASE(0, 21)) || release == RELEASE(0, 25) ||
            release == NEWEST_RELEASE;
 }
@@ -190,7 +187,7 @@ sinter_status host_connect(const void *caller) {
     sinter_status status = check_host();
     if (status != SINTER_OK)
         return refuse(status);
-    if (!version_was_tested(host.version()))
+    if (!host_was_tested())
         host_log(HOST_WARNING, "ggml %s has known layouts, but has not been tested", host.version());
     return SINTER_OK;
 }

@@ -30,6 +30,10 @@ extern struct host_functions host;
 sinter_status host_connect(const void *caller);
 // Fails if the code at `caller` uses another release of ggml than the one connected, in the same process.
 sinter_status host_check_caller(const void *caller);
+#define RELEASE(major, minor) (1000 * (major) + (minor))
+// Of the connected host. A build between releases gives the earlier one.
+long host_release(void);
+bool host_was_tested(void);
 // More functions of that ggml.
 sinter_status host_find(const struct os_symbol *symbols, int count, void *table);
 // What the loader that runs at `caller` demands in a registry.

@@ -1,6 +1,7 @@
 #include "plugin/import.h"
 
 #include "graph/build.h"
+#include "plugin/audit.h"
 #include "plugin/keep.h"
 #include "plugin/ops.h"
 #include "plugin/storage.h"
@@ -177,6 +178,7 @@ static sinter_status import_op(struct importer *importer, const struct op_mappin
     const struct host_tensor *tensor = entry->tensor;
     if (!mapping)
         return FAIL(SINTER_UNSUPPORTED, "Sinter has no such op");
+    TRY(audit_permits(tensor));
     struct node_request request = node_request(mapping->op);
     TRY(map_params(mapping, tensor, &request.params));
     TRY(import_destination(importer, mapping, tensor));

@@ -1,5 +1,6 @@
 #include "plugin/stream.h"
 
+#include "plugin/audit.h"
 #include "plugin/import.h"
 #include "plugin/shadow.h"
 #include "plugin/snapshot.h"
@@ -93,6 +94,7 @@ static sinter_status start_slice(struct stream *stream, const struct host_graph 
 static enum host_status on_compute(struct host_stream *face, const struct host_graph *slice) {
     struct stream *stream = stream_of(face);
     stream->pinned = (struct search){0};
+    audit_host();
     shadows_send_all(stream->port);
     sinter_status status = start_slice(stream, slice);
     stream->port->busy = true;
