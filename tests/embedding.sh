@@ -10,13 +10,6 @@ export GGML_BACKEND_PATH=$build/libggml-sinter.so SINTER_DEVICES=${DEVICES:-cpu,
 model=${MODEL_DIR:-$work/models}/minilm-f16.gguf
 sentences=$'A cat sleeps on the warm windowsill.\nThe kitten is napping in the sun.\nInterest rates rose again in March.'
 
-# The test model's conversion leaves a Python with the packages under $work, if the system's lacks them.
-convert() {
-    local python=$work/python/bin/python
-    [[ -x $python ]] || python=python3
-    "$python" "$here/convert_bert.py" "$model.part" >"$work/setup.log" 2>&1 && mv "$model.part" "$model"
-}
-
 # One unit vector a line.
 embed() {
     SINTER_LOG=info "$host/bin/llama-embedding" -dev "$1" -ngl 99 -m "$model" -p "$sentences" --no-warmup -fit off \
@@ -31,7 +24,7 @@ agrees() {
             END { exit near != 3 }'
 }
 
-if ! host=$(find_host) || ! find_model f16 "$host" >/dev/null || { [[ ! -f $model ]] && ! convert; }; then
+if ! host=$(find_host) || ! alone model make_once "$model" with_packages "$here/convert_bert.py" "$model.part"; then
     skip "embeddings" "$(tail -n 1 "$work/setup.log")"
     finish
 fi

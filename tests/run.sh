@@ -24,8 +24,8 @@ rm -rf "$logs" && mkdir -p "$logs" || exit
 # A program that crashes, or exits with a failure that it did not count, is one failure.
 run_and_report() {
     local name=$1 log=$logs/$1.log start=$SECONDS status=0 passed=0 failed=1 skipped=0 by_design=
-    # The OpenCL suite is the longest job by far, and one thread's work, so the others leave it a whole core.
-    [[ $name == opencl ]] || renice -n 10 "$BASHPID" >/dev/null
+    # The others give way to the two longest jobs.
+    [[ $name == opencl || $name == llama-1.0-judges ]] || renice -n 10 "$BASHPID" >/dev/null
     "${@:2}" >"$log" 2>&1 </dev/null || status=$?
     if [[ $(tail -n 1 "$log") =~ $summary ]]; then
         passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]} skipped=${BASH_REMATCH[4]:-0} by_design=${BASH_REMATCH[5]}
@@ -108,11 +108,12 @@ on_stand_ins() {
     LD_LIBRARY_PATH=$build/stand-ins/driver:$build/stand-ins/13000 SINTER_CACHE_DIR=$logs/stand-in-cache "$@"
 }
 
-# These scripts share a host and models, which the first to run fetches.
-with_host() {
-    FULL=${#full[@]} flock "$logs/host.lock" "$@" "$build"
+script() {
+    FULL=${#full[@]} "$1" "$build" "${@:2}"
 }
 
+# This one builds llama.cpp, which makes it the longest.
+start llama-1.0-judges script tests/plugin/judges.sh
 devices=$("$ops" support -o NEG)
 for back_end in opencl vulkan cuda; do
     if reason=$(grep "^$back_end .*SKIPPED" <<<"$devices"); then
@@ -136,9 +137,9 @@ for back_end in opencl vulkan cuda; do
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 3 --fused-only
     fi
 done
-start vulkan-matrices env FULL=${#full[@]} tests/vulkan_matrices.sh "$build"
+start vulkan-matrices script tests/vulkan_matrices.sh
 start cuda-compile "$build/test-cuda_compile" "${full[@]}"
-start plugin with_host tests/plugin/run.sh
+start plugin script tests/plugin/run.sh
 start cpu "$ops" -b cpu "${full[@]}"
 for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
     start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
@@ -153,15 +154,17 @@ if ((${#full[@]})); then
         start "$checker" tests/checkers.sh "$build" "$checker"
     done
 fi
-start install with_host tests/install.sh
+start install script tests/install.sh
 start start-up tests/start_up.sh "$build"
-start tools with_host tests/tools/run.sh
+start tools script tests/tools/run.sh
 start cuda-faults on_stand_ins "$build/test-cuda_faults"
 start processes on_stand_ins "$build/test-processes" cpu cuda0
-start generate with_host tests/generate.sh
+start generate script tests/generate.sh
+start layouts script tests/plugin/layouts.sh
+start llama-1.0-plugin script tests/plugin/run.sh 1.0
 if ((${#full[@]})); then
-    start embedding with_host tests/embedding.sh
-    start compare with_host tests/compare.sh
+    start embedding script tests/embedding.sh
+    start compare script tests/compare.sh
 fi
 nvidia_headers=${CUDA_HOME:-/usr/local/cuda}/include
 if [[ -f $nvidia_headers/cuda.h && -x $build/test-api-c++ ]]; then

@@ -8,7 +8,7 @@ build=$(realpath "$1")
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-passed=0 failed=0 skipped=0
+passed=0 failed=0 skipped=0 left_out=0
 
 here=$PWD/tests/plugin work=$build/plugin-tests
 mkdir -p "$work"
@@ -33,11 +33,20 @@ skip() {
     echo "$1: SKIPPED, $2"
 }
 
+# For what cannot run anywhere, and so does not fail CI.
+skip_by_design() {
+    left_out=$((left_out + 1))
+    skip "$@"
+}
+
 same() {
     [[ -n $1 && $1 == "$2" ]] || { printf 'found:    %s\nexpected: %s\n' "$1" "$2" && false; }
 }
 
 finish() {
-    if ((skipped)); then echo "$passed passed, $failed failed, $skipped skipped"; else echo "$passed passed, $failed failed"; fi
+    local skips=", $skipped skipped"
+    ((skipped > left_out)) || skips+=" by design"
+    ((skipped)) || skips=
+    echo "$passed passed, $failed failed$skips"
     exit $((failed > 0))
 }

@@ -4,6 +4,7 @@ usage: convert.py OUT.gguf
 """
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,6 @@ def pair_rotated_rows(weights: Floats, head_size: int) -> Floats:
 
 
 def add_shape(writer: gguf.GGUFWriter, config: Any, head_size: int) -> None:
-    writer.add_name(MODEL.split("/")[1])
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
     add_sizes(writer, config)
     writer.add_head_count_kv(config["num_key_value_heads"])
@@ -32,9 +32,10 @@ def add_shape(writer: gguf.GGUFWriter, config: Any, head_size: int) -> None:
     writer.add_rope_dimension_count(head_size)
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, config: Any) -> None:
-    tokenizer = fetch_json(MODEL, "tokenizer.json")
-    ids: dict[str, int] = tokenizer["model"]["vocab"]
+def add_tokenizer(writer: gguf.GGUFWriter, model: str) -> None:
+    tokenizer, settings = (fetch_json(model, name) for name in ("tokenizer.json", "tokenizer_config.json"))
+    added = {entry["content"]: entry["id"] for entry in tokenizer["added_tokens"]}
+    ids: dict[str, int] = tokenizer["model"]["vocab"] | added
     tokens = sorted(ids, key=lambda token: ids[token])
     special = {entry["content"] for entry in tokenizer["added_tokens"] if entry["special"]}
     writer.add_tokenizer_model("gpt2")
@@ -44,20 +45,20 @@ def add_tokenizer(writer: gguf.GGUFWriter, config: Any) -> None:
     writer.add_token_merges(
         [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
     )
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_bos_token_id(ids[settings["bos_token"]])
+    writer.add_eos_token_id(ids[settings["eos_token"]])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(fetch_json(MODEL, "tokenizer_config.json")["chat_template"])
+    writer.add_chat_template(settings["chat_template"])
 
 
-def convert(out: Path) -> None:
-    config = fetch_json(MODEL, "config.json")
+def write_llama(model: str, config: Any, tensors: Iterable[tuple[str, Floats]], out: Path) -> None:
     head_size = config["hidden_size"] // config["num_attention_heads"]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     writer = gguf.GGUFWriter(out, "llama")
+    writer.add_name(model.split("/")[1])
     add_shape(writer, config, head_size)
-    add_tokenizer(writer, config)
-    for name, weights in read_weights(MODEL):
+    add_tokenizer(writer, model)
+    for name, weights in tensors:
         new_name = gguf_name(names, name)
         rotated = new_name.endswith(("attn_q.weight", "attn_k.weight"))
         ordered = pair_rotated_rows(weights, head_size) if rotated else weights
@@ -68,4 +69,4 @@ def convert(out: Path) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    convert(Path(sys.argv[1]))
+    write_llama(MODEL, fetch_json(MODEL, "config.json"), read_weights(MODEL), Path(sys.argv[1]))

@@ -35,15 +35,25 @@ def verdict_of(line: re.Match[str], device: str) -> str:
     return DECLINED if device in line[3].split(", ") else UNJUDGED
 
 
+def select(options: argparse.Namespace, cases: dict[str, str]) -> dict[str, str]:
+    """The suite's own filters compile a regular expression for each name and case."""
+    every_op, ops = set(map(op_of, cases)), set()
+    for name in options.ops.split(","):
+        matching = {op for op in every_op if re.fullmatch(name, op)}
+        if not matching:
+            sys.exit(f"the suite has no op {name}")
+        ops |= matching
+    return {case: cases[case] for case in cases if op_of(case) in ops and re.search(options.params, case)}
+
+
 def list_cases(options: argparse.Namespace, device: str) -> dict[str, str]:
     """Each case that the filters select: TAKEN, DECLINED, or UNJUDGED if only ggml's CPU back end declines it."""
-    filters = [word for flag, value in (("-o", options.ops), ("-p", options.params)) if value for word in (flag, value)]
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/no_memory.so"
         source = Path(__file__).with_name("no_memory.c")
         subprocess.run([os.environ.get("CC", "cc"), "-shared", "-fPIC", source, "-o", library], check=True)
         listing = subprocess.run(
-            [options.program, "-b", device, *filters],
+            [options.program, "-b", device],
             env={**os.environ, "LD_PRELOAD": f"{library} {os.environ.get('LD_PRELOAD', '')}"},
             capture_output=True,
             text=True,
@@ -55,7 +65,7 @@ def list_cases(options: argparse.Namespace, device: str) -> dict[str, str]:
     cases |= dict.fromkeys(re.findall(r"^  (\S+\(.*\))$", taken, re.MULTILINE), TAKEN)
     if not cases or "backends passed" not in listing.stdout:
         sys.exit(f"{options.program} listed no cases for {device}:\n{listing.stdout[-500:]}{listing.stderr[-2000:]}")
-    return cases
+    return select(options, cases)
 
 
 class Run:
@@ -173,8 +183,8 @@ def main() -> bool:
     parser.add_argument("program", help="ggml's test-backend-ops, linked with shared libraries")
     parser.add_argument("device", help="such as SINTER_CUDA0")
     parser.add_argument("-j", dest="jobs", type=int, default=len(os.sched_getaffinity(0)), help="processes")
-    parser.add_argument("-o", dest="ops", help="names of ops, between commas")
-    parser.add_argument("-p", dest="params", help="a regular expression for the cases' parameters")
+    parser.add_argument("-o", dest="ops", default=".*", help="ops' names or regular expressions, between commas")
+    parser.add_argument("-p", dest="params", default="", help="a regular expression to find in a case's name")
     parser.add_argument("--shard", metavar="I/N", default="1/1", help="every Nth case, from number I")
     parser.add_argument("--seconds", type=float, help="stop and report after this long")
     parser.add_argument("--record", type=Path, help="add each verdict to this file, and skip what passed in it")

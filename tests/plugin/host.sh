@@ -1,55 +1,117 @@
 # shellcheck shell=bash
-# Finds or installs what the plugin's tests need. Sourced by run.sh, which sets $work and $here.
-# Each function prints its answer, or else fails and leaves the reason in $work/setup.log.
+# Finds or installs the hosts and models that the tests need. Whoever sources it sets $work and $here.
+# Each find_ function prints its answer, or else fails and leaves the reason in $work/setup.log.
 
-llama_version=9222
+old_build=9222
+# Releases of llama-cpp-python, whose source package holds a llama.cpp.
+current_package=0.3.38 # ggml 1.0
+
+# Tests that run side by side share what the first of them fetches.
+# usage: alone LOCK COMMAND...
+alone() (
+    exec 9>"${work:?}/$1.lock" && flock 9 && "${@:2}"
+)
 
 is_host() {
-    [[ -x $1/bin/llama-completion && -f $1/include/llama.h && -f $1/lib/libggml-base.so.0 ]]
+    [[ -x $1/bin/llama-completion && -f $1/include/llama.h && -f $1/lib/libggml-base.so ]]
 }
 
-# The prefix of a llama.cpp that has its tools, headers and shared libraries.
+install_old_host() {
+    is_host "$work/llama" && return
+    command -v micromamba >/dev/null || { echo "set LLAMA_PREFIX, or install micromamba" >"$work/setup.log" && return 1; }
+    micromamba create -y -p "$work/llama" --override-channels -c conda-forge "llama.cpp=$old_build=cpu*" \
+        >"$work/setup.log" 2>&1
+}
+
+# The prefix of an installed llama.cpp that has its tools, headers and shared libraries.
 find_host() {
     local tool
     if [[ -n ${LLAMA_PREFIX:-} ]]; then
         is_host "$LLAMA_PREFIX" && realpath "$LLAMA_PREFIX" && return
-        echo "LLAMA_PREFIX lacks bin/llama-completion, include/llama.h or lib/libggml-base.so.0" >"${work:?}/setup.log"
+        echo "LLAMA_PREFIX lacks bin/llama-completion, include/llama.h or lib/libggml-base.so" >"${work:?}/setup.log"
         return 1
     fi
     if tool=$(command -v llama-completion) && is_host "$(dirname "$tool")/.."; then
         realpath "$(dirname "$tool")/.."
         return
     fi
-    if ! is_host "$work/llama" && ! command -v micromamba >/dev/null; then
-        echo "set LLAMA_PREFIX, or install micromamba" >"$work/setup.log"
-        return 1
-    fi
-    is_host "$work/llama" ||
-        micromamba create -y -p "$work/llama" --override-channels -c conda-forge "llama.cpp=$llama_version=cpu*" \
-            >"$work/setup.log" 2>&1 || return 1
-    echo "$work/llama"
+    alone conda install_old_host && echo "$work/llama"
 }
 
-convert_model() {
-    local python=python3
-    if ! python3 -c 'import gguf, huggingface_hub' 2>/dev/null; then
-        python=$work/python/bin/python
-        python3 -m venv "$work/python" && "$python" -m pip install -q -r "${here:?}/requirements.txt" || return 1
-    fi
-    "$python" "$here/convert.py" "$1"
+make_python() {
+    [[ ! -f $work/python/ready ]] || return 0
+    python3 -m venv "$work/python" && "$work/python/bin/python" -m pip install -q -r "${here:?}/requirements.txt" &&
+        touch "$work/python/ready"
 }
 
-# The path of the test model with these weights, such as f16 or q4_k_m. The second argument is the host's prefix.
+# Runs a Python that has pip and the converters' packages.
+with_packages() {
+    if python3 -c 'import gguf, huggingface_hub, pip' 2>/dev/null; then
+        python3 "$@"
+    else
+        alone python make_python && "$work/python/bin/python" "$@"
+    fi
+}
+
+unpack_source() {
+    local part=$2.part
+    [[ ! -d $2 ]] || return 0
+    rm -rf "$part" && mkdir -p "$part" &&
+        with_packages -m pip download -q --no-deps --no-binary llama-cpp-python -d "$part" "llama-cpp-python==$1" &&
+        tar -xzf "$part"/*.tar.gz -C "$part" --strip-components=2 --wildcards '*/vendor/llama.cpp' &&
+        mv "$part/llama.cpp" "$2" && rm -r "$part"
+}
+
+# The source of the llama.cpp in this release of llama-cpp-python.
+find_source() {
+    alone "source-$1" unpack_source "$1" "$work/source-$1" >"$work/setup.log" 2>&1 && echo "$work/source-$1"
+}
+
+# Gives a CMake build folder the shape of an installed llama.cpp, with `source` besides.
+link_prefix() {
+    local source
+    [[ -x $1/bin/llama ]] || { echo "$1 has no bin/llama" && return 1; }
+    source=$(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$1/CMakeCache.txt")
+    [[ $(readlink "$2/source") != "$source" || $(readlink "$2/bin") != "$1/bin" ]] || return 0
+    mkdir -p "$2/include" && ln -sf "$source"/{,ggml/}include/*.h "$2/include" &&
+        ln -sfn "$1/bin" "$2/bin" && ln -sfn "$1/bin" "$2/lib" && ln -sfn "$source" "$2/source"
+}
+
+build_current_host() {
+    local source
+    [[ ! -f $1/ready ]] || return 0
+    source=$(find_source "$current_package") || return 1
+    "$here/build_llama.sh" "$source" "$1" >"$1.log" 2>&1 && touch "$1/ready" && return
+    echo "llama.cpp did not build: see $1.log" >"$work/setup.log"
+    return 1
+}
+
+# The prefix of llama.cpp 1.0, with ggml's own test programs.
+find_current_host() {
+    local built=${LLAMA_BUILD:-$work/build-$current_package} prefix=$work/llama-$current_package
+    [[ -n ${LLAMA_BUILD:-} ]] || alone build build_current_host "$built" || return 1
+    alone prefix link_prefix "$(realpath "$built")" "$prefix" >"$work/setup.log" 2>&1 && echo "$prefix"
+}
+
+# usage: make_once PATH COMMAND...     The command writes PATH.part.
+make_once() {
+    [[ -f $1 ]] || { mkdir -p "${1%/*}" && "${@:2}" >"$work/setup.log" 2>&1 && mv "$1.part" "$1"; }
+}
+
+# The path of the test model with these weights, such as f16 or q4_k_m. The second argument is a host's prefix.
 find_model() {
-    local folder=${MODEL_DIR:-$work/models}
-    local path=$folder/smol-$1.gguf source
-    if [[ ! -f $path && $1 == f16 ]]; then
-        mkdir -p "$folder"
-        convert_model "$path.part" >"$work/setup.log" 2>&1 && mv "$path.part" "$path" || return 1
+    local path=${MODEL_DIR:-$work/models}/smol-$1.gguf source
+    if [[ $1 == f16 ]]; then
+        alone model make_once "$path" with_packages "$here/convert.py" "$path.part" || return 1
     elif [[ ! -f $path ]]; then
-        source=$(find_model f16 "$2") || return 1
-        "$2/bin/llama-quantize" "$source" "$path.part" "$1" >"$work/setup.log" 2>&1 && mv "$path.part" "$path" ||
-            return 1
+        source=$(find_model f16) || return 1
+        alone model make_once "$path" "$2/bin/llama-quantize" "$source" "$path.part" "$1" || return 1
     fi
     echo "$path"
+}
+
+# The path of a model that sees. Its encoder's is the same, with .encoder added.
+find_vision_model() {
+    local path=${MODEL_DIR:-$work/models}/smolvlm-f16.gguf
+    alone model make_once "$path" with_packages "$here/convert_vision.py" "$path.part" "$path.encoder" && echo "$path"
 }

@@ -1,20 +1,22 @@
 #!/usr/bin/env bash
-# Tests the plugin inside llama.cpp, against that host's own CPU back end. docs/hosts.md lists the variables.
-# usage: tests/plugin/run.sh BUILD_DIR
+# Tests the plugin inside llama.cpp, against that host's own CPU back end. docs/testing.md lists the variables.
+# usage: tests/plugin/run.sh BUILD_DIR [1.0]     in an installed llama.cpp, or in 1.0, which is built from source
 # shellcheck disable=SC2317  # the tests are called through `check`
 set -uo pipefail
 
-if [[ $# -ne 1 || ! -f $1/libggml-sinter.so ]]; then
-    echo "usage: $0 BUILD_DIR, which holds libggml-sinter.so" >&2
+if [[ ($# -ne 1 && ${*:2} != 1.0) || ! -f $1/libggml-sinter.so ]]; then
+    echo "usage: $0 BUILD_DIR [1.0], where BUILD_DIR holds libggml-sinter.so" >&2
     exit 2
 fi
 here=$(dirname "$(realpath "$0")")
 plugin=$(realpath "$1/libggml-sinter.so")
 work=$(dirname "$plugin")/plugin-tests
-log=$work/test.log
+current=${2:-}
+files=$work${current:+/in-$current} # of this run alone
+log=$files/test.log
 passed=0 failed=0
 layers=31 # of the test model, with its output
-mkdir -p "$work"
+mkdir -p "$files"
 # shellcheck source=tests/plugin/host.sh
 source "$here/host.sh"
 # shellcheck source=tests/plugin/splits.sh
@@ -22,6 +24,9 @@ source "$here/splits.sh"
 
 unset SINTER_DEVICES SINTER_FUSION SINTER_LOG
 export GGML_BACKEND_PATH=$plugin
+# The kernels do not depend on the host, and software devices are slow, so one host tries them.
+back_ends=cpu,cuda,opencl,vulkan
+[[ -z $current || ${FULL:-} == 1 ]] || back_ends=cpu,cuda
 
 pass() {
     passed=$((passed + 1))
@@ -59,7 +64,7 @@ finish() {
 compile() {
     local program=$1
     shift
-    "${CC:-cc}" -std=c11 -D_GNU_SOURCE -O1 -Wall -Wextra -I"$here/../.." "$@" -o "$work/$program"
+    "${CC:-cc}" -std=c11 -D_GNU_SOURCE -O1 -Wall -Wextra -I"$here/../.." "$@" -o "$files/$program"
 }
 
 compile_for_host() {
@@ -81,17 +86,19 @@ exports_one_symbol() {
 strange_host() {
     local devices=$1 message=$2 said
     shift 2
-    said=$(SINTER_DEVICES=cpu LD_LIBRARY_PATH=${host:-}/lib "$work/strange-host" "$plugin" "$@" 2>&1) || return 1
+    said=$(SINTER_DEVICES=cpu LD_LIBRARY_PATH=${host:-}/lib "$files/strange-host" "$plugin" "$@" 2>&1) || return 1
     echo "$said" >&2
     [[ -z $message && $said == "$devices devices" ]] ||
         [[ -n $message && $said == sinter:*"$message"*$'\n'"$devices devices" && $(wc -l <<<"$said") -eq 2 ]]
 }
 
 test_strange_hosts() {
-    local copy=$work/libggml-copy.so.0 part
-    LC_ALL=C sed 's/libggml-base\.so\.0/libggml-copy.so.0/g' "$host/lib/libggml-base.so.0" >"$copy"
+    local copy=$files/libggml-copy.so part
+    LC_ALL=C sed 's/libggml-base\.so\./libggml-copy.so./g' "$host/lib/libggml-base.so" >"$copy"
     check "a known host gets its device in silence" strange_host 1 "" none "$copy"
     check "an untested version is warned of" strange_host 1 "has not been tested" version "$copy"
+    check "an old host is told so" strange_host 0 "too old" old "$copy"
+    check "and a new one" strange_host 0 "too new" new "$copy"
     for part in tables tensors graphs; do
         check "a host with other $part is refused" strange_host 0 "another layout" "$part" "$copy"
     done
@@ -123,7 +130,7 @@ a_missing_device_is_explained() {
 
 on_stand_ins() {
     local folder=${plugin%/*}/stand-ins
-    LD_LIBRARY_PATH=$folder/driver:$folder/13000 SINTER_CACHE_DIR=$work/stand-in-cache "$@"
+    LD_LIBRARY_PATH=$folder/driver:$folder/13000 SINTER_CACHE_DIR=$files/stand-in-cache "$@"
 }
 
 a_failed_card_is_left_out() {
@@ -142,13 +149,13 @@ a_census_keeps_the_reason() {
 
 each_refusal_is_logged_once() {
     local said
-    said=$(SINTER_DEVICES=cpu SINTER_LOG=info "$work/host-tests" SINTER_CPU 2>&1)
+    said=$(SINTER_DEVICES=cpu SINTER_LOG=info "$files/host-tests" SINTER_CPU 2>&1)
     [[ $(grep -c 'declined MAP_CUSTOM1: ' <<<"$said") -eq 1 && $said == *"declined MUL_MAT: Sinter has no type f64"* ]]
 }
 
 test_interface() {
     local device=$1 line status count
-    RANDOM_GRAPHS=$2 "$work/host-tests" "$device" >"$log" 2>&1
+    RANDOM_GRAPHS=$2 "$files/host-tests" "$device" >"$log" 2>&1
     status=$?
     grep -avE '^(ok|FAIL) ' "$log" | head -n 20
     while IFS= read -r line; do
@@ -171,15 +178,15 @@ writes_sense() {
     # Q4_0 costs so small a model its answer: the host's CPU, and an F32 run of the same weights, say this instead.
     [[ $model != *q4_0.gguf ]] || answer='the capital of'
     text=$("$host/bin/llama-completion" -dev "$device" -ngl 99 -m "$model" -c 256 -n 3 --temp 0 -no-cnv --no-warmup \
-        -fit off -v -p "The capital of France is" "$@" 2>"$work/llama.log")
-    grep -aE 'sinter:|graph splits|Flash Attention| E ' "$work/llama.log" >&2
+        -fit off -v -p "The capital of France is" "$@" 2>"$files/llama.log")
+    grep -aE 'sinter:|splits = |Flash Attention| E ' "$files/llama.log" >&2
     echo "$text"
-    [[ $text == "The capital of France is $answer"* ]] && grep -aq 'graph splits = 2$' "$work/llama.log" &&
-        ! grep -aq 'set to disabled' "$work/llama.log"
+    [[ $text == "The capital of France is $answer"* ]] && grep -aqE 'graph.* splits = 2(,|$)' "$files/llama.log" &&
+        ! grep -aq 'set to disabled' "$files/llama.log"
 }
 
 perplexity() {
-    "$host/bin/llama-perplexity" -dev "$1" -ngl 99 -m "$2" -f "$work/text.txt" -c "$3" -b "$3" --chunks "$4" \
+    "$host/bin/llama-perplexity" -dev "$1" -ngl 99 -m "$2" -f "$files/text.txt" -c "$3" -b "$3" --chunks "$4" \
         --no-warmup -fit off 2>&1 | tee /dev/stderr | sed -n 's/.*Final estimate: PPL = \([0-9.]*\).*/\1/p'
 }
 
@@ -191,8 +198,8 @@ on_few_threads() {
 # perplexity_agrees DEVICE MODEL CONTEXT CHUNKS
 perplexity_agrees() {
     local ours theirs record
-    record=$work/$(basename "$2" .gguf)-$3-$4.perplexity
-    [[ $record -nt $work/text.txt ]] || on_few_threads perplexity none "${@:2}" >"$record"
+    record=$files/$(basename "$2" .gguf)-$3-$4.perplexity
+    [[ $record -nt $files/text.txt ]] || on_few_threads perplexity none "${@:2}" >"$record"
     theirs=$(<"$record") && ours=$(perplexity "$@") || return 1
     echo "$ours against $theirs"
     awk -v a="$ours" -v b="$theirs" 'BEGIN { exit !(b > 1 && a >= b * 0.995 && a <= b * 1.005) }'
@@ -200,23 +207,38 @@ perplexity_agrees() {
 
 # From 32 tokens on, the host would hand its products to BLAS, and the peer would not be ggml's CPU back end.
 record_logits() {
-    "$work/logits" run "$@" 24
+    "$files/logits" run "$@" 24
 }
 
 # The baseline is an F32 copy of the weights, and the peer is the host's CPU.
 record_baselines() {
-    "$host/bin/llama-quantize" --allow-requantize "$1" "$work/f32.gguf" F32 >&2 &&
-        record_logits "$work/f32.gguf" exact "$work/exact.logits" && rm "$work/f32.gguf" &&
-        record_logits "$1" CPU "$work/peer.logits"
+    "$host/bin/llama-quantize" --allow-requantize "$1" "$files/f32.gguf" F32 >&2 &&
+        record_logits "$files/f32.gguf" exact "$files/exact.logits" && rm "$files/f32.gguf" &&
+        record_logits "$1" CPU "$files/peer.logits"
 }
 
 # meets_logits_contract DEVICES MODEL
 meets_logits_contract() {
-    record_logits "$2" "$1" "$work/ours.logits" && "$work/logits" contract "$work"/{exact,ours,peer}.logits
+    record_logits "$2" "$1" "$files/ours.logits" && "$files/logits" contract "$files"/{exact,ours,peer}.logits
+}
+
+sinter_serve() {
+    local server=("$host/bin/llama-server")
+    [[ -z $current ]] || server=("$host/bin/llama" serve)
+    printf '%q ' "${plugin%/*}/sinter" run "${server[@]}"
+}
+
+# Asked for by number, ggml's Vulkan back end offers a software device, which a draft or an encoder would take unasked.
+places_other_models() {
+    local vision=
+    [[ ${FULL:-} != 1 ]] || vision=$(find_vision_model) || { cat "$work/setup.log" >&2 && return 1; }
+    SINTER_DEVICES=cpu GGML_VK_VISIBLE_DEVICES=0 \
+        on_few_threads python3 "$here/other_models.py" "$(sinter_serve)" "$1" ${vision:+"$vision"}
 }
 
 test_model() {
-    local device=$1 weights model kinds=(f16 q4_k_m)
+    local device=$1 weights model kinds=(f16 q4_k_m) no_mmap=(--no-mmap)
+    "$host/bin/llama-completion" --help | grep -e --no-mmap >/dev/null || no_mmap=(--load-mode none)
     [[ ${FULL:-} == 1 ]] && kinds+=(q8_0 q4_0)
     for weights in "${kinds[@]}"; do
         model=$(find_model "$weights" "$host")
@@ -230,12 +252,12 @@ test_model() {
     done
     model=$(find_model q4_k_m "$host")
     check "$device writes sense without flash attention" writes_sense "$device" "$model" -fa off
-    check "$device writes sense without mmap" writes_sense "$device" "$model" --no-mmap
+    check "$device writes sense without mmap" writes_sense "$device" "$model" "${no_mmap[@]}"
     check "$device writes sense unfused" unfused writes_sense "$device" "$model"
     check "$device meets the logits contract" meets_logits_contract "$device" "$model"
-    if [[ ${FULL:-} == 1 ]] && ! is_software "$device"; then
+    if [[ -n $current || ${FULL:-} == 1 ]] && ! is_software "$device"; then
         check "$device serves the right answers" \
-            on_few_threads python3 "$here/server.py" "$host/bin/llama-server" "$(find_model f16 "$host")" "$device"
+            on_few_threads python3 "$here/server.py" "$(sinter_serve)" "$(find_model f16 "$host")" "$device"
     fi
 }
 
@@ -249,10 +271,14 @@ check "the plugin exports only ggml_backend_init" exports_one_symbol
 check "the strange host compiles" compile strange-host -rdynamic "$here/strange_host.c" -ldl
 check "a program without ggml is refused" strange_host 0 "has no ggml_" none
 
-if ! host=$(find_host); then
+if ! host=$("find_${current:+current_}host"); then
     skip "everything in llama.cpp: $(tail -n 1 "$work/setup.log")"
     finish
 fi
+# A host looks for its loadable back ends beside the program.
+for library in "$host"/bin/libggml-cpu*.so; do
+    [[ ! -f $library ]] || ln -sf "$library" "$files"
+done
 check "the tests compile against the host" compile_for_host
 test_strange_hosts
 
@@ -261,7 +287,7 @@ if quantised=$(find_model q4_k_m "$host"); then
 else
     skip "the real model: $(tail -n 1 "$work/setup.log")"
 fi
-all_devices=$(SINTER_DEVICES=cpu,cuda,opencl,vulkan list_devices)
+all_devices=$(SINTER_DEVICES=$back_ends list_devices)
 check "by default, real GPUs or else the CPU are offered" offers_gpus_or_else_the_cpu
 check "a missing device is explained" a_missing_device_is_explained
 if [[ -d ${plugin%/*}/stand-ins ]]; then
@@ -269,22 +295,24 @@ if [[ -d ${plugin%/*}/stand-ins ]]; then
     check "a census says why a card is left out" a_census_keeps_the_reason
     for awaited in queue event; do
         check "a lost device is logged at its $awaited, and reads as NaN" \
-            on_stand_ins env SINTER_DEVICES=cuda "$work/lost-device" "$plugin" "$awaited"
+            on_stand_ins env SINTER_DEVICES=cuda "$files/lost-device" "$plugin" "$awaited"
     done
     check "three cards overlap their batches" \
-        on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=3 "$work/pipeline" SINTER_CUDA{0,1,2}
+        on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=3 "$files/pipeline" SINTER_CUDA{0,1,2}
     [[ -z $quantised ]] || check "--fit fills two small cards" fits_two_small_cards "$(find_model f16 "$host")"
 else
     skip "failing cards: make test-programs builds their stand-ins"
 fi
-check "versus checks and times a product" env SINTER_DEVICES=cpu "$work/versus" SINTER_CPU SINTER_CPU '^q8_0 x1$'
+check "versus checks and times a product" env SINTER_DEVICES=cpu "$files/versus" SINTER_CPU SINTER_CPU '^q8_0 x1$'
 check "each refusal is logged once" each_refusal_is_logged_once
 for device in SINTER_CPU SINTER_OPENCL0 SINTER_VULKAN0; do
-    grep -q "^$device: " <<<"$all_devices" || skip "$device: the plugin does not offer it; SINTER_LOG=info says why"
+    name=${device//[0-9]/}
+    [[ ${back_ends^^} != *${name#SINTER_}* ]] || grep -q "^$device: " <<<"$all_devices" ||
+        skip "$device: the plugin does not offer it; SINTER_LOG=info says why"
 done
 
 # Each copy is cut into chunks at other places, so its tokens are judged in other contexts.
-cat "$here"/text.txt{,,,,,,,,} >"$work/text.txt"
+cat "$here"/text.txt{,,,,,,,,} >"$files/text.txt"
 for device in $(cut -d: -f1 <<<"$all_devices" | xargs); do
     name=${device#SINTER_}
     export SINTER_DEVICES=${name,,}
@@ -298,4 +326,5 @@ for device in $(cut -d: -f1 <<<"$all_devices" | xargs); do
 done
 test_several_devices
 [[ -z $quantised ]] || test_splits "$quantised"
+[[ -z $quantised ]] || check "sinter run places the models beside the main one" places_other_models "$quantised"
 finish

@@ -2,12 +2,14 @@
 
 usage: server.py LLAMA_SERVER MODEL.gguf DEVICE [TEXT]
 GGML_BACKEND_PATH names the plugin, and the model is SmolLM2-135M-Instruct in F16. TEXT selects checks by name.
+LLAMA_SERVER may be several words, such as "llama serve". If they start with `sinter run`, that chooses the device.
 """
 
 import http.client
 import json
 import math
 import re
+import shlex
 import statistics
 import subprocess
 import sys
@@ -75,34 +77,60 @@ class Server:
         return re.findall(r"(?: E |\.cpp:\d+: )(.*)", self.log.read_text(errors="replace"))[:3]
 
 
+@contextmanager
+def serving(command: list[str], log: Path) -> Iterator[Server]:
+    command = [*command, "--host", "127.0.0.1", "--port", "0", "-lv", "4"]
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+        try:
+            server = Server(0, log)
+            while not (listening := server.says(r"listening on http://127\.0\.0\.1:(\d+)\n")):
+                require(process.poll() is None, f"the server stopped: {server.complaints()}")
+                time.sleep(0.1)
+            server.port = int(listening[1])
+            yield server
+        finally:
+            # A router ends its children only if it is asked to stop.
+            process.terminate()
+            try:
+                process.wait(30)
+            finally:
+                process.kill()
+
+
+def report(checks: dict[str, Callable[[], str]]) -> int:
+    """Runs the checks, and gives the exit status."""
+    failed = 0
+    for name, check in checks.items():
+        try:
+            print(f"ok    {name}: {check()}", flush=True)
+        except (Wrong, OSError, http.client.HTTPException, subprocess.TimeoutExpired) as problem:
+            failed += 1
+            print(f"FAIL  {name}: {problem}", flush=True)
+    print(f"{len(checks) - failed} passed, {failed} failed")
+    return int(failed > 0 or not checks)
+
+
 Questions = Callable[[Server], list[Answer]]
 
 
 @dataclass
 class Rig:
-    program: str
+    program: list[str]
     model: str
     device: str
     folder: Path
 
     @contextmanager
     def serve(self, device: str, options: str) -> Iterator[Server]:
-        log = self.folder / "server.log"
-        command = [self.program, "-dev", device, "-m", self.model, "--slot-save-path", str(self.folder)]
-        command += f"--host 127.0.0.1 --port 0 --metrics --no-warmup -fit off -lv 4 -fa on {options}".split()
-        with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
-            try:
-                server = Server(0, log)
-                while not (listening := server.says(r"server is listening on http://127\.0\.0\.1:(\d+)\n")):
-                    require(process.poll() is None, f"the server stopped: {server.complaints()}")
-                    time.sleep(0.1)
-                server.port = int(listening[1])
-                if device != HOST_CPU:
-                    require(server.says(rf"{device} KV buffer size"), "the cache is not on the device")
-                    require(server.says(r"graph splits = 2\n") or "-ngl" in options, "some ops stay on the host")
-                yield server
-            finally:
-                process.kill()
+        choice = [] if device != HOST_CPU and self.program[1:2] == ["run"] else ["-dev", device]
+        command = [*self.program, *choice, "-m", self.model, "--slot-save-path", str(self.folder)]
+        command += f"--metrics --no-warmup -fit off -fa on {options}".split()
+        with serving(command, self.folder / "server.log") as server:
+            if device != HOST_CPU:
+                require(server.says(rf"{device} KV buffer size"), "the cache is not on the device")
+                require(server.says(r"graph.* splits = 2[,\n]") or "-ngl" in options, "some ops stay on the host")
+                require(not server.says("due to missing support"), "the host turned a feature off for the device")
+            yield server
 
     def answers(self, device: str, options: str, ask: Questions) -> list[Answer]:
         with self.serve(device, options) as server:
@@ -192,9 +220,8 @@ def state_is_restored(rig: Rig) -> str:
 
 
 def main(program: str, model: str, device: str, wanted: str = "") -> int:
-    failed = 0
     with tempfile.TemporaryDirectory() as folder:
-        rig = Rig(program, model, device, Path(folder))
+        rig = Rig([program] if Path(program).exists() else shlex.split(program), model, device, Path(folder))
         alone, shifting = "-np 1 -c 256", "-np 1 -c 256 --context-shift"
         checks: dict[str, Callable[[], str]] = {
             "8 parallel requests": partial(rig.compare, "-np 8 -c 2048", ask_facts_at_once),
@@ -206,15 +233,7 @@ def main(program: str, model: str, device: str, wanted: str = "") -> int:
             "partial offload": partial(rig.compare, f"{alone} -ngl 15", ask_facts),
             "saved state": partial(state_is_restored, rig),
         }
-        checks = {name: check for name, check in checks.items() if wanted in name}
-        for name, check in checks.items():
-            try:
-                print(f"ok    {name}: {check()}", flush=True)
-            except (Wrong, OSError, http.client.HTTPException) as problem:
-                failed += 1
-                print(f"FAIL  {name}: {problem}", flush=True)
-    print(f"{len(checks) - failed} passed, {failed} failed")
-    return int(failed > 0 or not checks)
+        return report({name: check for name, check in checks.items() if wanted in name})
 
 
 if __name__ == "__main__":

@@ -11,25 +11,25 @@ free_memory_is_counted_once() {
 
 test_several_devices() {
     local names
-    export SINTER_DEVICES=cpu,cuda,opencl,vulkan
+    export SINTER_DEVICES=${back_ends:?}
     mapfile -t names < <(cut -d: -f1 <<<"$all_devices")
     check "devices in the host's memory share it out" free_memory_is_counted_once
-    ((${#names[@]} < 2)) || check "batches pass through ${names[*]}" "${work:?}/pipeline" "${names[@]}"
+    ((${#names[@]} < 2)) || check "batches pass through ${names[*]}" "${files:?}/pipeline" "${names[@]}"
 }
 
 # The stand-in cards refuse to allocate beyond their memory, and the model is larger than both together.
 fits_two_small_cards() {
     local run=(on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=2 STAND_IN_MEBIBYTES=100 "$host/bin/llama-completion"
         -dev "SINTER_CUDA0,SINTER_CUDA1" -m "$1" -c 256 -ub 32 -n 1 --temp 0 -no-cnv --no-warmup -v -p "One two")
-    ! "${run[@]}" -fit off >"$work/llama.log" 2>&1 && grep -aq 'could not allocate' "$work/llama.log" || return 1
-    "${run[@]}" -fit on --fit-target 8 >"$work/llama.log" 2>&1 && ! grep -a 'sinter: ' "$work/llama.log" &&
-        [[ $(grep -ac 'SINTER_CUDA[01] model buffer size = *[5-9][0-9]\.' "$work/llama.log") -eq 2 ]] &&
-        grep -ao 'offloaded .* layers' "$work/llama.log" | tail -n 1
+    ! "${run[@]}" -fit off >"$files/llama.log" 2>&1 && grep -aq 'could not allocate' "$files/llama.log" || return 1
+    "${run[@]}" -fit on --fit-target 8 >"$files/llama.log" 2>&1 && ! grep -a 'sinter: ' "$files/llama.log" &&
+        [[ $(grep -ac 'SINTER_CUDA[01] model buffer size = *[5-9][0-9]\.' "$files/llama.log") -eq 2 ]] &&
+        grep -ao 'offloaded .* layers' "$files/llama.log" | tail -n 1
 }
 
 # splits_rightly MODEL NAME=LAYERS,...: each device holds its share of the cache, and several are pipelined.
 splits_rightly() {
-    local name said=${work:?}/split.log
+    local name said=${files:?}/split.log
     meets_logits_contract "$2" "$1" 2>"$said" || { cat "$said" >&2 && return 1; }
     for name in ${2//,/ }; do
         grep -aq " ${name%=*}[][0-9.:]* KV buffer size" "$said" || { echo "$name has no layer" && return 1; }
@@ -56,7 +56,7 @@ serves_over_rpc() (
     trap 'kill "${servers[@]}"' EXIT
     for device in "$2" "$3"; do
         name=${device#SINTER_}
-        SINTER_DEVICES=${name,,} "$work/rpc-server" "${GGML_RPC_LIBRARY:?}" "$device" 127.0.0.1:0 >&2 &
+        SINTER_DEVICES=${name,,} "$files/rpc-server" "${GGML_RPC_LIBRARY:?}" "$device" 127.0.0.1:0 >&2 &
         servers+=($!)
         addresses+=${addresses:+,}127.0.0.1:$(port_of $!) || return 1
     done
@@ -66,7 +66,7 @@ serves_over_rpc() (
 # Each other device takes one layer, as a software device needs minutes for them all.
 test_splits() {
     local model=$1 device shares='' others=0
-    export SINTER_DEVICES=cpu,cuda,opencl,vulkan
+    export SINTER_DEVICES=${back_ends:?}
     for device in $(cut -d: -f1 <<<"${all_devices:?}" | grep -vx SINTER_CPU | xargs); do
         # PoCL takes a minute to compile even that.
         [[ $device == SINTER_OPENCL* && ${FULL:-} != 1 ]] && is_software "$device" && continue
@@ -85,7 +85,9 @@ test_splits() {
     else
         echo "skip  a split with ggml's Vulkan back end: the host has none"
     fi
-    if [[ -n ${GGML_RPC_LIBRARY:-} ]]; then
+    if [[ -n ${current:-} ]]; then
+        return
+    elif [[ -n ${GGML_RPC_LIBRARY:-} ]]; then
         device=${shares%%=*}
         check "two RPC servers on SINTER_CPU" serves_over_rpc "$model" SINTER_CPU SINTER_CPU 15
         [[ -z $device ]] || check "RPC servers on $device and SINTER_CPU" serves_over_rpc "$model" "$device" SINTER_CPU 1
