@@ -3,10 +3,11 @@
 
 The check reads a text at once and token by token, and compares the predictions. The timing takes turns between the
 devices, and gives the stock one the faster of its two kinds of attention. It prints a Markdown table.
-A model without a tokenizer needs --logits.
+It is meant for llama.cpp 1.0, and names the version that it finds. A model without a tokenizer needs --logits.
 """
 
 import argparse
+import ctypes
 import json
 import os
 import re
@@ -32,11 +33,27 @@ class Host:
     declined: set[str] = field(default_factory=set)
     cpu_features: str = ""
 
+    def command(self, program: str) -> list[str]:
+        """llama-bench is also `llama bench`, which may be all that is installed."""
+        if path := shutil.which(program, path=self.options.llama):
+            return [path]
+        if program.startswith("llama-") and (path := shutil.which("llama", path=self.options.llama)):
+            return [path, program.removeprefix("llama-")]
+        sys.exit(f"{program} was not found; --llama names the folder of llama.cpp's programs")
+
+    def ggml_version(self) -> str:
+        """No program prints it, so the library that llama-bench loads is asked."""
+        needs = subprocess.run(["ldd", self.command("llama-bench")[0]], check=False, capture_output=True, text=True)
+        library = re.search(r"libggml-base\S* => (/.*) \(0x", needs.stdout)
+        if not library:
+            return "of unknown version"
+        version = ctypes.CDLL(library[1]).ggml_version
+        version.restype = ctypes.c_char_p
+        return str(version().decode())
+
     def run(self, program: str, device: str, arguments: list[str]) -> str:
         """The program's output. Only a Sinter device gets the plugin."""
-        path = program if os.sep in program else shutil.which(program, path=self.options.llama)
-        if not path or not os.access(path, os.X_OK):
-            sys.exit(f"{program} was not found; --llama names the folder of llama.cpp's programs")
+        command = [*self.command(program), *arguments]
         environment = {name: value for name, value in os.environ.items() if name != "GGML_BACKEND_PATH"}
         if device.startswith("SINTER_"):
             environment["GGML_BACKEND_PATH"] = str(self.options.plugin.resolve())
@@ -44,9 +61,7 @@ class Host:
             environment["SINTER_LOG"] = "info"
         if device == "SINTER_CPU":
             environment.setdefault("OMP_WAIT_POLICY", "passive")
-        done = subprocess.run(
-            [path, *arguments], check=False, env=environment, capture_output=True, text=True, errors="replace"
-        )
+        done = subprocess.run(command, check=False, env=environment, capture_output=True, text=True, errors="replace")
         self.declined.update(re.findall(r"sinter: declined (.*)", done.stderr))
         if features := re.search(r"system_info: .*?\| CPU : (.*)", done.stderr):
             self.cpu_features = " ".join(re.findall(r"(\w+) = 1\b", features[1]))
@@ -131,7 +146,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("model", type=Path, help="a GGUF file")
     parser.add_argument("sinter", help="such as SINTER_CUDA0 or SINTER_CPU")
     parser.add_argument("stock", help="such as CUDA0, Vulkan0 or CPU")
-    parser.add_argument("--llama", help="the folder of llama-bench and llama-perplexity (default: PATH)")
+    parser.add_argument("--llama", help="the folder of llama.cpp's programs (default: PATH)")
     parser.add_argument("--plugin", type=Path, default=ROOT / "build/libggml-sinter.so")
     parser.add_argument("--logits", type=Path, help="check with tests/plugin/logits.c, which needs no tokenizer")
     parser.add_argument("-p", "--prompt", default="512", help="prompt lengths, with commas (default: 512)")
@@ -156,12 +171,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         findings = (check_logits if options.logits else check_predictions)(host, Path(folder))
     setting, samples = time_devices(host)
-    print(f"{options.model.name}: {setting}\nChecked: {', '.join(findings)}")
+    ggml = f"ggml {host.ggml_version()}"
+    print(f"{options.model.name}: {setting}; {ggml}\nChecked: {', '.join(findings)}")
     # A packaged host may be built without AVX, which makes its CPU an easy mark.
     if options.stock == "CPU":
         print(f"The host's CPU back end is built with: {host.cpu_features or 'not reported'}")
     print(f"Ops that Sinter left to the host: {'; '.join(sorted(host.declined)) or 'none'}\n")
-    print(f"| Tokens a second: median (range) | {options.stock} | {options.sinter} | Speed-up |\n|---|---|---|---|")
+    print(f"| Tokens a second: median (range) | {options.stock}, {ggml} | {options.sinter} | Speed-up |")
+    print("|---|---|---|---|")
     for test, rates in samples.items():
         stock = max((rates[options.stock, flash] for flash in (False, True)), key=statistics.median)
         ours = rates[options.sinter, True]

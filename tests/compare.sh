@@ -12,9 +12,9 @@ compare() {
 
 prints_a_table() {
     local said figure='[0-9.]+ \([0-9.]+ to [0-9.]+\)'
-    said=$(compare --llama "$host/bin" "$@")
+    said=$(compare --llama "$1")
     echo "$said"
-    [[ $(grep -cE "^\| (pp8|tg2) \| $figure \| $figure \| [0-9.]+ \|$" <<<"$said") == 2 ]]
+    [[ $(grep -cE "^\| (pp8|tg2) \| $figure \| $figure \| [0-9.]+ \|$" <<<"$said") == 2 && $said == *"| CPU, ggml 1.0."* ]]
 }
 
 # A host that turns positions at another rate, only when it is decoding on Sinter.
@@ -29,10 +29,12 @@ END
     ! said=$(compare --llama "$scratch") && echo "$said" && [[ $said == *"nothing was timed: decode KL divergence"* ]]
 }
 
-if ! host=$(find_host) || ! model=$(find_model q4_k_m "$host"); then
+if ! host=$(find_current_host) || ! model=$(find_model q4_k_m "$host"); then
     skip "comparing" "$(tail -n 1 "$work/setup.log")"
     finish
 fi
-check "a right device is timed" prints_a_table
+check "a right device is timed" prints_a_table "$host/bin"
+mkdir "$scratch/alone" && ln -s "$host/bin/llama" "$scratch/alone"
+check "also where there is only the one program" prints_a_table "$scratch/alone"
 check "a wrong device is not" refuses_a_wrong_device
 finish
