@@ -47,6 +47,8 @@ static void copy_strided(uint8_t *to, int64_t to_stride, const uint8_t *from, in
         memcpy(to + i * to_stride * 4, from + i * from_stride * 4, 4);
     for (int64_t i = 0; size == 2 && i < count; i++)
         memcpy(to + i * to_stride * 2, from + i * from_stride * 2, 2);
+    for (int64_t i = 0; size == 1 && i < count; i++)
+        to[i * to_stride] = from[i * from_stride];
 }
 
 void read_floats(const struct variant *variant, float *values, const struct operand *operand, const struct run *run) {

@@ -19,7 +19,7 @@ struct attention_job {
     const struct job *job;
     const struct variant *variant;
     const struct attention *attention;
-    const struct operand *q, *k, *v, *mask, *sinks, *result; // the mask and sinks may be NULL
+    const struct operand *q, *k, *v, *mask, *sinks, *cells, *result; // the mask, sinks and cells may be NULL
     struct slope_constants slopes;
     int64_t key_size, value_size, keys, queries;
     int64_t key_pitch, value_pitch; // padded
@@ -35,7 +35,7 @@ struct band {
     int count;
     int64_t rows[BAND_ROWS], masks[BAND_ROWS];
     float slopes[BAND_ROWS];
-    int64_t keys, values; // offsets of the family's
+    int64_t keys, values, cells; // offsets of the family's
     float *queries, *sums, *stage, *scores, *mask;
 };
 
@@ -92,12 +92,44 @@ struct chunk {
     struct rows rows;
 };
 
+// Where a chunk's keys lie in the cache.
+struct cells {
+    int64_t count, at[CHUNK];
+    bool neighbours; // only at[0] is then used
+};
+
+// Padding is closed, so it may stand for whichever cell keeps the others neighbours.
+static void find_cells(const struct band *band, int64_t key, struct cells *cells) {
+    const struct attention_job *job = band->job;
+    cells->count = min64(CHUNK, job->keys - key);
+    cells->at[0] = key;
+    cells->neighbours = true;
+    if (!job->cells)
+        return;
+    int64_t stride = job->cells->stride[0], limit = job->k->ne[1];
+    read_integers(cells->at, job->cells, &(struct run){band->cells + key * stride, stride, cells->count});
+    for (int64_t i = 0; i < cells->count; i++) {
+        if (cells->at[i] < 0 || cells->at[i] >= limit)
+            cells->at[i] = i && cells->at[0] + i < limit ? cells->at[0] + i : 0;
+        cells->neighbours &= cells->at[i] == cells->at[0] + i;
+    }
+}
+
+static void stage_chunk(const struct attention_job *job, const struct operand *cache, int64_t offset,
+                        const struct cells *cells, float *stage) {
+    int64_t size = cache->ne[0], together = cells->neighbours ? cells->count : 1;
+    for (int64_t i = 0; i < cells->count; i += together)
+        read_rows(job->variant, stage + i * size, size, cache, offset + cells->at[i] * cache->stride[1], together,
+                  size);
+}
+
 // Keys or values, where they lie if the kernels can read them there, and else as F32 in `stage`.
 static struct chunk find_chunk(const struct attention_job *job, const struct operand *cache, int64_t offset,
-                               int64_t count, float *stage) {
-    if (has_plain_rows(cache))
-        return (struct chunk){&job->variant->floats[cache->type], rows_at(cache, offset)};
-    read_rows(job->variant, stage, cache->ne[0], cache, offset, count, cache->ne[0]);
+                               const struct cells *cells, float *stage) {
+    if (has_plain_rows(cache) && cells->neighbours)
+        return (struct chunk){&job->variant->floats[cache->type],
+                              rows_at(cache, offset + cells->at[0] * cache->stride[1])};
+    stage_chunk(job, cache, offset, cells, stage);
     return (struct chunk){&job->variant->floats[SINTER_F32],
                           {(const uint8_t *)stage, cache->ne[0] * (int64_t)sizeof(float)}};
 }
@@ -133,9 +165,10 @@ static void meet_chunk_singly(const struct band *band, int first, int rows, stru
         if (openness == ALL_MASKED)
             continue;
         if (!keys.kernels) {
-            keys = find_chunk(job, job->k, band->keys + key * job->k->stride[1], count, band->stage);
-            values = find_chunk(job, job->v, band->values + key * job->v->stride[1], count,
-                                band->stage + CHUNK * job->key_size);
+            struct cells cells;
+            find_cells(band, key, &cells);
+            keys = find_chunk(job, job->k, band->keys, &cells, band->stage);
+            values = find_chunk(job, job->v, band->values, &cells, band->stage + CHUNK * job->key_size);
         }
         keys.kernels->dot_rows(band->scores, CHUNK, keys.rows, count, job->key_size,
                                &(struct columns){band->queries + r * job->key_pitch, 1, job->key_pitch, few});
@@ -205,9 +238,10 @@ static void meet_chunk_as_panels(const struct band *band, struct panel *panels, 
         if (openness == ALL_MASKED)
             continue;
         if (!staged) {
-            read_rows(variant, keys, job->key_size, job->k, band->keys + key * job->k->stride[1], count, job->key_size);
-            read_rows(variant, values, job->value_size, job->v, band->values + key * job->v->stride[1], count,
-                      job->value_size);
+            struct cells cells;
+            find_cells(band, key, &cells);
+            stage_chunk(job, job->k, band->keys, &cells, keys);
+            stage_chunk(job, job->v, band->values, &cells, values);
             staged = true;
         }
         memset(band->scores, 0, (size_t)(count * width) * sizeof(float));
@@ -286,6 +320,7 @@ static void find_band(struct band *band, int64_t index) {
     }
     band->keys = map_apply(&job->k->map, band->rows[0]);
     band->values = map_apply(&job->v->map, band->rows[0]);
+    band->cells = job->cells ? map_apply(&job->cells->map, band->rows[0]) : 0;
 }
 
 static void run_task(void *context, int task, int thread) {
@@ -330,11 +365,12 @@ void run_attention(struct job *job) {
                                  .v = &operands[attention->v],
                                  .mask = attention->mask == NONE ? NULL : &operands[attention->mask],
                                  .sinks = attention->sinks == NONE ? NULL : &operands[attention->sinks],
+                                 .cells = attention->cells == NONE ? NULL : &operands[attention->cells],
                                  .result = &operands[attention->result],
                                  .slopes = slope_constants(attention->params.max_bias, attention->heads)};
     work.key_size = work.k->ne[0];
     work.value_size = work.v->ne[0];
-    work.keys = work.k->ne[1];
+    work.keys = attention->keys;
     work.queries = work.q->ne[1];
     work.key_pitch = round_up(work.key_size, PADDING);
     work.value_pitch = round_up(work.value_size, PADDING);

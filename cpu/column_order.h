@@ -7,7 +7,7 @@
 // Neighbouring places whose columns use one matrix.
 struct column_slice {
     int64_t first, count;
-    int64_t matrix; // the count of matrices, for ids that name none
+    int64_t matrix; // the count of matrices, for ids that name none; one more for SKIPPED_ID
 };
 
 // Each array lies in the job's shared scratch.

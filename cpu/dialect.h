@@ -30,6 +30,7 @@ typedef const struct call *Call;
 #define to_i32(value) ((i32)(value))
 #define to_f32(value) ((float)(value))
 #define to_index(value) ((Index)(value))
+#define to_i64(value) ((i64)(value))
 #define INFINITE INFINITY
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 #define DIVIDE_UP(a, b) (((a) + (b)-1) / (b))

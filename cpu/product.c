@@ -23,6 +23,7 @@ struct product_part {
     struct program program;
     const struct operand *weights[2];
     int dot_count;
+    bool quantised; // the input is rounded to 8 bits, for the weights' integer dots
     int64_t form;
     int64_t matvec_columns; // the most that a block may have and still skip the panels
     int64_t sharing;        // neighbouring columns that use one matrix; with a choice, on average
@@ -129,7 +130,7 @@ static void multiply_patch_panel(const struct block *block, int64_t row, int64_t
 
 static void multiply_panels(const struct block *block) {
     bool convolves = is_convolution(block->product->job->group);
-    bool quantised = is_quantised(block->weights->type);
+    bool quantised = block->part->quantised;
     int64_t panel_depth = quantised ? SPAN : float_panel_depth(block->variant), panel_rows = block->variant->panel_rows;
     memset(block->sums, 0, (size_t)(block->columns * block->part->pitch) * sizeof(float));
     for (int64_t k = 0; k < block->depth; k += panel_depth)
@@ -138,6 +139,30 @@ static void multiply_panels(const struct block *block) {
              : convolves ? multiply_patch_panel
                          : multiply_float_panel)(block, row, min64(panel_rows, block->rows - row), k,
                                                  min64(panel_depth, block->depth - k));
+}
+
+// A dot that is not finite may have met a closed key's value, so it is added up again without those.
+static void leave_out_closed_keys(const struct block *block) {
+    enum { PIECE = 256 };
+    const struct operand *values = block->weights;
+    struct columns input = float_columns(block, 0);
+    for (int64_t c = 0; c < block->columns; c++) {
+        float *sums = block->sums + c * block->part->pitch, piece[PIECE];
+        bool doubtful = !isfinite(block->variant->sum_squares(sums, block->rows));
+        for (int64_t row = 0; doubtful && row < block->rows; row++) {
+            if (isfinite(sums[row]))
+                continue;
+            sums[row] = 0;
+            for (int64_t k = 0; k < block->depth; k += PIECE) {
+                const float *chances = input.at + c * input.pitch + k;
+                struct run run = {block->offset + row * values->stride[1] + k * values->stride[0], values->stride[0],
+                                  min64(PIECE, block->depth - k)};
+                read_floats(block->variant, piece, values, &run);
+                for (int64_t i = 0; i < run.count; i++)
+                    sums[row] += chances[i] == 0 ? 0 : chances[i] * piece[i];
+            }
+        }
+    }
 }
 
 static void finish_block(const struct block *block, int thread, struct dots dots) {
@@ -182,14 +207,17 @@ static void run_block(const struct product_job *product, const struct product_pa
         block.weights = part->weights[d];
         block.offset = map_apply(&block.weights->map, slice.matrix);
         block.offset += is_convolution(job->group) ? 0 : block.first_row * block.weights->stride[1];
-        if (product->order && slice.matrix == job->group->product.matrices)
-            job->variant->fill(block.sums, NAN, block.columns * part->pitch);
+        if (product->order && slice.matrix >= job->group->product.matrices)
+            job->variant->fill(block.sums, slice.matrix == job->group->product.matrices ? NAN : 0,
+                               block.columns * part->pitch);
         else if ((product->order ? block.columns : part->sharing) > part->matvec_columns)
             multiply_panels(&block);
         else if (is_quantised(block.weights->type))
             dot_quantised_rows(&block);
         else
             dot_float_rows(&block);
+        if (job->group->product.weighs_values && !part->quantised)
+            leave_out_closed_keys(&block);
     }
     finish_block(&block, thread, dots);
 }
@@ -219,7 +247,11 @@ static void choose_method(struct product_part *part, const struct group *group, 
     if (group->product.choice != NONE)
         part->sharing = divide_up(columns, group->product.matrices);
     bool plain = !is_convolution(group) && group->product.depth > 0 && first->stride[0] == 1 && last->stride[0] == 1;
-    part->matvec_columns = !plain ? 0 : is_quantised(first->type) ? QUANTISED_MATVEC_COLUMNS : FEW_COLUMNS;
+    part->quantised = is_quantised(first->type) && group->product.precision == PRECISION_Q8;
+    part->matvec_columns = !plain                  ? 0
+                           : part->quantised       ? QUANTISED_MATVEC_COLUMNS
+                           : is_float(first->type) ? FEW_COLUMNS
+                                                   : 0;
 }
 
 // A block holds whole heads, and whole panels too unless that would make it huge.
@@ -277,7 +309,7 @@ void run_product(struct job *job) {
         choose_method(part, group, &group->parts[p]);
         choose_blocks(part, job, &group->parts[p], product.order);
         program_lay_out(&part->program, job, p, part->block_rows);
-        part->form = input_add_form(&product.input, job, part->weights[0]->type);
+        part->form = input_add_form(&product.input, job, part->quantised ? part->weights[0]->type : SINTER_F32);
         sums = max64(sums, part->dot_count * part->block_columns * part->pitch);
     }
     product.sums = claim_floats(&job->private_bytes, sums);

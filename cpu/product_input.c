@@ -16,8 +16,7 @@ void input_lay_out(struct product_input *input, struct job *job) {
     input->form_count = 0;
 }
 
-int64_t input_add_form(struct product_input *input, struct job *job, sinter_type weights) {
-    sinter_type type = is_quantised(weights) ? weights : SINTER_F32;
+int64_t input_add_form(struct product_input *input, struct job *job, sinter_type type) {
     for (int f = 0; f < input->form_count; f++)
         if (input->forms[f].type == type)
             return input->forms[f].offset;

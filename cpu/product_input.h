@@ -17,8 +17,8 @@ struct product_input {
 };
 
 void input_lay_out(struct product_input *input, struct job *job);
-// Asks for the form that these weights take, and returns its offset in shared scratch.
-int64_t input_add_form(struct product_input *input, struct job *job, sinter_type weights);
+// Asks for F32, or the form that a quantised type of weights takes, and returns its offset in shared scratch.
+int64_t input_add_form(struct product_input *input, struct job *job, sinter_type type);
 void input_compute(struct product_input *input);
 
 // Padded with zeros.

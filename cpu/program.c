@@ -98,9 +98,11 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
                      struct run *run) {
     const struct operand *operand = &at->group->operands[step->operand];
     bool exists = true, integer = is_integer(operand->type);
+    float missing = NAN;
     if (step->b != NONE) {
         int64_t id = ((const int64_t *)at->values[step->b])[index];
         exists = id >= 0 && id < operand->ne[1];
+        missing = step->op == OP_ADD_ID && id == SKIPPED_ID ? -0.0F : NAN;
         run->offset += exists ? id * operand->stride[1] : 0;
     }
     if (step->code == STEP_SLOPE) {
@@ -124,7 +126,7 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
     } else if (exists) {
         read_floats(at->variant, (float *)values + index, operand, run);
     } else {
-        at->variant->fill((float *)values + index, NAN, run->count);
+        at->variant->fill((float *)values + index, missing, run->count);
     }
 }
 

@@ -78,6 +78,8 @@ static double element_value(enum op op, double x, double y, const float k[ELEMEN
     case OP_GEGLU_ERF:   return gelu_erf(x) * y;
     case OP_GEGLU_QUICK: return gelu_quick(x) * y;
     case OP_SWIGLU_OAI:  return fmin(x, k[1]) * sigmoid(k[0] * fmin(x, k[1])) * (1 + clamp(y, -k[1], k[1]));
+    case OP_SWIGLU_CLAMP: return clamp(x, -INFINITY, k[0]) * sigmoid(fmin(x, k[0])) * clamp(y, -k[0], k[0]);
+    case OP_ADD_MASK:    return y == -INFINITY ? y : x + y;
     default:             return NAN;
     }
     // clang-format on
@@ -206,7 +208,7 @@ static void add_id_row(const struct job *job, int64_t at[4], double *x) {
     double id = get_repeated(job->sources[2], AT(at[1], at[2], at[3], 0));
     bool exists = id >= 0 && id < (double)table.layout->ne[1];
     read_row(job->sources[0], at, x);
-    for (int64_t i = 0; i < job->rows->ne[0]; i++)
+    for (int64_t i = 0; id != SKIPPED_ID && i < job->rows->ne[0]; i++)
         x[i] += exists ? host_get(table, AT(i, (int64_t)id, 0, 0)) : NAN;
     write_row(job->result, at, x, 1);
 }
@@ -269,8 +271,8 @@ static void soft_max_row(const struct job *job, int64_t at[4], double *scores) {
     struct host_tensor mask = job->sources[1];
     double slope = mask_slope(params->max_bias, at[2], job->rows->ne[2]);
     for (; at[0] < job->rows->ne[0]; at[0]++)
-        scores[at[0]] =
-            host_get(job->sources[0], at) * params->scale + (mask.layout ? slope * get_repeated(mask, at) : 0);
+        scores[at[0]] = element_value(OP_ADD_MASK, host_get(job->sources[0], at) * params->scale,
+                                      mask.layout ? slope * get_repeated(mask, at) : 0, job->node->params.k);
     normalise_scores(scores, job->rows->ne[0], job->sources[2], at[2]);
     write_row(job->result, at, scores, 1);
 }
@@ -280,8 +282,12 @@ static double unscaled_share(const struct rope_params *rope, int pair) {
     if (rope->ext_factor == 0)
         return 0;
     double pairs_per_e = rope->dims / 2.0 / log((double)rope->freq_base), turns = rope->original_context / (2 * M_PI);
-    double fast = fmax(floor(pairs_per_e * log(turns / rope->beta_fast)), 0);
-    double slow = fmin(ceil(pairs_per_e * log(turns / rope->beta_slow)), rope->dims - 1);
+    double fast = fmax(pairs_per_e * log(turns / rope->beta_fast), 0);
+    double slow = fmin(pairs_per_e * log(turns / rope->beta_slow), rope->dims - 1);
+    if (!rope->fractional_ramp) {
+        fast = floor(fast);
+        slow = ceil(slow);
+    }
     return rope->ext_factor * clamp(1 - (pair - fast) / fmax(slow - fast, 0.001), 0, 1);
 }
 
@@ -334,6 +340,13 @@ static double dot(const double *a, const float *b, int64_t length) {
     return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
+static double open_dot(const double *values, const float *chances, int64_t length) {
+    double sum = 0;
+    for (int64_t i = 0; i < length; i++)
+        sum += chances[i] == 0 ? 0 : values[i] * chances[i];
+    return sum;
+}
+
 // One row of the weights, against every column that uses its matrix.
 static void mul_mat_row(const struct job *job, int64_t at[4], double *weights) {
     const int64_t *w = job->rows->ne, *x = job->sources[1].layout->ne;
@@ -343,7 +356,8 @@ static void mul_mat_row(const struct job *job, int64_t at[4], double *weights) {
         for (int64_t i2 = at[2] * sharing2; i2 < (at[2] + 1) * sharing2; i2++)
             for (int64_t i1 = 0; i1 < x[1]; i1++)
                 host_set(job->result, AT(at[1], i1, i2, i3),
-                         dot(weights, job->columns + x[0] * (i1 + x[1] * (i2 + x[2] * i3)), x[0]));
+                         (job->weighs_values ? open_dot : dot)(
+                             weights, job->columns + x[0] * (i1 + x[1] * (i2 + x[2] * i3)), x[0]));
 }
 
 // One row of one matrix, against every column that names it. The first matrix also answers for ids that name none.
@@ -354,7 +368,7 @@ static void mul_mat_id_row(const struct job *job, int64_t at[4], double *weights
         for (int64_t slot = 0; slot < ids[0]; slot++) {
             double id = host_get(job->sources[2], AT(slot, token, 0, 0));
             if (at[2] == 0 && (id < 0 || id >= (double)job->rows->ne[2]))
-                host_set(job->result, AT(at[1], slot, token, 0), NAN);
+                host_set(job->result, AT(at[1], slot, token, 0), id == SKIPPED_ID ? 0 : NAN);
             if (id != (double)at[2])
                 continue;
             if (!decoded)
@@ -368,14 +382,20 @@ static void mul_mat_id_row(const struct job *job, int64_t at[4], double *weights
 
 static double cache_value(const struct job *job, int source, const int64_t at[4], int64_t key, int64_t i) {
     const int64_t *cache = job->sources[source].layout->ne, *q = job->sources[0].layout->ne;
-    return host_get(job->sources[source], AT(i, key, at[1] * cache[2] / q[2], at[3] * cache[3] / q[3]));
+    int64_t cell = job->sources[5].layout ? (int64_t)host_get(job->sources[5], AT(key, at[3], 0, 0)) : key;
+    cell = cell >= 0 && cell < cache[1] ? cell : 0;
+    return host_get(job->sources[source], AT(i, cell, at[1] * cache[2] / q[2], at[3] * cache[3] / q[3]));
+}
+
+static int64_t key_count(const struct job *job) {
+    return job->sources[5].layout ? job->sources[5].layout->ne[0] : job->sources[1].layout->ne[1];
 }
 
 // A row of the result is head at[1] of query at[2].
 static void attention_row(const struct job *job, int64_t at[4], double *scores) {
     const struct softmax_params *params = &job->node->params.softmax;
     struct host_tensor mask = job->sources[3];
-    int64_t size = job->sources[1].layout->ne[0], keys = job->sources[1].layout->ne[1];
+    int64_t size = job->sources[1].layout->ne[0], keys = key_count(job);
     double query[MAX_HEAD_SIZE] = {0}, sums[MAX_HEAD_SIZE] = {0};
     double slope = mask_slope(params->max_bias, at[1], job->rows->ne[1]);
     read_row(job->sources[0], AT(0, at[2], at[1], at[3]), query);
@@ -469,7 +489,7 @@ static sinter_status run_job(struct job *job) {
     case OP_MUL_MAT_ID:
         return run_mul_mat(job);
     case OP_FLASH_ATTN_EXT:
-        return run_rows(job, attention_row, result, job->sources[1].layout->ne[1]);
+        return run_rows(job, attention_row, result, key_count(job));
 #define X(op, ...) case OP_##op:
         ROUTINE_OPS(X)
 #undef X
@@ -487,6 +507,7 @@ sinter_status reference_compute(const struct graph *graph, uint8_t *const *memor
         if (!node_has_work(graph, i))
             continue;
         struct job job = {.node = &graph->nodes[i], .result = host_tensor(graph, memory, i)};
+        job.weighs_values = node_weighs_values(graph, job.node);
         for (int s = 0; s < MAX_SOURCES; s++)
             job.sources[s] = host_tensor(graph, memory, job.node->sources[s]);
         TRY(run_job(&job));

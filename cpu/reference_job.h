@@ -16,6 +16,7 @@ struct job {
     const struct layout *rows;
     int64_t scratch_size;
     float *columns; // products: the second operand, decoded once
+    bool weighs_values;
     int shares;
     atomic_bool out_of_memory;
 };

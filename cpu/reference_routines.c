@@ -206,13 +206,50 @@ static double balanced_mix(const struct job *job, const int64_t at[4]) {
     return matrix[at[1]][at[0]];
 }
 
-static double mixed_streams(const struct job *job, const int64_t at[4]) {
-    bool merges = job->node->op == OP_DSV4_HC_PRE;
-    double sum = merges ? 0 : get(job, 0, at[0], at[2], 0, 0) * get(job, 2, at[1], at[2], 0, 0);
-    for (int64_t s = 0; s < shape(job, !merges)[1]; s++)
-        sum += merges ? get(job, 0, at[0], s, at[1], 0) * get(job, 1, s, at[1], 0, 0)
-                      : get(job, 1, at[0], s, at[2], 0) * get(job, 3, at[1], s, at[2], 0);
+static double merged_streams(const struct job *job, const int64_t at[4]) {
+    bool gated = job->node->params.merging.gated;
+    double sum = 0;
+    for (int64_t s = 0; s < shape(job, 0)[1]; s++)
+        sum += get(job, 0, at[0], s, at[1], 0) *
+               (gated ? job->node->params.merging.scale * (1 + tanh(get(job, 1, at[0], s, at[1], 0) / 2)) / 2
+                      : get(job, 1, s, at[1], 0, 0));
     return sum;
+}
+
+static double mixed_streams(const struct job *job, const int64_t at[4]) {
+    double sum = get(job, 0, at[0], at[2], 0, 0) * get(job, 2, at[1], at[2], 0, 0);
+    if (!job->sources[3].layout)
+        return sum + host_get(job->sources[1], at);
+    for (int64_t s = 0; s < shape(job, 1)[1]; s++)
+        sum += get(job, 1, at[0], s, at[2], 0) * get(job, 3, at[1], s, at[2], 0);
+    return sum;
+}
+
+static void open_cell(const struct job *job, const int64_t at[4], double cell) {
+    const int64_t *mask = shape(job, 0);
+    if (cell >= 0 && cell < (double)mask[0])
+        host_set(job->result, AT((int64_t)cell, at[1], at[2], at[3]),
+                 get(job, 0, (int64_t)cell, at[1] % mask[1], at[2] % mask[2], at[3] % mask[3]));
+}
+
+static void picked_mask_row(const struct job *job, int64_t at[4], double *scratch) {
+    enum { PICKS = 1, SCORES, BLOCKS, EXTRA };
+    (void)scratch;
+    for (; at[0] < job->rows->ne[0]; at[0]++)
+        host_set(job->result, at, -INFINITY);
+    for (int64_t i = 0; job->sources[EXTRA].layout && i < shape(job, EXTRA)[0]; i++)
+        open_cell(job, at, get(job, EXTRA, i, at[1], at[2], at[3]));
+    for (int64_t i = 0; i < shape(job, PICKS)[0]; i++) {
+        int64_t pick = (int64_t)get(job, PICKS, i, at[1], at[2], at[3]);
+        if (pick < 0 || (job->sources[SCORES].layout &&
+                         !(pick < shape(job, SCORES)[0] && get(job, SCORES, pick, at[1], at[2], at[3]) > -INFINITY)))
+            continue;
+        if (!job->sources[BLOCKS].layout)
+            open_cell(job, at, (double)pick);
+        for (int64_t j = 0; job->sources[BLOCKS].layout && pick < shape(job, BLOCKS)[1] && j < shape(job, BLOCKS)[0];
+             j++)
+            open_cell(job, at, get(job, BLOCKS, j, pick, 0, 0));
+    }
 }
 
 static void value_row(const struct job *job, int64_t at[4], double *scratch) {
@@ -224,6 +261,7 @@ static void value_row(const struct job *job, int64_t at[4], double *scratch) {
                  : op == OP_SSM_WINDOW        ? window_token(job, at)
                  : op == OP_LIGHTNING_INDEXER ? indexer_score(job, at)
                  : op == OP_DSV4_HC_COMB      ? balanced_mix(job, at)
+                 : op == OP_DSV4_HC_PRE       ? merged_streams(job, at)
                                               : mixed_streams(job, at));
 }
 
@@ -231,6 +269,8 @@ sinter_status run_routine_job(struct job *job) {
     const int64_t *ne = job->result.layout->ne;
     if (op_is_recurrence(job->node->op))
         return run_recurrence(job);
+    if (job->node->op == OP_TOP_K_MASK)
+        return run_rows(job, picked_mask_row, job->result.layout, 1);
     if (job->node->op == OP_SOLVE_TRI)
         return run_rows(job, solve_row, &(struct layout){.ne = {ne[1], ne[0], ne[2], ne[3]}}, ne[1]);
     return run_rows(job, job->node->op == OP_CUMSUM ? running_sum_row : value_row, job->result.layout, 1);

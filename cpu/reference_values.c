@@ -17,30 +17,16 @@ void integer_encode(sinter_type type, uint8_t *bytes, int64_t value) {
 }
 
 double value_decode(sinter_type type, const uint8_t *bytes, int index) {
-    float single;
-    switch (type) {
-    case SINTER_F32:
-        memcpy(&single, bytes, sizeof single);
-        return single;
-    case SINTER_F16:
-        return half_at(bytes);
-    case SINTER_BF16:
-        return bf16_to_f32((uint16_t)(bytes[0] | bytes[1] << 8));
-    default:
-        return is_integer(type) ? (double)integer_decode(type, bytes) : (float)block_decode(type, bytes, index);
-    }
+    if (is_float(type))
+        return float_load(type, bytes);
+    return is_integer(type) ? (double)integer_decode(type, bytes) : (float)block_decode(type, bytes, index);
 }
 
 void value_encode(sinter_type type, uint8_t *bytes, double value) {
-    float single = (float)value;
-    if (type == SINTER_F32) {
-        memcpy(bytes, &single, sizeof single);
-    } else if (is_float(type)) {
-        uint16_t narrow = type == SINTER_F16 ? f32_to_f16(single) : f32_to_bf16(single);
-        memcpy(bytes, &narrow, sizeof narrow);
-    } else {
+    if (is_float(type))
+        float_store(type, bytes, (float)value);
+    else
         integer_encode(type, bytes, fabs(value) < 0x1p63 ? (int64_t)value : 0);
-    }
 }
 
 struct host_tensor host_tensor(const struct graph *graph, uint8_t *const *memory, int index) {

@@ -6,6 +6,7 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #include "kernels/ops/routines.kernel"
 
+#include "kernels/ops/masks.kernel"
 #include "kernels/ops/quantising.kernel"
 #include "kernels/ops/recurrences.kernel"
 #include "kernels/ops/scans.kernel"

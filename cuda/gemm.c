@@ -6,11 +6,12 @@
 EMBED_TEXT(gemm_order_text, "cuda/gemm_order.kernel");
 EMBED_TEXT(gemm_input_text, "cuda/gemm_input.kernel");
 EMBED_TEXT(gemm_image_text, "cuda/gemm_image.kernel");
+EMBED_TEXT(image_scales_text, "cuda/image_scales.kernel");
 EMBED_TEXT(gemm_tile_text, "cuda/gemm_tile.kernel");
 EMBED_TEXT(gemm_merge_text, "cuda/gemm_merge.kernel");
 EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
-enum { STAGE_DEPTH = 64, RUN = 16, WARPGROUP_TASKS = 32 };
+enum { STAGE_DEPTH = 64, RUN = 16, WARPGROUP_TASKS = 32, IMAGE_SHARES = 512 };
 
 enum { WARPGROUPS = 2, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256 };
 enum { RING_BYTES = 160 << 10, SHORT_RING_BYTES = 128 << 10 };
@@ -19,6 +20,8 @@ struct gemm {
     const struct target *target;
     const struct group *group;
     bool quantised, wide; // F32 weights are narrowed to F16, which is as precise as TF32
+    int weight_bytes;     // of a plain weight, as the GEMM loads it
+    bool scales_images;   // a convolution's images are brought within F16's range
     bool scaled;          // each column of the input is brought within F16's range
     sinter_type half;
     int tile_columns, step_stages, resident, splits;
@@ -31,10 +34,10 @@ bool gemm_suits_tensor_cores(const struct target *target, const struct group *gr
     sinter_type type = product_weights(group, 0, 0)->type;
     const int64_t *ne = product_weights(group, 0, 0)->ne, pixels = ne[0] * ne[1];
     if (is_convolution(group))
-        return group->product.depth > 0 && group->product.depth < 1 << 26 && pixels < INT32_MAX &&
-               (type == SINTER_F16 || target->generation >= FIRST_WITH_BF16);
+        return group->product.depth > 0 && group->product.depth < 1 << 26 && pixels < INT32_MAX;
     bool is_gemm = columns_per_matrix(group) > MATVEC_COLUMNS || is_worth_grouping(group);
     bool suits = is_gemm && group->product.depth > 0 && group->product.norm == NONE &&
+                 group->product.precision != PRECISION_F32 &&
                  (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
@@ -124,18 +127,20 @@ static bool are_laid_out_alike(const struct group *group, int part, int other) {
 static struct gemm shape_gemm(const struct target *target, const struct group *group) {
     const struct operand *first = product_weights(group, 0, 0);
     const struct step *input = &group->steps[group->product.input];
-    // An image is narrowed as it is rearranged, and BF16 needs no pass to find scales.
-    sinter_type type = is_convolution(group) && first->type != SINTER_F16 ? SINTER_BF16 : first->type;
+    // An image is narrowed as it is rearranged.
+    sinter_type type = is_convolution(group) ? SINTER_F16 : first->type;
     struct gemm gemm = {.target = target,
                         .group = group,
                         .quantised = is_quantised(type),
                         .wide = type == SINTER_F32,
+                        .weight_bytes = is_float(type) ? type_info(type)->bytes : 0,
+                        .scales_images = is_convolution(group) && !fits_f16(first->type),
                         .half = type == SINTER_BF16 ? type : SINTER_F16};
     if (gemm.quantised)
         gemm.half = target->generation >= FIRST_WITH_BF16 ? SINTER_BF16 : SINTER_F16;
-    gemm.step_stages = gemm.quantised ? 4 : gemm.wide ? 1 : 2;
-    gemm.scaled = gemm.half == SINTER_F16 &&
-                  (gemm.wide || input->code != STEP_LOAD || group->operands[input->operand].type != SINTER_F16);
+    gemm.step_stages = gemm.quantised ? 4 : 4 / gemm.weight_bytes;
+    gemm.scaled = gemm.half == SINTER_F16 && (gemm.wide || gemm.scales_images || input->code != STEP_LOAD ||
+                                              !fits_f16(group->operands[input->operand].type));
     gemm.depth = group->product.depth;
     if (is_convolution(group))
         gemm.depth = gemm.depth / first->ne[2] * round_up(first->ne[2], RUN);
@@ -161,10 +166,14 @@ static bool is_paired(const struct gemm *gemm) {
     return can_pair(gemm) && gemm->splits == 2 && split_tiles(gemm) == all_tiles(gemm);
 }
 
+static int64_t image_count(const struct gemm *gemm) {
+    return product_weights(gemm->group, 0, 0)->ne[3];
+}
+
 // Of eight channels at one pixel.
 static int64_t image_pieces(const struct gemm *gemm) {
     const int64_t *ne = product_weights(gemm->group, 0, 0)->ne;
-    return is_convolution(gemm->group) ? ne[0] * ne[1] * round_up(ne[2], RUN) / 8 * ne[3] : 0;
+    return is_convolution(gemm->group) ? ne[0] * ne[1] * round_up(ne[2], RUN) / 8 * image_count(gemm) : 0;
 }
 
 static void write_scratch(struct writer *writer, const struct gemm *gemm) {
@@ -180,6 +189,7 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     } pieces[] = {{"NARROWED", copies * gemm->column_tiles * gemm->tile_columns * gemm->steps * gemm->step_stages *
                                    STAGE_DEPTH * 2},
                   {"COLUMN_SCALES", 4 * gemm->group->product.columns},
+                  {"IMAGE_SCALES", gemm->scales_images ? 4 * (1 + IMAGE_SHARES) * image_count(gemm) : 0},
                   {"ARRANGED", 16 * image_pieces(gemm)},
                   {"PARTIALS", is_paired(gemm) ? 0 : 4 * split_tiles(gemm) * gemm->splits * tile_values}};
     for (int i = 0; i < COUNT_OF(pieces); i++) {
@@ -194,11 +204,15 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     for (int p = 0; p < group->part_count; p++)
         orders[p] = constant(gemm->orders[p]);
     write_scratch(writer, gemm);
+    writer->narrows = gemm->half == SINTER_F16;
     write_product(writer, word_argument(writer, group->product.depth));
     write_mma(writer, gemm->half, warpgroups);
     define_table(writer, "PART_ORDER", orders, group->part_count);
     define(writer, "QUANTISED", term("%d", gemm->quantised));
     define(writer, "WIDE_WEIGHTS", term("%d", gemm->wide));
+    define(writer, "WEIGHT_BYTES", constant(gemm->weight_bytes));
+    define(writer, "SCALES_IMAGES", term("%d", gemm->scales_images));
+    define(writer, "IMAGE_SHARES", constant(IMAGE_SHARES));
     define(writer, "SCALED", term("%d", gemm->scaled));
     define(writer, "STEP_STAGES", constant(gemm->step_stages));
     define(writer, "STEPS", word_argument(writer, gemm->steps));
@@ -250,6 +264,16 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
     return writer_finish(&writer, blocks, (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
 }
 
+static sinter_status lower_image_scales(const struct gemm *gemm, bool combining, struct launch_sink *sink) {
+    struct writer writer;
+    writer_start(&writer, gemm->target, gemm->group);
+    reserve_team_space(&writer, writer_threads(&writer, IMAGE_SHARES));
+    write_common(&writer, gemm, false);
+    define(&writer, "COMBINING", word_argument(&writer, combining));
+    return writer_finish(&writer, image_count(gemm) * (combining ? 1 : IMAGE_SHARES),
+                         (const char *[]){image_scales_text, NULL}, sink);
+}
+
 static void write_tiles(struct writer *writer, const struct gemm *gemm) {
     struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
     for (int p = 1; p <= gemm->group->part_count; p++)
@@ -274,6 +298,8 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     struct gemm gemm = shape_gemm(target, group);
     if (group->product.choice != NONE)
         TRY(generate_grouping(target, group, gemm.tile_columns, sink));
+    for (int combining = 0; gemm.scales_images && combining < 2; combining++)
+        TRY(lower_image_scales(&gemm, combining, sink));
     TRY(lower_input(&gemm, sink));
 
     struct writer writer;
@@ -285,7 +311,7 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     int load_stages = (int)min64(gemm.step_stages, divide_up(WIDE_TILE, gemm.tile_columns));
     int load_words = load_stages * STAGE_DEPTH / 2 * gemm.tile_columns;
     // The widest tiles of 16-bit weights wait for those weights, so they leave more of the core's cache to them.
-    bool streams = gemm.tile_columns == WIDEST_TILE && !gemm.quantised && !gemm.wide && !is_convolution(group);
+    bool streams = gemm.tile_columns == WIDEST_TILE && gemm.weight_bytes == 2 && !is_convolution(group);
     int64_t ring_bytes = min64(streams ? SHORT_RING_BYTES : RING_BYTES / gemm.resident, target->shared_bytes - 1024);
     int ring = (int)min64(ring_bytes / 4 / load_words, target->warpgroup_mma ? 8 : 4);
     define_shared(&writer, "INPUTS", (int64_t)ring * load_words);
@@ -298,6 +324,7 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
     write_tiles(&writer, &gemm);
     write_prefetch(&writer);
     define(&writer, "LOAD_WEIGHTS", term(streams ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
+    define(&writer, "GAINS", term("%d", gemm.wide || (gemm.quantised && gemm.half == SINTER_F16)));
     define(&writer, "CAN_PAIR", term("%d", can_pair(&gemm)));
     define(&writer, "PAIRED", word_argument(&writer, is_paired(&gemm)));
     define(&writer, "LOAD_STAGES", constant(load_stages));

@@ -44,7 +44,7 @@ sinter_status cuda_lower(const struct target *target, const struct group *group,
     bool able = target->generation >= FIRST_WITH_TENSOR_CORES && target->subgroup == WARP &&
                 target->max_threads >= THREADS && target->shared_bytes >= SHARED_BYTES;
     if (able && group->anchor == ANCHOR_PRODUCT && gemm_suits_tensor_cores(target, group))
-        return lower_gemm(target, group, sink);
+        return lower_in_slices(target, group, lower_gemm, sink);
     if (able && group->anchor == ANCHOR_ATTENTION && attention_suits_tensor_cores(target, group))
         return lower_attention(target, group, sink);
     return generate_group(target, group, sink);

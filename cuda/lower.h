@@ -4,7 +4,7 @@
 
 #include "kernels/generate.h"
 
-enum { FIRST_WITH_BF16 = 80, SCRATCH_ALIGNMENT = 256, WARP = 32, WARPGROUP = 128 };
+enum { FIRST_WITH_BF16 = 80, WARP = 32, WARPGROUP = 128 };
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
 

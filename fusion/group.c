@@ -28,8 +28,9 @@ struct rope_constants rope_constants(const struct rope_params *rope) {
                                        .freq_scale = rope->freq_scale,
                                        .gain = rope->attn_factor};
     if (rope->ext_factor != 0) {
-        double start = fmax(0, floor(pair_with_turns(rope, rope->beta_fast)));
-        double end = fmin(rope->dims - 1, ceil(pair_with_turns(rope, rope->beta_slow)));
+        double start = pair_with_turns(rope, rope->beta_fast), end = pair_with_turns(rope, rope->beta_slow);
+        start = fmax(0, rope->fractional_ramp ? start : floor(start));
+        end = fmin(rope->dims - 1, rope->fractional_ramp ? end : ceil(end));
         constants.ramp_start = (float)start;
         constants.ramp_slope = (float)(1 / fmax(0.001, end - start));
         constants.ramp_gain = rope->ext_factor * (1 - rope->freq_scale);

@@ -25,7 +25,7 @@ static inline bool runs_alone(enum anchor anchor) {
 
 // Each step makes one value for every position of its part. `a` and `b` are earlier steps, or NONE.
 enum step_code {
-    STEP_LOAD,    // from `operand`; from row `b` of it, if there is a `b`
+    STEP_LOAD,    // from `operand`; from row `b` of it, if there is a `b`. If `op` is ADD_ID, SKIPPED_ID gives -0
     STEP_STORE,   // `a` to `operand`; to row `b` of it, if there is a `b`
     STEP_ELEMENT, // `op` on `a` and `b`, with parameters `k`
     STEP_CONVERT, // `a`, rounded to `type`
@@ -87,16 +87,29 @@ struct product {
     int input; // a step of INPUT_PART
     // An RMS_NORM step of INPUT_PART, or NONE. Only multiplications follow it, so it may scale the dots instead.
     int norm;
-    int choice;       // a CHOICE step of INPUT_PART, or NONE
-    int64_t matrices; // to choose from. A column whose id names none of them has NaN for its dots
+    int choice; // a CHOICE step of INPUT_PART, or NONE
+    int64_t
+        matrices; // to choose from. A column whose id names none of them has NaN for its dots, or zeros for SKIPPED_ID
+    enum precision precision; // see product_precision
+    bool weighs_values;       // see node_weighs_values
     struct window window;
+    // Set by kernels/ if these columns are only a slice of the group's. Else zero.
+    int64_t first_column, all_columns;
 };
 
 // Each operand's map takes a row of the result (head, then query, then batch) to the start of what that row uses.
 struct attention {
     int q, k, v, mask, sinks, result; // operands; mask and sinks may be NONE
-    int64_t rows, heads;
+    // NONE, or each batch's list of the cache's cells, one for each key. The mask must close an entry that names
+    // none, which reads some other cell.
+    int cells;
+    int64_t rows, heads, keys;
     struct softmax_params params;
+
+    // Set by kernels/: see kernels/rounds.h.
+    int round, later_rounds;
+    int copies;      // 0, or the operand that holds the keys as F16. The next holds the values
+    int64_t scratch; // where the space after the copies starts
 };
 
 struct group {

@@ -240,7 +240,9 @@ static int formula(const struct lowering *at, const int64_t ne[4], int first, in
     step.tensors = 1 + count;
     step.operand = draft_operand(at->draft, &place);
     for (int s = first; s < first + count; s++) {
-        struct operand source = source_operand(at, s, ACCESS_READ_ANY);
+        struct operand source = has_source(at, s) ? source_operand(at, s, ACCESS_READ_ANY) : absent_operand();
+        if (as_pieces && is_integer(source.type) && source.stride[0] != 1)
+            step.params.words[1] = type_info(source.type)->bytes / 2; // CONCAT is the only such op
         if (as_pieces)
             view_as_pieces(&source);
         struct step use = new_step(at, STEP_SOURCE, NONE, NONE);
@@ -257,7 +259,8 @@ static void lower_formula(struct lowering *at) {
         view_as_pieces(&result);
     current_part(at)->positions = shape_elements(result.ne);
     map_repeated(&result, result.ne);
-    store(at, &result, formula(at, result.ne, 0, op_table[at->node->op].required_sources, as_pieces), NONE);
+    int count = at->node->op == OP_FILL ? 0 : op_table[at->node->op].most_sources;
+    store(at, &result, formula(at, result.ne, 0, count, as_pieces), NONE);
 }
 
 static void lower_repeat(struct lowering *at) {
@@ -300,6 +303,8 @@ static void lower_add_id(struct lowering *at) {
     struct operand table = source_operand(at, 1, ACCESS_READ_ANY);
     int row = load_row_ids(at, 2, at->node->layout.ne, &table);
     int added = load(at, &table, row);
+    if (!at->draft->refusal)
+        at->draft->steps[added].op = OP_ADD_ID;
     store_result(at, element(at, OP_ADD, x, added, NULL));
 }
 
@@ -398,7 +403,7 @@ static void lower_soft_max(struct lowering *at) {
     int x = load_repeated(at, 0, at->node->layout.ne);
     x = scaled(at, x, at->node->params.softmax.scale);
     if (has_source(at, 1))
-        x = element(at, OP_ADD, x, load_biased_mask(at), NULL);
+        x = element(at, OP_ADD_MASK, x, load_biased_mask(at), NULL);
     int sink = has_source(at, 2) ? load_along_dim2(at, 2) : NONE;
     store_result(at, reduce(at, new_step(at, STEP_SOFT_MAX, x, sink)));
 }
@@ -424,12 +429,18 @@ static void lower_attention(struct lowering *at) {
     struct draft *draft = at->draft;
     const int64_t *ne = at->node->layout.ne;
     int64_t heads = ne[1], queries = ne[2], batches = ne[3];
-    int operands[5];
+    int operands[6];
     for (int s = 0; s < COUNT_OF(operands); s++) {
         operands[s] = NONE;
         if (!has_source(at, s))
             continue;
         struct operand operand = source_operand(at, s, ACCESS_READ_ANY);
+        if (s == 5) {
+            map_append(&operand.map, heads * queries, 0);
+            map_cycled(&operand, 1, batches);
+            operands[s] = draft_operand(draft, &operand);
+            continue;
+        }
         bool is_cache = s == 1 || s == 2, is_sinks = s == 4;
         void (*spread)(struct operand *, int, int64_t) = is_cache ? map_shared : map_cycled;
         spread(&operand, is_sinks ? 0 : 2, heads);
@@ -440,12 +451,15 @@ static void lower_attention(struct lowering *at) {
     struct operand result = make_operand(draft->graph, at->index, ACCESS_WRITE_ANY);
     for (int d = 1; d < 4; d++)
         map_cycled(&result, d, ne[d]);
+    struct op_call call = node_call(draft->graph, at->node);
     draft->group.anchor = ANCHOR_ATTENTION;
     draft->group.attention = (struct attention){.q = operands[0],
                                                 .k = operands[1],
                                                 .v = operands[2],
                                                 .mask = operands[3],
                                                 .sinks = operands[4],
+                                                .cells = operands[5],
+                                                .keys = attention_keys(&call),
                                                 .result = draft_operand(draft, &result),
                                                 .rows = heads * queries * batches,
                                                 .heads = heads,

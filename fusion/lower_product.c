@@ -64,6 +64,9 @@ static void lower_product_input(struct lowering *at) {
     struct operand x = source_operand(at, 1, ACCESS_READ);
     map_repeated(&x, (int64_t[]){x.ne[0], ne[1], ne[2], ne[3]});
     struct product product = {.depth = x.ne[0], .columns = ne[1] * ne[2] * ne[3], .norm = NONE, .choice = NONE};
+    struct op_call call = node_call(draft->graph, at->node);
+    product.precision = product_precision(&call);
+    product.weighs_values = node_weighs_values(draft->graph, at->node);
     if (is_convolution(&draft->group))
         draft_refuse(draft, "a convolution shares a launch with no other product");
     const struct product *shared = &draft->group.product;
@@ -83,6 +86,8 @@ static void lower_product_input(struct lowering *at) {
         draft_refuse(draft, "its input is not the one that the group's products share");
     else if (shared->choice != product.choice || shared->matrices != product.matrices)
         draft_refuse(draft, "its matrices are not chosen as the group's are");
+    else if (shared->precision != product.precision || shared->weighs_values != product.weighs_values)
+        draft_refuse(draft, "it asks for another precision than the group's products");
 }
 
 static void lower_dot(struct lowering *at, const struct operand *weights, int64_t rows) {
@@ -116,6 +121,7 @@ void lower_convolution(struct lowering *at) {
     product->input = load_from_memory(at, &kernel, NONE);
     product->depth = kernel.ne[0] * kernel.ne[1] * kernel.ne[2];
     product->columns = ne[2] * ne[3];
+    product->precision = PRECISION_F16;
     product->window = (struct window){.size = {kernel.ne[0], kernel.ne[1]},
                                       .places = {ne[0], ne[1]},
                                       .stride = {params->stride[0], params->stride[1]},

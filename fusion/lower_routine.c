@@ -68,7 +68,7 @@ void lower_routine(struct lowering *at) {
     const struct node *node = at->node;
     struct operand tensors[ROUTINE_TENSORS];
     for (int t = 0; t < ROUTINE_TENSORS; t++)
-        tensors[t] = (struct operand){.access = ACCESS_READ_ANY, .region.value = NO_NODE, .tile = 1};
+        tensors[t] = absent_operand();
     tensors[0] = make_operand(at->draft->graph, at->index, ACCESS_WRITE_ANY);
     for (int s = 0; s < MAX_SOURCES; s++)
         if (has_source(at, s))

@@ -25,6 +25,11 @@ static inline struct operand source_operand(const struct lowering *at, int sourc
     return make_operand(at->draft->graph, at->node->sources[source], access);
 }
 
+// Stands for a source that is not given. It has no elements.
+static inline struct operand absent_operand(void) {
+    return (struct operand){.access = ACCESS_READ_ANY, .region.value = NO_NODE, .tile = 1};
+}
+
 static inline struct part *current_part(const struct lowering *at) {
     return &at->draft->group.parts[at->part];
 }

@@ -43,6 +43,10 @@ bool reads_whole(const struct rewriter *rewriter, int reader, int source, int no
 // True if no node after `first`, up to and including `last`, writes bytes of `node`, which may be NO_NODE.
 // False if they are too far apart to tell.
 bool stays_unchanged(const struct rewriter *rewriter, int node, int first, int last);
+// Attention and convolution may narrow their operands, so they cannot stand in for such a product.
+static inline bool forbids_narrowing(const struct rewriter *rewriter, int product) {
+    return node_at(rewriter, product)->params.precision.input == PRECISION_F32;
+}
 // Dimension d of the view is dimension dims[d] of the node; or has one entry, if that is negative.
 int view_of_dims(struct rewriter *rewriter, int node, const int dims[4]);
 // True if the op takes these sources and gives this layout.

@@ -99,7 +99,8 @@ void rewrite_attention(struct rewriter *rewriter, int scores) {
     if (node_at(rewriter, scores)->op != OP_MUL_MAT || node_at(rewriter, scores)->root != scores)
         return;
     int product = follow_scores(rewriter, scores, &chain);
-    if (product == NO_NODE || !(chain.params.scale > 0))
+    if (product == NO_NODE || !(chain.params.scale > 0) || forbids_narrowing(rewriter, scores) ||
+        forbids_narrowing(rewriter, product))
         return;
     // Attention reads keys and values by rows. A cache that is stored transposed is better left to the products.
     int k = source_of(rewriter, scores, 0), v = source_of(rewriter, product, 0),

@@ -9,7 +9,7 @@ static bool is_matrix(const struct layout *layout) {
 static int product_of_patches(const struct rewriter *rewriter, int im2col, int side) {
     int product = sole_reader(rewriter, im2col, side);
     if (product == NO_NODE || node_at(rewriter, product)->op != OP_MUL_MAT ||
-        node_at(rewriter, product)->root != product)
+        node_at(rewriter, product)->root != product || forbids_narrowing(rewriter, product))
         return NO_NODE;
     const struct layout *made = &node_at(rewriter, im2col)->layout;
     const struct layout *rows = &node_at(rewriter, source_of(rewriter, product, side))->layout;

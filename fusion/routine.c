@@ -55,6 +55,19 @@ static void running_sum_passes(struct passes *passes) {
         add_pass(passes, pass);
 }
 
+// Every cell is closed, and then those that are picked are opened.
+static void masking_passes(struct passes *passes) {
+    const struct operand *tensors = passes->tensors;
+    int64_t rows = rows_of(&tensors[RESULT]);
+    int64_t entries = tensors[SECOND].ne[0] * max64(tensors[FOURTH].ne[0], 1) + tensors[FIFTH].ne[0];
+    struct pass pass = {.routine = ROUTINE_TOP_K_MASK, .items = rows * tensors[RESULT].ne[0], .cost = 8, .argument = 1};
+    add_pass(passes, pass);
+    pass.items = rows * entries;
+    pass.argument = 0;
+    if (entries)
+        add_pass(passes, pass);
+}
+
 // A team holds HELD_ROWS rows of `length` values, from one of `sets` of `rows`, for `steps` steps.
 static struct pass holding_rows(enum routine routine, int64_t sets, int64_t rows, int64_t length, int64_t steps) {
     return (struct pass){.routine = routine,
@@ -117,6 +130,8 @@ void routine_passes(const struct group *group, int vector, struct passes *passes
     memcpy(passes->tensors, group->operands, sizeof passes->tensors);
     if (call->op == OP_ARGSORT || call->op == OP_TOP_K)
         sorting_passes(passes, vector, call->op == OP_TOP_K || call->params.descending);
+    else if (call->op == OP_TOP_K_MASK)
+        masking_passes(passes);
     else if (call->op == OP_CUMSUM)
         running_sum_passes(passes);
     else

@@ -172,8 +172,13 @@ int build_rope(struct graph *graph, int x, int positions, int factors, struct ro
 }
 
 int build_attention(struct graph *graph, const int qkv[3], int mask, int sinks, struct softmax_params params) {
+    return build_listed_attention(graph, qkv, mask, sinks, NO_NODE, params);
+}
+
+int build_listed_attention(struct graph *graph, const int qkv[3], int mask, int sinks, int cells,
+                           struct softmax_params params) {
     struct node_request request = node_request(OP_FLASH_ATTN_EXT);
-    memcpy(request.sources, (int[]){qkv[0], qkv[1], qkv[2], mask, sinks}, 5 * sizeof(int));
+    memcpy(request.sources, (int[]){qkv[0], qkv[1], qkv[2], mask, sinks, cells}, 6 * sizeof(int));
     request.params.softmax = params;
     return graph_add(graph, &request);
 }

@@ -24,5 +24,8 @@ int build_top_k(struct graph *graph, int x, int64_t count);
 int build_soft_max(struct graph *graph, int x, int mask, int sinks, struct softmax_params params);
 int build_rope(struct graph *graph, int x, int positions, int factors, struct rope_params params);
 int build_attention(struct graph *graph, const int qkv[3], int mask, int sinks, struct softmax_params params);
+// `cells` lists, for each batch, the cell of the cache that each of the mask's columns means.
+int build_listed_attention(struct graph *graph, const int qkv[3], int mask, int sinks, int cells,
+                           struct softmax_params params);
 
 #endif

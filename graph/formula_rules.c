@@ -23,9 +23,8 @@ sinter_status rule_concat(const struct op_call *call, struct layout *result) {
         ne[d] = x->ne[d] + (d == dim ? y->ne[d] : 0);
     }
     int bytes = type_info(x->type)->bytes;
-    bool whole_rows = (x->nb[0] == bytes || x->ne[0] <= 1) && (y->nb[0] == bytes || y->ne[0] <= 1) &&
-                      (!result->nb[0] || result->nb[0] == bytes);
-    SUPPORT(is_float(x->type) || bytes <= 2 || whole_rows, "rows of wide integers must be contiguous");
+    SUPPORT(is_float(x->type) || bytes <= 2 || !result->nb[0] || result->nb[0] == bytes,
+            "the result's rows of wide integers must be contiguous");
     return result_is(result, x->type, ne);
 }
 
@@ -99,7 +98,7 @@ sinter_status rule_fill(const struct op_call *call, struct layout *result) {
     if (call->sources[0])
         return rule_same(call, result);
     TRY(layout_check(result));
-    SUPPORT(is_float(result->type), "the result must be F32, F16 or BF16");
+    SUPPORT(is_float(result->type), "the result must be of a float type");
     return SINTER_OK;
 }
 

@@ -206,6 +206,13 @@ bool node_quantises(const struct graph *graph, const struct node *node) {
            is_float(graph->nodes[node->sources[0]].layout.type);
 }
 
+bool node_weighs_values(const struct graph *graph, const struct node *node) {
+    const struct node *maker = node->op == OP_MUL_MAT ? &graph->nodes[node->sources[1]] : NULL;
+    if (maker && maker->op == OP_VIEW)
+        maker = &graph->nodes[maker->root];
+    return maker && maker->op == OP_SOFT_MAX && maker->sources[1] != NO_NODE;
+}
+
 sinter_status graph_keep_unread(struct graph *graph) {
     // Walking backwards, a write is unread if no later node has read its root.
     bool *read = allocate((size_t)graph->count, sizeof *read);

@@ -63,6 +63,9 @@ struct op_call node_call(const struct graph *graph, const struct node *node);
 bool node_has_work(const struct graph *graph, int node);
 // True for a CPY or SET_ROWS that makes blocks from floats.
 bool node_quantises(const struct graph *graph, const struct node *node);
+// True for a product with the result of a masked softmax. Its input's zeros are closed keys, so they cancel even a
+// weight that is not finite.
+bool node_weighs_values(const struct graph *graph, const struct node *node);
 // Keeps every result that no node reads.
 sinter_status graph_keep_unread(struct graph *graph);
 // Such as "ADD 'sum' f32 [64,4,1,1]".

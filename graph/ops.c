@@ -9,14 +9,14 @@ static sinter_status rule_given(const struct op_call *call, struct layout *resul
 
 static sinter_status rule_element(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0], *y = call->sources[1] ? call->sources[1] : x;
-    SUPPORT(is_float(x->type) && is_float(y->type), "the operands must be F32, F16 or BF16");
+    SUPPORT(is_float(x->type) && is_float(y->type), "the operands must be of float types");
     REQUIRE(repeats_into(y, x) || repeats_into(x, y), "neither operand repeats evenly over the other");
     const struct layout *larger = repeats_into(y, x) ? x : y;
     return result_is(result, larger->type, larger->ne);
 }
 
 static sinter_status check_quantising(const struct layout *x, const struct layout *result) {
-    SUPPORT(is_float(x->type), "only F32, F16 and BF16 can be quantised");
+    SUPPORT(is_float(x->type), "only floats can be quantised");
     SUPPORT(quantising_bits(result->type), "the format is one that is made ahead of time, and cannot be stored to");
     SUPPORT(x->ne[0] % type_info(result->type)->block == 0, "the operand's rows must be whole blocks");
     return SINTER_OK;
@@ -68,20 +68,20 @@ static sinter_status rule_add_id(const struct op_call *call, struct layout *resu
             "the table must be one matrix, with rows as long as the operand's");
     REQUIRE(ids->ne[0] == x->ne[1] && ids->ne[1] == x->ne[2] && divides(ids->ne[2], x->ne[3]) && ids->ne[3] == 1,
             "there must be one id for each row");
-    SUPPORT(is_float(x->type) && is_float(table->type), "the operands must be F32, F16 or BF16");
+    SUPPORT(is_float(x->type) && is_float(table->type), "the operands must be of float types");
     return result_is(result, x->type, x->ne);
 }
 
 static sinter_status rule_sum_rows(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0];
-    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(is_float(x->type), "the operand must be of a float type");
     SUPPORT(x->ne[0] > 0, "the rows must not be empty");
     return result_is(result, x->type, (int64_t[]){1, x->ne[1], x->ne[2], x->ne[3]});
 }
 
 static sinter_status rule_sum(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0];
-    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(is_float(x->type), "the operand must be of a float type");
     SUPPORT(layout_elements(x) > 0, "the operand must not be empty");
     return result_is(result, x->type, (int64_t[]){1, 1, 1, 1});
 }
@@ -95,7 +95,7 @@ static sinter_status rule_count_equal(const struct op_call *call, struct layout 
 }
 
 static sinter_status first_indices(const struct layout *x, int64_t count, struct layout *result) {
-    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(is_float(x->type), "the operand must be of a float type");
     SUPPORT(x->ne[0] <= MAX_INDEXED, "a sorted row must have at most 2^30 values");
     REQUIRE(count <= x->ne[0], "a row has fewer values than are asked for");
     return result_is(result, SINTER_I32, (int64_t[]){count, x->ne[1], x->ne[2], x->ne[3]});
@@ -114,7 +114,7 @@ static sinter_status rule_top_k(const struct op_call *call, struct layout *resul
 
 static sinter_status rule_norm(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0];
-    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(is_float(x->type), "the operand must be of a float type");
     REQUIRE(call->params->k[0] >= 0, "epsilon must not be negative");
     return result_is(result, x->type, x->ne);
 }
@@ -138,7 +138,7 @@ static sinter_status check_mask_and_sinks(const int64_t scores[4], const struct 
 
 static sinter_status rule_soft_max(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0];
-    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(is_float(x->type), "the operand must be of a float type");
     TRY(check_mask_and_sinks(x->ne, call->sources[1], call->sources[2]));
     return result_is(result, x->type, x->ne);
 }
@@ -158,7 +158,7 @@ static sinter_status check_sections(const struct rope_params *rope, int64_t head
 static sinter_status rule_rope(const struct op_call *call, struct layout *result) {
     const struct layout *x = call->sources[0], *positions = call->sources[1], *factors = call->sources[2];
     const struct rope_params *rope = &call->params->rope;
-    SUPPORT(is_float(x->type), "the operand must be F32, F16 or BF16");
+    SUPPORT(is_float(x->type), "the operand must be of a float type");
     bool sectioned = rope->mode == ROPE_SECTIONED || rope->mode == ROPE_VISION || rope->mode == ROPE_INTERLEAVED;
     SUPPORT(sectioned || rope->mode == SINTER_ROPE_ADJACENT || rope->mode == SINTER_ROPE_NEOX, "the mode is not known");
     if (sectioned)
@@ -177,16 +177,38 @@ static sinter_status rule_rope(const struct op_call *call, struct layout *result
     return result_is(result, x->type, x->ne);
 }
 
-static sinter_status check_factors(const struct layout *w, const struct layout *x) {
+static bool is_precision(int32_t value, enum precision coarsest) {
+    bool known = value == PRECISION_ANY || value == PRECISION_F32 || value == PRECISION_BF16 ||
+                 value == PRECISION_F16 || value == PRECISION_Q8 || value == PRECISION_Q4;
+    return known && value <= (int32_t)coarsest;
+}
+
+static sinter_status check_factors(const struct op_call *call) {
+    const struct layout *w = call->sources[0], *x = call->sources[1];
+    SUPPORT(is_precision(call->params->precision.accumulator, PRECISION_F16) &&
+                is_precision(call->params->precision.input, PRECISION_Q4),
+            "the precision is not known");
     REQUIRE(w->ne[0] == x->ne[0], "the row lengths differ");
     SUPPORT(!is_integer(w->type) && !is_integer(x->type), "the operands must not be integers");
     SUPPORT(w->ne[0] < 1 << 30 && w->ne[1] < 1 << 29, "the first operand has too many rows or columns");
     return SINTER_OK;
 }
 
+// Before ggml 0.25 the accumulator was the only thing that could be asked for, and meant true F32 for F32 operands.
+// A shallow product, such as of positions and rotary rates, would gain nothing by narrowing.
+enum precision product_precision(const struct op_call *call) {
+    enum { SHALLOW = 16 };
+    const struct precision_params *asked = &call->params->precision;
+    bool all_f32 = call->sources[0]->type == SINTER_F32 && call->sources[1]->type == SINTER_F32;
+    if (asked->input == PRECISION_F32 ||
+        (all_f32 && (asked->accumulator == PRECISION_F32 || call->sources[0]->ne[0] <= SHALLOW)))
+        return PRECISION_F32;
+    return asked->input == PRECISION_BF16 || asked->input == PRECISION_F16 ? PRECISION_F16 : PRECISION_Q8;
+}
+
 static sinter_status rule_mul_mat(const struct op_call *call, struct layout *result) {
     const struct layout *w = call->sources[0], *x = call->sources[1];
-    TRY(check_factors(w, x));
+    TRY(check_factors(call));
     REQUIRE(divides(w->ne[2], x->ne[2]) && divides(w->ne[3], x->ne[3]),
             "dimensions 2 and 3 of the first operand must divide those of the second");
     return result_is(result, SINTER_F32, (int64_t[]){w->ne[1], x->ne[1], x->ne[2], x->ne[3]});
@@ -194,7 +216,7 @@ static sinter_status rule_mul_mat(const struct op_call *call, struct layout *res
 
 static sinter_status rule_chosen(const struct op_call *call, struct layout *result) {
     const struct layout *w = call->sources[0], *x = call->sources[1], *ids = call->sources[2];
-    TRY(check_factors(w, x));
+    TRY(check_factors(call));
     REQUIRE(is_index(ids->type), "the ids must be I32 or I64");
     REQUIRE(w->ne[2] > 0 && w->ne[3] == 1 && x->ne[3] == 1 && ids->ne[2] == 1 && ids->ne[3] == 1,
             "there must be one list of matrices, and one list of tokens");
@@ -202,6 +224,15 @@ static sinter_status rule_chosen(const struct op_call *call, struct layout *resu
             "each token must have a row of ids, over which its columns repeat evenly");
     SUPPORT(w->ne[2] <= 1 << 16 && layout_elements(ids) <= 1 << 24, "there are too many matrices or ids");
     return result_is(result, SINTER_F32, (int64_t[]){w->ne[1], ids->ne[0], ids->ne[1], 1});
+}
+
+static sinter_status check_cells(const struct op_call *call) {
+    const struct layout *q = call->sources[0], *k = call->sources[1], *v = call->sources[2], *cells = call->sources[5];
+    REQUIRE(cells->type == SINTER_I32 && cells->ne[1] == q->ne[3] && cells->ne[2] == 1 && cells->ne[3] == 1,
+            "each batch must have one I32 list of cells");
+    REQUIRE(call->sources[3] && k->ne[3] == 1 && v->ne[3] == 1, "lists of cells need a mask, and one shared cache");
+    SUPPORT(k->ne[1] > 0 && cells->ne[0] > 0, "the cache and the lists of cells must not be empty");
+    return SINTER_OK;
 }
 
 static sinter_status rule_attention(const struct op_call *call, struct layout *result) {
@@ -213,8 +244,11 @@ static sinter_status rule_attention(const struct op_call *call, struct layout *r
                 "the heads and batches of k and v must divide those of q");
     SUPPORT(is_float(q->type) && !is_integer(k->type) && !is_integer(v->type), "q, k and v must not be integers");
     SUPPORT(q->ne[0] <= MAX_HEAD_SIZE && v->ne[0] <= MAX_HEAD_SIZE, "the head size must be at most 576");
-    SUPPORT(k->ne[1] < 1 << 30, "there are too many keys");
-    TRY(check_mask_and_sinks((int64_t[]){k->ne[1], q->ne[1], q->ne[2], q->ne[3]}, call->sources[3], call->sources[4]));
+    if (call->sources[5])
+        TRY(check_cells(call));
+    int64_t keys = attention_keys(call);
+    SUPPORT(max64(keys, k->ne[1]) < 1 << 30, "there are too many keys");
+    TRY(check_mask_and_sinks((int64_t[]){keys, q->ne[1], q->ne[2], q->ne[3]}, call->sources[3], call->sources[4]));
     return result_is(result, SINTER_F32, (int64_t[]){v->ne[0], q->ne[2], q->ne[1], q->ne[3]});
 }
 

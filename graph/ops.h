@@ -46,9 +46,12 @@
     X(GEGLU,       2, 0, GELU_TANH(x) * y)                                                      \
     X(SWIGLU,      2, 0, x * LOGISTIC(x) * y)                                                   \
     X(SWIGLU_OAI,  2, 2, fminf(x, k1) * LOGISTIC(k0 * fminf(x, k1)) * (fminf(fmaxf(y, -k1), k1) + 1.0f)) \
+    X(SWIGLU_CLAMP, 2, 1, AT_MOST(x, k0) * LOGISTIC(AT_MOST(x, k0)) * (y < -k0 ? -k0 : AT_MOST(y, k0))) \
+    X(ADD_MASK,    2, 0, y < -3.40282347e38f ? y : x + y) /* a step of SOFT_MAX */              \
     X(GEGLU_ERF,   2, 0, GELU_EXACT(x) * y)                                                     \
     X(GEGLU_QUICK, 2, 0, x * LOGISTIC(1.702f * x) * y)
 
+#define AT_MOST(v, limit) ((v) > (limit) ? (limit) : (v))
 #define LOGISTIC(v) (1.0f / (1.0f + expf(-(v))))
 #define GELU_TANH(v) ((v) * LOGISTIC(1.5957691216f * (v) * (1.0f + 0.044715f * (v) * (v))))
 #define GELU_EXACT(v) (0.5f * (v) * (1.0f + erff(0.70710678f * (v))))
@@ -81,7 +84,7 @@
     X(MUL_MAT,        2, 2, mul_mat)   /* weights, x */                                         \
     X(MUL_MAT_ID,     3, 3, chosen)    /* matrices, x, the id of each column's matrix */        \
     X(CONV_2D,        2, 2, conv_2d)   /* kernel, image */                                      \
-    X(FLASH_ATTN_EXT, 3, 5, attention) /* q, k, v, mask, sinks */
+    X(FLASH_ATTN_EXT, 3, 6, attention) /* q, k, v, mask, sinks, the cell of each mask column */
 
 // Each element of the result is a function of its place, which kernels/ops/ gives once for every device.
 // X(op, required sources, most sources, rule, file)
@@ -112,8 +115,8 @@
     X(CONV_TRANSPOSE_1D,  2, 2, transposed_1d,   windows)                                       \
     X(CONV_TRANSPOSE_2D,  2, 2, transposed_2d,   windows)                                       \
     X(SSM_CONV,           2, 2, ssm_conv,        windows) /* sequences, kernel */           \
-    X(DSV4_HC_PRE,        2, 2, streams_in,      streams) /* streams, weights */            \
-    X(DSV4_HC_POST,       4, 4, streams_out,     streams) /* x, streams, weights, mixing */ \
+    X(DSV4_HC_PRE,        2, 2, streams_in,      streams) /* streams, weights or gates */   \
+    X(DSV4_HC_POST,       3, 4, streams_out,     streams) /* x, streams, weights, mixing */ \
     X(DSV4_HC_COMB,       3, 3, stream_mixing,   streams) /* mixes, scales, bases */
 
 // Each makes its own loads and stores and runs alone, as one function in kernels/ops/. The columns are as above.
@@ -126,6 +129,7 @@
     X(GATED_LINEAR_ATTN, 5, 5, linear_attention, recurrences) /* k, v, q, decay, states */                    \
     X(SSM_WINDOW,        2, 3, ssm_window,       recurrences) /* states, x, ids: a rewritten CONCAT */        \
     X(LIGHTNING_INDEXER, 4, 4, indexer,          recurrences) /* q, keys, weights, mask */                    \
+    X(TOP_K_MASK,        2, 5, top_k_mask,       masks)       /* mask, picks, scores, blocks, extra cells */  \
     X(CUMSUM,            1, 1, same,             scans)                                                       \
     X(ARGMAX,            1, 1, argmax,           scans)       /* the last of the largest, passing over NaN */ \
     X(SOLVE_TRI,         2, 2, solve,            scans)       /* a lower triangle, right-hand sides */
@@ -158,6 +162,7 @@ struct rope_params {
     int32_t mode, original_context;
     float freq_base, freq_scale, ext_factor, attn_factor, beta_fast, beta_slow;
     int32_t sections[4];
+    int32_t fractional_ramp; // YaRN's bounds are not rounded to whole pairs
 };
 
 // How many of a head's values turn.
@@ -181,6 +186,24 @@ struct pad_params {
 enum { SAMPLE_NEAREST, SAMPLE_LINEAR, SAMPLE_CUBIC, SAMPLE_CORNERS = 1 << 8, SAMPLE_ANTIALIAS = 1 << 9 };
 enum { TRI_UPPER_AND_DIAGONAL, TRI_UPPER, TRI_LOWER_AND_DIAGONAL, TRI_LOWER };
 
+// ggml's ranks, from the finest down.
+enum precision {
+    PRECISION_ANY = 0,
+    PRECISION_F32 = 10,
+    PRECISION_BF16 = 15,
+    PRECISION_F16 = 20,
+    PRECISION_Q8 = 30,
+    PRECISION_Q4 = 40
+};
+
+// The coarsest that a product may use.
+struct precision_params {
+    int32_t accumulator, input;
+};
+
+// An id that gives zeros from MUL_MAT_ID, and adds nothing in ADD_ID. Any other that names nothing gives NaN.
+enum { SKIPPED_ID = -1 };
+
 struct softmax_params {
     float scale, max_bias, softcap;
 };
@@ -203,6 +226,7 @@ union op_params {
     float k[ELEMENT_PARAMS];    // element-wise ops; a norm's epsilon; FILL's value; ARANGE's start, stop and step
     struct rope_params rope;
     struct softmax_params softmax; // SOFT_MAX and attention
+    struct precision_params precision;
     struct window_params window;
     struct pad_params pad;
     struct recurrence_params recurrence;
@@ -210,6 +234,10 @@ union op_params {
         float epsilon;
         int32_t rounds;
     } balancing; // DSV4_HC_COMB
+    struct {
+        float scale;
+        int32_t gated;
+    } merging; // DSV4_HC_PRE, which takes the scale only if it is gated
     struct {
         float epsilon;
         int32_t count;
@@ -254,6 +282,14 @@ extern const struct op_info op_table[OP_COUNT];
 
 static inline bool op_is_product(enum op op) {
     return op == OP_MUL_MAT || op == OP_MUL_MAT_ID;
+}
+
+// The coarsest that a product's input may become: F32, in which case F32 weights stay so too; F16; or Q8.
+enum precision product_precision(const struct op_call *call);
+
+// How many keys each query meets.
+static inline int64_t attention_keys(const struct op_call *call) {
+    return call->sources[5] ? call->sources[5]->ne[0] : call->sources[1]->ne[1];
 }
 
 struct recurrence {

@@ -148,6 +148,27 @@ sinter_status rule_indexer(const struct op_call *call, struct layout *result) {
     return result_is(result, SINTER_F32, (int64_t[]){k->ne[2], q[2], 1, q[3]});
 }
 
+sinter_status rule_top_k_mask(const struct op_call *call, struct layout *result) {
+    const struct layout *mask = call->sources[0], *picks = call->sources[1], *scores = call->sources[2];
+    const struct layout *blocks = call->sources[3], *extra = call->sources[4];
+    const int64_t *ne = picks->ne;
+    SUPPORT(is_float(mask->type) && (!scores || is_float(scores->type)), "the mask and the scores must be floats");
+    REQUIRE(is_index(picks->type) && (!blocks || is_index(blocks->type)) && (!extra || is_index(extra->type)),
+            "the picks, blocks and extra cells must be I32 or I64");
+    REQUIRE(divides(mask->ne[1], ne[1]) && divides(mask->ne[2], ne[2]) && divides(mask->ne[3], ne[3]),
+            "the mask must repeat evenly over the rows of picks");
+    REQUIRE((!scores || has_shape(scores, scores->ne[0], ne[1], ne[2], ne[3])) &&
+                (!extra || has_shape(extra, extra->ne[0], ne[1], ne[2], ne[3])),
+            "each row of picks must have a row of scores and one of extra cells");
+    REQUIRE(!blocks || has_shape(blocks, blocks->ne[0], scores ? scores->ne[0] : blocks->ne[1], 1, 1),
+            "there must be one list of blocks, with a block for each score");
+    SUPPORT((!scores || scores->ne[0] > 0) && (!blocks || layout_elements(blocks) > 0),
+            "the scores and the blocks must not be empty");
+    SUPPORT((double)layout_elements(picks) * (double)(blocks ? blocks->ne[0] : 1) <= (double)MAX_TENSOR_SIZE,
+            "the picks have too many cells");
+    return result_is(result, mask->type, (int64_t[]){mask->ne[0], ne[1], ne[2], ne[3]});
+}
+
 sinter_status rule_stream_mixing(const struct op_call *call, struct layout *result) {
     const struct layout *mixes = call->sources[0], *scale = call->sources[1];
     TRY(all_floats(call));
@@ -162,7 +183,13 @@ sinter_status rule_stream_mixing(const struct op_call *call, struct layout *resu
 sinter_status rule_streams_in(const struct op_call *call, struct layout *result) {
     const int64_t *x = call->sources[0]->ne;
     TRY(all_floats(call));
-    REQUIRE(x[3] == 1 && has_shape(call->sources[1], x[1], x[2], 1, 1), "each stream of each token must have a weight");
+    if (call->params->merging.gated) {
+        REQUIRE(x[3] == 1 && same_shape(call->sources[0], call->sources[1]), "each value must have a gate");
+    } else {
+        REQUIRE(x[3] == 1 && has_shape(call->sources[1], x[1], x[2], 1, 1),
+                "each stream of each token must have a weight");
+        SUPPORT(call->params->merging.scale == 0 || call->params->merging.scale == 1, "only gates take a scale");
+    }
     return result_is(result, SINTER_F32, (int64_t[]){x[0], x[2], 1, 1});
 }
 
@@ -171,7 +198,7 @@ sinter_status rule_streams_out(const struct op_call *call, struct layout *result
     TRY(all_floats(call));
     REQUIRE(streams[3] == 1 && has_shape(call->sources[0], streams[0], streams[2], 1, 1) &&
                 has_shape(call->sources[2], streams[1], streams[2], 1, 1) &&
-                has_shape(call->sources[3], streams[1], streams[1], streams[2], 1),
+                (!call->sources[3] || has_shape(call->sources[3], streams[1], streams[1], streams[2], 1)),
             "each token must have a row, a weight for each stream, and one for each pair of streams");
     return result_is(result, SINTER_F32, streams);
 }

@@ -36,7 +36,7 @@ static inline sinter_status result_is(struct layout *result, sinter_type type, c
 
 static inline sinter_status all_floats(const struct op_call *call) {
     for (int s = 0; s < MAX_SOURCES; s++)
-        SUPPORT(!call->sources[s] || is_float(call->sources[s]->type), "the operands must be F32, F16 or BF16");
+        SUPPORT(!call->sources[s] || is_float(call->sources[s]->type), "the operands must be of float types");
     return SINTER_OK;
 }
 

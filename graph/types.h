@@ -6,7 +6,14 @@
 
 #include <string.h>
 
-enum { TYPE_LIMIT = 43, MAX_FIELDS = 5, MAX_BLOCK = 256 };
+enum { TYPE_LIMIT = 44, MAX_FIELDS = 5, MAX_BLOCK = 256 };
+
+// The plain float types. X(type, name, bytes, significant bits, largest finite value)
+// A new one needs a row, its two conversions here and in kernels/portable/floats.kernel, and one in cpu/simd/floats.h.
+#define FLOAT_TYPES(X)                 \
+    X(F32, f32, 4, 24, 0x1.fffffep127) \
+    NARROW_FLOAT_TYPES(X)
+#define NARROW_FLOAT_TYPES(X) X(F16, f16, 2, 11, 65504) X(BF16, bf16, 2, 8, 0x1.fep127) X(F8_E4M3, f8_e4m3, 1, 4, 448)
 
 enum type_class { CLASS_FLOAT, CLASS_INTEGER, CLASS_BLOCK };
 
@@ -18,6 +25,8 @@ struct type_info {
     // The packed layout takes `tile` blocks at a time and gathers each of these fields into a plane of its own.
     int tile;
     int fields[MAX_FIELDS];
+    int significant_bits; // of a float
+    float largest;
 };
 
 extern const struct type_info type_table[TYPE_LIMIT];
@@ -37,6 +46,12 @@ static inline bool is_integer(sinter_type type) {
 
 static inline bool is_quantised(sinter_type type) {
     return type_info(type)->class == CLASS_BLOCK;
+}
+
+// True if F16 holds each of the type's values.
+static inline bool fits_f16(sinter_type type) {
+    const struct type_info *info = type_info(type), *half = type_info(SINTER_F16);
+    return is_float(type) && info->significant_bits <= half->significant_bits && info->largest <= half->largest;
 }
 
 // The bytes that a tensor's address must be a multiple of.
@@ -64,8 +79,35 @@ static inline float f32_from_bits(uint32_t bits) {
 
 float f16_to_f32(uint16_t bits);
 float bf16_to_f32(uint16_t bits);
-// Both round to nearest, ties to even.
+float f8_e4m3_to_f32(uint8_t bits);
+// All round to nearest, ties to even. E4M3 has no infinity, and saturates.
 uint16_t f32_to_f16(float value);
 uint16_t f32_to_bf16(float value);
+uint8_t f32_to_f8_e4m3(float value);
+
+// One value of any float type, in memory.
+static inline float float_load(sinter_type type, const void *from) {
+    uint32_t bits = 0;
+#define X(id, name, bytes, ...)     \
+    if (type == SINTER_##id) {      \
+        memcpy(&bits, from, bytes); \
+        return name##_to_f32(bits); \
+    }
+    NARROW_FLOAT_TYPES(X)
+#undef X
+    memcpy(&bits, from, sizeof bits);
+    return f32_from_bits(bits);
+}
+
+static inline void float_store(sinter_type type, void *to, float value) {
+#define X(id, name, bytes, ...)                               \
+    if (type == SINTER_##id) {                                \
+        memcpy(to, &(uint32_t){f32_to_##name(value)}, bytes); \
+        return;                                               \
+    }
+    NARROW_FLOAT_TYPES(X)
+#undef X
+    memcpy(to, &value, sizeof value);
+}
 
 #endif

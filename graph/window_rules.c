@@ -7,7 +7,7 @@ enum { LONGEST_SIDE = 1 << 30 };
 static sinter_status count_places(const struct op_call *call, int d, int64_t image, int64_t size, int64_t dilation,
                                   int64_t *places) {
     int64_t stride = call->params->window.stride[d], pad = call->params->window.pad[d];
-    REQUIRE(stride > 0 && dilation > 0 && pad >= 0 && size > 0,
+    REQUIRE(stride > 0 && dilation > 0 && pad >= 0 && (size > 0 || call->op == OP_CONV_3D),
             "strides, dilations and window sizes must be positive, and padding not negative");
     SUPPORT(image + 2 * pad < LONGEST_SIDE && size < LONGEST_SIDE / dilation, "a side must be shorter than 2^30");
     // The division rounds towards zero, so a window may overhang by less than a stride.
@@ -18,7 +18,7 @@ static sinter_status count_places(const struct op_call *call, int d, int64_t ima
 
 // The sources are a kernel and an image, whose first `dims` dimensions are spatial.
 static sinter_status slide_kernel(const struct op_call *call, int dims, int64_t places[3]) {
-    SUPPORT(is_float(call->sources[1]->type), "the image must be F32, F16 or BF16");
+    SUPPORT(is_float(call->sources[1]->type), "the image must be of a float type");
     for (int d = 0; d < dims; d++)
         TRY(count_places(call, d, call->sources[1]->ne[d], call->sources[0]->ne[d], call->params->window.dilation[d],
                          &places[d]));
@@ -38,7 +38,7 @@ sinter_status rule_pool(const struct op_call *call, struct layout *result) {
 
 // The caller's layout may ask for another type than F32.
 static sinter_status patches_shaped(struct layout *result, const int64_t ne[4]) {
-    SUPPORT(is_float(result->type), "the result must be F32, F16 or BF16");
+    SUPPORT(is_float(result->type), "the result must be of a float type");
     return result_is(result, result->type, ne);
 }
 

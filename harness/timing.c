@@ -165,8 +165,9 @@ static int64_t multiply_adds_per_row(const struct graph *graph, const struct nod
     if (!op_is_product(node->op) && node->op != OP_FLASH_ATTN_EXT && node->op != OP_CONV_2D)
         return 0;
     const int64_t *first = graph->nodes[node->sources[0]].layout.ne, *second = graph->nodes[node->sources[1]].layout.ne;
+    struct op_call call = node_call(graph, node);
     if (node->op == OP_FLASH_ATTN_EXT)
-        return second[1] * (second[0] + node->layout.ne[0]);
+        return attention_keys(&call) * (second[0] + node->layout.ne[0]);
     return node->layout.ne[0] * (node->op == OP_CONV_2D ? first[0] * first[1] * first[2] : second[0]);
 }
 

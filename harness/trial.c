@@ -1,5 +1,7 @@
 #include "harness/trial.h"
 
+#include "harness/limits.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,10 +144,17 @@ static sinter_status run_and_check(struct trial *trial, const struct truth *trut
 sinter_status check_on_device(sinter_device *device, const struct scene *scene, const struct truth *truth,
                               enum placement placement, bool fusion, double *worst_error) {
     struct trial trial;
+    struct truth tightened = *truth;
+    tightened.limits = allocate((size_t)scene->graph.count, sizeof *tightened.limits);
+    if (!tightened.limits)
+        return SINTER_NO_MEMORY;
     sinter_status status = trial_open(&trial, device, scene, placement, 1);
     if (status == SINTER_OK)
-        status = run_and_check(&trial, truth, fusion, worst_error);
+        status = find_limits(&tightened, truth->for_any_device ? NULL : device);
+    if (status == SINTER_OK)
+        status = run_and_check(&trial, &tightened, fusion, worst_error);
     trial_close(&trial);
+    free(tightened.limits);
     if (status != SINTER_OK)
         set_message("%s%s: %s", fusion ? "fused" : "unfused", placement == PLACE_RECYCLED ? ", recycled memory" : "",
                     sinter_last_error());

@@ -1,6 +1,6 @@
 #include "harness/verdict.h"
 
-#include "backend/judge.h"
+#include "harness/limits.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// An angle computed in F32 is off by about this many radians for each position.
-#define ROPE_DRIFT 1e-7
 // Worked answers are written to six digits or more.
 #define ANSWER_PRECISION 1e-6
 
@@ -32,86 +30,6 @@ bool root_is_written(const struct graph *graph, int root) {
         if (graph->nodes[i].root == root && node_has_work(graph, i))
             return true;
     return false;
-}
-
-static double farthest_position(struct host_tensor positions) {
-    double farthest = 0;
-    for (int64_t i = 0; i < positions.layout->ne[0]; i++)
-        farthest = fmax(farthest, fabs(host_get(positions, (int64_t[]){i, 0, 0, 0})));
-    return farthest;
-}
-
-// A value near the edge of its level may fall on either side. The share that do grows with the error before.
-static double quantising_limit(sinter_type type, double before) {
-    double level = exp2(2 - quantising_bits(type)); // over the values' root mean square
-    return before + sqrt(fmax(before, ELEMENT_LIMIT)) * level;
-}
-
-static double own_limit(const struct truth *truth, const struct node *node) {
-    sinter_type from = node->sources[0] == NO_NODE ? SINTER_F32 : truth->graph->nodes[node->sources[0]].layout.type;
-    switch (node->op) {
-    case OP_GET_ROWS:
-    case OP_REPEAT:
-    case OP_CONCAT:
-    case OP_PAD:
-    case OP_PAD_REFLECT_1D:
-    case OP_ROLL:
-    case OP_DIAG:
-    case OP_TRI:
-    case OP_DIAG_MASK_INF:
-    case OP_DIAG_MASK_ZERO:
-    case OP_WIN_PART:
-    case OP_WIN_UNPART:
-    case OP_GET_REL_POS:
-        return 0;
-    case OP_CPY:
-    case OP_SET_ROWS:
-        if (node_quantises(truth->graph, node))
-            return quantising_limit(node->layout.type, truth->tolerance[truth->graph->nodes[node->sources[0]].root]);
-        if (from == node->layout.type || is_integer(node->layout.type))
-            return 0;
-        return is_quantised(from) && node->layout.type == SINTER_F32 ? 0 : CONVERSION_LIMIT;
-    case OP_SOFT_MAX:
-        return SOFT_MAX_LIMIT;
-    case OP_ROPE:
-        return ELEMENT_LIMIT +
-               pow(ROPE_DRIFT * farthest_position(host_tensor(truth->graph, truth->after, node->sources[1])), 2);
-    case OP_MUL_MAT:
-    case OP_MUL_MAT_ID:
-    case OP_CONV_2D:
-    case OP_FLASH_ATTN_EXT:
-        return PRODUCT_LIMIT;
-    default:
-        return ELEMENT_LIMIT;
-    }
-}
-
-// A root's limit is the loosest among the nodes that lead to it, and looser again if two of them are products.
-static sinter_status find_tolerances(struct truth *truth) {
-    const struct graph *graph = truth->graph;
-    int *product = allocate((size_t)graph->count, sizeof *product); // one that leads to each root; node 0 never is one
-    if (!product)
-        return SINTER_NO_MEMORY;
-    for (int i = 0; i < graph->count; i++) {
-        const struct node *node = &graph->nodes[i];
-        if (!node_has_work(graph, i))
-            continue;
-        double own = own_limit(truth, node), *limit = &truth->tolerance[node->root];
-        *limit = fmax(*limit, own);
-        if (own == PRODUCT_LIMIT)
-            product[node->root] = i;
-        for (int s = 0; s < MAX_SOURCES; s++) {
-            if (node->sources[s] == NO_NODE)
-                continue;
-            int from = graph->nodes[node->sources[s]].root;
-            bool several = product[from] && product[node->root] && product[from] != product[node->root];
-            *limit = fmax(*limit, several ? SEVERAL_PRODUCTS_LIMIT : truth->tolerance[from]);
-            if (product[from])
-                product[node->root] = product[from];
-        }
-    }
-    free(product);
-    return SINTER_OK;
 }
 
 static bool same_value(double a, double b) {
@@ -166,8 +84,8 @@ sinter_status truth_find(struct truth *truth, const struct scene *scene, uint64_
     const struct graph *graph = &scene->graph;
     size_t count = (size_t)graph->count;
     *truth = (struct truth){graph, allocate(count, sizeof(uint8_t *)), allocate(count, sizeof(uint8_t *)),
-                            allocate(count, sizeof(double))};
-    if (!truth->before || !truth->after || !truth->tolerance)
+                            allocate(count, sizeof(struct limit)), false};
+    if (!truth->before || !truth->after || !truth->limits)
         return SINTER_NO_MEMORY;
     TRY(graph_status(graph));
     TRY(make_inputs(truth, scene, seed));
@@ -183,7 +101,7 @@ sinter_status truth_find(struct truth *truth, const struct scene *scene, uint64_
     for (const struct note *note = scene->notes; note < scene->notes + scene->note_count; note++)
         if (note->kind == NOTE_ANSWER)
             TRY(check_answer(truth, note));
-    return find_tolerances(truth);
+    return find_limits(truth, NULL);
 }
 
 void truth_free(struct truth *truth) {
@@ -194,7 +112,7 @@ void truth_free(struct truth *truth) {
     }
     free(truth->before);
     free(truth->after);
-    free(truth->tolerance);
+    free(truth->limits);
     *truth = (struct truth){0};
 }
 
@@ -229,10 +147,11 @@ static sinter_status judge_elements(const struct truth *truth, int root, const u
     const struct layout *layout = &truth->graph->nodes[root].layout;
     int block = type_info(layout->type)->block;
     int64_t size = type_info(layout->type)->bytes, count = layout_span(layout) / size * block, farthest = 0;
-    double differences = 0, squares = 0, largest = 0, farthest_got = 0, farthest_want = 0;
+    double differences = 0, squares = 0, largest = 0, peak = 0, farthest_got = 0, farthest_want = 0;
     for (int64_t i = 0; i < count; i++) {
         const uint8_t *got_bytes = bytes + i / block * size, *want_bytes = truth->after[root] + i / block * size;
-        bool bit_exact = !written[i / block] || is_integer(layout->type) || (block > 1 && truth->tolerance[root] == 0);
+        bool bit_exact =
+            !written[i / block] || is_integer(layout->type) || (block > 1 && truth->limits[root].overall == 0);
         if (bit_exact && memcmp(got_bytes, want_bytes, (size_t)size) == 0)
             continue;
         double got = value_decode(layout->type, got_bytes, (int)(i % block)),
@@ -244,6 +163,7 @@ static sinter_status judge_elements(const struct truth *truth, int root, const u
                               written[i / block] ? "" : ", which nothing should write,", got, want);
         differences += (got - want) * (got - want);
         squares += want * want;
+        peak = fmax(peak, fabs(want));
         if (fabs(got - want) > largest) {
             largest = fabs(got - want);
             farthest = i;
@@ -253,10 +173,14 @@ static sinter_status judge_elements(const struct truth *truth, int root, const u
     }
     double error = differences == 0 ? 0 : differences / squares;
     *worst = fmax(*worst, error);
-    if (error <= truth->tolerance[root])
-        return SINTER_OK;
-    return blame_node(truth->graph, root, "error %.3g exceeds %.3g; element %" PRId64 " is %.9g, not %.9g", error,
-                      truth->tolerance[root], farthest, farthest_got, farthest_want);
+    struct limit limit = truth->limits[root];
+    if (error > limit.overall)
+        return blame_node(truth->graph, root, "error %.3g exceeds %.3g; element %" PRId64 " is %.9g, not %.9g", error,
+                          limit.overall, farthest, farthest_got, farthest_want);
+    if (limit.single != 0 && largest > limit.single * peak)
+        return blame_node(truth->graph, root, "element %" PRId64 " is %.9g, not %.9g: off by over %.3g of the largest",
+                          farthest, farthest_got, farthest_want, limit.single);
+    return SINTER_OK;
 }
 
 sinter_status truth_judge(const struct truth *truth, int root, const uint8_t *bytes, double *worst) {

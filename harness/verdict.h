@@ -1,4 +1,4 @@
-// What a scene should compute, and the numerical contract by which a device's results are judged.
+// What a scene should compute, and how a device's results are judged against that.
 #ifndef SINTER_VERDICT_H
 #define SINTER_VERDICT_H
 
@@ -7,12 +7,18 @@
 // NaN in every float type and block scale, and -1 as an integer.
 enum { POISON = 0xff };
 
+struct limit {
+    double overall; // the sum of squared differences over the sum of squares
+    double single;  // the largest difference over the largest value; 0 for no limit
+};
+
 // Each array has an entry for every node, of which the roots' are used.
 struct truth {
     const struct graph *graph;
-    uint8_t **before;  // the leaves' first contents
-    uint8_t **after;   // the reference's results. A leaf that nothing writes has the same memory as before
-    double *tolerance; // the sum of squared differences over the sum of squares
+    uint8_t **before; // the leaves' first contents
+    uint8_t **after;  // the reference's results. A leaf that nothing writes has the same memory as before
+    struct limit *limits;
+    bool for_any_device; // the limits are not tightened to what a device narrows
 };
 
 // Fills the inputs, runs the reference, and checks it against the scene's worked answers. Free it even on failure.

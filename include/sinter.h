@@ -80,6 +80,7 @@ typedef enum sinter_type {
     SINTER_NVFP4 = 40,
     SINTER_Q1_0 = 41,
     SINTER_Q2_0 = 42,
+    SINTER_F8_E4M3 = 43,
     SINTER_TYPE_MAX_ENUM = 0x7fffffff
 } sinter_type;
 
@@ -197,7 +198,7 @@ SINTER_API sinter_tensor *sinter_soft_max(sinter_graph *graph, sinter_tensor *x,
 /* w [K, M] and x [K, N] give [M, N] in F32. The last two dimensions of w are shared by groups of x's. */
 SINTER_API sinter_tensor *sinter_mul_mat(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x);
 /* w [K, M, experts], x [K, 1 or used, tokens] and ids [used, tokens] give [M, used, tokens]: each column by the matrix
- * that its id names. */
+ * that its id names. An id of -1 gives zeros. */
 SINTER_API sinter_tensor *sinter_mul_mat_id(sinter_graph *graph, sinter_tensor *w, sinter_tensor *x,
                                             sinter_tensor *ids);
 

@@ -4,18 +4,19 @@
 #include "base/os.h"
 
 EMBED_TEXT(attention_result_text, "kernels/portable/attention_result.kernel");
+EMBED_TEXT(exact_attention_text, "kernels/portable/exact_attention.kernel");
 EMBED_TEXT(attention_text, "kernels/portable/attention.kernel");
 EMBED_TEXT(tiled_attention_text, "kernels/portable/tiled_attention.kernel");
 
 static void write_row_function(struct writer *writer, const char *name, int slot) {
     const struct operand *operand = &writer->group->operands[slot];
     CODE(writer,
-         "FUNCTION Row %s_row(Context ctx, Index result_row, u32 key) {\n    Row row;\n"
+         "FUNCTION Row %s_row(Context ctx, Index result_row, u32 cell) {\n    Row row;\n"
          "    row.type = %s;\n    row.tile = %du;\n    row.slot = %du;\n    row.size = %s;\n    row.aligned = %s;\n",
          name, type_name(operand->type).text, operand->tile, slot, constant(operand->ne[0]).text,
          rows_are_aligned(operand, 8) ? "true" : "false");
     CODE(writer, "    row.stride = %s;\n", index_argument(writer, operand->stride[0]).text);
-    CODE(writer, "    row.start = at%d(ctx, result_row) + key * %s;\n    return row;\n}\n", slot,
+    CODE(writer, "    row.start = at%d(ctx, result_row) + cell * %s;\n    return row;\n}\n", slot,
          index_argument(writer, operand->stride[1]).text);
 }
 
@@ -32,15 +33,28 @@ static void define_operand(struct writer *writer, const char *name, int slot) {
          operand->stride[0] == 1 ? "1u" : index_argument(writer, operand->stride[0]).text);
 }
 
-int64_t partial_bytes(const struct group *group, int64_t splits) {
-    return splits > 1 ? 4 * group->attention.rows * splits * (group->operands[group->attention.v].ne[0] + 2) : 0;
+bool needs_merging(const struct group *group, int64_t splits) {
+    return splits > 1 || group->attention.round || group->attention.later_rounds;
+}
+
+static void write_partials(struct writer *writer, int64_t splits, bool merging) {
+    const struct attention *attention = &writer->group->attention;
+    int64_t bytes = 4 * attention->rows * (writer->group->operands[attention->v].ne[0] + 2);
+    int64_t carried = needs_merging(writer->group, 1) ? round_up(2 * bytes, SCRATCH_ALIGNMENT) : 0;
+    bool partial = needs_merging(writer->group, splits);
+    define(writer, "CARRIED", constant(bind_scratch(writer, attention->scratch, carried, merging)));
+    define(writer, "SCRATCH",
+           constant(bind_scratch(writer, attention->scratch + carried, partial ? splits * bytes : 0, !merging)));
+    define(writer, "IS_PARTIAL", term("(%s != 0u)", word_argument(writer, partial).text));
+    define(writer, "ROUND", word_argument(writer, attention->round));
+    define(writer, "LATER_ROUNDS", word_argument(writer, attention->later_rounds));
 }
 
 void write_attention(struct writer *writer, int64_t splits, bool merging) {
     const struct attention *attention = &writer->group->attention;
     const struct operand *operands = writer->group->operands;
     struct slope_constants slope = slope_constants(attention->params.max_bias, attention->heads);
-    define(writer, "SCRATCH", constant(bind_scratch(writer, 0, partial_bytes(writer->group, splits), !merging)));
+    write_partials(writer, splits, merging);
     write_helpers(writer);
     write_row_function(writer, "q", attention->q);
     write_row_function(writer, "k", attention->k);
@@ -49,10 +63,13 @@ void write_attention(struct writer *writer, int64_t splits, bool merging) {
     define_operand(writer, "V", attention->v);
     define_operand(writer, "MASK", attention->mask);
     define_operand(writer, "SINKS", attention->sinks);
+    define_operand(writer, "CELLS", attention->cells);
     define_operand(writer, "RESULT", attention->result);
     define(writer, "K_SIZE", constant(operands[attention->k].ne[0]));
     define(writer, "V_SIZE", constant(operands[attention->v].ne[0]));
-    define(writer, "KEYS", word_argument(writer, operands[attention->k].ne[1]));
+    define(writer, "KEYS", word_argument(writer, attention->keys));
+    if (attention->cells != NONE)
+        define(writer, "CACHE_CELLS", word_argument(writer, operands[attention->k].ne[1]));
     define(writer, "HEADS", constant(divisor_argument(writer, attention->heads)));
     define(writer, "SCALE", float_argument(writer, attention->params.scale));
     define(writer, "HAS_SOFTCAP", constant(attention->params.softcap != 0));
@@ -61,10 +78,25 @@ void write_attention(struct writer *writer, int64_t splits, bool merging) {
     define(writer, "SLOPE_SPLIT", float_argument(writer, slope.split));
     define(writer, "ROWS", index_argument(writer, attention->rows));
     define(writer, "SPLITS", word_argument(writer, splits));
-    define(writer, "SPLIT_KEYS",
-           word_argument(writer, round_up(divide_up(operands[attention->k].ne[1], max64(splits, 1)), 64)));
+    define(writer, "SPLIT_KEYS", word_argument(writer, round_up(divide_up(attention->keys, max64(splits, 1)), 64)));
     define(writer, "MERGING", word_argument(writer, merging));
     text_add(&writer->code, attention_result_text);
+}
+
+void write_exact_attention(struct writer *writer, bool narrows) {
+    const struct attention *attention = &writer->group->attention;
+    for (int side = 0; side < 2; side++) {
+        int slot = side ? attention->v : attention->k;
+        sinter_type type = writer->group->operands[slot].type;
+        bool inexact = narrows && !fits_f16(type);
+        // A block format's least step is about F16's.
+        define(writer, side ? "V_MAY_VANISH" : "K_MAY_VANISH", term(inexact && is_float(type) ? "true" : "false"));
+        define(writer, side ? "V_MAY_OVERFLOW" : "K_MAY_OVERFLOW", term(inexact ? "true" : "false"));
+        if (narrows)
+            write_row_function(writer, side ? "tile_v" : "tile_k", attention->copies ? attention->copies + side : slot);
+    }
+    define(writer, "TILE_CELLS", term("%d", attention->cells != NONE && !attention->copies));
+    text_add(&writer->code, exact_attention_text);
 }
 
 int64_t merging_blocks(const struct writer *writer) {
@@ -73,7 +105,11 @@ int64_t merging_blocks(const struct writer *writer) {
 }
 
 bool is_aligned_half(const struct operand *operand) {
-    return type_info(operand->type)->bytes == 2 && rows_are_aligned(operand, 8);
+    return type_info(operand->type)->bytes == 2 && rows_are_vectors(operand);
+}
+
+static bool is_narrow(const struct operand *cache) {
+    return cache->type != SINTER_F32 && rows_are_vectors(cache);
 }
 
 static sinter_status generate_pass(const struct target *target, const struct group *group, int64_t splits, bool merging,
@@ -81,9 +117,9 @@ static sinter_status generate_pass(const struct target *target, const struct gro
     enum { TEAM = 8, FEW_ROWS = 256, SHORT_CACHE = 512, SMALL_HEAD = 128 };
     const struct attention *attention = &group->attention;
     const struct operand *k = &group->operands[attention->k], *v = &group->operands[attention->v];
-    bool simple = is_aligned_half(k) && is_aligned_half(v), small = max64(k->ne[0], v->ne[0]) <= SMALL_HEAD;
+    bool simple = is_narrow(k) && is_narrow(v), small = max64(k->ne[0], v->ne[0]) <= SMALL_HEAD;
     int crew = (int)max64(target->subgroup, TEAM);
-    int64_t partial_words = v->ne[0] + 2, keys = k->ne[1];
+    int64_t partial_words = v->ne[0] + 2, keys = attention->keys;
     struct writer writer;
     writer_start(&writer, target, group);
     int threads = writer_threads(&writer, attention->rows <= FEW_ROWS && small ? 512 : 128);
@@ -116,6 +152,7 @@ static sinter_status generate_tiles(const struct target *target, const struct gr
     writer.resident = 2;
     define_shared(&writer, "TILES", (int64_t)2 * tile * tile);
     write_attention(&writer, 1, false);
+    write_exact_attention(&writer, false);
     define(&writer, "SIDE", constant(side));
     define(&writer, "V_CHUNKS", constant(divide_up(chunks, slices)));
     define(&writer, "SLICES", constant(slices));
@@ -127,7 +164,7 @@ static sinter_status generate_tiles(const struct target *target, const struct gr
 
 sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
     enum { UNSPLIT_KEYS = 512, FEWEST_KEYS = 256, FEWEST_TILED_QUERIES = 32 };
-    int64_t keys = group->operands[group->attention.k].ne[1], queries = group->operands[group->attention.q].ne[1];
+    int64_t keys = group->attention.keys, queries = group->operands[group->attention.q].ne[1];
     if (queries >= FEWEST_TILED_QUERIES && queries < 1 << 30 && keys < 1 << 28)
         return generate_tiles(target, group, sink);
     int64_t splits =

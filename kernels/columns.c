@@ -46,3 +46,26 @@ sinter_status generate_grouping(const struct target *target, const struct group 
     define(&writer, "ALL_COLUMNS", word_argument(&writer, group->product.columns));
     return writer_finish(&writer, group->product.matrices + 1, (const char *[]){grouping_text, NULL}, sink);
 }
+
+sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
+                              struct launch_sink *sink) {
+    enum { MOST_BYTES = 128 << 20, FEWEST_COLUMNS = 8, WIDEST_TILE = 256 };
+    int64_t columns = group->product.columns, most = max64(MOST_BYTES / 2 / group->product.depth, FEWEST_COLUMNS);
+    if (columns <= most || group->product.window.size[0])
+        return lower(target, group, sink);
+    // A slice holds whole runs of the columns that share a matrix, or lies within one.
+    int64_t shared = columns_per_matrix(group), unit = shared, span = columns;
+    if (shared > most || group->product.choice != NONE) {
+        span = shared > most ? shared : columns;
+        for (unit = WIDEST_TILE; unit > most;)
+            unit /= 2;
+    }
+    int64_t units = divide_up(span, unit), step = divide_up(units, divide_up(units, most / unit)) * unit;
+    struct group slice = *group;
+    struct product *product = &slice.product;
+    for (product->all_columns = columns; product->first_column < columns; product->first_column += product->columns) {
+        product->columns = min64(step, span - product->first_column % span);
+        TRY(lower(target, &slice, sink));
+    }
+    return SINTER_OK;
+}

@@ -4,9 +4,10 @@
 
 #include "kernels/hooks.h"
 
-sinter_status generate_product(const struct target *target, const struct group *group, struct launch_sink *sink);
-sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
-sinter_status generate_routine(const struct target *target, const struct group *group, struct launch_sink *sink);
+enum { SCRATCH_ALIGNMENT = 256 };
+
+typedef sinter_status group_lowering(const struct target *target, const struct group *group, struct launch_sink *sink);
+group_lowering generate_product, generate_attention, generate_routine;
 
 // See portable/product.kernel for what a task is.
 int64_t part_tasks(const struct part *part);
@@ -15,6 +16,8 @@ int64_t product_tasks(const struct group *group);
 const struct operand *product_weights(const struct group *group, int part, int side);
 // True if the weights are quantised, and each row starts a tile of blocks.
 bool rows_start_tiles(const struct operand *weights);
+// True if some weights are floats with a wider range than F16's.
+bool weights_exceed_f16(const struct group *group);
 // How many neighbouring columns share their weights.
 int64_t columns_per_matrix(const struct group *group);
 // The most columns that a GEMM gains by having in one tile.
@@ -28,13 +31,19 @@ sinter_status generate_grouping(const struct target *target, const struct group 
                                 struct launch_sink *sink);
 // Writes portable/columns.kernel, which a GEMM puts after the product. A choice of matrices must have been grouped.
 void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_columns);
-// Writes the input, the epilogue and the tables, and then portable/product.kernel.
+// A tensor-core GEMM narrows its whole input into scratch space, so a large one goes a slice of its columns at a time.
+sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
+                              struct launch_sink *sink);
+// Writes the input, the steps and the tables, and then portable/product.kernel and portable/epilogue.kernel.
 void write_product(struct writer *writer, struct term depth);
 
 // Defines the sizes, parameters and operands that every attention kernel uses, and `q_row`, `k_row` and `v_row`;
 // then writes portable/attention_result.kernel.
 void write_attention(struct writer *writer, int64_t splits, bool merging);
-int64_t partial_bytes(const struct group *group, int64_t splits); // at the start of the scratch space
+// Follows that in a kernel that may have to take a row again. `narrows` says that it multiplies in F16.
+void write_exact_attention(struct writer *writer, bool narrows);
+// True if a launch must merge what the first one delivers.
+bool needs_merging(const struct group *group, int64_t splits);
 int64_t merging_blocks(const struct writer *writer);
 // True for F16 or BF16 whose rows are whole, aligned vectors of 16 bytes.
 bool is_aligned_half(const struct operand *operand);

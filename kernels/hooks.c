@@ -5,8 +5,10 @@
 static void write_map(struct writer *writer, int index) {
     const struct operand *operand = &writer->group->operands[index];
     const struct index_map *map = &operand->map;
+    // Attention's rounds differ in what they skip, and must share a kernel.
+    bool may_skip = operand->skipped || writer->group->anchor == ANCHOR_ATTENTION;
     CODE(writer, "FUNCTION Index at%d(Context ctx, Index p) {\n    Index at = %s;\n", index,
-         operand->skipped ? index_argument(writer, operand->skipped).text : "to_index(0u)");
+         may_skip ? index_argument(writer, operand->skipped).text : "to_index(0u)");
     int rank = map->rank - (map->rank && !map->stride[map->rank - 1]);
     for (int d = 0; d < rank; d++) {
         struct term scale = term("%s", "");
@@ -108,6 +110,10 @@ bool rows_are_aligned(const struct operand *operand, int count) {
            strides_are_multiples(operand, 0, count);
 }
 
+bool rows_are_vectors(const struct operand *operand) {
+    return is_float(operand->type) && rows_are_aligned(operand, (int)max64(8, 16 / type_info(operand->type)->bytes));
+}
+
 static bool are_neighbours(const struct body *body) {
     return body->width > 1 && !body->apart;
 }
@@ -146,7 +152,10 @@ static void write_access(struct writer *writer, const struct body *body, int ind
     const char *lane = vector ? "0" : "i", *element = vector ? "" : ".v[i]";
     const char *suffix = integer ? "_integer" : !vector ? "1" : body->width == 4 ? "4" : "2";
     struct term row = term("%s", "");
-    if (step->code == STEP_LOAD && step->b != NONE)
+    if (step->code == STEP_LOAD && step->op == OP_ADD_ID)
+        CODE(writer, "    EACH(i, %du) v%d.v[i] = f32_from_bits(v%d.v[i] == to_i64(%d) ? 0x80000000u : 0x7fc00000u);\n",
+             body->width, index, step->b, SKIPPED_ID);
+    else if (step->code == STEP_LOAD && step->b != NONE)
         CODE(writer, "    EACH(i, %du) v%d.v[i] = %s;\n", body->width, index, integer ? "to_i64(0)" : "NOT_A_NUMBER");
     CODE(writer, vector ? "    " : "    EACH(i, %du) ", body->width);
     if (step->b != NONE) {
@@ -236,7 +245,7 @@ void write_gathered_record(struct writer *writer) {
     const struct group *group = writer->group;
     CODE(writer, "RECORD(Gathered) {\n    Lanes lanes;\n");
     if (group->product.choice != NONE)
-        CODE(writer, "    bool has_matrix;\n");
+        CODE(writer, "    bool has_matrix, is_skipped;\n");
     for (int i = 0; i < group->step_count; i++)
         if (is_gathered(&group->steps[i]))
             CODE(writer, "    %s v%d;\n", value_type(&group->steps[i]), i);

@@ -34,5 +34,7 @@ void write_prefetch(struct writer *writer);
 
 // True if every row of the operand can be read in aligned vectors of `count` elements.
 bool rows_are_aligned(const struct operand *operand, int count);
+// True for floats whose rows are whole, aligned vectors of 16 bytes, and of 8 values.
+bool rows_are_vectors(const struct operand *operand);
 
 #endif

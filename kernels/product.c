@@ -4,6 +4,7 @@
 #include "base/os.h"
 
 EMBED_TEXT(product_text, "kernels/portable/product.kernel");
+EMBED_TEXT(epilogue_text, "kernels/portable/epilogue.kernel");
 EMBED_TEXT(patches_text, "kernels/portable/patches.kernel");
 EMBED_TEXT(matvec_text, "kernels/portable/matvec.kernel");
 EMBED_TEXT(quantised_matvec_text, "kernels/portable/quantised_matvec.kernel");
@@ -28,7 +29,7 @@ const struct operand *product_weights(const struct group *group, int part, int s
 int64_t columns_per_matrix(const struct group *group) {
     if (group->product.choice != NONE)
         return 1;
-    int64_t shared = group->product.columns;
+    int64_t shared = max64(group->product.columns, group->product.all_columns);
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
         const struct index_map *map = &product_weights(group, matrix / 2, matrix % 2)->map;
         for (int64_t run = map->rank && !map->stride[0] ? map->size[0] : 1; run;) {
@@ -37,7 +38,7 @@ int64_t columns_per_matrix(const struct group *group) {
             run = rest;
         }
     }
-    return shared;
+    return min64(shared, group->product.columns);
 }
 
 bool rows_start_tiles(const struct operand *weights) {
@@ -103,7 +104,7 @@ static void write_input(struct writer *writer) {
         CODE(writer, "; // in patches.kernel\n");
         return;
     }
-    CODE(writer, " {\n    Lanes lanes = make_lanes(position, position);\n");
+    CODE(writer, " {\n    position += FIRST_COLUMN * DEPTH;\n    Lanes lanes = make_lanes(position, position);\n");
     write_body(writer, &(struct body){.part = INPUT_PART, .width = width, .results = {product->input, unnormed}});
     CODE(writer, "    Input made;\n    made.values = v%d;\n    made.unnormed = v%d;\n    return made;\n}\n",
          product->input, unnormed);
@@ -115,8 +116,9 @@ static void write_choice(struct writer *writer) {
     if (group->product.choice == NONE)
         return;
     int ids = group->steps[group->product.choice].operand;
+    define(writer, "SKIPPED_ID", term("(%d)", SKIPPED_ID));
     define(writer, "MATRICES", word_argument(writer, group->product.matrices));
-    CODE(writer, "#define MATRIX_ID(column) load_integer(ctx, %s, %du, at%d(ctx, column))\n",
+    CODE(writer, "#define MATRIX_ID(column) load_integer(ctx, %s, %du, at%d(ctx, FIRST_COLUMN + (column)))\n",
          type_name(group->operands[ids].type).text, ids, ids);
 }
 
@@ -145,9 +147,7 @@ static void write_epilogue(struct writer *writer) {
                  "  Gathered gathered;\n  gathered.lanes = lanes;\n");
     write_part_bodies(writer, true);
     CODE(writer, "  return gathered;\n}\n"
-                 "FUNCTION void epilogue(Context ctx, u32 part, Gathered gathered, float first, float second) {\n");
-    if (writer->group->product.choice != NONE)
-        CODE(writer, "  if (!gathered.has_matrix)\n    first = second = NOT_A_NUMBER;\n");
+                 "FUNCTION void apply_steps(Context ctx, u32 part, Gathered gathered, float first, float second) {\n");
     CODE(writer, "  Lanes lanes = gathered.lanes;\n  Floats both = same_floats(first);\n  both.v[1] = second;\n");
     write_part_bodies(writer, false);
     CODE(writer, "}\n");
@@ -186,7 +186,26 @@ static void write_window(struct writer *writer) {
     text_add(&writer->code, patches_text);
 }
 
+bool weights_exceed_f16(const struct group *group) {
+    bool exceed = false;
+    for (int p = 0; p < group->part_count; p++)
+        exceed |= is_float(product_weights(group, p, 0)->type) && !fits_f16(product_weights(group, p, 0)->type);
+    return exceed;
+}
+
+static void write_rechecks(struct writer *writer) {
+    const struct product *product = &writer->group->product;
+    bool narrows_range = writer->narrows && weights_exceed_f16(writer->group);
+    define(writer, "NARROWS_RANGE", term(narrows_range ? "true" : "false"));
+    define(writer, "WEIGHS_VALUES", term(product->weighs_values ? "true" : "false"));
+    define(writer, "RECHECKS", term("%d", narrows_range || product->weighs_values || product->norm != NONE));
+    text_add(&writer->code, epilogue_text);
+}
+
 void write_product(struct writer *writer, struct term depth) {
+    const struct product *product = &writer->group->product;
+    define(writer, "FIRST_COLUMN",
+           product->all_columns ? index_argument(writer, product->first_column) : term("to_index(0u)"));
     define(writer, "CONVOLVES", term("%d", is_convolution(writer->group)));
     define(writer, "DEPTH", depth);
     write_helpers(writer);
@@ -196,8 +215,9 @@ void write_product(struct writer *writer, struct term depth) {
     write_input(writer);
     write_epilogue(writer);
     text_add(&writer->code, product_text);
-    if (writer->group->product.window.size[0])
+    if (product->window.size[0])
         write_window(writer);
+    write_rechecks(writer);
 }
 
 struct plain_shape {
@@ -250,14 +270,17 @@ static struct plain_shape shape_matvec(const struct target *target, const struct
 static sinter_status generate_matvec(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct writer writer;
     writer_start(&writer, target, group);
-    bool aligned = true, wide = true;
+    bool aligned = true, wide = true, tiny = true;
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
-        aligned &= !is_quantised(weights->type) && rows_are_aligned(weights, 8);
+        aligned &= rows_are_vectors(weights);
+        tiny &= type_info(weights->type)->bytes == 1;
         wide &= weights->type == SINTER_F32;
     }
     int64_t columns = aligned ? columns_per_matrix(group) : 1;
     struct plain_shape shape = shape_matvec(target, group, columns, aligned, wide);
+    // As many bytes in flight as with 16-bit weights.
+    shape.ahead *= aligned && tiny ? 2 : 1;
     int threads = writer_threads(&writer, shape.threads), team = (int)min64(shape.team, threads);
     int grain = (int)min64(team, sums_by_shuffles(target) ? target->subgroup : 32);
     writer.resident = shape.resident;
@@ -390,14 +413,16 @@ sinter_status generate_product(const struct target *target, const struct group *
     int64_t matrix_columns = columns_per_matrix(group);
     if (matrix_columns > MATVEC_COLUMNS || is_worth_grouping(group) || is_convolution(group))
         return generate_gemm(target, group, sink);
-    if (is_quantised(product_weights(group, 0, 0)->type) && group->product.depth) {
+    enum precision precision = group->product.precision;
+    if (is_quantised(product_weights(group, 0, 0)->type) && group->product.depth && precision != PRECISION_F32) {
+        int fewest_digits = precision == PRECISION_Q8 ? 1 : 2;
         struct writer writer;
         struct matvec_shape shape;
         writer_start(&writer, target, group);
         // Reading the weights once for all columns matters more than the second digit.
         int columns[] = {(int)matrix_columns, 1};
         for (int i = 0; i < COUNT_OF(columns); i++)
-            for (int digits = target->coarse_input ? 1 : 2; digits > 0; digits--)
+            for (int digits = target->coarse_input ? fewest_digits : 2; digits >= fewest_digits; digits--)
                 if (shape_quantised_matvec(&writer, columns[i], digits, &shape))
                     return finish_quantised_matvec(&writer, &shape, sink);
     }

@@ -7,6 +7,7 @@
 
 EMBED_TEXT(team_text, "kernels/ops/team.kernel");
 EMBED_TEXT(routines_text, "kernels/ops/routines.kernel");
+EMBED_TEXT(masks_text, "kernels/ops/masks.kernel");
 EMBED_TEXT(quantising_text, "kernels/ops/quantising.kernel");
 EMBED_TEXT(recurrences_text, "kernels/ops/recurrences.kernel");
 EMBED_TEXT(scans_text, "kernels/ops/scans.kernel");

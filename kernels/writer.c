@@ -10,6 +10,7 @@
 #include <string.h>
 
 EMBED_TEXT(common_text, "kernels/portable/common.kernel");
+EMBED_TEXT(floats_text, "kernels/portable/floats.kernel");
 EMBED_TEXT(blocks_text, "kernels/portable/blocks.kernel");
 EMBED_TEXT(levels_text, "kernels/portable/levels.kernel");
 EMBED_TEXT(formats_text, "kernels/portable/formats.kernel");
@@ -58,7 +59,7 @@ int bind_scratch(struct writer *writer, int64_t offset, int64_t bytes, bool writ
 }
 
 static bool needs_wide_index(const struct group *group) {
-    int64_t largest = group->product.depth * group->product.columns;
+    int64_t largest = group->product.depth * max64(group->product.columns, group->product.all_columns);
     for (int p = 0; p < group->part_count; p++)
         largest = max64(largest, group->parts[p].positions);
     for (int i = 0; i < group->operand_count; i++) {
@@ -171,13 +172,31 @@ static void write_codebook(sinter_type type, struct text *source) {
     text_add(source, "\n};\n#endif\n");
 }
 
-static void write_types(const struct group *group, struct text *source) {
-    bool used[TYPE_LIMIT] = {false}, any = false;
-    for (int i = 0; group && i < group->operand_count; i++)
-        any |= used[group->operands[i].type] = is_quantised(group->operands[i].type);
+static void write_floats(const bool used[TYPE_LIMIT], struct text *source) {
+    text_add(source, "#define NARROW_FLOATS(X)");
     for (int type = 0; type < TYPE_LIMIT; type++)
-        if (used[type] || (type_info(type) && !is_quantised(type)))
+        if (used[type] && is_float(type) && type != SINTER_F32)
+            text_printf(source, " X(%s, %du, %du)", type_info(type)->name, type, type_info(type)->bytes);
+    text_add(source, "\n#define IS_FLOAT(type) (false");
+    for (int type = 0; type < TYPE_LIMIT; type++)
+        if (used[type] && is_float(type))
+            text_printf(source, " || (type) == %du", type);
+    text_printf(source, ")\n%s", floats_text);
+}
+
+// Types that the group does not use would only slow the compiler. Tensor cores take 16-bit floats for any group.
+static void write_types(const struct group *group, struct text *source) {
+    bool used[TYPE_LIMIT] = {[SINTER_F32] = true, [SINTER_F16] = true, [SINTER_BF16] = true}, any = false;
+    for (int i = 0; group && i < group->operand_count; i++)
+        used[group->operands[i].type] = true;
+    for (int i = 0; group && i < group->step_count; i++)
+        used[group->steps[i].type] = true;
+    for (int type = 0; type < TYPE_LIMIT; type++)
+        if (used[type] || (type_info(type) && is_integer(type)))
             text_printf(source, "#define %s %du\n", type_name(type).text, type);
+    write_floats(used, source);
+    for (int type = 0; type < TYPE_LIMIT; type++)
+        any |= used[type] = used[type] && is_quantised(type);
     if (!any)
         return;
     text_add(source, "#define FORMATS(X)");

@@ -11,6 +11,7 @@ struct writer {
     uint32_t words[MAX_WORDS];
     struct text code;
     bool wide, too_large;
+    bool narrows; // a product's weights are multiplied as F16
     int resident; // blocks that should fit on a core at once
     int rope_word[MAX_PARTS];
 };

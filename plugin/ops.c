@@ -3,12 +3,13 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { PRECISION_F32 = 10, HINT_HADAMARD = 1, GLU_SWAPPED = 1, UPLOAD_TOKENS = 32, MAX_HOST_OPS = 256 };
+enum { HINT_HADAMARD = 1, GLU_SWAPPED = 1, UPLOAD_TOKENS = 32, MAX_HOST_OPS = 256 };
 
 // clang-format off
 #define COPY(index, member) {PARAM_COPY, index, offsetof(union op_params, member)}
 #define HINT(index, value) {PARAM_HINT, index, value}
 #define IMPLIED(index) {PARAM_IMPLIED, index, 0}
+#define PRECISIONS COPY(0, precision.accumulator), COPY(3, precision.input)
 #define PAIR(index, member) COPY(index, window.member[0]), COPY((index) + 1, window.member[1])
 #define SLIDES_2D PAIR(0, stride), PAIR(2, pad), PAIR(4, dilation)
 #define SLIDES_3D PAIR(0, stride), COPY(2, window.stride[2]), PAIR(3, pad), COPY(5, window.pad[2]), \
@@ -48,6 +49,7 @@ static const struct op_mapping mappings[] = {
 
     {GLU(REGLU)}, {GLU(GEGLU)}, {GLU(SWIGLU)}, {GLU(GEGLU_ERF)}, {GLU(GEGLU_QUICK)},
     {GLU(SWIGLU_OAI), .params = {COPY(2, k[0]), COPY(3, k[1])}},
+    {GLU(SWIGLU_CLAMP), .params = {COPY(3, k[0])}},
 
     {SAME(REPEAT)}, {SAME(DIAG)}, {SAME(GET_REL_POS)}, {SAME(SSM_CONV)},
     {SAME(CONCAT), .params = {COPY(0, dim)}},
@@ -84,7 +86,8 @@ static const struct op_mapping mappings[] = {
     {SAME(GATED_LINEAR_ATTN), .params = {COPY(0, k[0])}},
     {SAME(GATED_DELTA_NET), .form = WITH_SNAPSHOTS, .params = {COPY(0, recurrence.snapshots)}},
     {SAME(SSM_SCAN), .form = WITH_SNAPSHOTS, .params = {COPY(0, recurrence.snapshots)}},
-    {SAME(DSV4_HC_PRE)}, {SAME(DSV4_HC_POST)},
+    {SAME(TOP_K_MASK)}, {SAME(DSV4_HC_POST)},
+    {SAME(DSV4_HC_PRE), .params = {COPY(0, merging.scale), COPY(1, merging.gated)}},
     {SAME(DSV4_HC_COMB), .params = {COPY(0, balancing.epsilon), COPY(1, balancing.rounds)}},
 
     {SAME(RMS_NORM), .params = {COPY(0, k[0])}},
@@ -96,13 +99,14 @@ static const struct op_mapping mappings[] = {
                             COPY(5, rope.freq_base), COPY(6, rope.freq_scale), COPY(7, rope.ext_factor),
                             COPY(8, rope.attn_factor), COPY(9, rope.beta_fast), COPY(10, rope.beta_slow),
                             COPY(11, rope.sections[0]), COPY(12, rope.sections[1]), COPY(13, rope.sections[2]),
-                            COPY(14, rope.sections[3]), COPY(15, rope.first)}},
-    // Sums are always F32, and a Hadamard matrix can be multiplied like any other.
-    {SAME(MUL_MAT), .params = {HINT(0, PRECISION_F32), HINT(1, HINT_HADAMARD)}},
+                            COPY(14, rope.sections[3]), COPY(15, rope.first), COPY(3, rope.fractional_ramp)}},
+    // A Hadamard matrix can be multiplied like any other.
+    {SAME(MUL_MAT), .params = {PRECISIONS, HINT(1, HINT_HADAMARD)}},
     {.name = "OUT_PROD", .op = OP_MUL_MAT, .form = ON_TRANSPOSES},
-    {SAME(MUL_MAT_ID), .params = {HINT(0, PRECISION_F32)}},
+    {SAME(MUL_MAT_ID), .params = {PRECISIONS}},
+    // F32 sums satisfy any accumulator, and the mask itself says all that the bound on its open keys does.
     {SAME(FLASH_ATTN_EXT), .params = {COPY(0, softmax.scale), COPY(1, softmax.max_bias), COPY(2, softmax.softcap),
-                                      HINT(3, PRECISION_F32)}},
+                                      IMPLIED(3), IMPLIED(4)}},
 };
 // clang-format on
 

@@ -68,7 +68,7 @@ static void faults_are_noticed(sinter_device *device) {
 static void limits_follow_the_contract(struct scene *s) {
     struct truth truth;
     CHECK(truth_find(&truth, s, 0) == SINTER_OK);
-    double limit = truth.tolerance[s->graph.count - 1];
+    double limit = truth.limits[s->graph.count - 1].overall;
     truth_free(&truth);
     CHECK(limit == *(const double *)s->visitor);
 }

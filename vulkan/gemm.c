@@ -34,7 +34,8 @@ static bool is_gemm(const struct group *group) {
     bool suits = columns_per_matrix(group) > MATVEC_COLUMNS || is_worth_grouping(group) || is_convolution(group);
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
         suits &= is_quantised(weights_of(group, matrix)->type) == is_quantised(weights_of(group, 0)->type);
-    return suits && group->product.depth > 0 && group->product.norm == NONE;
+    return suits && group->product.depth > 0 && group->product.norm == NONE &&
+           group->product.precision != PRECISION_F32;
 }
 
 // A power of two times `narrowest`.
@@ -79,7 +80,8 @@ static bool tile_for_fragments(struct gemm *gemm) {
         suits &= 2 * first->ne[2] >= PLANE_CHANNELS && copy_fits(made.images) && made.depth < INT32_MAX;
     }
     for (int matrix = 0; !is_convolution(group) && matrix < 2 * group->part_count; matrix++)
-        suits &= is_quantised(first->type) || is_aligned_half(weights_of(group, matrix));
+        suits &= is_quantised(first->type) ||
+                 (weights_of(group, matrix)->type != SINTER_F32 && rows_are_vectors(weights_of(group, matrix)));
     made.fragments = true;
     made.threads = FRAGMENT_GEMM_SUBGROUPS * FRAGMENT_THREADS;
     made.tile_rows = FRAGMENT_GEMM_SUBGROUPS * FRAGMENT_GEMM_DOWN * FRAGMENT_SIDE;
@@ -156,6 +158,7 @@ static void start_launch(struct writer *writer, const struct gemm *gemm) {
                   {"COLUMN_SCALES", 4 * columns},
                   {"PARTIALS", 8 * gemm->splits * columns * split_tasks(gemm)}};
     writer_start(writer, gemm->target, group);
+    writer->narrows = true;
     for (int i = 0; i < COUNT_OF(pieces); i++) {
         define(writer, pieces[i].name, constant(bind_scratch(writer, offset, pieces[i].bytes, true)));
         offset += round_up(pieces[i].bytes, SCRATCH_ALIGNMENT);
@@ -285,7 +288,7 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
                          sink);
 }
 
-sinter_status vulkan_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink) {
+static sinter_status lower_slice(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct gemm gemm = {.target = target, .group = group, .depth = group->product.depth};
     if (!is_gemm(group) || !(tile_for_fragments(&gemm) || tile_for_matrices(&gemm)))
         return generate_product(target, group, sink);
@@ -302,4 +305,8 @@ sinter_status vulkan_lower_product(const struct target *target, const struct gro
     start_launch(&writer, &gemm);
     int64_t blocks = divide_up(group->product.columns * split_tasks(&gemm), writer_threads(&writer, 256));
     return writer_finish(&writer, blocks, (const char *[]){matrix_gemm_merge_text, NULL}, sink);
+}
+
+sinter_status vulkan_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    return is_gemm(group) ? lower_in_slices(target, group, lower_slice, sink) : generate_product(target, group, sink);
 }

@@ -30,8 +30,6 @@ enum {
     FRAGMENT_ATTENTION_SUBGROUPS = 8, // for each core: in one block if there are enough of those, and else in two
 };
 
-enum { SCRATCH_ALIGNMENT = 256 };
-
 sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
 
 // Each takes the portable kernels for a group that does not suit its own.

@@ -1,16 +1,32 @@
-// Conversions and products for F32, F16 and BF16. All arithmetic is F32.
+// Conversions and products for the plain float types. All arithmetic is F32.
 #ifndef SINTER_CPU_SIMD_FLOATS_H
 #define SINTER_CPU_SIMD_FLOATS_H
 
-#define FLOAT_TYPES(X) X(SINTER_F32) X(SINTER_F16) X(SINTER_BF16)
-
 INLINE int64_t float_bytes(sinter_type type) {
-    return type == SINTER_F32 ? 4 : 2;
+#define X(id, name, bytes, ...) type == SINTER_##id ? (bytes):
+    return FLOAT_TYPES(X) 0;
+#undef X
+}
+
+INLINE floats widen_bf16(const uint8_t *at) {
+    return (floats)(widen_words(at) << 16);
+}
+
+// Through F16, whose bias is 8 greater. The carry out of the one code for NaN fills up the exponent.
+INLINE floats widen_f8_e4m3(const uint8_t *at) {
+    int8_t __attribute__((vector_size(LANES))) codes;
+    memcpy(&codes, at, sizeof codes);
+    typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+    halves bits = __builtin_convertvector(codes, halves) << 7, magnitude = bits & 0x3f80;
+    bits = (bits & 0xbf80) | ((magnitude + 0x80) & 0x4000);
+    return widen_f16(&bits) * 0x1p8F;
 }
 
 INLINE floats widen_vector(const uint8_t *row, int64_t index, sinter_type type) {
     const uint8_t *at = row + index * float_bytes(type);
-    return type == SINTER_F32 ? load_floats(at) : type == SINTER_F16 ? widen_f16(at) : (floats)(widen_words(at) << 16);
+#define X(id, name, ...) type == SINTER_##id ? widen_##name(at):
+    return NARROW_FLOAT_TYPES(X) load_floats(at);
+#undef X
 }
 
 // The row's elements from `index` to `end`, fewer than a vector, and then zeros.
@@ -20,11 +36,7 @@ INLINE floats widen_last(const uint8_t *row, int64_t index, int64_t end, sinter_
     return widen_vector(last, 0, type);
 }
 
-INLINE void narrow_vector(uint8_t *at, floats values, sinter_type type) {
-    if (type == SINTER_F16) {
-        narrow_f16(at, values);
-        return;
-    }
+INLINE void narrow_bf16(uint8_t *at, floats values) {
     lanes bits = (lanes)values, is_nan = (lanes)((ints)(bits & INT32_MAX) > (int32_t)f32_bits(INFINITY));
     lanes rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     narrow_words(at, (is_nan & (bits >> 16 | 0x40)) | (~is_nan & rounded));
@@ -36,15 +48,8 @@ INLINE void widen(float *values, const uint8_t *from, int64_t count, sinter_type
     // The last vector may overlap the one before.
     if (count >= LANES)
         store_floats(values + count - LANES, widen_vector(from, count - LANES, type));
-    for (int64_t i = 0; count < LANES && i < count; i++) {
-        if (type == SINTER_F32) {
-            memcpy(values + i, from + 4 * i, 4);
-            continue;
-        }
-        uint16_t word;
-        memcpy(&word, from + 2 * i, 2);
-        values[i] = type == SINTER_F16 ? f16_to_f32(word) : bf16_to_f32(word);
-    }
+    for (int64_t i = 0; count < LANES && i < count; i++)
+        values[i] = float_load(type, from + i * float_bytes(type));
 }
 
 INLINE void narrow(uint8_t *to, const float *values, int64_t count, sinter_type type) {
@@ -53,12 +58,12 @@ INLINE void narrow(uint8_t *to, const float *values, int64_t count, sinter_type 
         return;
     }
     int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        narrow_vector(to + 2 * i, load_floats(values + i), type);
-    for (; i < count; i++) {
-        uint16_t word = type == SINTER_F16 ? f32_to_f16(values[i]) : f32_to_bf16(values[i]);
-        memcpy(to + 2 * i, &word, 2);
-    }
+    for (; type == SINTER_F16 && i + LANES <= count; i += LANES)
+        narrow_f16(to + 2 * i, load_floats(values + i));
+    for (; type == SINTER_BF16 && i + LANES <= count; i += LANES)
+        narrow_bf16(to + 2 * i, load_floats(values + i));
+    for (; i < count; i++)
+        float_store(type, to + i * float_bytes(type), values[i]);
 }
 
 // Far enough down the rows to hide the wait for memory.
@@ -157,7 +162,7 @@ INLINE void add_tiles(float *sums, int64_t pitch, struct rows rows, int64_t coun
     }
 }
 
-#define X(type)                                                                                                    \
+#define FLOAT_KERNELS(type)                                                                                        \
     static void widen_##type(float *values, const void *from, int64_t count) {                                     \
         widen(values, from, count, type);                                                                          \
     }                                                                                                              \
@@ -182,6 +187,7 @@ INLINE void add_tiles(float *sums, int64_t pitch, struct rows rows, int64_t coun
         else                                                                                                       \
             add_tiles(sums, pitch, rows, count, length, *factors, PANEL_VECTORS, FEW_COLUMNS, type);               \
     }
+#define X(id, ...) FLOAT_KERNELS(SINTER_##id)
 FLOAT_TYPES(X)
 #undef X
 

@@ -148,7 +148,9 @@ int main(int count, char **arguments) {
         driver.open(&device) != SINTER_OK)
         return 1;
     // Few cores make a block take many steps, and many make the work split.
-    static const struct { int generation, cores, shared_bytes; } cards[] = {{90, 4, 227 << 10}, {86, 48, 99 << 10}};
+    static const struct {
+        int generation, cores, shared_bytes;
+    } cards[] = {{90, 4, 227 << 10}, {86, 48, 99 << 10}, {75, 12, 64 << 10}};
     for (int i = 0; i < COUNT_OF(cards); i++) {
         device_forget_plans(&device);
         device.target = cuda_target(cards[i].generation, cards[i].cores, cards[i].shared_bytes);

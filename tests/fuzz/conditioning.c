@@ -117,7 +117,7 @@ static bool stays_within_limits(struct shaken *run, struct graph *alone, const s
     for (int i = 0; i < graph->count; i++) {
         double error = 0;
         if (graph->nodes[i].kept && run->inexact[i] &&
-            (truth_judge(truth, i, run->memory[i], &error) != SINTER_OK || error > HEADROOM * truth->tolerance[i]))
+            (truth_judge(truth, i, run->memory[i], &error) != SINTER_OK || error > HEADROOM * truth->limits[i].overall))
             return false;
     }
     return true;

@@ -74,6 +74,7 @@ static sinter_status check_plans(const struct scene *scene) {
 static enum verdict check_results(const struct scene *scene) {
     struct truth truth;
     enum verdict verdict = truth_find(&truth, scene, 0) == SINTER_OK ? RIGHT : WRONG;
+    truth.for_any_device = true; // which is what the conditioning allows for
     if (verdict == RIGHT && !is_well_conditioned(&truth))
         verdict = ILL_CONDITIONED;
     if (verdict == RIGHT && check_every_way(scene, &truth) != SINTER_OK)

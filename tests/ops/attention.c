@@ -8,6 +8,7 @@ struct attention_case {
     int size, v_size, queries, keys, heads, kv_heads, batches;
     const sinter_type *k_type, *v_type;
     enum arrangement arrangement;
+    int cells; // of a cache that the batches share, each through its own list
     bool unmasked, sinks;
     float max_bias, softcap;
 };
@@ -18,17 +19,22 @@ static int or_else(int given, int usual) {
     return given ? given : usual;
 }
 
+// The first batch's are neighbours. The causal mask closes the last eighth, which is padding.
+static double scattered_cells(const int64_t at[4], const double *k) {
+    return (double)at[0] > k[1] * 7 / 8 ? -1 : fmod((double)(3 + at[0] * (1 + 6 * at[1])), k[0]);
+}
+
 static void attend(struct scene *s, struct attention_case c) {
     int heads = or_else(c.heads, 4), kv_heads = or_else(c.kv_heads, 2);
     enum arrangement arrangement = or_else(c.arrangement, PERMUTED);
     struct tensor_spec q = ARRANGED(arrangement, SINTER_F32, c.size, c.queries, heads, c.batches);
-    struct tensor_spec k =
-        ARRANGED(arrangement, c.k_type ? *c.k_type : SINTER_F16, c.size, c.keys, kv_heads, c.batches);
+    struct tensor_spec k = ARRANGED(arrangement, c.k_type ? *c.k_type : SINTER_F16, c.size, or_else(c.cells, c.keys),
+                                    kv_heads, c.cells ? 1 : c.batches);
     struct tensor_spec v = k;
     v.type = c.v_type ? *c.v_type : k.type;
     v.ne[0] = or_else(c.v_size, c.size);
-    CASE(s, "FLASH_ATTN_EXT", "q=%s,k=%s,v=%s,mask=%d,sinks=%d,max_bias=%g,softcap=%g", SHOW(q), SHOW(k), SHOW(v),
-         !c.unmasked, c.sinks, c.max_bias, c.softcap) {
+    CASE(s, "FLASH_ATTN_EXT", "q=%s,k=%s,v=%s,listed=%d,mask=%d,sinks=%d,max_bias=%g,softcap=%g", SHOW(q), SHOW(k),
+         SHOW(v), c.cells ? c.keys : 0, !c.unmasked, c.sinks, c.max_bias, c.softcap) {
         // Scores spread over several units, so that a wrong key or scale shows.
         int qkv[3] = {filled(s, q, UNIFORM(-5, 5))};
         qkv[1] = input(s, k);
@@ -36,8 +42,9 @@ static void attend(struct scene *s, struct attention_case c) {
         struct fill bias = c.max_bias > 0 ? UNIFORM(-20, 0) : CAUSAL_MASK(max64(0, c.keys * 7 / 8 - c.queries));
         int mask = c.unmasked ? NO_NODE : filled(s, F16(c.keys, c.queries + c.sinks, 1, c.batches), bias);
         int sinks = c.sinks ? filled(s, F32(heads), UNIFORM(2, 6)) : NO_NODE;
-        build_attention(&s->graph, qkv, mask, sinks,
-                        (struct softmax_params){1 / sqrtf((float)c.size), c.max_bias, c.softcap});
+        int cells = c.cells ? filled(s, I32(c.keys, c.batches), FORMULA(scattered_cells, c.cells, c.keys)) : NO_NODE;
+        build_listed_attention(&s->graph, qkv, mask, sinks, cells,
+                               (struct softmax_params){1 / sqrtf((float)c.size), c.max_bias, c.softcap});
     }
 }
 
@@ -63,6 +70,13 @@ void attention_cases(struct scene *s) {
     ATTEND(s, .size = 40, .v_size = 22, .queries = 5, .keys = 7, .kv_heads = 4, .unmasked = true,
            .k_type = TYPE(SINTER_BF16), .v_type = TYPE(SINTER_F32), .arrangement = UNALIGNED);
     ATTEND(s, .size = 64, .queries = 4, .keys = 96, .k_type = TYPE(SINTER_Q8_0), .v_type = TYPE(SINTER_Q4_0));
+    ATTEND(s, .size = 64, .queries = 1, .keys = 256, .batches = 3, .cells = 500);
+    ATTEND(s, .size = 64, .queries = 2, .keys = 700, .batches = 2, .cells = 1001, .sinks = true);
+    ATTEND(s, .size = 64, .queries = 40, .keys = 192, .batches = 2, .cells = 300);
+    ATTEND(s, .size = 64, .queries = 130, .keys = 160, .kv_heads = 1, .batches = 2, .cells = 200,
+           .k_type = TYPE(SINTER_Q8_0));
+    ATTEND(s, .size = 64, .queries = 1, .keys = 600, .k_type = TYPE(SINTER_F8_E4M3));
+    ATTEND(s, .size = 64, .queries = 33, .keys = 100, .k_type = TYPE(SINTER_F8_E4M3), .v_type = TYPE(SINTER_F16));
 }
 
 void attention_full_cases(struct scene *s) {
@@ -88,6 +102,11 @@ void attention_full_cases(struct scene *s) {
         ATTEND(s, .size = 576, .v_size = 512, .queries = *queries, .keys = 260, .heads = 16, .kv_heads = 1);
         ATTEND(s, .size = 64, .queries = *queries, .keys = 3000, .heads = 14, .max_bias = 8, .sinks = true);
     }
+    // Caches that take several rounds: by their length, and by the size of their copy.
+    ATTEND(s, .size = 8, .queries = 9, .keys = 9000000, .heads = 1, .kv_heads = 1);
+    ATTEND(s, .size = 64, .queries = 128, .keys = 20000, .heads = 64, .kv_heads = 16, .k_type = TYPE(SINTER_Q8_0));
+    ATTEND(s, .size = 128, .queries = 1, .keys = 2048, .heads = 32, .kv_heads = 8, .batches = 8, .cells = 16384);
+    ATTEND(s, .size = 128, .queries = 300, .keys = 1024, .heads = 8, .batches = 2, .cells = 4096);
     ATTEND(s, .size = 128, .queries = 1, .keys = 32768, .heads = 32, .kv_heads = 8);
     ATTEND(s, .size = 128, .queries = 512, .keys = 1024, .heads = 8);
 }

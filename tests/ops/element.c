@@ -4,11 +4,9 @@
 #include <math.h>
 
 static void apply(struct scene *s, enum op op, struct tensor_spec x, struct tensor_spec y) {
-    static const union op_params parameters[OP_COUNT] = {[OP_SCALE].k = {1.5F, -0.25F},
-                                                         [OP_CLAMP].k = {-0.5F, 2},
-                                                         [OP_SWIGLU_OAI].k = {1.702F, 3},
-                                                         [OP_LEAKY_RELU].k = {0.1F},
-                                                         [OP_XIELU].k = {1.3F, 0.8F, 0.5F, -0.01F}};
+    static const union op_params parameters[OP_COUNT] = {
+        [OP_SCALE].k = {1.5F, -0.25F}, [OP_CLAMP].k = {-0.5F, 2},  [OP_SWIGLU_OAI].k = {1.702F, 3},
+        [OP_SWIGLU_CLAMP].k = {3},     [OP_LEAKY_RELU].k = {0.1F}, [OP_XIELU].k = {1.3F, 0.8F, 0.5F, -0.01F}};
     bool has_y = op_table[op].required_sources == 2;
     CASE(s, op_table[op].name, "x=%s%s%s", SHOW(x), has_y ? ",y=" : "", has_y ? SHOW(y) : "") {
         int first = filled(s, x, UNIFORM(op == OP_SQRT || op == OP_LOG ? 0 : -5, 5));

@@ -54,6 +54,14 @@ static void worked_cases(struct scene *s) {
         int sum = build_with_ids(&s->graph, OP_ADD_ID, x, table, filled(s, I32(3), VALUES(1, 2, 0)));
         expect_answer(s, sum, VALUES(31, 42, NAN, NAN, 15, 26));
     }
+    CASE(s, "MUL_MAT_ID_ADD_ID", "skipped_id") {
+        int w = filled(s, F32(2, 1, 2), VALUES(NAN, NAN, 3, 4)), ids = filled(s, I32(2), VALUES(-1, 1));
+        int dots = mul_mat_id(s, w, filled(s, F32(2), VALUES(1, 10)), ids);
+        int biased =
+            build_with_ids(&s->graph, OP_ADD_ID, scale(s, dots, 1, 7), filled(s, F32(1, 2), VALUES(NAN, 100)), ids);
+        expect_answer(s, biased, VALUES(7, 150));
+        expect_groups(s, 1);
+    }
     CASE(s, "SUM_ROWS", "worked") {
         expect_answer(s, unary(s, OP_SUM_ROWS, filled(s, F32(3, 2), VALUES(1, 2, 3, 4, 5, -6))), VALUES(6, 3));
     }

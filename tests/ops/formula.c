@@ -80,6 +80,7 @@ static const int sampling_modes[] = {SAMPLE_NEAREST,
                                      SAMPLE_CUBIC | SAMPLE_CORNERS};
 
 void formula_cases(struct scene *s) {
+    concat(s, I64(11, 5, 2), ARRANGED(TRANSPOSED, SINTER_I64, 7, 5, 2), 0);
     moves_with_answers(s);
     series_with_answers(s);
     for (int dim = 0; dim < 4; dim++)

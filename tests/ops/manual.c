@@ -10,7 +10,7 @@
 static const char preface[] =
     "# Ops\n\n"
     "<!-- Written by `build/test-backend-ops support --output markdown`. -->\n\n"
-    "Every device takes the same ops and types. `floats` are F32, F16 and BF16, `integers` are I8 to I64, and "
+    "Every device takes the same ops and types. `floats` are F32, F16, BF16 and F8_E4M3, `integers` are I8 to I64, and "
     "`blocks`\n"
     "are all the [weight formats](formats.md). Sources are in ggml's order. An op that is declined goes to the host's\n"
     "other back ends, and `SINTER_LOG=info` says why.\n\n"

@@ -5,17 +5,18 @@
 
 #include <math.h>
 
-enum scaling { UNSCALED, FACTORS, LINEAR, YARN };
+enum scaling { UNSCALED, FACTORS, LINEAR, YARN, FRACTIONAL_YARN };
 
 static void rope(struct scene *s, struct tensor_spec x, sinter_rope_mode mode, int first, int dims,
                  enum scaling scaling, int context) {
-    static const char *const scalings[] = {"none", "factors", "linear", "yarn"};
+    static const char *const scalings[] = {"none", "factors", "linear", "yarn", "fractional_yarn"};
     CASE(s, "ROPE", "x=%s,mode=%d,first=%d,dims=%d,scaling=%s,context=%d", SHOW(x), mode, first, dims,
          scalings[scaling], context) {
         struct rope_params params = plain_rope(dims, mode);
         params.first = first;
         params.freq_scale = scaling >= LINEAR ? 0.25F : 1;
-        if (scaling == YARN) {
+        if (scaling >= YARN) {
+            params.fractional_ramp = scaling == FRACTIONAL_YARN;
             params.original_context = 512;
             params.ext_factor = 0.75F;
             params.attn_factor = 1.1F;
@@ -47,6 +48,7 @@ static void sectioned(struct scene *s, int mode, int size, int dims, bool factor
 }
 
 void rope_cases(struct scene *s) {
+    rope(s, F32(64, 2, 5), SINTER_ROPE_NEOX, 0, 64, FRACTIONAL_YARN, 2048);
     sectioned(s, ROPE_SECTIONED, 128, 128, false);
     sectioned(s, ROPE_INTERLEAVED, 256, 64, false);
     sectioned(s, ROPE_VISION, 80, 40, true);

@@ -59,13 +59,47 @@ static void hyper_connections(struct scene *s, enum arrangement arrangement, int
               (struct tensor_spec[]){F32(36, tokens), streams, F32(HC_STREAMS, tokens),
                                      F32(HC_STREAMS, HC_STREAMS, tokens)},
               4);
+    CASE(s, "DSV4_HC_PRE", "streams=%s,gated", SHOW(streams))
+        apply(s, OP_DSV4_HC_PRE, PARAMS(.merging = {0.25F, true}), (struct tensor_spec[]){streams, streams}, 2);
+    CASE(s, "DSV4_HC_POST", "streams=%s,unmixed", SHOW(streams))
+        apply(s, OP_DSV4_HC_POST, PARAMS(0), (struct tensor_spec[]){F32(36, tokens), streams, F32(HC_STREAMS, tokens)},
+              3);
     struct tensor_spec mixes = ARRANGED(arrangement, SINTER_F32, 24, tokens);
     CASE(s, "DSV4_HC_COMB", "mixes=%s", SHOW(mixes))
         apply(s, OP_DSV4_HC_COMB, PARAMS(.balancing = {0.01F, tokens}), (struct tensor_spec[]){mixes, F32(3), F32(24)},
               3);
 }
 
+static int top_k_mask(struct scene *s, const int sources[5]) {
+    struct node_request request = node_request(OP_TOP_K_MASK);
+    for (int i = 0; i < 5; i++)
+        request.sources[i] = sources[i];
+    return graph_add(&s->graph, &request);
+}
+
+static void picked_masks(struct scene *s) {
+    const double closed = -INFINITY;
+    CASE(s, "TOP_K_MASK", "cells") {
+        int mask = filled(s, F16(4), VALUES(1, 2, 3, 4)), picks = filled(s, I32(3, 2), VALUES(2, -1, 2, 4, 0, 3));
+        expect_answer(s, top_k_mask(s, (int[]){mask, picks, NO_NODE, NO_NODE, NO_NODE}),
+                      VALUES(closed, closed, 3, closed, 1, closed, closed, 4));
+    }
+    CASE(s, "TOP_K_MASK", "scored_blocks_and_extra_cells") {
+        int sources[5] = {filled(s, F32(7), RAMP(1, 1))};
+        sources[1] = filled(s, I32(4), VALUES(0, 1, 2, 3));
+        sources[2] = filled(s, F32(3), VALUES(0, closed, -5));
+        sources[3] = filled(s, I32(2, 3), VALUES(0, 7, 2, 3, 4, 5));
+        sources[4] = filled(s, I32(2), VALUES(-1, 6));
+        expect_answer(s, top_k_mask(s, sources), VALUES(1, closed, closed, closed, 5, 6, 7));
+    }
+    CASE(s, "TOP_K_MASK", "repeated_mask") {
+        int mask = input(s, ARRANGED(PADDED, SINTER_F16, 301, 3, 1, 2));
+        top_k_mask(s, (int[]){mask, filled(s, I32(40, 6, 2, 2), IDS(320)), NO_NODE, NO_NODE, NO_NODE});
+    }
+}
+
 static void worked_cases(struct scene *s) {
+    picked_masks(s);
     CASE(s, "CUMSUM", "worked")
         expect_answer(s, unary(s, OP_CUMSUM, filled(s, F32(3000), VALUES(2))), RAMP(2, 2));
     CASE(s, "ARGMAX", "ties_and_nan") {

@@ -56,6 +56,7 @@ void window_cases(struct scene *s) {
     slide(s, OP_IM2COL, F16(3, 5, 2), F32(20, 5, 3), SLIDE(2, 0, 1, 0, 1, 0, .is_2d = false));
     slide(s, OP_IM2COL_3D, F16(3, 1, 3, 6), F32(7, 5, 5, 9), SLIDE(1, 2, 1, 0, 1, 1, .channels = 3));
     slide(s, OP_CONV_3D, F16(3, 2, 3, 6), F32(7, 5, 5, 4), SLIDE(1, 2, 1, 0, 2, 1, .channels = 2));
+    slide(s, OP_CONV_3D, F32(EMPTY, 1, 1, 1), F32(2, 2, 2, 1), SLIDE(1, 1, 0, 0, 1, 1, .channels = 1));
     slide(s, OP_CONV_2D_DW, F32(3, 3, 1, 5), ARRANGED(PERMUTED, SINTER_F32, 9, 7, 5, 3), SLIDE(2, 1, 1, 1, 1, 2, 0));
     slide(s, OP_CONV_TRANSPOSE_2D, F16(3, 3, 5, 4), F32(6, 5, 4, 3), SLIDE(2, 0, 0, 0, 0, 0, 0));
     slide(s, OP_SSM_CONV, F32(8, 33, 3), F32(4, 33), PLAIN);
