@@ -73,6 +73,7 @@ compile_for_host() {
         compile rpc-server "$here/rpc_server.c" "${link[@]}" -lggml -lggml-base &&
         compile pipeline "$here/pipeline.c" "${link[@]}" -lggml -lggml-base -lm -ldl &&
         compile lost-device "$here/lost_device.c" "${link[@]}" -lggml -lggml-base -lm &&
+        compile changed-host -rdynamic "$here/changed_host.c" "${link[@]}" -lggml -lggml-base -lm -ldl &&
         compile versus "$here/../../bench/ggml/versus.c" "${link[@]}" -lggml -lggml-base -lm &&
         compile host-tests "$here"/{rig,slices,ops,in_place,transfers,random_graphs}.c "${link[@]}" \
             -lggml -lggml-base -lm
@@ -281,6 +282,7 @@ for library in "$host"/bin/libggml-cpu*.so; do
 done
 check "the tests compile against the host" compile_for_host
 test_strange_hosts
+check "an untested host keeps the ops whose meaning it changed" env SINTER_DEVICES=cpu "$files/changed-host" "$plugin"
 
 if quantised=$(find_model q4_k_m "$host"); then
     check "the host's CPU records the baseline logits" on_few_threads record_baselines "$quantised"
