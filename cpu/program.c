@@ -254,7 +254,8 @@ static double sum_of_squares(const struct variant *variant, const float *values,
 static void find_moments(const struct variant *variant, const float *values, int64_t count, double *mean,
                          double *squares) {
     variant->moments(values, count, mean, squares);
-    if (squares_fit(*squares))
+    // A mean of over a thousand deviations is too roughly known in F32.
+    if (squares_fit(*squares) && *mean * *mean * (double)count < 1e6 * *squares)
         return;
     *mean = *squares = 0;
     for (int64_t i = 0; i < count; i++)
@@ -309,6 +310,18 @@ static void summarise(const struct evaluation *at, const struct step *step, stru
         summary->sum += sum_of(source, count);
 }
 
+// In double where F32 cannot hold the factor, or enough of the mean.
+static void normalise(const struct variant *variant, float *result, const float *values, double mean, double size,
+                      int64_t count) {
+    if (size > 1e-30 && size < 1e30 && fabs(mean) < 128 * size) {
+        variant->centre(result, values, (float)mean, (float)(1 / size), count);
+        return;
+    }
+    double factor = 1 / size;
+    for (int64_t i = 0; i < count; i++)
+        result[i] = (float)((values[i] - mean) * factor);
+}
+
 static void reduce(const struct evaluation *at, const struct step *step, float *values) {
     int64_t row_length = at->program->part.row_length, length = min64(row_length, at->count);
     const float *source = at->values[step->a];
@@ -321,11 +334,11 @@ static void reduce(const struct evaluation *at, const struct step *step, float *
         if (step->code != STEP_SUM && step->code != STEP_SOFT_MAX) {
             double size = step->code == STEP_L2_NORM ? fmax(sqrt(summary.sum), step->k[0])
                                                      : sqrt(summary.sum / (double)row_length + step->k[0]);
-            at->variant->centre(values + index, source + index, (float)summary.mean, (float)(1 / size), length);
+            normalise(at->variant, values + index, source + index, summary.mean, size, length);
             continue;
         }
         if (step->code == STEP_SUM) {
-            at->variant->fill(values + index, (float)summary.sum, length);
+            at->variant->fill(values + index, (float)(summary.sum * step->k[0]), length);
             continue;
         }
         if (at->long_row)

@@ -10,7 +10,9 @@
 #define HOLDS_IN_MEMORY
 #define TEAM_SUM(value, team) (value)
 #define TEAM_MAX(value, team) (value)
-#define sum_of_earlier_lanes(ctx, value) 0.0F
+#define sum_of_lanes(ctx, value, first, end) ((first) < (end) ? (value) : 0.0F)
+#define strict_add(a, b) ((a) + (b))
+#define strict_multiply(a, b) ((a) * (b))
 #define PASS_CONSTANT PARAM(PASS_WORD + 1)
 #define NOT_A_NUMBER NAN
 #define to_i64(value) ((i64)(value))

@@ -38,7 +38,7 @@ enum step_code {
     STEP_NORM,     // `a` less its row's mean, over the deviation, likewise
     STEP_L2_NORM,  // `a` over its row's length, or over k[0] if that is more
     STEP_SOFT_MAX, // `a` along its row, with sink `b`
-    STEP_SUM,      // the sum of `a` along its row
+    STEP_SUM,      // the sum of `a` along its row, times k[0]
     STEP_RANK,     // how many values of its row sort before `a`, once multiplied by k[0], which is 1 or -1
     STEP_DOT,      // the product of weights `operand` and the group's input
     STEP_CHOICE,   // makes no value: `operand`'s map takes each column of a product to the id of its matrix

@@ -340,8 +340,9 @@ static void lower_sum(struct lowering *at) {
     const struct layout *x = source_layout(at, 0);
     current_part(at)->positions = layout_elements(x);
     int terms = at->node->op == OP_COUNT_EQUAL ? formula(at, x->ne, 0, 2, false) : load_rows(at);
-    int sum = reduce(at, new_step(at, STEP_SUM, terms, NONE));
-    store_row_value(at, at->node->op == OP_MEAN ? scaled(at, sum, 1 / (float)x->ne[0]) : sum, reduced_length(at));
+    struct step sum = new_step(at, STEP_SUM, terms, NONE);
+    sum.k[0] = at->node->op == OP_MEAN ? 1 / (float)x->ne[0] : 1;
+    store_row_value(at, reduce(at, sum), reduced_length(at));
 }
 
 // An operand with no bytes, whose map gives each position's index in one dimension of `ne`.

@@ -92,6 +92,14 @@ static void write_reductions(struct writer *writer, int width) {
     define(writer, "IN_SERIES", term("%d", group->in_series));
 }
 
+// Rows are measured as they are, and the few that need scaling or centring again. Where a barrier in that branch would
+// be met by only some teams, or by a compiler that runs a block as loops, every row takes the longer way at once.
+static void define_team(struct writer *writer, int team) {
+    int subgroup = writer->target->subgroup;
+    define(writer, "TEAM", constant(team));
+    define(writer, "TRIES_PLAIN_FRAME", term("%d", subgroup >= team || (subgroup && team == writer->launch.threads)));
+}
+
 enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };
 
 // True if a team could not keep a row in its registers.
@@ -109,12 +117,13 @@ static sinter_status generate_long_rows(const struct target *target, const struc
     int threads = writer_threads(&writer, MIDDLE_TEAM), width = lane_width(group, part->row_length);
     int64_t pieces = divide_up(part->row_length / width, KEPT * threads);
     int64_t blocks = part->positions / part->row_length * pieces;
-    define(&writer, "RECORDS", constant(bind_scratch(&writer, 0, 8 * blocks, recording)));
+    define(&writer, "RECORDS", constant(bind_scratch(&writer, 0, 16 * blocks, recording)));
     reserve_team_space(&writer, threads);
     write_helpers(&writer);
     write_lanes_of(&writer, width);
     write_reductions(&writer, width);
     define(&writer, "KEPT", constant(KEPT));
+    define_team(&writer, threads);
     define(&writer, "PIECES", word_argument(&writer, pieces));
     define(&writer, "RECORDING", term("%d", recording));
     write_row_hooks(&writer, width);
@@ -152,7 +161,7 @@ static sinter_status generate_row(const struct target *target, const struct grou
     write_helpers(&writer);
     write_lanes_of(&writer, width);
     write_reductions(&writer, width);
-    define(&writer, "TEAM", constant(team));
+    define_team(&writer, team);
     define(&writer, "KEPT", constant(KEPT));
     write_row_hooks(&writer, width);
     int64_t blocks = group->in_series ? 1 : divide_up(all_rows, threads / team);

@@ -187,23 +187,6 @@ static void test_devices(struct scene *s) {
     truth_free(&truth);
 }
 
-// GPUs sum the squares in F32.
-static void passes_on_the_cpu(struct scene *s) {
-    if (device_open_named("cpu", &device) != SINTER_OK)
-        return;
-    tests_run++;
-    CHECK(truth_find(&truth, s, 0) == SINTER_OK && run_checked() == SINTER_OK);
-    truth_free(&truth);
-    device_close(device);
-}
-
-static void norm_of_magnitude(int length, double magnitude) {
-    CASE(&scene, "NORM", "length=%d,magnitude=%g", length, magnitude) {
-        int x = filled(&scene, F32(length, 2), VALUES(3 * magnitude, -magnitude));
-        expect_answer(&scene, build_op(&scene.graph, OP_NORM, x, NO_NODE, 0, 0), VALUES(1, -1));
-    }
-}
-
 static int64_t bytes_of_temporaries(const struct graph *graph, bool fusion) {
     struct schedule schedule;
     struct buffer arena = {0};
@@ -249,10 +232,6 @@ int main(void) {
     scene.visit = fusion_halves_peak_memory;
     res_block_case(&scene, "VAE_RES", 512, 128);
     res_block_case(&scene, "VAE_RES", 1024, 256); // unfused, its patches are past 2^31 elements
-    scene.visit = passes_on_the_cpu;
-    norm_of_magnitude(4, 1e20);
-    norm_of_magnitude(4, 1e-25);
-    norm_of_magnitude(20000, 1e36);
     scene.visit = test_devices;
     CASE(&scene, "RMS_NORM_MUL_MAT", "packed_weights_and_a_temporary") {
         int w = weights(&scene, TENSOR(SINTER_Q4_0, 512, 64));

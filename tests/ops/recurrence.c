@@ -45,6 +45,23 @@ static void delta_net(struct scene *s, struct heads h, bool fine_gate, struct re
     }
 }
 
+// The rule takes over the norms, whose squares here leave F32's range.
+static void delta_net_with_norms(struct scene *s, double query_size, double key_size) {
+    CASE(s, "GATED_DELTA_NET", "norms_of_sizes=%g,%g", query_size, key_size) {
+        int sources[6];
+        for (int i = 0; i < 2; i++) {
+            double size = i ? key_size : query_size;
+            sources[i] = WITH_PARAMS(s, OP_L2_NORM, filled(s, F32(32, 2, 3), UNIFORM(-size, size)), NO_NODE, .k = {0});
+        }
+        sources[2] = input(s, F32(32, 2, 3));
+        sources[3] = filled(s, F32(1, 2, 3), UNIFORM(-1, 0));
+        sources[4] = filled(s, F32(1, 2, 3), UNIFORM(0, 1));
+        sources[5] = input(s, F32(32, 32, 2));
+        recur(s, OP_GATED_DELTA_NET, PARAMS(.recurrence = {.snapshots = 1}), sources, 6);
+        expect_groups(s, 1);
+    }
+}
+
 // The third and fourth sequences name no state.
 static void ssm_scan(struct scene *s, struct heads h, int head_size, int groups, int snapshots) {
     CASE(s, "SSM_SCAN", HEADS_FORMAT ",head_size=%d,groups=%d,snapshots=%d", HEADS_VALUES(h), head_size, groups,
@@ -194,6 +211,8 @@ static void mamba_mixer(struct scene *s, struct heads h, int first_id, bool stat
 }
 
 void recurrence_cases(struct scene *s) {
+    delta_net_with_norms(s, 3e38, 1e-30);
+    delta_net_with_norms(s, 1e-25, 1e19);
     delta_net(s, (struct heads){32, 4, 5, 2}, true, (struct recurrence_params){.snapshots = 3});
     delta_net(s, (struct heads){30, 2, 4, 1}, false, (struct recurrence_params){.snapshots = 2, .newest_last = true});
     ssm_scan(s, (struct heads){20, 6, 5, 4}, 3, 2, 2);

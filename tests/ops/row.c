@@ -56,6 +56,82 @@ static void rows_with_answers(struct scene *s) {
     }
 }
 
+static int normalised(struct scene *s, enum op op, int x, float eps) {
+    return WITH_PARAMS(s, op, x, NO_NODE, .groups = {eps, op == OP_GROUP_NORM});
+}
+
+// Row r is k[r] throughout. The product before the norm must be rounded as the mean's terms were.
+static double by_row(const int64_t at[4], const double *k) {
+    return k[at[1]];
+}
+
+static void constant_rows(struct scene *s, int length) {
+    CASE(s, "NORM", "constant,length=%d", length) {
+        int x = filled(s, F32(length, 6), FORMULA(by_row, 1234.567, -0.1, 0, 3e38, 1.7e-30, -7.7e20));
+        expect_answer(s, normalised(s, OP_NORM, scale(s, x, 0.7F, 0), 1e-5F), VALUES(0));
+    }
+    CASE(s, "GROUP_NORM", "constant,length=%d", length)
+        expect_answer(s, normalised(s, OP_GROUP_NORM, filled(s, F32(length), VALUES(1234.567)), 1e-6F), VALUES(0));
+}
+
+// Row r is k[2r] + k[2r + 1] * a wave within [-1, 1].
+static double waves(const int64_t at[4], const double *k) {
+    return k[2 * at[1]] + k[2 * at[1] + 1] * sin((double)at[0] * 0.37 + 1);
+}
+
+// Its second half is k[1] times as large, so a long row's pieces differ in range.
+static double step_up(const int64_t at[4], const double *k) {
+    return sin((double)at[0] + 1) * ((double)at[0] < k[0] / 2 ? 1 : k[1]) * k[2 + at[1]];
+}
+
+// Ordinary rows lie between the others, as teams of one block may take different ways.
+static void extreme_rows(struct scene *s, enum op op, int length) {
+    const char *name = op_table[op].name;
+    CASE(s, name, "huge_and_tiny,length=%d", length) {
+        struct fill rows =
+            FORMULA(waves, 0, 1e18, 0, 1, 0, 3.4e38, 2e38, 1e38, 0, 1e-25, 1e-33, 1e-34, 1e6, 1, -1e30, 1e24, 1, 1e-6);
+        normalised(s, op, filled(s, F32(length, 9), rows), 0);
+    }
+    CASE(s, name, "uneven,length=%d", length)
+        normalised(s, op, filled(s, F32(length, 3), FORMULA(step_up, length, 1e20, 1, 1e18, 1e-36)), 0);
+    CASE(s, name, "under_epsilon,length=%d", length)
+        normalised(s, op, filled(s, F32(length, 2), FORMULA(waves, 0, 1e-30, 1e-30, 1e-31)), 1e-6F);
+}
+
+static void extreme_sums(struct scene *s, int length) {
+    CASE(s, "MEAN", "huge,length=%d", length)
+        expect_answer(s, unary(s, OP_MEAN, filled(s, F32(length, 2), VALUES(0x1p127))), VALUES(0x1p127));
+    CASE(s, "SUM", "huge_terms_that_cancel,length=%d", length) {
+        int x = filled(s, F32(length), VALUES(0x1p127, 0x1p127, -0x1p127, -0x1p127));
+        expect_answer(s, unary(s, OP_SUM, x), VALUES(0));
+    }
+}
+
+static void extreme_cases(struct scene *s, int length) {
+    static const enum op norms[] = {OP_RMS_NORM, OP_NORM, OP_L2_NORM};
+    constant_rows(s, length);
+    EACH(enum op, op, norms)
+        extreme_rows(s, *op, length);
+    extreme_sums(s, length);
+    CASE(s, "RMS_NORM", "constant,length=%d", length)
+        expect_answer(s, rms_norm(s, filled(s, F32(length, 2), FORMULA(by_row, 1e18, 3.4e38)), 1e-6F), VALUES(1));
+    CASE(s, "SOFT_MAX", "huge,length=%d", length) {
+        int x = filled(s, F32(length, 3), FORMULA(by_row, 1.234567e12, -3e38, 3e38));
+        int y = build_soft_max(&s->graph, x, NO_NODE, NO_NODE, (struct softmax_params){.scale = 0.3F});
+        expect_answer(s, y, VALUES(1.0 / length));
+    }
+}
+
+// A sort draws its neighbours into a series.
+static void extreme_series(struct scene *s, int length) {
+    CASE(s, "NORM", "in_a_series,length=%d", length) {
+        int x = filled(s, F32(length, 4), FORMULA(waves, 1234.567, 0, 0, 1e30, 0, 1, 1e6, 1));
+        keep(s, normalised(s, OP_NORM, x, 1e-5F));
+        build_argsort(&s->graph, input(s, F32(length, 4)), false);
+        expect_groups(s, 1);
+    }
+}
+
 void row_cases(struct scene *s) {
     // Enough for several threads to write the kernels, whose launches must then be put in order.
     CASE(s, "RMS_NORM", "a_chain_of_many_groups") {
@@ -79,6 +155,12 @@ void row_cases(struct scene *s) {
     masked_soft_max(s, F32(96, 5, 4, 2), F32(96, 8, 2), 0, false);
     masked_soft_max(s, F32(33, 3, 6), F16(33, 3), 8, true);
     rows_with_answers(s);
+    extreme_cases(s, 1280);
+    constant_rows(s, 512);
+    extreme_rows(s, OP_NORM, 512);
+    constant_rows(s, 20000);
+    extreme_rows(s, OP_NORM, 20000);
+    extreme_series(s, 64);
 }
 
 void row_full_cases(struct scene *s) {
@@ -99,6 +181,11 @@ void row_full_cases(struct scene *s) {
         masked_soft_max(s, ARRANGED(*arrangement, SINTER_F32, 40, 4, 12, 2),
                         ARRANGED(*arrangement, SINTER_F16, 40, 4, 3, 2), 4, false);
     }
+    static const int extreme_lengths[] = {4, 500, 16384, 70000};
+    EACH(int, length, extreme_lengths)
+        extreme_cases(s, *length);
+    constant_rows(s, 333);
+    extreme_series(s, 20);
     reduction(s, OP_GROUP_NORM, F32(64, 64, 320), 32);
     reduction(s, OP_GROUP_NORM, F32(256, 256, 64), 32);
     reduction(s, OP_GROUP_NORM, ARRANGED(TRANSPOSED, SINTER_F16, 5, 8, 8, 2), 4);

@@ -98,6 +98,23 @@ static void picked_masks(struct scene *s) {
     }
 }
 
+// One value in k[0] is not zero, and some of those are too small to count.
+static double sparse_weights(const int64_t at[4], const double *k) {
+    return at[0] % (int64_t)k[0] ? 0 : exp(10 * sin((double)(at[0] + at[1]))) * 1e-7;
+}
+
+// A sampler draws the place where the sum passes a number, so it must not be able to draw a weight of zero.
+static void steady_sum(struct scene *s, int length, int period) {
+    CASE(s, "CUMSUM", "never_falls_nor_rises_at_a_zero,length=%d,period=%d", length, period) {
+        const int64_t *ne = NE(length - 1, 2);
+        int x = filled(s, F32(length, 2), FORMULA(sparse_weights, period)), sums = unary(s, OP_CUMSUM, x);
+        int rise = binary(s, OP_SUB, slice(s, sums, ne, 0, 1), slice(s, sums, ne, 0, 0));
+        int allowed = unary(s, OP_STEP, slice(s, x, ne, 0, 1));
+        int wrong = binary(s, OP_SUB, unary(s, OP_ABS, rise), binary(s, OP_MUL, rise, allowed));
+        expect_answer(s, wrong, VALUES(0));
+    }
+}
+
 static void worked_cases(struct scene *s) {
     picked_masks(s);
     CASE(s, "CUMSUM", "worked")
@@ -118,6 +135,7 @@ static void worked_cases(struct scene *s) {
 
 void scan_cases(struct scene *s) {
     worked_cases(s);
+    steady_sum(s, 49152, 13);
     along_rows(s, OP_CUMSUM, ARRANGED(PERMUTED, SINTER_F32, 2100, 3, 2));
     along_rows(s, OP_ARGMAX, F32(777, 5));
     sorted(s, F32(2075, 2), 0);
@@ -131,6 +149,7 @@ void scan_full_cases(struct scene *s) {
     static const int lengths[] = {1025, 2048, 2049, 70001, 151936};
     EACH(int, length, lengths) {
         along_rows(s, OP_CUMSUM, F32(*length, 2));
+        steady_sum(s, *length, 3);
         along_rows(s, OP_ARGMAX, F32(*length, 3));
         sorted(s, F32(*length, 2), 0);
         sorted(s, F32(*length), 1);
@@ -140,6 +159,8 @@ void scan_full_cases(struct scene *s) {
         along_rows(s, OP_CUMSUM, ARRANGED(*arrangement, SINTER_F16, 61, 3, 2, 2));
         hyper_connections(s, *arrangement, 20);
     }
+    steady_sum(s, 200, 2);
+    steady_sum(s, 1000003, 13);
     solve(s, ARRANGED(PADDED, SINTER_F32, 64, 64, 4, 2));
     EACH(sinter_type, type, float_types)
         indexer(s, ARRANGED(PADDED, *type, 20, 1, 7), 4, 1);
