@@ -43,7 +43,7 @@ static struct output open_output(const char *variable) {
 // Flushes, as hosts often end without running their exit handlers. Frees the text.
 static void deliver(FILE *file, struct text *text) {
     static bool warned;
-    bool written = !file || (!text->failed && fputs(text_string(text), file) >= 0 && fflush(file) == 0);
+    bool written = !file || (!text->failed && os_write(fileno(file), text->data, text->length));
     if (!written && !warned)
         (void)fprintf(stderr, "sinter: a report is incomplete: %s\n", strerror(text->failed ? ENOMEM : errno));
     warned |= !written;

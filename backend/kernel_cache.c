@@ -58,9 +58,17 @@ sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, 
     return SINTER_OK;
 }
 
+// Whatever a driver calls a failure to build a kernel, the device is as it was. If it is lost, its next call says so.
+static sinter_status sparing_device(sinter_status status) {
+    return status == SINTER_DEVICE_FAILED ? SINTER_UNAVAILABLE : status;
+}
+
+// Where the decimal point is a comma, NVRTC's assembler reads 0.75 as 0.
 static void compile_pending(const sinter_device *device, struct pending_kernel *pending) {
+    os_locale hosts = os_use_c_locale();
     pending->from_disk = false;
-    pending->status = device->driver->compile(device, pending->source, &pending->binary);
+    pending->status = sparing_device(device->driver->compile(device, pending->source, &pending->binary));
+    os_restore_locale(hosts);
     if (pending->status == SINTER_OK)
         disk_cache_write(pending->kernel->key, pending->source, &pending->binary);
     else
@@ -79,15 +87,13 @@ static sinter_status load_pending(sinter_device *device, struct pending_kernel *
     if (pending->status != SINTER_OK)
         return FAIL(pending->status, "%s", pending->message);
     void *handle = NULL;
-    TRY(device->driver->load(device, &pending->binary, &pending->shape, &handle));
+    TRY(sparing_device(device->driver->load(device, &pending->binary, &pending->shape, &handle)));
     pending->kernel->handle = handle;
     return SINTER_OK;
 }
 
-sinter_status kernel_batch_build(struct kernel_batch *batch) {
+static sinter_status build_pending(struct kernel_batch *batch) {
     sinter_device *device = batch->device;
-    if (!batch->count)
-        return SINTER_OK;
     double start = os_seconds();
     int compiled = 0;
     os_parallel(batch->count, obtain_binary, batch);
@@ -114,6 +120,19 @@ sinter_status kernel_batch_build(struct kernel_batch *batch) {
     log_info("%s: compiled %d kernels and read %d from the cache, in %.0f ms", device->info.name, compiled,
              batch->count - compiled, (os_seconds() - start) * 1e3);
     return SINTER_OK;
+}
+
+// Drivers compile as they load, too, and write caches and temporary files of their own.
+sinter_status kernel_batch_build(struct kernel_batch *batch) {
+    if (!batch->count)
+        return SINTER_OK;
+    os_signals before;
+    os_hold_write_signals(&before);
+    os_locale hosts = os_use_c_locale();
+    sinter_status status = build_pending(batch);
+    os_restore_locale(hosts);
+    os_drop_write_signals(&before);
+    return status;
 }
 
 static void remove_kernel(sinter_device *device, int index) {

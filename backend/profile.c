@@ -1,8 +1,8 @@
 #include "backend/profile.h"
 
 #include "backend/traffic.h"
+#include "base/ascii.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -26,9 +26,9 @@ static void add_without_numbers(struct text *text, const char *label) {
     bool in_name = false;
     for (const char *at = label; *at; at++) {
         in_name ^= *at == '\'';
-        if (!in_name || !isdigit((unsigned char)*at))
+        if (!in_name || !ascii_is_digit(*at))
             text_printf(text, "%c", *at);
-        else if (!isdigit((unsigned char)at[1]))
+        else if (!ascii_is_digit(at[1]))
             text_add(text, "*");
     }
 }

@@ -1,20 +1,31 @@
 #include "base/base.h"
 
+#include "base/ascii.h"
+#include "base/os.h"
+
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
+#include <unistd.h>
 
 static _Thread_local char message[MESSAGE_SIZE];
 static atomic_long allocations_before_failure = -1;
+
+// The host's locale may have a comma for the decimal point.
+static size_t format_in_c_locale(char *to, size_t room, const char *format, va_list arguments) {
+    os_locale hosts = os_use_c_locale();
+    int length = vsnprintf(to, room, format, arguments);
+    os_restore_locale(hosts);
+    return (size_t)length;
+}
 
 void set_message(const char *format, ...) {
     char next[MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(next, sizeof next, format, arguments);
+    format_in_c_locale(next, sizeof next, format, arguments);
     va_end(arguments);
     memcpy(message, next, strlen(next) + 1);
 }
@@ -30,7 +41,7 @@ enum setting read_setting(const char *variable) {
         return SETTING_UNSET;
     for (int i = 0; i < COUNT_OF(words); i++)
         for (int on = 0; on < 2; on++)
-            if (strcasecmp(value, words[i][on]) == 0)
+            if (ascii_equal_in_any_case(value, words[i][on]))
                 return on ? SETTING_ON : SETTING_OFF;
     return SETTING_OTHER;
 }
@@ -44,15 +55,29 @@ bool log_enabled(void) {
     return switch_is_on("SINTER_LOG", false);
 }
 
+static void print_line(const char *format, va_list arguments) {
+    char line[2 * MESSAGE_SIZE] = "sinter: ";
+    size_t length = strlen(line);
+    format_in_c_locale(line + length, sizeof line - length, format, arguments);
+    length = strlen(line);
+    line[length] = '\n';
+    os_write(STDERR_FILENO, line, length + 1);
+}
+
 void log_info(const char *format, ...) {
     if (!log_enabled())
         return;
-    char line[2 * MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(line, sizeof line, format, arguments);
+    print_line(format, arguments);
     va_end(arguments);
-    (void)fprintf(stderr, "sinter: %s\n", line);
+}
+
+void log_always(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
 }
 
 void fail_allocation_after(long count) {
@@ -108,12 +133,16 @@ static bool text_make_room(struct text *text, size_t extra) {
     return !text->failed;
 }
 
-void text_add(struct text *text, const char *string) {
-    size_t size = strlen(string);
+void text_add_bytes(struct text *text, const void *bytes, size_t size) {
     if (!text_make_room(text, size))
         return;
-    memcpy(text->data + text->length, string, size + 1);
+    memcpy(text->data + text->length, bytes, size);
     text->length += size;
+    text->data[text->length] = '\0';
+}
+
+void text_add(struct text *text, const char *string) {
+    text_add_bytes(text, string, strlen(string));
 }
 
 static const char *decimal(int64_t value, char *end) {
@@ -156,7 +185,7 @@ size_t format_text(char *to, size_t room, const char *format, va_list arguments)
     va_copy(copy, arguments);
     size_t length = format_simply(to, room, format, copy);
     va_end(copy);
-    return length != SIZE_MAX ? length : (size_t)vsnprintf(to, room, format, arguments);
+    return length != SIZE_MAX ? length : format_in_c_locale(to, room, format, arguments);
 }
 
 void text_printf(struct text *text, const char *format, ...) {

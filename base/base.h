@@ -32,6 +32,8 @@ bool switch_is_on(const char *variable, bool usual);
 // Prints to stderr, only under SINTER_LOG=info.
 void log_info(const char *format, ...) PRINTF_LIKE(1);
 bool log_enabled(void);
+// The same at any setting, for what the user has asked to be told.
+void log_always(const char *format, ...) PRINTF_LIKE(1);
 
 // Zeroed memory, or NULL with a message that gives the size. Release it with free().
 void *allocate(size_t count, size_t size);
@@ -43,7 +45,7 @@ bool allocation_must_fail(void);
 // How many more may succeed; negative once the failure has happened.
 long allocations_left(void);
 
-// As vsnprintf, but faster for %s, %d and %ld, on which planning spends much of its time.
+// As vsnprintf in the C locale, but faster for %s, %d and %ld, on which planning spends much of its time.
 size_t format_text(char *to, size_t room, const char *format, va_list arguments);
 
 // A growing string. A failed allocation sticks, so callers check once, at the end.
@@ -53,6 +55,7 @@ struct text {
     bool failed;
 };
 void text_add(struct text *text, const char *string);
+void text_add_bytes(struct text *text, const void *bytes, size_t size);
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_clear(struct text *text);
 void text_free(struct text *text);

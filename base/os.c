@@ -8,15 +8,12 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -41,46 +38,19 @@ bool os_recover_lock(os_mutex *mutex) {
     return true;
 }
 
+// The C locale is built in, so this allocates nothing.
+os_locale os_use_c_locale(void) {
+    return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
+}
+
+void os_restore_locale(os_locale before) {
+    freelocale(uselocale(before));
+}
+
 double os_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-int os_core_count(void) {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
-// Finds "key : value" in a file under /proc.
-static bool read_field(const char *path, const char *key, char *value, size_t size) {
-    FILE *file = fopen(path, "re");
-    char line[256];
-    bool found = false;
-    while (file && !found && fgets(line, sizeof line, file)) {
-        const char *colon = strchr(line, ':');
-        found = colon && strncmp(line, key, strlen(key)) == 0;
-        if (found) {
-            colon += strspn(colon, ": \t");
-            (void)snprintf(value, size, "%.*s", (int)strcspn(colon, "\n"), colon);
-        }
-    }
-    if (file)
-        (void)fclose(file);
-    return found;
-}
-
-void os_memory(size_t *free_bytes, size_t *total_bytes) {
-    char value[64];
-    *total_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    bool known = read_field("/proc/meminfo", "MemAvailable", value, sizeof value);
-    *free_bytes = known ? strtoull(value, NULL, 10) * 1024 : *total_bytes;
-}
-
-const char *os_cpu_name(char *name, size_t size) {
-    if (!read_field("/proc/cpuinfo", "model name", name, size))
-        (void)snprintf(name, size, "CPU");
-    return name;
 }
 
 struct parallel_job {
@@ -100,67 +70,12 @@ static void *parallel_worker(void *argument) {
 void os_parallel(int count, void (*work)(void *context, int index), void *context) {
     struct parallel_job job = {.count = count, .work = work, .context = context};
     pthread_t threads[31];
-    int wanted = count < 2 ? 0 : (int)min64(min64(count, os_core_count()) - 1, COUNT_OF(threads)), started = 0;
+    int wanted = count < 2 ? 0 : (int)min64(min64(count, os_core_allowance()) - 1, COUNT_OF(threads)), started = 0;
     while (started < wanted && os_start_thread(&threads[started], parallel_worker, &job))
         started++;
     parallel_worker(&job);
     while (started > 0)
         pthread_join(threads[--started], NULL);
-}
-
-// Zero if the file or the number is missing.
-static int64_t number_in_file(const char *directory, const char *name, int index) {
-    char path[PATH_SIZE], line[64];
-    FILE *file = snprintf(path, sizeof path, "%s/%s", directory, name) < (int)sizeof path ? fopen(path, "re") : NULL;
-    if (!file)
-        return 0;
-    char *at = fgets(line, sizeof line, file);
-    (void)fclose(file);
-    int64_t number = 0;
-    for (int i = 0; at && i <= index; i++)
-        number = strtoll(at, &at, 0);
-    return number;
-}
-
-const char *os_graphics_card_maker(void) {
-    enum { DISPLAY_CLASS = 3, NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086 };
-    const char *bus = "/sys/bus/pci/devices", *maker = NULL;
-    DIR *directory = opendir(bus);
-    if (!directory)
-        return NULL;
-    for (struct dirent *entry = readdir(directory); entry && !maker; entry = readdir(directory)) {
-        char path[PATH_SIZE];
-        (void)snprintf(path, sizeof path, "%s/%s", bus, entry->d_name);
-        int64_t id = number_in_file(path, "class", 0) >> 16 == DISPLAY_CLASS ? number_in_file(path, "vendor", 0) : 0;
-        maker = id == NVIDIA ? "NVIDIA" : id == AMD ? "AMD" : id == INTEL ? "Intel" : NULL;
-    }
-    closedir(directory);
-    return maker;
-}
-
-static int64_t within_quota(int64_t cores, int64_t quota, int64_t period) {
-    return quota > 0 && period > 0 ? min64(cores, divide_up(quota, period)) : cores;
-}
-
-int os_core_allowance(void) {
-    const char *root = "/sys/fs/cgroup", *version1 = "/sys/fs/cgroup/cpu";
-    int64_t cores = within_quota(os_core_count(), number_in_file(version1, "cpu.cfs_quota_us", 0),
-                                 number_in_file(version1, "cpu.cfs_period_us", 0));
-    char group[256] = "", path[PATH_SIZE];
-    read_field("/proc/self/cgroup", "0::", group, sizeof group);
-    (void)snprintf(path, sizeof path, "%s%s", root, group);
-    // A quota may be set on any ancestor.
-    for (; strlen(path) >= strlen(root); *strrchr(path, '/') = '\0')
-        cores = within_quota(cores, number_in_file(path, "cpu.max", 0), number_in_file(path, "cpu.max", 1));
-    return (int)cores;
-}
-
-bool os_has_arm_dot_product(void) {
-#ifdef HWCAP_ASIMDDP
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-#else
-    return false;
-#endif
 }
 
 long os_process_id(void) {
@@ -307,19 +222,6 @@ static bool read_all(int file, struct blob *blob) {
     return true;
 }
 
-static bool write_all(int file, const char *data, size_t size) {
-    while (size) {
-        ssize_t written = write(file, data, size);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written <= 0)
-            return false;
-        data += written;
-        size -= (size_t)written;
-    }
-    return true;
-}
-
 bool os_read_file(const char *path, struct blob *blob) {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
@@ -331,6 +233,44 @@ bool os_read_file(const char *path, struct blob *blob) {
     return ok;
 }
 
+// A write past the limit on file size, or to a pipe with no reader, raises a signal on its own thread.
+static void fill_with_write_signals(sigset_t *signals) {
+    sigemptyset(signals);
+    sigaddset(signals, SIGXFSZ);
+    sigaddset(signals, SIGPIPE);
+}
+
+void os_hold_write_signals(os_signals *before) {
+    sigset_t signals;
+    fill_with_write_signals(&signals);
+    pthread_sigmask(SIG_BLOCK, &signals, before);
+}
+
+void os_drop_write_signals(const os_signals *before) {
+    int error = errno;
+    sigset_t signals;
+    fill_with_write_signals(&signals);
+    while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
+        continue;
+    pthread_sigmask(SIG_SETMASK, before, NULL);
+    errno = error;
+}
+
+bool os_write(int file, const void *data, size_t size) {
+    os_signals before;
+    os_hold_write_signals(&before);
+    size_t done = 0;
+    while (done < size) {
+        ssize_t written = write(file, (const char *)data + done, size - done);
+        if (written > 0)
+            done += (size_t)written;
+        else if (written == 0 || errno != EINTR)
+            break;
+    }
+    os_drop_write_signals(&before);
+    return done == size;
+}
+
 bool os_replace_file(const char *path, const struct blob *pieces, int count) {
     char temporary[PATH_SIZE];
     if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= (int)sizeof temporary)
@@ -340,7 +280,7 @@ bool os_replace_file(const char *path, const struct blob *pieces, int count) {
         return false;
     bool ok = true;
     for (int i = 0; ok && i < count; i++)
-        ok = write_all(file, pieces[i].data, pieces[i].size);
+        ok = os_write(file, pieces[i].data, pieces[i].size);
     ok = close(file) == 0 && ok && rename(temporary, path) == 0;
     if (!ok)
         unlink(temporary);
@@ -400,49 +340,4 @@ void os_trim_directory(const char *path, const char *marker, int64_t max_bytes) 
     }
     free(files);
     closedir(directory);
-}
-
-static sinter_status run_with_streams(const char *const *arguments, const int streams[3], struct blob *output) {
-    posix_spawn_file_actions_t actions;
-    int error = posix_spawn_file_actions_init(&actions), exit_status = 0;
-    if (error)
-        return FAIL(SINTER_NO_MEMORY, "cannot run %s: %s", arguments[0], strerror(error));
-    for (int i = 0; !error && i < 3; i++)
-        error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    pid_t child = 0;
-    if (!error)
-        error = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error)
-        return FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", arguments[0], strerror(error));
-    // A host that ignores SIGCHLD hides the exit status, so empty output counts as failure too.
-    while (waitpid(child, &exit_status, 0) < 0 && errno == EINTR)
-        continue;
-    if (!read_all(streams[1], output))
-        return FAIL(SINTER_NO_MEMORY, "cannot read the output of %s: %s", arguments[0], sinter_last_error());
-    if (exit_status == 0 && output->size)
-        return SINTER_OK;
-    free(output->data);
-    *output = (struct blob){0};
-    struct blob complaint;
-    set_message("%s failed: %s", arguments[0], read_all(streams[2], &complaint) ? (char *)complaint.data : "");
-    free(complaint.data);
-    return SINTER_DEVICE_FAILED;
-}
-
-// The streams are files in memory: unlike pipes they cannot fill up or raise SIGPIPE in the host.
-sinter_status os_run(const char *const *arguments, const char *input, struct blob *output) {
-    int streams[3];
-    bool ready = true;
-    for (int i = 0; i < 3; i++) {
-        streams[i] = memfd_create("sinter", MFD_CLOEXEC);
-        ready = ready && streams[i] >= 0;
-    }
-    ready = ready && write_all(streams[0], input, strlen(input)) && lseek(streams[0], 0, SEEK_SET) == 0;
-    sinter_status status = ready ? run_with_streams(arguments, streams, output)
-                                 : FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", arguments[0], strerror(errno));
-    for (int i = 0; i < 3; i++)
-        if (streams[i] >= 0)
-            close(streams[i]);
-    return status;
 }

@@ -1,10 +1,13 @@
-// Everything that Sinter asks of the operating system.
+// Threads, libraries and files. With the rest of base/, this is all that Sinter asks of the operating system.
 #ifndef SINTER_OS_H
 #define SINTER_OS_H
 
 #include "base/base.h"
+#include "base/machine.h"
 
+#include <locale.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 enum { PATH_SIZE = 4096 };
@@ -18,19 +21,16 @@ bool os_on_fork(void (*in_child)(void));
 // For such a function: frees a mutex whose holder was left behind in the parent. True if there was one.
 bool os_recover_lock(os_mutex *mutex);
 
+// For this thread alone.
+typedef locale_t os_locale;
+os_locale os_use_c_locale(void);
+void os_restore_locale(os_locale before);
+
 double os_seconds(void);
-int os_core_count(void);
-void os_memory(size_t *free_bytes, size_t *total_bytes);
-const char *os_cpu_name(char *name, size_t size);
-// The maker of an NVIDIA, AMD or Intel graphics card on the PCI bus, with or without a driver; or NULL.
-const char *os_graphics_card_maker(void);
 
 // Calls work(context, i) for each i below count, on up to one thread per core, and waits.
 void os_parallel(int count, void (*work)(void *context, int index), void *context);
 
-// The cores that this process may keep busy: its affinity, or less if a container's quota says so.
-int os_core_allowance(void);
-bool os_has_arm_dot_product(void);
 // Differs in a forked child.
 long os_process_id(void);
 
@@ -66,6 +66,12 @@ struct blob {
     void *data;
     size_t size;
 };
+// Between these two, this thread's writes fail instead of ending the process, as they would past `ulimit -f`.
+typedef sigset_t os_signals;
+void os_hold_write_signals(os_signals *before);
+void os_drop_write_signals(const os_signals *before);
+// Such a write, of all the bytes. False sets errno.
+bool os_write(int file, const void *data, size_t size);
 // Refuses a file that another user owns or may write.
 bool os_read_file(const char *path, struct blob *blob);
 // Writes beside the path and renames, so that readers see all of the file or none.
@@ -74,9 +80,6 @@ bool os_make_directories(const char *path);
 void os_touch(const char *path);
 // Deletes the least recently touched files whose names hold the marker, until the rest fit.
 void os_trim_directory(const char *path, const char *marker, int64_t max_bytes);
-
-// Runs a program from PATH, without a shell. Its error output becomes the message if it fails.
-sinter_status os_run(const char *const *arguments, const char *input, struct blob *output);
 
 // Declares `const char name[]`: the text of a file in the source tree, ending in NUL.
 #define EMBED_TEXT(name, path)                                                                              \

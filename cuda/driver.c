@@ -1,9 +1,9 @@
 // CUDA devices and their memory.
+#include "base/ascii.h"
 #include "cuda/compiler.h"
 #include "cuda/launcher.h"
 #include "cuda/lower.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ static sinter_status describe(int ordinal, struct device_info *info) {
     if (cu.DeviceGetPCIBusId(info->bus_id, (int)sizeof info->bus_id, device))
         info->bus_id[0] = '\0';
     for (char *letter = info->bus_id; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+        *letter = ascii_lower(*letter);
     info->ordinal = device;
     info->is_gpu = true;
     info->shares_host_memory = integrated;

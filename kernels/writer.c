@@ -1,9 +1,9 @@
 #include "kernels/writer.h"
 
+#include "base/ascii.h"
 #include "base/os.h"
 #include "graph/codebooks.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -141,7 +141,7 @@ int divisor_argument(struct writer *writer, int64_t value) {
 struct term type_name(sinter_type type) {
     struct term name = term("%s", type_info(type)->name);
     for (char *letter = name.text; *letter; letter++)
-        *letter = (char)toupper((unsigned char)*letter);
+        *letter = ascii_upper(*letter);
     return name;
 }
 

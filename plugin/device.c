@@ -1,5 +1,6 @@
 #include "plugin/device.h"
 
+#include "base/ascii.h"
 #include "plugin/audit.h"
 #include "plugin/buffer.h"
 #include "plugin/import.h"

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.." || exit
 # shellcheck source=scripts/tools.sh
 . scripts/tools.sh
 
-packages=(gcc g++ make libc6-dev binutils python3-venv git clang cmake ninja-build pkg-config
+packages=(gcc g++ make libc6-dev binutils python3-venv git clang cmake ninja-build pkg-config locales
     ocl-icd-opencl-dev pocl-opencl-icd libvulkan-dev mesa-vulkan-drivers glslc)
 python_tools=()
 if [[ ${1:-} == --lint ]]; then

@@ -103,6 +103,24 @@ static void a_lost_device_fails_every_later_call(void) {
     CHECK(reopen() == SINTER_OK && run_checked() == SINTER_OK);
 }
 
+static sinter_status fail_to_compile(const sinter_device *spared, const char *source, struct blob *binary) {
+    (void)source;
+    *binary = (struct blob){0};
+    return FAIL(SINTER_DEVICE_FAILED, "%s's compiler crashed", spared->info.name);
+}
+
+// The first kernel that is missing is the one that packs the weights.
+static void a_failed_compile_spares_the_device(void) {
+    CHECK(setenv("SINTER_CACHE_DIR", "/dev/null/unwritable", 1) == 0 && reopen() == SINTER_OK);
+    const struct driver *real = device->driver;
+    struct driver failing = *real;
+    failing.compile = fail_to_compile;
+    device->driver = &failing;
+    sinter_status status = run_checked();
+    device->driver = real;
+    CHECK(status == SINTER_UNAVAILABLE && error_mentions("compiler crashed") && run_checked() == SINTER_OK);
+}
+
 enum damage { INTACT, FLIPPED, TRUNCATED, REMOVED };
 
 static bool damage_entries(const char *directory, enum damage damage) {
@@ -174,6 +192,7 @@ static void test_device(void) {
         char usual[PATH_SIZE];
         (void)snprintf(usual, sizeof usual, "%s", getenv("SINTER_CACHE_DIR") ? getenv("SINTER_CACHE_DIR") : "");
         RUN(a_damaged_cache_entry_is_compiled_again());
+        RUN(a_failed_compile_spares_the_device());
         setenv("SINTER_CACHE_DIR", usual, 1);
     }
     device_close(device);

@@ -1,8 +1,12 @@
-// Forks, threads and a host that runs out of memory, on the devices named on the command line.
-#include "base/os.h"
+// Forks, threads, signals, locales and limits, on the devices named on the command line.
+#include "backend/driver.h"
+#include "base/process.h"
 #include "tests/apart.h"
 
 #include <glob.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <sys/resource.h>
 
 // A sanitizer's allocator can itself be left locked.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -131,9 +135,130 @@ static void names_never_reach_a_kernel(const char *name) {
     CHECK(!cache_held(directory, "marker", &entries) && (entries >= 2 || strcmp(name, "cpu") == 0));
 }
 
+static char scratch[] = "/tmp/sinter-processes-XXXXXX";
+
+// Runs the script in the scratch folder.
+static bool shell(const char *script) {
+    struct blob output;
+    const char *arguments[] = {"sh", "-ec", "cd \"$0\"; eval \"$1\"; echo done", scratch, script, NULL};
+    sinter_status status = os_run(arguments, "", &output);
+    free(output.data);
+    return status == SINTER_OK;
+}
+
+static bool use_empty_cache(void) {
+    char path[PATH_SIZE];
+    (void)snprintf(path, sizeof path, "%s/cache-%ld", scratch, os_process_id());
+    return setenv("SINTER_CACHE_DIR", path, 1) == 0;
+}
+
+static sinter_status report_decimal_point(const sinter_device *device, const char *source, struct blob *binary) {
+    (void)device, (void)source, (void)binary;
+    return FAIL(SINTER_UNSUPPORTED, "compiled with '%s'", nl_langinfo(RADIXCHAR));
+}
+
+static void compilers_run_in_the_c_locale(const char *name) {
+    struct probe_graph probe;
+    CHECK(probe_open(&probe, name) == SINTER_OK && sinter_tanh(probe.graph, probe.y));
+    const struct driver *real = probe.device->driver;
+    struct driver reporting = *real;
+    reporting.compile = report_decimal_point;
+    probe.device->driver = &reporting;
+    bool in_c = sinter_graph_compute(probe.graph) != SINTER_OK && error_mentions("compiled with '.'");
+    probe.device->driver = real;
+    probe_close(&probe);
+    CHECK(in_c || !real->compile);
+}
+
+// Turkish has other capitals for i, and a comma for the decimal point.
+static void the_locale_changes_nothing(const char *name) {
+    CHECK(use_empty_cache() && setenv("LOCPATH", scratch, 1) == 0 && setlocale(LC_ALL, "tr_TR.UTF-8"));
+    CHECK(strcmp(localeconv()->decimal_point, ",") == 0 && probe_once(name) == SINTER_OK);
+    compilers_run_in_the_c_locale(name);
+    set_message("%g", 0.5);
+    CHECK(error_mentions("0.5") && strcmp(localeconv()->decimal_point, ",") == 0);
+}
+
+// PoCL cannot compile without large files, which it must only report.
+static void a_limit_on_file_size_ends_nothing(const char *name) {
+    char trace[PATH_SIZE];
+    (void)snprintf(trace, sizeof trace, "%s/trace-%s", scratch, name);
+    CHECK(use_empty_cache() && setenv("SINTER_TRACE", trace, 1) == 0 && freopen("/dev/null", "w", stderr));
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){64, 64}) == 0);
+    sinter_status status = probe_once(name);
+    CHECK(status == SINTER_OK || (strncmp(name, "opencl", 6) == 0 && error_mentions("clBuildProgram")));
+}
+
+static volatile sig_atomic_t interrupts;
+
+static void count_interrupt(int number) {
+    (void)number;
+    interrupts++;
+}
+
+// The script runs before each glslc. Each round needs a new kernel.
+static void mishaps_of_glslc_spare_the_device(const char *name) {
+    static const struct {
+        const char *script, *complaint;
+        sinter_tensor *(*op)(sinter_graph *, sinter_tensor *);
+    } mishaps[] = {{"echo 'kill -INT -$PPID' >mishap", NULL, sinter_tanh},
+                   {"echo ': >mishap; kill -KILL $$' >mishap", NULL, sinter_silu},
+                   {"echo 'kill -KILL $$' >mishap", "signal 9", sinter_gelu_erf},
+                   {"echo 'echo no >&2; exit 1' >mishap", "glslc failed: no", sinter_gelu},
+                   {"echo 'echo half; exit 0' >mishap", "cut short", sinter_sigmoid}};
+    struct text path = {0};
+    struct probe_graph probe;
+    CHECK(shell("printf '#!/bin/sh\\ncd %s; . ./mishap; exec %s \"$@\"' $PWD $(command -v glslc) >glslc;"
+                "chmod +x glslc; : >mishap"));
+    text_printf(&path, "%s:%s", scratch, getenv("PATH"));
+    CHECK(use_empty_cache() && !path.failed && setenv("PATH", path.data, 1) == 0 && setpgid(0, 0) == 0);
+    CHECK(signal(SIGINT, count_interrupt) != SIG_ERR && probe_open(&probe, name) == SINTER_OK);
+    for (int i = 0; i < COUNT_OF(mishaps); i++) {
+        CHECK(shell(mishaps[i].script) && mishaps[i].op(probe.graph, sinter_graph_keep(probe.graph, probe.y)));
+        sinter_status status = probe_run(&probe);
+        CHECK(mishaps[i].complaint ? status != SINTER_OK && error_mentions(mishaps[i].complaint) : status == SINTER_OK);
+        CHECK(shell(": >mishap") && probe_run(&probe) == SINTER_OK);
+    }
+    CHECK(interrupts > 0);
+    probe_close(&probe);
+    text_free(&path);
+}
+
+static bool has_limits(int64_t cores, int64_t memory, int64_t free_memory) {
+    struct container_limits found = os_container_limits(scratch);
+    return found.cores == cores && found.memory == memory && found.free_memory == free_memory;
+}
+
+static void a_containers_limits_are_found(void) {
+    CHECK(has_limits(INT64_MAX, INT64_MAX, INT64_MAX));
+    CHECK(shell("mkdir -p proc/self sys/fs/cgroup/pod/job; echo 0::/pod/job >proc/self/cgroup; cd sys/fs/cgroup/pod;"
+                "echo 250000 100000 >cpu.max; echo 1000 >memory.max; echo 900 >memory.current;"
+                "printf 'file 500\\ninactive_file 300\\nactive_file 100\\n' >memory.stat;"
+                "echo max 100000 >job/cpu.max; echo max >job/memory.max"));
+    CHECK(has_limits(3, 1000, 500));
+    // The memory group is outside what the container sees.
+    CHECK(shell("printf '5:memory:/docker/1f\\n4:cpuacct,cpu:/job\\n3:cpuset:/\\n0::/\\n' >proc/self/cgroup;"
+                "cd sys/fs/cgroup; mkdir -p cpu/job memory; echo -1 >cpu/cpu.cfs_quota_us;"
+                "echo 50000 >cpu/job/cpu.cfs_quota_us; echo 100000 >cpu/job/cpu.cfs_period_us; cd memory;"
+                "echo 4096 >memory.limit_in_bytes; echo 3000 >memory.usage_in_bytes;"
+                "printf 'inactive_file 1\\ntotal_inactive_file 904\\n' >memory.stat"));
+    CHECK(has_limits(1, 4096, 2000));
+}
+
 int main(int count, char **names) {
+    if (!mkdtemp(scratch))
+        return 1;
+    bool has_turkish = shell("localedef -i tr_TR -f UTF-8 ./tr_TR.UTF-8");
+    if (!has_turkish)
+        printf("locales: SKIPPED  %s\n", sinter_last_error());
+    RUN(a_containers_limits_are_found());
     for (int i = 1; i < count; i++) {
         printf("%s\n", names[i]);
+        if (has_turkish)
+            RUN_APART(the_locale_changes_nothing(names[i]));
+        if (strncmp(names[i], "vulkan", 6) == 0)
+            RUN_APART(mishaps_of_glslc_spare_the_device(names[i]));
+        RUN_APART(a_limit_on_file_size_ends_nothing(names[i]));
         RUN_APART(a_fork_before_first_use_works(names[i]));
         RUN_APART(a_fork_after_first_use_spares_the_parent(names[i]));
         RUN_APART(two_threads_start_and_stop_a_device(names[i]));
@@ -142,5 +267,6 @@ int main(int count, char **names) {
     }
     if (ALLOCATOR_SURVIVES_FORKS)
         RUN_APART(a_fork_beside_a_busy_thread_never_hangs());
+    shell("rm -r \"$PWD\"");
     return finish_tests();
 }

@@ -2,13 +2,14 @@
 //
 // A binary is a header, the SPIR-V, and a pipeline cache that holds just this kernel. The driver's own compiler
 // therefore runs in `compile`, on many threads, and its result is kept on disk with the rest.
+#include "base/process.h"
 #include "vulkan/state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { SPIRV_HEADER_WORDS = 5, SPIRV_EXECUTION_MODE = 16, SPIRV_LOCAL_SIZE = 17 };
+enum { SPIRV_HEADER_WORDS = 5, SPIRV_EXECUTION_MODE = 16, SPIRV_LOCAL_SIZE = 17, SPIRV_FUNCTION_END = 0x10038 };
 
 struct binary_header {
     uint64_t spirv_bytes;
@@ -55,6 +56,16 @@ sinter_status vulkan_create_layouts(struct vulkan_state *state) {
     return CALL_VK(CreatePipelineLayout, state->device, &layout, NULL, &state->pipeline_layout);
 }
 
+// A host that ignores SIGCHLD hides how glslc ended, and a driver must not be given half a module.
+static sinter_status keep_if_whole(struct blob *spirv) {
+    const uint32_t *words = spirv->data;
+    if (spirv->size % sizeof *words == 0 && words[spirv->size / sizeof *words - 1] == SPIRV_FUNCTION_END)
+        return SINTER_OK;
+    free(spirv->data);
+    *spirv = (struct blob){0};
+    return FAIL(SINTER_UNAVAILABLE, "glslc failed: its output is cut short");
+}
+
 // Drivers optimise anyway, so glslc's own slow pass is left off.
 sinter_status vulkan_run_glslc(const struct vulkan_capabilities *can, const char *source, struct blob *spirv) {
     struct text text = {0};
@@ -65,7 +76,7 @@ sinter_status vulkan_run_glslc(const struct vulkan_capabilities *can, const char
     const char *arguments[] = {"glslc", "-fshader-stage=compute", "--target-env=vulkan1.2", "-w", "-o", "-", "-", NULL};
     sinter_status status = text.failed ? SINTER_NO_MEMORY : os_run(arguments, text.data, spirv);
     text_free(&text);
-    return status;
+    return status == SINTER_OK ? keep_if_whole(spirv) : status;
 }
 
 // The threads in a block, as compiled; or 0 if this is not a compute shader.

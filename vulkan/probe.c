@@ -81,11 +81,7 @@ static sinter_status try_matrices(sinter_device *device, struct tensors *tensors
     struct buffer *buffer;
     struct graph graph = {0};
     TRY(buffer_new(device, sizeof *tensors, &buffer));
-    int64_t launches = device->counters.launches;
     sinter_status status = compute(buffer, &graph, tensors, halves);
-    // A kernel that does not compile counts as the loss of its device, which is no worse for it.
-    if (device->counters.launches == launches)
-        device->failure = SINTER_OK;
     graph_free(&graph);
     buffer_free(buffer);
     for (int column = 0; status == SINTER_OK && column < COLUMNS; column++)

@@ -1,6 +1,7 @@
 // Runs the tensor-core kernels without a GPU, by compiling them as C++ over models of their instructions.
 // This checks their indices, layouts and barriers; only a card can check the models themselves.
 // usage: test-emulator [--full | REGEX]
+#include "base/process.h"
 #include "cuda/compiler.h"
 #include "harness/filter.h"
 #include "harness/timing.h"
