@@ -17,7 +17,7 @@ ALL_CFLAGS = $(SOURCE_FLAGS) -fPIC -fvisibility=hidden -pthread $(CPPFLAGS) $(CF
 LIBS := -pthread -ldl -lm
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1:%=%/*.c)))
-CORE := $(call objects,base graph fusion kernels backend cpu $(BACK_ENDS))
+CORE := $(call objects,base graph fusion kernels backend diagnostics cpu $(BACK_ENDS))
 API := $(call objects,api)
 PLUGIN := $(call objects,plugin)
 LIBRARIES := $(addprefix $(BUILD)/,libsinter.so libsinter.a libggml-sinter.so libggml-sinter.a)

@@ -1,8 +1,12 @@
 #include "backend/device.h"
 
+#include "backend/arena.h"
+#include "backend/execute.h"
 #include "backend/guard.h"
-#include "backend/inspect.h"
 #include "backend/memory.h"
+#include "backend/observer.h"
+#include "backend/plan.h"
+#include "backend/plan_cache.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,8 +18,11 @@ sinter_status device_wait(sinter_device *device) {
 void device_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes) {
     *free_bytes = *total_bytes = 0;
     os_lock(&device->lock);
-    if (device->failure == SINTER_OK)
-        device->driver->memory(device, free_bytes, total_bytes);
+    if (device->failure == SINTER_OK) {
+        measure_memory(device, free_bytes, total_bytes);
+        int64_t headroom = min64(SCRATCH_HEADROOM + VALUES_HEADROOM, (int64_t)*total_bytes / 2);
+        *free_bytes = (size_t)max64((int64_t)*free_bytes - max64(headroom - arena_size(device), 0), 0);
+    }
     os_unlock(&device->lock);
 }
 
@@ -34,8 +41,7 @@ void device_release_pinned(sinter_device *device, void *memory) {
 
 // The arena is as large as the largest graph so far has needed. Every plan points into it.
 static void release_temporaries(sinter_device *device) {
-    plans_drop(device, NULL);
-    buffer_release(device->arena);
+    arena_release(device);
     if (device->driver->release_scratch)
         device->driver->release_scratch(device);
 }
@@ -144,42 +150,34 @@ bool fusion_by_default(void) {
     return switch_is_on("SINTER_FUSION", true);
 }
 
-static sinter_status compute(sinter_device *device, const struct graph *graph, struct hash key, uint64_t uid,
-                             bool fusion) {
-    struct plan *plan = NULL;
-    for (int i = 0; !plan && i < device->plan_count; i++)
-        if (hash_equal(device->plans[i]->key, key) && device->plans[i]->fusion == fusion)
-            plan = device->plans[i];
+static sinter_status start(sinter_device *device, const struct graph *graph, struct plan *plan) {
+    const struct observer *observer = observer_of(device);
+    return observer ? observer->run(device, graph, plan) : plan_run(device, plan);
+}
+
+static sinter_status compute(sinter_device *device, const struct graph *graph, uint64_t uid, bool fusion) {
+    struct plan *plan = plans_find(device, graph, uid, fusion);
     if (!plan) {
         TRY(plan_build(device, graph, fusion, &plan));
-        plan->key = key;
-        TRY(plans_add(device, plan));
+        TRY(plans_add(device, plan, graph, uid, fusion));
     }
-    plan->uid = uid;
-    return inspect_run(device, graph, plan);
+    return start(device, graph, plan);
 }
 
 sinter_status device_compute(sinter_device *device, const struct graph *graph, uint64_t uid, bool fusion) {
     TRY(graph_status(graph));
-    struct hash key = {0};
-    for (int i = 0; i < graph->count; i++)
-        hash_bytes(&key, &graph->nodes[i], offsetof(struct node, name));
-    RETURN_LOCKED(device, compute(device, graph, key, uid, fusion));
+    RETURN_LOCKED(device, compute(device, graph, uid, fusion));
 }
 
 static sinter_status repeat(sinter_device *device, uint64_t uid, bool fusion, bool *found) {
-    for (int i = 0; uid && i < device->plan_count; i++) {
-        *found = device->plans[i]->uid == uid && device->plans[i]->fusion == fusion;
-        if (*found)
-            return inspect_run(device, NULL, device->plans[i]);
-    }
-    return SINTER_OK;
+    const struct observer *observer = observer_of(device);
+    struct plan *plan = observer && observer->needs_graphs ? NULL : plans_find_uid(device, uid, fusion);
+    *found = plan != NULL;
+    return plan ? start(device, NULL, plan) : SINTER_OK;
 }
 
 sinter_status device_repeat(sinter_device *device, uint64_t uid, bool fusion, bool *found) {
     *found = false;
-    if (inspection_needs_graphs())
-        return SINTER_OK;
     RETURN_LOCKED(device, repeat(device, uid, fusion, found));
 }
 

@@ -5,6 +5,7 @@
 #include "backend/driver.h"
 
 sinter_status device_wait(sinter_device *device);
+// Room is left for the arena to grow, so that a host may fill what is called free.
 void device_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes);
 // Host memory that transfers faster. Fails if the driver has none.
 sinter_status device_allocate_pinned(sinter_device *device, size_t size, void **memory);

@@ -1,4 +1,5 @@
-// An entry is the source, so that a person can read it, then the binary, then a footer.
+// An entry is the source, the device's identity, the binary and a checksum of that. A hash of the first two names the
+// file, and they are compared when it is read.
 #include "backend/disk_cache.h"
 
 #include <inttypes.h>
@@ -7,12 +8,6 @@
 #include <string.h>
 
 #define SUFFIX ".sinter-kernel"
-enum { MAX_CACHE_BYTES = 512 << 20 };
-
-struct footer {
-    uint64_t binary_size;
-    struct hash checksum; // of the key and the binary
-};
 
 bool disk_cache_directory(char path[PATH_SIZE]) {
     static const char *const choices[][2] = {
@@ -25,48 +20,58 @@ bool disk_cache_directory(char path[PATH_SIZE]) {
     return false;
 }
 
-static bool append_name(char path[PATH_SIZE], struct hash key) {
+static bool append_name(char path[PATH_SIZE], const char *identity, const char *source) {
+    struct hash name = {0};
+    hash_string(&name, identity);
+    hash_string(&name, source);
     size_t length = strlen(path), room = PATH_SIZE - length;
-    return (size_t)snprintf(path + length, room, "/%016" PRIx64 "%016" PRIx64 SUFFIX, key.high, key.low) < room;
+    return (size_t)snprintf(path + length, room, "/%016" PRIx64 "%016" PRIx64 SUFFIX, name.high, name.low) < room;
 }
 
-static struct hash checksum(struct hash key, const void *binary, size_t size) {
-    hash_bytes(&key, binary, size);
-    return key;
+static struct hash checksum(const void *binary, size_t size) {
+    struct hash hash = {0};
+    hash_bytes(&hash, binary, size);
+    return hash;
 }
 
-bool disk_cache_read(struct hash key, struct blob *binary) {
-    char path[PATH_SIZE];
-    struct blob file;
-    if (!disk_cache_directory(path) || !append_name(path, key) || !os_read_file(path, &file))
+// Leaves only the binary in the entry, if it is sound and has this key.
+static bool extract_binary(struct blob *entry, const char *identity, const char *source) {
+    char *bytes = entry->data;
+    struct hash recorded;
+    size_t source_size = strlen(source) + 1, start = source_size + strlen(identity) + 1;
+    if (entry->size < start + sizeof recorded || strcmp(bytes, source) != 0 ||
+        strcmp(bytes + source_size, identity) != 0)
         return false;
-    struct footer footer;
-    if (file.size >= sizeof footer) {
-        const char *end = (char *)file.data + file.size - sizeof footer;
-        memcpy(&footer, end, sizeof footer);
-        if (footer.binary_size <= file.size - sizeof footer &&
-            hash_equal(footer.checksum, checksum(key, end - footer.binary_size, footer.binary_size))) {
-            *binary =
-                (struct blob){memmove(file.data, end - footer.binary_size, footer.binary_size), footer.binary_size};
-            os_touch(path);
-            return true;
-        }
-    }
-    free(file.data);
-    return false;
+    entry->size -= start + sizeof recorded;
+    memcpy(&recorded, bytes + start + entry->size, sizeof recorded);
+    return hash_equal(recorded, checksum(memmove(bytes, bytes + start, entry->size), entry->size));
 }
 
-void disk_cache_write(struct hash key, const char *source, const struct blob *binary) {
+bool disk_cache_read(const char *identity, const char *source, struct blob *binary) {
     char path[PATH_SIZE];
-    struct footer footer = {binary->size, checksum(key, binary->data, binary->size)};
-    struct blob pieces[] = {{(void *)source, strlen(source) + 1}, *binary, {&footer, sizeof footer}};
-    if (disk_cache_directory(path) && os_make_directories(path) && append_name(path, key))
+    struct blob entry;
+    if (!disk_cache_directory(path) || !append_name(path, identity, source) || !os_read_file(path, &entry))
+        return false;
+    if (!extract_binary(&entry, identity, source)) {
+        free(entry.data);
+        return false;
+    }
+    os_touch(path);
+    *binary = entry;
+    return true;
+}
+
+void disk_cache_write(const char *identity, const char *source, const struct blob *binary) {
+    char path[PATH_SIZE];
+    struct hash sum = checksum(binary->data, binary->size);
+    struct blob pieces[] = {
+        {(void *)source, strlen(source) + 1}, {(void *)identity, strlen(identity) + 1}, *binary, {&sum, sizeof sum}};
+    if (disk_cache_directory(path) && os_make_directories(path) && append_name(path, identity, source))
         os_replace_file(path, pieces, COUNT_OF(pieces));
 }
 
 // What a killed writer left behind has the suffix too, within its name.
-void disk_cache_trim(void) {
+struct directory_usage disk_cache_trim(int64_t max_bytes) {
     char path[PATH_SIZE];
-    if (disk_cache_directory(path))
-        os_trim_directory(path, SUFFIX, MAX_CACHE_BYTES);
+    return disk_cache_directory(path) ? os_trim_directory(path, SUFFIX, max_bytes) : (struct directory_usage){0};
 }

@@ -4,11 +4,14 @@
 
 #include "base/os.h"
 
+enum { MAX_CACHE_BYTES = 512 << 20 };
+
 // False if the environment names none.
 bool disk_cache_directory(char path[PATH_SIZE]);
 // The caller frees the binary.
-bool disk_cache_read(struct hash key, struct blob *binary);
-void disk_cache_write(struct hash key, const char *source, const struct blob *binary);
-void disk_cache_trim(void);
+bool disk_cache_read(const char *identity, const char *source, struct blob *binary);
+void disk_cache_write(const char *identity, const char *source, const struct blob *binary);
+// Deletes the least recently used entries, until the rest fit. Returns what is left.
+struct directory_usage disk_cache_trim(int64_t max_bytes);
 
 #endif

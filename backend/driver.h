@@ -17,6 +17,7 @@ struct device_info {
     bool shares_host_memory;
 };
 
+struct cached_plan;
 struct packed_range;
 struct profiled_group;
 
@@ -28,6 +29,7 @@ struct buffer {
     bool transient;   // its contents change from graph to graph, so it is never packed
     struct packed_range *ranges;
     int range_count, range_capacity;
+    struct buffer *next; // of the arena
 };
 
 // A point in a device's queue.
@@ -40,9 +42,10 @@ struct event {
 
 struct kernel {
     void *handle; // the driver's
-    struct hash key;
     int users;
     uint64_t last_use;
+    size_t length;
+    char source[]; // and after its NUL, the device's identity
 };
 
 // A graph, fused, placed and compiled. Every region of every operand and binding has a buffer, unless it is empty.
@@ -55,8 +58,7 @@ struct plan {
     void *recording;                 // the driver's
     struct profiled_group *profiled; // for each group; NULL unless a profile is being taken
 
-    struct hash key;
-    uint64_t uid, last_use;
+    uint64_t last_use;
     bool fusion;
     struct buffer **buffers;
     int buffer_count, buffer_capacity;
@@ -92,7 +94,7 @@ struct sinter_device {
     const struct plan *last_started;
     struct buffer *arena;
     int buffer_count; // besides the arena
-    struct plan **plans;
+    struct cached_plan *plans;
     int plan_count, plan_capacity;
     struct kernel **kernels;
     int kernel_count, kernel_capacity;

@@ -2,8 +2,8 @@
 #ifndef SINTER_GUARD_H
 #define SINTER_GUARD_H
 
+#include "backend/failure.h"
 #include "backend/packing.h"
-#include "backend/plan.h"
 
 #include <inttypes.h>
 

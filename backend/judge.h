@@ -1,4 +1,4 @@
-// What backend/ needs of the reference. Like a driver, it is declared here and defined by its folder, cpu/.
+// What diagnostics/ needs of the reference. Like a driver, it is declared here and defined by its folder, cpu/.
 #ifndef SINTER_JUDGE_H
 #define SINTER_JUDGE_H
 
@@ -16,6 +16,8 @@ struct judge {
     sinter_status (*compute)(const struct graph *graph, uint8_t *const *memory, int node);
     // `index` counts within the block, and is 0 for a plain type.
     double (*decode)(sinter_type type, const uint8_t *bytes, int index);
+    // Rounds to a plain type.
+    void (*encode)(sinter_type type, uint8_t *bytes, double value);
 };
 
 extern const struct judge cpu_judge;

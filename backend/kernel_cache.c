@@ -11,7 +11,6 @@ enum { MAX_KERNELS = 1024, COMPILES_BETWEEN_TRIMS = 64 };
 struct pending_kernel {
     struct kernel *kernel;
     struct launch shape;
-    char *source;
     struct blob binary;
     bool from_disk;
     sinter_status status;
@@ -19,39 +18,34 @@ struct pending_kernel {
 };
 
 static sinter_status add_pending(struct kernel_batch *batch, const struct launch *launch, const char *source,
-                                 struct hash key) {
+                                 size_t length) {
     sinter_device *device = batch->device;
     TRY(reserve((void *)&device->kernels, &device->kernel_capacity, device->kernel_count, sizeof(struct kernel *)));
     TRY(reserve(&batch->pending, &batch->capacity, batch->count, sizeof *batch->pending));
-    size_t size = strlen(source) + 1;
-    struct kernel *kernel = allocate(1, sizeof *kernel);
-    char *copy = allocate(size, 1);
-    if (!kernel || !copy) {
-        free(kernel);
-        free(copy);
+    size_t identity_size = strlen(device->identity) + 1;
+    struct kernel *kernel = allocate(1, sizeof *kernel + length + 1 + identity_size);
+    if (!kernel)
         return SINTER_NO_MEMORY;
-    }
-    kernel->key = key;
+    kernel->length = length;
+    memcpy(kernel->source, source, length);
+    memcpy(kernel->source + length + 1, device->identity, identity_size);
     device->kernels[device->kernel_count++] = kernel;
-    batch->pending[batch->count++] =
-        (struct pending_kernel){.kernel = kernel, .shape = *launch, .source = memcpy(copy, source, size)};
+    batch->pending[batch->count++] = (struct pending_kernel){.kernel = kernel, .shape = *launch};
     return SINTER_OK;
 }
 
-struct hash kernel_key(const sinter_device *device, const char *source) {
-    struct hash key = {0};
-    hash_string(&key, device->identity);
-    hash_string(&key, source);
-    return key;
+static bool has_key(const struct kernel *kernel, const char *source, size_t length, const char *identity) {
+    return kernel->length == length && memcmp(kernel->source, source, length) == 0 &&
+           strcmp(kernel->source + length + 1, identity) == 0;
 }
 
-sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, const char *source, struct hash key) {
+sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, const char *source, size_t length) {
     sinter_device *device = batch->device;
     int index = 0;
-    while (index < device->kernel_count && !hash_equal(device->kernels[index]->key, key))
+    while (index < device->kernel_count && !has_key(device->kernels[index], source, length, device->identity))
         index++;
     if (index == device->kernel_count)
-        TRY(add_pending(batch, launch, source, key));
+        TRY(add_pending(batch, launch, source, length));
     launch->kernel = device->kernels[index];
     launch->kernel->users++;
     launch->kernel->last_use = ++device->clock;
@@ -67,10 +61,10 @@ static sinter_status sparing_device(sinter_status status) {
 static void compile_pending(const sinter_device *device, struct pending_kernel *pending) {
     os_locale hosts = os_use_c_locale();
     pending->from_disk = false;
-    pending->status = sparing_device(device->driver->compile(device, pending->source, &pending->binary));
+    pending->status = sparing_device(device->driver->compile(device, pending->kernel->source, &pending->binary));
     os_restore_locale(hosts);
     if (pending->status == SINTER_OK)
-        disk_cache_write(pending->kernel->key, pending->source, &pending->binary);
+        disk_cache_write(device->identity, pending->kernel->source, &pending->binary);
     else
         (void)snprintf(pending->message, sizeof pending->message, "%s", sinter_last_error());
 }
@@ -78,7 +72,7 @@ static void compile_pending(const sinter_device *device, struct pending_kernel *
 static void obtain_binary(void *context, int index) {
     struct kernel_batch *batch = context;
     struct pending_kernel *pending = &batch->pending[index];
-    pending->from_disk = disk_cache_read(pending->kernel->key, &pending->binary);
+    pending->from_disk = disk_cache_read(batch->device->identity, pending->kernel->source, &pending->binary);
     if (!pending->from_disk)
         compile_pending(batch->device, pending);
 }
@@ -116,7 +110,7 @@ static sinter_status build_pending(struct kernel_batch *batch) {
     device->counters.cache_reads += batch->count - compiled;
     // Trimming looks at every file, so it follows the first compilation and then only some.
     if (divide_up(before, COMPILES_BETWEEN_TRIMS) < divide_up(before + compiled, COMPILES_BETWEEN_TRIMS))
-        disk_cache_trim();
+        disk_cache_trim(MAX_CACHE_BYTES);
     log_info("%s: compiled %d kernels and read %d from the cache, in %.0f ms", device->info.name, compiled,
              batch->count - compiled, (os_seconds() - start) * 1e3);
     return SINTER_OK;
@@ -144,10 +138,8 @@ static void remove_kernel(sinter_device *device, int index) {
 
 void kernel_batch_end(struct kernel_batch *batch) {
     sinter_device *device = batch->device;
-    for (int i = 0; i < batch->count; i++) {
-        free(batch->pending[i].source);
+    for (int i = 0; i < batch->count; i++)
         free(batch->pending[i].binary.data);
-    }
     free(batch->pending);
     for (int i = device->kernel_count - 1; i >= 0; i--)
         if (!device->kernels[i]->handle)

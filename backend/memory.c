@@ -4,6 +4,16 @@
 
 #include <inttypes.h>
 
+void measure_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes) {
+    device->driver->memory(device, free_bytes, total_bytes);
+    if (!device->info.shares_host_memory)
+        return;
+    size_t host_free, host_total;
+    os_memory(&host_free, &host_total);
+    *free_bytes = (size_t)min64((int64_t)*free_bytes, (int64_t)host_free);
+    *total_bytes = (size_t)min64((int64_t)*total_bytes, (int64_t)host_total);
+}
+
 sinter_status buffer_allocate(struct buffer *buffer, int64_t size) {
     sinter_device *device = buffer->device;
     if (size > device->max_buffer_size)

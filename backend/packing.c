@@ -1,6 +1,9 @@
 #include "backend/packing.h"
 
-#include "backend/plan.h"
+#include "backend/execute.h"
+#include "backend/failure.h"
+#include "backend/memory.h"
+#include "backend/plan_cache.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -157,6 +160,57 @@ sinter_status pack_weights(sinter_device *device, struct schedule *schedule) {
     }
     free((void *)changes.buffers);
     return status;
+}
+
+struct unpacking {
+    sinter_type type;
+    struct region tiles;
+};
+
+static sinter_status emit_unpacking(void *context, const struct target *target, struct launch_sink *sink) {
+    const struct unpacking *unpacking = context;
+    return generate_repack(target, unpacking->type, &unpacking->tiles, false, sink);
+}
+
+// Of a packed range, takes the bytes from `offset` to `end`. A copy is unpacked, a piece at a time.
+static sinter_status read_through_copy(struct buffer *buffer, const struct packed_range *range, int64_t offset,
+                                       int64_t end, uint8_t *data) {
+    enum { TILES_PER_PIECE = 1 << 14 };
+    sinter_device *device = buffer->device;
+    const struct type_info *type = type_info(range->type);
+    struct buffer copy = {.device = device, .transient = true};
+    int64_t piece = min64(range->bytes, (int64_t)TILES_PER_PIECE * type->tile * type->bytes);
+    TRY(buffer_allocate(&copy, piece));
+    sinter_status status = SINTER_OK;
+    for (int64_t at = offset - (offset - range->offset) % piece; status == SINTER_OK && at < end; at += piece) {
+        struct unpacking unpacking = {range->type,
+                                      {&copy, NO_NODE, 0, min64(piece, range->offset + range->bytes - at)}};
+        int64_t from = max64(at, offset);
+        status = device->driver->copy(&copy, 0, buffer, at, unpacking.tiles.bytes);
+        if (status == SINTER_OK)
+            status = plan_run_once(device, "unpacking a copy of weights", emit_unpacking, &unpacking);
+        if (status == SINTER_OK)
+            status = device->driver->read(&copy, from - at, data + (from - offset), min64(at + piece, end) - from);
+    }
+    note_failure(device, status);
+    buffer_release(&copy);
+    return status;
+}
+
+sinter_status read_leaving_packed(const struct region *region, uint8_t *data) {
+    struct buffer *buffer = region->buffer;
+    int64_t end = region->offset + region->bytes;
+    if (!region->bytes)
+        return SINTER_OK;
+    TRY(buffer->device->driver->read(buffer, region->offset, data, region->bytes));
+    for (int i = first_range_ending_after(buffer, region->offset); range_starts_before(buffer, i, end); i++) {
+        const struct packed_range *range = &buffer->ranges[i];
+        int64_t from = max64(range->offset, region->offset);
+        if (range->packed)
+            TRY(read_through_copy(buffer, range, from, min64(range->offset + range->bytes, end),
+                                  data + (from - region->offset)));
+    }
+    return SINTER_OK;
 }
 
 sinter_status unpack_range(struct buffer *buffer, int64_t offset, int64_t bytes) {

@@ -8,5 +8,7 @@
 sinter_status pack_weights(sinter_device *device, struct schedule *schedule);
 // Restores the original bytes of every packed tensor that the range touches.
 sinter_status unpack_range(struct buffer *buffer, int64_t offset, int64_t bytes);
+// Gives the original bytes, while plans go on reading the layout that they were compiled for.
+sinter_status read_leaving_packed(const struct region *region, uint8_t *data);
 
 #endif

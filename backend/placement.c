@@ -1,15 +1,22 @@
 // A host chooses homes as if nodes ran singly and in order. Fusion changes lifetimes, so each home is checked again.
 #include "backend/placement.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "backend/arena.h"
+#include "backend/intervals.h"
 
-// Bounds the work for each value. Past it, values go to the end of the arena.
-enum { MAX_LIVE = 1024 };
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Homes are compared as addresses, with each buffer in a span of its own. Values in further buffers are moved.
+enum { MAX_HOME_BUFFERS = 64, SPAN_BITS = 56 };
 
 struct value {
-    int first, last; // the groups that use it; 0 is before the graph, and group g is g + 1
-    bool used, movable, moved, written;
+    struct interval place; // its home's addresses; then its place in the arena, and once it is dead a gap there
+    struct interval gap;   // the end of a buffer of the arena, if it was the first to use that
+    int first, last;       // the groups that use it; 0 is before the graph, and group g is g + 1
+    int next_to_die;       // a root with the same last use, or NO_NODE
+    bool used, movable, moved, written, listed;
+    struct buffer *buffer;
     int64_t offset, bytes;
 };
 
@@ -18,8 +25,13 @@ struct placer {
     struct schedule *schedule;
     struct value *values; // by root
     int *order, count;    // the used roots, by first use
-    int live[MAX_LIVE], live_count;
-    struct buffer *shared_buffer; // the one that movable values have homes in
+    int *first_to_die;    // by time: a root, or NO_NODE
+    const struct buffer *home_buffers[MAX_HOME_BUFFERS];
+    int home_buffer_count;
+    struct interval *at_home[2]; // the live values that are fixed, and those that are movable
+    struct interval *gaps;       // in the arena, whose buffer b starts at address b * pitch
+    int64_t largest_buffer, pitch;
+    int arena_buffers;
 };
 
 static void use(struct placer *placer, int root, int time, bool written) {
@@ -29,6 +41,7 @@ static void use(struct placer *placer, int root, int time, bool written) {
         *value = (struct value){.first = node->op == OP_NONE ? 0 : time,
                                 .used = true,
                                 .movable = !node->kept,
+                                .buffer = node->buffer,
                                 .offset = node->home,
                                 .bytes = layout_span(&node->layout)};
         placer->order[placer->count++] = root;
@@ -40,6 +53,20 @@ static void use(struct placer *placer, int root, int time, bool written) {
 static void use_if_fixed(struct placer *placer, int node, int time, bool written) {
     if (node != NO_NODE && placer->graph->nodes[placer->graph->nodes[node].root].kept)
         use(placer, placer->graph->nodes[node].root, time, written);
+}
+
+// The count of them, if it is not one.
+static int home_buffer_number(const struct placer *placer, const struct buffer *buffer) {
+    int number = 0;
+    while (number < placer->home_buffer_count && placer->home_buffers[number] != buffer)
+        number++;
+    return number;
+}
+
+static void note_home_buffer(struct placer *placer, const struct buffer *buffer) {
+    int number = home_buffer_number(placer, buffer);
+    if (buffer && number == placer->home_buffer_count && number < MAX_HOME_BUFFERS)
+        placer->home_buffers[placer->home_buffer_count++] = buffer;
 }
 
 static void find_lifetimes(struct placer *placer) {
@@ -59,8 +86,19 @@ static void find_lifetimes(struct placer *placer) {
             if (root == NO_NODE)
                 continue;
             use(placer, root, g + 1, operand_is_written(&group->operands[i]));
-            if (!placer->shared_buffer)
-                placer->shared_buffer = graph->nodes[root].buffer;
+            note_home_buffer(placer, graph->nodes[root].buffer);
+        }
+    }
+}
+
+static void list_deaths(struct placer *placer) {
+    for (int time = 0; time <= placer->schedule->count; time++)
+        placer->first_to_die[time] = NO_NODE;
+    for (int i = 0; i < placer->count; i++) {
+        struct value *value = &placer->values[placer->order[i]];
+        if (value->last <= placer->schedule->count) {
+            value->next_to_die = placer->first_to_die[value->last];
+            placer->first_to_die[value->last] = placer->order[i];
         }
     }
 }
@@ -105,73 +143,123 @@ static bool may_overwrite(const struct placer *placer, int dying, int born) {
     return true;
 }
 
-static bool clashes(const struct placer *placer, int older, int newer) {
-    const struct value *a = &placer->values[older], *b = &placer->values[newer];
-    return !a->moved && !b->moved && max64(a->offset, b->offset) < min64(a->offset + a->bytes, b->offset + b->bytes) &&
-           !(a->last == b->first && may_overwrite(placer, older, newer));
+// The next live value after `after` whose home the newer one would spoil, or NULL.
+static struct value *next_clash(const struct placer *placer, const struct value *newer, bool movable,
+                                struct value *after) {
+    do
+        after = (struct value *)intervals_overlapping(placer->at_home[movable], newer->place.start, newer->place.end,
+                                                      (struct interval *)after);
+    while (after && after->last == newer->first &&
+           may_overwrite(placer, (int)(after - placer->values), (int)(newer - placer->values)));
+    return after;
 }
 
-static void retire_before(struct placer *placer, int time) {
-    int kept = 0;
-    for (int i = 0; i < placer->live_count; i++)
-        if (placer->values[placer->live[i]].last >= time)
-            placer->live[kept++] = placer->live[i];
-    placer->live_count = kept;
-}
-
-static void move_all(struct placer *placer) {
-    for (int i = 0; i < placer->count; i++)
-        placer->values[placer->order[i]].moved = placer->values[placer->order[i]].movable;
-}
-
-static void check_homes(struct placer *placer) {
-    for (int i = 0; i < placer->count; i++) {
-        int root = placer->order[i];
-        struct value *value = &placer->values[root];
-        if (!placer->shared_buffer || placer->graph->nodes[root].buffer != placer->shared_buffer) {
-            value->moved = value->movable;
-            continue;
-        }
-        retire_before(placer, value->first);
-        for (int l = 0; l < placer->live_count; l++) {
-            struct value *other = &placer->values[placer->live[l]];
-            if ((value->movable || other->movable) && clashes(placer, placer->live[l], root))
-                (value->movable ? value : other)->moved = true;
-        }
-        if (placer->live_count == MAX_LIVE) {
-            move_all(placer);
-            return;
-        }
-        if (!value->moved)
-            placer->live[placer->live_count++] = root;
+// The arena is memory that the host has not counted on, so the side with fewer bytes moves there.
+static bool gives_way(const struct placer *placer, const struct value *value) {
+    enum { MOST_DISPLACED = 16 };
+    int64_t bytes = 0, count = 0;
+    for (struct value *other = NULL; (other = next_clash(placer, value, true, other));) {
+        bytes += other->bytes;
+        if (bytes >= value->bytes || ++count > MOST_DISPLACED)
+            return true;
     }
+    return next_clash(placer, value, false, NULL) != NULL;
 }
 
-// First fit. The live list is kept in order of address.
-static int64_t fill_arena(struct placer *placer) {
-    int64_t size = 0, floor = 0;
-    placer->live_count = 0;
-    for (int i = 0; i < placer->count; i++) {
+static void leave_home(struct placer *placer, struct value *value) {
+    if (value->listed)
+        intervals_remove(&placer->at_home[value->movable], &value->place);
+    value->listed = false;
+}
+
+static sinter_status take_home(struct placer *placer, struct value *value) {
+    int64_t buffer = home_buffer_number(placer, value->buffer);
+    if (buffer == placer->home_buffer_count || !value->bytes) {
+        value->moved = value->movable;
+        return SINTER_OK;
+    }
+    value->place.start = (buffer << SPAN_BITS) + value->offset;
+    value->place.end = value->place.start + value->bytes;
+    value->moved = value->movable && gives_way(placer, value);
+    if (value->moved)
+        return SINTER_OK;
+    for (struct value *other; (other = next_clash(placer, value, true, NULL));) {
+        leave_home(placer, other);
+        other->moved = true;
+    }
+    intervals_add(&placer->at_home[value->movable], &value->place);
+    value->listed = true;
+    return SINTER_OK;
+}
+
+// First fit. A gap's record stays with what is left of it.
+static sinter_status take_gap(struct placer *placer, struct value *value) {
+    int64_t bytes = round_up(value->bytes, BUFFER_ALIGNMENT);
+    if (!value->moved || !bytes)
+        return SINTER_OK;
+    if (bytes > placer->largest_buffer)
+        return FAIL(SINTER_NO_MEMORY, "a temporary's %" PRId64 " bytes are more than its largest buffer, %" PRId64,
+                    bytes, placer->largest_buffer);
+    struct interval *gap = intervals_of_length(placer->gaps, bytes);
+    if (gap) {
+        intervals_remove(&placer->gaps, gap);
+    } else {
+        gap = &value->gap;
+        gap->start = placer->arena_buffers++ * placer->pitch;
+        gap->end = gap->start + placer->largest_buffer;
+    }
+    value->offset = value->place.start = gap->start;
+    value->place.end = gap->start += bytes;
+    if (gap->start < gap->end)
+        intervals_add(&placer->gaps, gap);
+    return SINTER_OK;
+}
+
+static void leave_gap(struct placer *placer, struct value *value) {
+    struct interval *gap = &value->place;
+    if (!value->moved || !value->bytes)
+        return;
+    for (struct interval *next; (next = intervals_overlapping(placer->gaps, gap->start - 1, gap->end + 1, NULL));) {
+        intervals_remove(&placer->gaps, next);
+        gap->start = min64(gap->start, next->start);
+        gap->end = max64(gap->end, next->end);
+    }
+    intervals_add(&placer->gaps, gap);
+}
+
+// Values are born in order, each after those have died that nothing needs in its first group.
+static sinter_status sweep(struct placer *placer, sinter_status (*on_birth)(struct placer *, struct value *),
+                           void (*on_death)(struct placer *, struct value *)) {
+    for (int i = 0, time = 0; i < placer->count; i++) {
         struct value *value = &placer->values[placer->order[i]];
-        if (!value->moved)
-            continue;
-        retire_before(placer, value->first);
-        if (placer->live_count == MAX_LIVE) {
-            placer->live_count = 0;
-            floor = size;
-        }
-        int at = 0;
-        for (value->offset = floor; at < placer->live_count; at++) {
-            const struct value *next = &placer->values[placer->live[at]];
-            if (value->offset + value->bytes <= next->offset)
-                break;
-            value->offset = round_up(next->offset + next->bytes, BUFFER_ALIGNMENT);
-        }
-        memmove(placer->live + at + 1, placer->live + at, (size_t)(placer->live_count++ - at) * sizeof(int));
-        placer->live[at] = placer->order[i];
-        size = max64(size, round_up(value->offset + value->bytes, BUFFER_ALIGNMENT));
+        for (; time < value->first; time++)
+            for (int root = placer->first_to_die[time]; root != NO_NODE; root = placer->values[root].next_to_die)
+                on_death(placer, &placer->values[root]);
+        TRY(on_birth(placer, value));
     }
-    return size;
+    return SINTER_OK;
+}
+
+// Turns addresses in the arena into buffers and offsets.
+static sinter_status settle_in_arena(const struct placer *placer, struct buffer *arena, int64_t *arena_bytes) {
+    int64_t *ends = allocate((size_t)placer->arena_buffers, sizeof *ends);
+    if (!ends || !arena_buffer(arena, placer->arena_buffers - 1)) {
+        free(ends);
+        return SINTER_NO_MEMORY;
+    }
+    *arena_bytes = 0;
+    for (struct value *value = placer->values; value < placer->values + placer->graph->count; value++) {
+        if (!value->moved || !value->bytes)
+            continue;
+        int64_t buffer = value->offset / placer->pitch;
+        value->buffer = arena_buffer(arena, (int)buffer);
+        value->offset %= placer->pitch;
+        int64_t growth = max64(round_up(value->offset + value->bytes, BUFFER_ALIGNMENT) - ends[buffer], 0);
+        ends[buffer] += growth;
+        *arena_bytes += growth;
+    }
+    free(ends);
+    return SINTER_OK;
 }
 
 static void resolve(const struct placer *placer, struct region *region, struct buffer *arena) {
@@ -179,27 +267,37 @@ static void resolve(const struct placer *placer, struct region *region, struct b
         *region = (struct region){arena, NO_NODE, 0, 0};
     } else if (region->value != NO_NODE) {
         const struct value *value = &placer->values[region->value];
-        *region = (struct region){value->moved ? arena : placer->shared_buffer, NO_NODE, value->offset + region->offset,
-                                  region->bytes};
+        *region = (struct region){value->buffer, NO_NODE, value->offset + region->offset, region->bytes};
     }
 }
 
-sinter_status place_values(struct schedule *schedule, struct buffer *arena, int64_t *arena_bytes) {
+static sinter_status place(struct placer *placer, struct buffer *arena, int64_t *arena_bytes) {
+    find_lifetimes(placer);
+    list_deaths(placer);
+    TRY(sweep(placer, take_home, leave_home));
+    TRY(sweep(placer, take_gap, leave_gap));
+    TRY(settle_in_arena(placer, arena, arena_bytes));
+    for (int g = 0; g < placer->schedule->count; g++)
+        for (int i = 0; i < placer->schedule->groups[g].operand_count; i++)
+            resolve(placer, &placer->schedule->groups[g].operands[i].region, arena);
+    return SINTER_OK;
+}
+
+sinter_status place_values(struct schedule *schedule, struct buffer *arena, int64_t largest_buffer,
+                           int64_t *arena_bytes) {
     const struct graph *graph = &schedule->graph;
+    largest_buffer = min64(largest_buffer, MAX_TENSOR_SIZE) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
     struct placer placer = {.graph = graph,
                             .schedule = schedule,
                             .values = allocate((size_t)graph->count, sizeof(struct value)),
-                            .order = allocate((size_t)graph->count, sizeof(int))};
-    bool allocated = placer.values && placer.order;
-    if (allocated) {
-        find_lifetimes(&placer);
-        check_homes(&placer);
-        *arena_bytes = fill_arena(&placer);
-        for (int g = 0; g < schedule->count; g++)
-            for (int i = 0; i < schedule->groups[g].operand_count; i++)
-                resolve(&placer, &schedule->groups[g].operands[i].region, arena);
-    }
+                            .order = allocate((size_t)graph->count, sizeof(int)),
+                            .first_to_die = allocate((size_t)schedule->count + 1, sizeof(int)),
+                            .largest_buffer = largest_buffer,
+                            .pitch = largest_buffer + BUFFER_ALIGNMENT}; // so that gaps of two buffers never join
+    sinter_status status =
+        placer.values && placer.order && placer.first_to_die ? place(&placer, arena, arena_bytes) : SINTER_NO_MEMORY;
     free(placer.values);
     free(placer.order);
-    return allocated ? SINTER_OK : SINTER_NO_MEMORY;
+    free(placer.first_to_die);
+    return status;
 }

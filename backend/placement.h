@@ -5,6 +5,8 @@
 #include "backend/driver.h"
 
 // A result stays at its home if nothing else needs those bytes while it lives, and else goes in the arena.
-sinter_status place_values(struct schedule *schedule, struct buffer *arena, int64_t *arena_bytes);
+// That gains the buffers that it needs, but no memory. Takes time n log n in the values.
+sinter_status place_values(struct schedule *schedule, struct buffer *arena, int64_t largest_buffer,
+                           int64_t *arena_bytes);
 
 #endif

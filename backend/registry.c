@@ -1,8 +1,8 @@
 #include "backend/registry.h"
 
+#include "backend/arena.h"
+#include "backend/failure.h"
 #include "backend/kernel_cache.h"
-#include "backend/memory.h"
-#include "backend/plan.h"
 #include "backend/probe.h"
 
 #include <stdio.h>
@@ -206,13 +206,12 @@ const char *registry_absence(const char *driver_name) {
 
 static void stop_device(sinter_device *device) {
     os_lock(&device->lock);
-    plans_drop(device, NULL);
+    arena_release(device);
     wait_for_idle(device);
     kernels_trim(device, 0);
-    buffer_release(device->arena);
     device->driver->close(device);
     free(device->arena);
-    free((void *)device->plans);
+    free(device->plans);
     free((void *)device->kernels);
     device->state = device->arena = NULL;
     device->plans = NULL;

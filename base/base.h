@@ -60,7 +60,7 @@ void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_clear(struct text *text);
 void text_free(struct text *text);
 
-// Wide enough that the caches compare hashes alone. Start from zero.
+// Start from zero.
 struct hash {
     uint64_t low, high;
 };

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -287,6 +288,44 @@ bool os_replace_file(const char *path, const struct blob *pieces, int count) {
     return ok;
 }
 
+static struct timespec loaded_at;
+
+__attribute__((constructor)) static void note_loading(void) {
+    clock_gettime(CLOCK_REALTIME, &loaded_at);
+}
+
+static bool is_later(struct timespec a, struct timespec b) {
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+// Returns an error number. A file system may have no locks, and a device or a pipe is shared as it is.
+static int take_over(int file) {
+    struct stat about;
+    if (fstat(file, &about) != 0 || !S_ISREG(about.st_mode))
+        return 0;
+    if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return EWOULDBLOCK;
+    if (fstat(file, &about) == 0 && about.st_size && is_later(about.st_mtim, loaded_at))
+        return EWOULDBLOCK;
+    return ftruncate(file, 0) == 0 ? 0 : errno;
+}
+
+int os_claim_file(const char *path) {
+    // A name such as /dev/stderr joins the stream, wherever that has been sent.
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        struct stat named, standard;
+        if (stat(path, &named) == 0 && fstat(stream, &standard) == 0 && named.st_dev == standard.st_dev &&
+            named.st_ino == standard.st_ino)
+            return fcntl(stream, F_DUPFD_CLOEXEC, 0);
+    }
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666), error = file < 0 ? errno : take_over(file);
+    if (!error)
+        return file;
+    close(file);
+    errno = error;
+    return -1;
+}
+
 bool os_make_directories(const char *path) {
     char partial[PATH_SIZE];
     if (snprintf(partial, sizeof partial, "%s/", path) >= (int)sizeof partial)
@@ -314,10 +353,11 @@ static int newest_first(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
-void os_trim_directory(const char *path, const char *marker, int64_t max_bytes) {
+struct directory_usage os_trim_directory(const char *path, const char *marker, int64_t max_bytes) {
+    struct directory_usage left = {0};
     DIR *directory = opendir(path);
     if (!directory)
-        return;
+        return (struct directory_usage){.error = errno == ENOENT ? 0 : errno};
     struct dated_file *files = NULL;
     int count = 0, capacity = 0;
     for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory)) {
@@ -334,10 +374,12 @@ void os_trim_directory(const char *path, const char *marker, int64_t max_bytes) 
     if (count)
         qsort(files, (size_t)count, sizeof *files, newest_first);
     for (int i = 0; i < count; i++) {
-        max_bytes -= files[i].bytes;
-        if (max_bytes < 0)
-            unlinkat(dirfd(directory), files[i].name, 0);
+        max_bytes -= max64(files[i].bytes, 1);
+        if (max_bytes < 0 && (unlinkat(dirfd(directory), files[i].name, 0) == 0 || errno == ENOENT))
+            continue;
+        left = (struct directory_usage){left.files + 1, left.bytes + files[i].bytes, max_bytes < 0 ? errno : 0};
     }
     free(files);
     closedir(directory);
+    return left;
 }

@@ -76,10 +76,17 @@ bool os_write(int file, const void *data, size_t size);
 bool os_read_file(const char *path, struct blob *blob);
 // Writes beside the path and renames, so that readers see all of the file or none.
 bool os_replace_file(const char *path, const struct blob *pieces, int count);
+// Opens a file to write from its start, and locks it until it is closed. Gives -1 and sets errno, which is EWOULDBLOCK
+// if it is another's: it is locked, or has been written since this library was loaded.
+int os_claim_file(const char *path);
 bool os_make_directories(const char *path);
 void os_touch(const char *path);
-// Deletes the least recently touched files whose names hold the marker, until the rest fit.
-void os_trim_directory(const char *path, const char *marker, int64_t max_bytes);
+struct directory_usage {
+    int64_t files, bytes;
+    int error; // the last error number from reading the directory or deleting from it, or 0
+};
+// Deletes the least recently touched files whose names hold the marker, until the rest fit. Returns what is left.
+struct directory_usage os_trim_directory(const char *path, const char *marker, int64_t max_bytes);
 
 // Declares `const char name[]`: the text of a file in the source tree, ending in NUL.
 #define EMBED_TEXT(name, path)                                                                              \

@@ -1,6 +1,6 @@
 #include "bench/measure.h"
 
-#include "backend/traffic.h"
+#include "diagnostics/traffic.h"
 
 #include <stdio.h>
 

@@ -502,15 +502,18 @@ static sinter_status run_job(struct job *job) {
     }
 }
 
+sinter_status reference_compute_node(const struct graph *graph, uint8_t *const *memory, int node) {
+    if (!node_has_work(graph, node))
+        return SINTER_OK;
+    struct job job = {.node = &graph->nodes[node], .result = host_tensor(graph, memory, node)};
+    job.weighs_values = node_weighs_values(graph, job.node);
+    for (int s = 0; s < MAX_SOURCES; s++)
+        job.sources[s] = host_tensor(graph, memory, job.node->sources[s]);
+    return run_job(&job);
+}
+
 sinter_status reference_compute(const struct graph *graph, uint8_t *const *memory) {
-    for (int i = 0; i < graph->count; i++) {
-        if (!node_has_work(graph, i))
-            continue;
-        struct job job = {.node = &graph->nodes[i], .result = host_tensor(graph, memory, i)};
-        job.weighs_values = node_weighs_values(graph, job.node);
-        for (int s = 0; s < MAX_SOURCES; s++)
-            job.sources[s] = host_tensor(graph, memory, job.node->sources[s]);
-        TRY(run_job(&job));
-    }
+    for (int i = 0; i < graph->count; i++)
+        TRY(reference_compute_node(graph, memory, i));
     return SINTER_OK;
 }

@@ -6,6 +6,8 @@
 
 // `memory[i]` holds the bytes of node i if it is a root, and is otherwise unused. Fails only for lack of memory.
 sinter_status reference_compute(const struct graph *graph, uint8_t *const *memory);
+// Needs the memory of only the roots that the node uses.
+sinter_status reference_compute_node(const struct graph *graph, uint8_t *const *memory, int node);
 
 // A node's elements in host memory. An absent source has no layout.
 struct host_tensor {

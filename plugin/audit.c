@@ -5,6 +5,7 @@
 #include "plugin/import.h"
 #include "plugin/samples.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -229,10 +230,13 @@ static bool find_key(const struct host_stream *cpu, struct hash *key) {
 }
 
 static sinter_status reach_verdict(struct host_stream *cpu) {
+    static const char title[] = "The ops that an untested ggml keeps for itself:";
     struct hash key = {0};
     struct blob saved = {0};
     bool has_key = find_key(cpu, &key);
-    if (!has_key || !disk_cache_read(key, &saved)) {
+    char identity[40];
+    (void)snprintf(identity, sizeof identity, "%016" PRIx64 "%016" PRIx64, key.high, key.low);
+    if (!has_key || !disk_cache_read(identity, title, &saved)) {
         struct text names = {0};
         sinter_status status = try_samples(cpu, &names);
         if (status != SINTER_OK) {
@@ -241,7 +245,7 @@ static sinter_status reach_verdict(struct host_stream *cpu) {
         }
         saved = (struct blob){names.data, names.length + 1};
         if (has_key)
-            disk_cache_write(key, "The ops that an untested ggml keeps for itself:", &saved);
+            disk_cache_write(identity, title, &saved);
     }
     verdict = saved.data;
     if (strlen(verdict) > 1)

@@ -35,11 +35,7 @@ static bool share_memory(const struct device_info *a, const struct device_info *
 static void on_memory(struct host_device *face, size_t *free_bytes, size_t *total_bytes) {
     sinter_device *device = port_of(face)->device;
     device_memory(device, free_bytes, total_bytes);
-    size_t host_free, host_total, sharers = 0;
-    if (device->info.shares_host_memory) {
-        os_memory(&host_free, &host_total);
-        *free_bytes = host_free < *free_bytes ? host_free : *free_bytes;
-    }
+    size_t sharers = 0;
     struct host_registry *registry = device_fields(face)->registry;
     for (size_t i = 0; i < registry->device_count(registry); i++)
         sharers += share_memory(&device->info, &port_of(registry->device(registry, i))->device->info);
@@ -197,10 +193,8 @@ void present_device(struct port *all, int number, sinter_device *device, struct 
     table_fill(DEVICE_TABLE, port->face.words, &calls);
     *device_fields(&port->face) = (struct host_device_fields){registry, port};
     (void)snprintf(port->name, sizeof port->name, "SINTER_%s", device->info.name);
-    // Not toupper(), which follows the locale.
     for (char *letter = port->name; *letter; letter++)
-        if (*letter >= 'a' && *letter <= 'z')
-            *letter += 'A' - 'a';
+        *letter = ascii_upper(*letter);
     (void)snprintf(port->pinned_name, sizeof port->pinned_name, "%s_Host", port->name);
     describe_buffer_types(port);
 }

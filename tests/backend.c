@@ -1,7 +1,14 @@
 // What every device must do when things go wrong or go on for long: no memory, a lost device, a damaged cache.
+#include "backend/arena.h"
+#include "backend/intervals.h"
 #include "backend/placement.h"
+#include "backend/plan.h"
+#include "backend/plan_cache.h"
 #include "backend/registry.h"
 #include "cuda/compiler.h"
+#include "diagnostics/check.h"
+#include "diagnostics/rewrite_check.h"
+#include "fusion/rewrite.h"
 #include "harness/diffusion.h"
 #include "harness/trial.h"
 #include "tests/check.h"
@@ -43,7 +50,7 @@ static void any_allocation_may_fail(void) {
 
 // As a conversation grows, each step is a new graph.
 static void plans_are_bounded_and_new_sizes_do_not_compile(void) {
-    enum { SIZES = 600, SETTLED = 300, BYTES = SIZES * 256 };
+    enum { SIZES = MAX_PLANS + 50, SETTLED = 300, BYTES = SIZES * 256 };
     struct buffer *buffer;
     struct graph graph = {0};
     CHECK(buffer_new(device, 3 * BYTES, &buffer) == SINTER_OK && buffer_fill(buffer, 0, 0, 3 * BYTES) == SINTER_OK);
@@ -60,9 +67,74 @@ static void plans_are_bounded_and_new_sizes_do_not_compile(void) {
         CHECK(device_compute(device, &graph, 0, true) == SINTER_OK);
         kernels = tokens == SETTLED ? device->kernel_count : kernels;
     }
-    CHECK(device->plan_count < SETTLED && device->kernel_count == kernels);
+    CHECK(device->plan_count == MAX_PLANS && device->kernel_count == kernels);
     graph_free(&graph);
     buffer_free(buffer);
+}
+
+static int vector_at(struct graph *graph, struct buffer *buffer, int64_t home, int64_t length) {
+    return graph_leaf(graph, &(struct layout){SINTER_F32, 0, {length, 1, 1, 1}, {4}}, buffer, home);
+}
+
+static int settle(struct graph *graph, int node, struct buffer *buffer, int64_t home, bool kept) {
+    if (node != NO_NODE) {
+        graph->nodes[node].buffer = buffer;
+        graph->nodes[node].home = home;
+        graph->nodes[node].kept = kept;
+    }
+    return node;
+}
+
+// With experts on the host, each step is many slices, and a scheduler rotates through copies of their inputs. These
+// end in the same node, so only their whole keys tell them apart.
+static void many_slices_are_planned_once(void) {
+    enum { SLICES = 200 * 4 };
+    float values[SLICES + 1];
+    for (int i = 0; i <= SLICES; i++)
+        values[i] = (float)i;
+    struct buffer *buffer;
+    struct graph graph = {0};
+    CHECK(buffer_new(device, sizeof values, &buffer) == SINTER_OK &&
+          buffer_write(buffer, 0, values, sizeof values) == SINTER_OK);
+    int64_t plans = device->counters.plans;
+    for (int run = 0; run < 2 * SLICES; run++) {
+        int slice = run % SLICES + 1;
+        float result = 0;
+        graph_clear(&graph);
+        settle(&graph, build_op(&graph, OP_NEG, vector_at(&graph, buffer, 4 * slice, 1), NO_NODE, 0, 0), buffer, 0,
+               true);
+        CHECK(device_compute(device, &graph, 0, true) == SINTER_OK);
+        CHECK(buffer_read(buffer, 0, &result, sizeof result) == SINTER_OK && result == (float)-slice);
+    }
+    CHECK(device->counters.plans == plans + SLICES);
+    graph_free(&graph);
+    buffer_free(buffer);
+}
+
+// No two temporaries fit in one buffer, and the scan's scratch fits beside none.
+static void the_arena_may_exceed_the_largest_buffer(struct scene *s) {
+    struct truth own;
+    struct trial trial;
+    double error = 0;
+    int64_t usual = device->max_buffer_size, bytes = layout_span(&s->graph.nodes[0].layout);
+    const struct node *last = &s->graph.nodes[s->graph.count - 1];
+    float sum = 0;
+    tests_run++;
+    CHECK(truth_find(&own, s, 0) == SINTER_OK && trial_open(&trial, device, s, PLACE_APART, 1) == SINTER_OK);
+    CHECK(trial_load(&trial, &own) == SINTER_OK);
+    device->max_buffer_size = bytes - BUFFER_ALIGNMENT;
+    sinter_status too_small = device_compute(device, &trial.graph, 0, false);
+    bool named = error_mentions("largest buffer");
+    device->max_buffer_size = bytes;
+    sinter_status status = device_compute(device, &trial.graph, 0, false);
+    device->max_buffer_size = usual;
+    CHECK(too_small == SINTER_NO_MEMORY && named && status == SINTER_OK && arena_size(device) >= 3 * bytes);
+    last = &trial.graph.nodes[last - s->graph.nodes];
+    CHECK(buffer_read(last->buffer, last->home, &sum, sizeof sum) == SINTER_OK);
+    CHECK(truth_judge(&own, s->graph.count - 1, (const uint8_t *)&sum, &error) == SINTER_OK);
+    trial_close(&trial);
+    truth_free(&own);
+    CHECK(!device->arena->next);
 }
 
 // A buffer that comes and goes beside others, as a host's compute buffer does, must leave the arena alone.
@@ -159,7 +231,7 @@ static int compare_words(const void *a, const void *b) {
     return memcmp(a, b, sizeof(uint64_t));
 }
 
-// Nodes are mostly zeros and differ in few bits, and a plan is found by their hash alone.
+// Keys that collide would evict each other from the disk cache.
 static void sparse_keys_differ_in_each_half_of_their_hash(void) {
     enum { BYTES = 56, BITS = 8 * BYTES, KEYS = BITS * (BITS + 1) / 2 + BYTES + 1 };
     static uint64_t halves[2 * KEYS];
@@ -181,11 +253,44 @@ static void sparse_keys_differ_in_each_half_of_their_hash(void) {
         CHECK(halves[i] != halves[i - 1]);
 }
 
+static void intervals_agree_with_a_search(void) {
+    enum { COUNT = 300, ROUNDS = 20000, SPAN = 2000 };
+    static struct interval all[COUNT];
+    bool listed[COUNT] = {false};
+    struct interval *set = NULL;
+    uint32_t random = 1;
+    for (int round = 0; round < ROUNDS; round++) {
+        random = random * 1664525U + 1013904223U;
+        int chosen = (int)(random >> 8) % COUNT, overlapping = 0;
+        int64_t start = (random >> 12) % SPAN, length = 1 + (random >> 26), first_as_long = SPAN;
+        for (int i = 0; i < COUNT; i++) {
+            overlapping += listed[i] && all[i].start < start + length && start < all[i].end;
+            if (listed[i] && all[i].end - all[i].start >= length)
+                first_as_long = min64(first_as_long, all[i].start);
+        }
+        for (struct interval *at = NULL; (at = intervals_overlapping(set, start, start + length, at));)
+            CHECK(overlapping-- > 0 && at->start < start + length && start < at->end);
+        const struct interval *found = intervals_of_length(set, length);
+        CHECK(overlapping == 0 && (found ? found->start : SPAN) == first_as_long);
+        if (!listed[chosen])
+            all[chosen] = (struct interval){.start = start, .end = start + length};
+        (listed[chosen] ? intervals_remove : intervals_add)(&set, &all[chosen]);
+        listed[chosen] = !listed[chosen];
+    }
+}
+
 static void test_device(void) {
     CHECK(device_open(device) == SINTER_OK);
     printf("%s: %s\n", device->info.name, device->info.description);
     RUN(any_allocation_may_fail());
     RUN(plans_are_bounded_and_new_sizes_do_not_compile());
+    RUN(many_slices_are_planned_once());
+    static struct scene large = {.visit = the_arena_may_exceed_the_largest_buffer};
+    CASE(&large, "SUM", "three_live_temporaries") {
+        int x = filled(&large, F32(1 << 18), UNIFORM(0, 1)), squares = unary(&large, OP_SQR, x);
+        int sums = unary(&large, OP_CUMSUM, unary(&large, OP_SQRT, x));
+        unary(&large, OP_SUM, binary(&large, OP_MUL, sums, squares));
+    }
     RUN(temporaries_are_given_back_only_when_needed());
     RUN(a_lost_device_fails_every_later_call());
     if (device->driver->lower) {
@@ -210,9 +315,144 @@ static int64_t bytes_of_temporaries(const struct graph *graph, bool fusion) {
     struct schedule schedule;
     struct buffer arena = {0};
     int64_t bytes = 0;
-    bool placed = fuse(graph, fusion, &schedule) == SINTER_OK && place_values(&schedule, &arena, &bytes) == SINTER_OK;
+    bool placed =
+        fuse(graph, fusion, &schedule) == SINTER_OK && place_values(&schedule, &arena, INT64_MAX, &bytes) == SINTER_OK;
     schedule_free(&schedule);
     return placed ? bytes : -1;
+}
+
+// Many small values stay alive while a chain of large ones runs. With homes, in two buffers, none needs the arena.
+static void many_live_values_leave_room_for_reuse(bool homes) {
+    enum { LIVE = 5000, LINKS = 100, SMALL = BUFFER_ALIGNMENT, LARGE = 1 << 20 };
+    static int small[LIVE];
+    struct buffer buffers[3] = {0}, *first = homes ? &buffers[1] : NULL, *second = homes ? &buffers[2] : NULL;
+    struct graph graph = {0};
+    int x = vector_at(&graph, buffers, 0, SMALL / 4), y = vector_at(&graph, buffers, SMALL, LARGE / 4);
+    for (int i = 0; i < LIVE; i++)
+        small[i] = settle(&graph, build_op(&graph, OP_NEG, x, NO_NODE, 0, 0), first, (int64_t)i * SMALL, false);
+    for (int i = 0; i < LINKS + LIVE; i++)
+        y = settle(&graph, build_op(&graph, OP_ADD, y, i < LINKS ? x : small[i - LINKS], 0, 0), second, i % 2 * LARGE,
+                   false);
+    settle(&graph, y, buffers, 2 * LARGE, true);
+    int64_t bytes = bytes_of_temporaries(&graph, false);
+    graph_free(&graph);
+    CHECK(bytes == (homes ? 0 : LIVE * SMALL + 2 * LARGE));
+}
+
+static void report_little_memory(sinter_device *full, size_t *free_bytes, size_t *total_bytes) {
+    (void)full;
+    *free_bytes = 500 << 20;
+    *total_bytes = (size_t)8 << 30;
+}
+
+// The host puts the squares over part of the input, which is safe only if the negation has run before.
+static void fusion_gives_way_when_memory_is_short(void) {
+    const int64_t length = 1 << 27, bytes = 4 * length;
+    struct buffer buffer = {.device = device, .size = 4 * bytes};
+    struct graph graph = {0};
+    int x = vector_at(&graph, &buffer, 0, length);
+    int y = settle(&graph, build_op(&graph, OP_NEG, x, NO_NODE, 0, 0), &buffer, 2 * bytes, false);
+    y = settle(&graph, build_op(&graph, OP_SQR, y, NO_NODE, 0, 0), &buffer, BUFFER_ALIGNMENT, false);
+    settle(&graph, build_op(&graph, OP_CUMSUM, y, NO_NODE, 0, 0), &buffer, 2 * bytes, true);
+    CHECK(bytes_of_temporaries(&graph, true) == bytes);
+    const struct driver *real = device->driver;
+    struct driver full = *real;
+    struct plan *plan;
+    size_t free_bytes, total_bytes;
+    full.memory = report_little_memory;
+    device->driver = &full;
+    device_memory(device, &free_bytes, &total_bytes);
+    sinter_status status = plan_build(device, &graph, true, &plan);
+    device->driver = real;
+    graph_free(&graph);
+    CHECK(status == SINTER_OK && plan->schedule.count == 3 && arena_size(device) <= 1 << 20);
+    plan_free(device, plan);
+    CHECK(free_bytes <= (500 - 256) << 20);
+}
+
+static sinter_status with_wrong_scale(struct graph *graph) {
+    TRY(rewrite(graph));
+    for (struct node *node = graph->nodes; node < graph->nodes + graph->count; node++)
+        if (node->op == OP_FLASH_ATTN_EXT)
+            node->params.softmax.scale *= 1.02F;
+    return SINTER_OK;
+}
+
+static sinter_status with_last_node_dropped(struct graph *graph) {
+    graph->nodes[graph->count - 1].op = OP_VIEW;
+    return SINTER_OK;
+}
+
+static void a_wrong_rewrite_is_found(struct scene *s) {
+    static sinter_status (*const rewriters[])(struct graph *) = {rewrite, with_wrong_scale, with_last_node_dropped};
+    struct trial trial;
+    tests_run++;
+    CHECK(truth_find(&truth, s, 0) == SINTER_OK && trial_open(&trial, device, s, PLACE_APART, 1) == SINTER_OK);
+    CHECK(trial_load(&trial, &truth) == SINTER_OK);
+    for (int i = 0; i < COUNT_OF(rewriters); i++) {
+        struct findings findings = {0};
+        CHECK(check_rewrites(&trial.graph, rewriters[i], &findings) == SINTER_OK);
+        CHECK(findings.rewritten_nodes.checked == 1 && findings.rewritten_nodes.differing == (i > 0));
+    }
+    trial_close(&trial);
+    truth_free(&truth);
+}
+
+// Runs each group, and then makes the first half of its result too large.
+static sinter_status run_wrongly(sinter_device *wrong, struct plan *plan) {
+    TRY(cpu_driver.run(wrong, plan));
+    const struct group *group = plan->schedule.groups;
+    for (const struct operand *result = group->operands; result < group->operands + group->operand_count; result++) {
+        float *values = (float *)((char *)result->region.buffer->handle + result->region.offset);
+        for (int64_t i = 0; operand_is_written(result) && i < result->region.bytes / 8; i++)
+            values[i] *= 3;
+    }
+    return SINTER_OK;
+}
+
+static double with_outliers(const int64_t at[4], const double *k) {
+    return at[0] % 32 ? sin((double)at[0]) : k[0];
+}
+
+// The weights ignore the input's outliers, which leaves the values that 8 bits hold badly.
+static void narrowing_is_told_from_a_fault(struct scene *s) {
+    struct trial trial;
+    struct plan *plan;
+    struct findings sound = {0}, faulty = {0};
+    struct driver wrong = cpu_driver;
+    wrong.run = run_wrongly;
+    tests_run++;
+    CHECK(truth_find(&truth, s, 0) == SINTER_OK && trial_open(&trial, device, s, PLACE_APART, 1) == SINTER_OK);
+    CHECK(trial_load(&trial, &truth) == SINTER_OK && plan_build(device, &trial.graph, true, &plan) == SINTER_OK);
+    CHECK(check_run(device, &trial.graph, plan, &sound) == SINTER_OK && !has_fault(&sound));
+    device->driver = &wrong;
+    sinter_status status = check_run(device, &trial.graph, plan, &faulty);
+    device->driver = &cpu_driver;
+    CHECK(status == SINTER_OK && faulty.groups.differing == 1);
+    plan_free(device, plan);
+    trial_close(&trial);
+    truth_free(&truth);
+}
+
+static void test_on_the_cpu(struct scene *s) {
+    if (device_open_named("cpu", &device) != SINTER_OK)
+        return;
+    RUN(fusion_gives_way_when_memory_is_short());
+    s->visit = a_wrong_rewrite_is_found;
+    CASE(s, "ATTENTION", "as_products") {
+        int k = input(s, F32(64, 40, 2)), q = filled(s, F32(64, 9, 2), UNIFORM(-4, 4)), v = input(s, F32(64, 40, 2));
+        int weights =
+            build_soft_max(&s->graph, mul_mat(s, k, q), NO_NODE, NO_NODE, (struct softmax_params){.scale = 0.125F});
+        unary(s, OP_NEG, mul_mat(s, swap_axes(s, v, 0, 1), weights));
+    }
+    s->visit = narrowing_is_told_from_a_fault;
+    CASE(s, "MUL_MAT", "outliers") {
+        int w = filled(s, TENSOR(SINTER_Q8_0, 64, 32),
+                       BYTES(0, 0x3c, 0, 9, 250, 3, 77, 200, 15, 140, 1, 60, 33, 190, 8, 99, 240, 17, 5, 130, 222, 45,
+                             71, 160, 12, 88, 201, 39, 6, 180, 54, 230, 21, 110));
+        mul_mat(s, w, filled(s, F32(64), FORMULA(with_outliers, 12)));
+    }
+    device_close(device);
 }
 
 // The image and the result are counted too.
@@ -251,6 +491,10 @@ int main(void) {
     scene.visit = fusion_halves_peak_memory;
     res_block_case(&scene, "VAE_RES", 512, 128);
     res_block_case(&scene, "VAE_RES", 1024, 256); // unfused, its patches are past 2^31 elements
+    RUN(intervals_agree_with_a_search());
+    RUN(many_live_values_leave_room_for_reuse(false));
+    RUN(many_live_values_leave_room_for_reuse(true));
+    test_on_the_cpu(&scene);
     scene.visit = test_devices;
     CASE(&scene, "RMS_NORM_MUL_MAT", "packed_weights_and_a_temporary") {
         int w = weights(&scene, TENSOR(SINTER_Q4_0, 512, 64));

@@ -1,7 +1,7 @@
 // Checks each driver below the generator: transfers, arguments, large grids, its prelude and its replays.
 // It runs the devices that SINTER_DEVICES allows, with their optional features and then without.
 #include "backend/device.h"
-#include "backend/plan.h"
+#include "backend/execute.h"
 #include "backend/registry.h"
 #include "graph/build.h"
 #include "tests/check.h"

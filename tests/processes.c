@@ -189,6 +189,31 @@ static void a_limit_on_file_size_ends_nothing(const char *name) {
     CHECK(status == SINTER_OK || (strncmp(name, "opencl", 6) == 0 && error_mentions("clBuildProgram")));
 }
 
+static void compute_and_exit(void) {
+    exit(probe_once("cpu") != SINTER_OK);
+}
+
+static bool child_computes(void) {
+    pid_t child = start_child();
+    if (child == 0)
+        compute_and_exit();
+    return child_succeeded(child);
+}
+
+// The first process has ended when the second comes, and the second is still there when it forks the third.
+static void processes_that_share_a_setting_keep_their_files(void) {
+    char path[PATH_SIZE];
+    (void)snprintf(path, sizeof path, "%s/shared.json", scratch);
+    CHECK(setenv("SINTER_PROFILE", path, 1) == 0 && freopen("/dev/null", "w", stderr));
+    CHECK(shell("echo old >shared.json; touch -d yesterday shared.json") && child_computes());
+    pid_t second = start_child();
+    if (second == 0 && probe_once("cpu") == SINTER_OK && child_computes())
+        compute_and_exit();
+    CHECK(second && child_succeeded(second));
+    CHECK(shell("grep -q '\"runs\": 1,' shared.json; test $(grep -l '\"runs\": 1,' shared.*.json | wc -l) = 1;"
+                "test $(grep -l '\"runs\": 2,' shared.*.json | wc -l) = 1"));
+}
+
 static volatile sig_atomic_t interrupts;
 
 static void count_interrupt(int number) {
@@ -252,6 +277,7 @@ int main(int count, char **names) {
     if (!has_turkish)
         printf("locales: SKIPPED  %s\n", sinter_last_error());
     RUN(a_containers_limits_are_found());
+    RUN_APART(processes_that_share_a_setting_keep_their_files());
     for (int i = 1; i < count; i++) {
         printf("%s\n", names[i]);
         if (has_turkish)

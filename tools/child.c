@@ -1,7 +1,7 @@
 #include "tools/child.h"
 
-#include "backend/inspect.h"
 #include "base/os.h"
+#include "diagnostics/inspect.h"
 #include "tools/commands.h"
 
 #include <errno.h>

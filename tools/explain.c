@@ -1,5 +1,5 @@
 // `sinter explain`: what fusion makes of a case from bench/, and the kernels that a group becomes.
-#include "backend/explain.h"
+#include "diagnostics/explain.h"
 #include "backend/plan.h"
 #include "backend/registry.h"
 #include "bench/cases.h"

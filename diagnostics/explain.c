@@ -1,6 +1,6 @@
-#include "backend/explain.h"
+#include "diagnostics/explain.h"
 
-#include "backend/traffic.h"
+#include "diagnostics/traffic.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "backend/traffic.h"
+#include "diagnostics/traffic.h"
 
 static bool same_region(const struct region *a, const struct region *b) {
     return regions_overlap(a, b) && a->offset == b->offset && a->bytes == b->bytes;

@@ -1,7 +1,7 @@
-#include "backend/profile.h"
+#include "diagnostics/profile.h"
 
-#include "backend/traffic.h"
 #include "base/ascii.h"
+#include "diagnostics/traffic.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -79,6 +79,12 @@ void profile_add_run(struct profile *profile, const struct plan *plan, const str
     }
 }
 
+void profile_forget_runs(struct profile *profile) {
+    *profile = (struct profile){.tallies = profile->tallies, .count = profile->count, .capacity = profile->capacity};
+    for (struct tally *tally = profile->tallies; tally < profile->tallies + profile->count; tally++)
+        tally->seconds = tally->bytes = (double)(tally->calls = 0);
+}
+
 static int slowest_first(const void *a, const void *b) {
     double x = ((const struct tally *)a)->seconds, y = ((const struct tally *)b)->seconds;
     return (x < y) - (x > y);
@@ -93,7 +99,6 @@ static void tally_as_text(const struct tally *tally, double total, struct text *
     text_add(text, "\n");
 }
 
-// A host may have set a locale whose decimal point is a comma, so JSON gets whole numbers only.
 static int64_t nanoseconds(double seconds) {
     return llround(fmax(seconds, 0) * 1e9);
 }

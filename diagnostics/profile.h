@@ -23,6 +23,8 @@ sinter_status profile_add_plan(struct profile *profile, const sinter_device *dev
                                struct plan *plan);
 // There is a span for each group.
 void profile_add_run(struct profile *profile, const struct plan *plan, const struct span *spans);
+// Plans stay known.
+void profile_forget_runs(struct profile *profile);
 // The slowest first, as text or JSON.
 void profile_summarise(const struct profile *profile, enum notation notation, struct text *text);
 

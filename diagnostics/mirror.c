@@ -1,10 +1,10 @@
-#include "backend/mirror.h"
+#include "diagnostics/mirror.h"
 
 #include "backend/judge.h"
-#include "backend/memory.h"
-#include "backend/plan.h"
+#include "backend/packing.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 // Use number MAX_SOURCES is the node's own result. An absent source is NO_NODE.
 static int use_of(const struct graph *graph, int node, int use) {
@@ -44,15 +44,25 @@ sinter_status mirror_open(struct mirror *mirror, const struct graph *graph, cons
                               .memory = allocate(count, sizeof(uint8_t *)),
                               .last_use = allocate(count, sizeof(int)),
                               .computed = allocate(count, sizeof(bool)),
-                              .due = allocate(count, sizeof(int))};
-    if (!mirror->memory || !mirror->last_use || !mirror->computed || !mirror->due)
+                              .due = allocate(count, sizeof(int)),
+                              .marked = allocate(count, sizeof(uint8_t *))};
+    if (!mirror->memory || !mirror->last_use || !mirror->computed || !mirror->due || !mirror->marked)
         return SINTER_NO_MEMORY;
     TRY(fuse(graph, plan->fusion, &mirror->unplaced));
     find_last_uses(mirror);
     return SINTER_OK;
 }
 
+static void drop_marks(struct mirror *mirror) {
+    for (int i = 0; i < mirror->due_count; i++) {
+        free(mirror->marked[i]);
+        mirror->marked[i] = NULL;
+    }
+}
+
 void mirror_close(struct mirror *mirror) {
+    drop_marks(mirror);
+    free((void *)mirror->marked);
     for (int i = 0; mirror->memory && i < mirror->graph->count; i++)
         free(mirror->memory[i]);
     schedule_free(&mirror->unplaced);
@@ -85,39 +95,7 @@ static void list_due_nodes(struct mirror *mirror, const struct group *group) {
     qsort(mirror->due, (size_t)mirror->due_count, sizeof(int), ascending);
 }
 
-struct unpacking {
-    sinter_type type;
-    struct region tiles;
-};
-
-static sinter_status emit_unpacking(void *context, const struct target *target, struct launch_sink *sink) {
-    const struct unpacking *unpacking = context;
-    return generate_repack(target, unpacking->type, &unpacking->tiles, false, sink);
-}
-
-// Unpacks a copy, a piece at a time, so that the plan goes on reading the layout that it was compiled for.
-static sinter_status read_packed(const struct operand *weights, uint8_t *bytes) {
-    enum { TILES_PER_PIECE = 1 << 14 };
-    const struct region *leaf = &weights->leaf;
-    sinter_device *device = leaf->buffer->device;
-    struct buffer copy = {.device = device, .transient = true};
-    int64_t piece = min64(leaf->bytes, (int64_t)TILES_PER_PIECE * weights->tile * type_info(weights->type)->bytes);
-    TRY(buffer_allocate(&copy, piece));
-    sinter_status status = SINTER_OK;
-    for (int64_t done = 0; status == SINTER_OK && done < leaf->bytes; done += piece) {
-        struct unpacking unpacking = {weights->type, {&copy, NO_NODE, 0, min64(piece, leaf->bytes - done)}};
-        status = device->driver->copy(&copy, 0, leaf->buffer, leaf->offset + done, unpacking.tiles.bytes);
-        if (status == SINTER_OK)
-            status = plan_run_once(device, "unpacking weights to check", emit_unpacking, &unpacking);
-        if (status == SINTER_OK)
-            status = device->driver->read(&copy, 0, bytes + done, unpacking.tiles.bytes);
-    }
-    note_failure(device, status);
-    buffer_release(&copy);
-    return status;
-}
-
-static sinter_status mirror_use(struct mirror *mirror, const struct group *placed, int index) {
+static sinter_status mirror_use(struct mirror *mirror, int index) {
     const struct node *node = &mirror->graph->nodes[index], *root = &mirror->graph->nodes[node->root];
     uint8_t **memory = &mirror->memory[node->root];
     if (!*memory)
@@ -125,13 +103,7 @@ static sinter_status mirror_use(struct mirror *mirror, const struct group *place
     if (!*memory)
         return SINTER_NO_MEMORY;
     struct region region = node_region(mirror->graph, index);
-    if (!root->kept || !region.bytes)
-        return SINTER_OK;
-    for (const struct operand *operand = placed->operands; operand < placed->operands + placed->operand_count;
-         operand++)
-        if (operand->tile > 1 && regions_overlap(&operand->region, &region))
-            return read_packed(operand, *memory);
-    return region.buffer->device->driver->read(region.buffer, region.offset, *memory + node->offset, region.bytes);
+    return root->kept ? read_leaving_packed(&region, *memory + node->offset) : SINTER_OK;
 }
 
 sinter_status mirror_begin(struct mirror *mirror, int group) {
@@ -139,8 +111,7 @@ sinter_status mirror_begin(struct mirror *mirror, int group) {
     for (int i = 0; i < mirror->due_count; i++)
         for (int use = 0; use <= MAX_SOURCES; use++)
             if (use_of(mirror->graph, mirror->due[i], use) != NO_NODE)
-                TRY(mirror_use(mirror, &mirror->plan->schedule.groups[group],
-                               use_of(mirror->graph, mirror->due[i], use)));
+                TRY(mirror_use(mirror, use_of(mirror->graph, mirror->due[i], use)));
     return SINTER_OK;
 }
 
@@ -150,7 +121,30 @@ sinter_status mirror_compute(struct mirror *mirror) {
     return SINTER_OK;
 }
 
+sinter_status mirror_mark(struct mirror *mirror) {
+    for (int i = 0; i < mirror->due_count; i++) {
+        const struct node *node = &mirror->graph->nodes[mirror->due[i]];
+        size_t size = (size_t)layout_span(&node->layout);
+        if (node->root == mirror->due[i])
+            continue;
+        mirror->marked[i] = allocate(1, size);
+        if (!mirror->marked[i])
+            return SINTER_NO_MEMORY;
+        memcpy(mirror->marked[i], mirror->memory[node->root] + node->offset, size);
+    }
+    return SINTER_OK;
+}
+
+void mirror_rewind(struct mirror *mirror) {
+    for (int i = 0; i < mirror->due_count; i++) {
+        const struct node *node = &mirror->graph->nodes[mirror->due[i]];
+        if (mirror->marked[i])
+            memcpy(mirror->memory[node->root] + node->offset, mirror->marked[i], (size_t)layout_span(&node->layout));
+    }
+}
+
 void mirror_end(struct mirror *mirror, int group) {
+    drop_marks(mirror);
     for (int i = 0; i < mirror->due_count; i++) {
         for (int use = 0; use <= MAX_SOURCES; use++) {
             int used = use_of(mirror->graph, mirror->due[i], use);
