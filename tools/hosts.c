@@ -89,19 +89,6 @@ sinter_status host_ask_for_help(const struct host_command *command, struct text 
     return ask(command, "--help", help, &ending);
 }
 
-static sinter_status take_census(const struct host_command *command, struct text *output) {
-    int ending;
-    setenv(CENSUS_VARIABLE, "1", true);
-    sinter_status status = ask(command, command->kind->quick_run, output, &ending);
-    unsetenv(CENSUS_VARIABLE);
-    TRY(status);
-    // Some drivers crash as they are unloaded, by when the answer has been given.
-    if (WIFSIGNALED(ending) && !strstr(text_string(output), CENSUS_HEADING))
-        return FAIL(SINTER_UNAVAILABLE, "`%s %s` was ended by a signal (%s): see `sinter doctor`", command->words[0],
-                    command->kind->quick_run, strsignal(WTERMSIG(ending)));
-    return SINTER_OK;
-}
-
 // Repeats why the plugin left a device out and, after a failure, all that it or a loader said.
 static void pass_on_reasons(const char *output, bool failed) {
     static const char *const marks[] = {" is left out: ", "sinter: ", "failed to load", "error while ",
@@ -115,6 +102,26 @@ static void pass_on_reasons(const char *output, bool failed) {
             (void)fprintf(stderr, "%.*s\n", (int)length, line);
         line += length;
     }
+}
+
+static sinter_status take_census(const struct host_command *command, struct text *output) {
+    int ending;
+    setenv(CENSUS_VARIABLE, "1", true);
+    sinter_status status = ask(command, command->kind->quick_run, output, &ending);
+    unsetenv(CENSUS_VARIABLE);
+    TRY(status);
+    // Some drivers crash as they are unloaded, by when the answer has been given.
+    if (strstr(text_string(output), CENSUS_HEADING))
+        return SINTER_OK;
+    pass_on_reasons(text_string(output), true);
+    char asked[PATH_SIZE];
+    bool has_subcommand = command->first_option > 1;
+    (void)snprintf(asked, sizeof asked, "%s %s%s%s", command->words[0], has_subcommand ? command->words[1] : "",
+                   has_subcommand ? " " : "", command->kind->quick_run);
+    if (WIFSIGNALED(ending))
+        return FAIL(SINTER_UNAVAILABLE, "`%s` was ended by a signal (%s): see `sinter doctor`", asked,
+                    strsignal(WTERMSIG(ending)));
+    return FAIL(SINTER_UNAVAILABLE, "`%s` did not load the plugin: %s", asked, command->kind->advice);
 }
 
 // The plugin passes over an entry of SINTER_DEVICES that names nothing. Opening it here says what is missing.
@@ -190,12 +197,7 @@ static void warn_unused(const char *program, const char *given) {
 
 static sinter_status choose_from(const struct host_kind *host, const char *program, const char *given,
                                  const char *output, struct chosen_devices *chosen) {
-    const char *census = strstr(output, CENSUS_HEADING);
-    if (!census) {
-        pass_on_reasons(output, true);
-        return FAIL(SINTER_UNAVAILABLE, "`%s %s` did not load the plugin: %s", program, host->quick_run, host->advice);
-    }
-    census += strlen(CENSUS_HEADING);
+    const char *census = strstr(output, CENSUS_HEADING) + strlen(CENSUS_HEADING);
     long first = find_our_gpus(host, census, given ? labs(strtol(given, NULL, 10)) : -1, &chosen->names);
     const char *names = text_string(&chosen->names);
     pass_on_reasons(output, first < 0);

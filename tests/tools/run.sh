@@ -184,6 +184,7 @@ subcommands() {
     for word in serve server cli client completion complete batched-bench fit-params perplexity yet-to-come; do
         check "llama $word" gives 0 "^<$word><--device><SINTER_CUDA0,SINTER_CUDA1><-m>$" running "${run[@]}" ./llama $word -m
     done
+    check "a mistaken subcommand" gives 1 "" 'llama srve --list-devices. did not load' -u DEVICES "${run[@]}" ./llama srve
     check "llama bench" gives 0 '^<bench><--device><SINTER_CUDA0/SINTER_CUDA1>$' running "${run[@]}" ./llama bench
     check "llama under another name" gives 0 '^<serve><--device>' running "${run[@]}" --host llama ./other serve
     check "a script's own argument" gives 0 '^<--device><[^>]*><a.gguf>$' running "${run[@]}" --host llama ./other a.gguf
