@@ -85,9 +85,8 @@ test_splits() {
     else
         echo "skip  a split with ggml's Vulkan back end: the host has none"
     fi
-    if [[ -n ${current:-} ]]; then
-        return
-    elif [[ -n ${GGML_RPC_LIBRARY:-} ]]; then
+    [[ -z ${current:-} ]] || local -x GGML_RPC_LIBRARY=$host/bin/libggml-rpc.so
+    if [[ -n ${GGML_RPC_LIBRARY:-} ]]; then
         device=${shares%%=*}
         check "two RPC servers on SINTER_CPU" serves_over_rpc "$model" SINTER_CPU SINTER_CPU 15
         [[ -z $device ]] || check "RPC servers on $device and SINTER_CPU" serves_over_rpc "$model" "$device" SINTER_CPU 1
