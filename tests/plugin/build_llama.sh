@@ -6,6 +6,8 @@ if [[ $# -ne 2 ]]; then
     echo "usage: $0 SOURCE BUILD" >&2
     exit 2
 fi
+# make hands down the flags that were meant for Sinter.
+unset CFLAGS CPPFLAGS LDFLAGS MAKEFLAGS
 # A loadable CPU back end cannot be built for the machine at hand, so its instructions are named.
 options=(-DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_RPC=ON -DGGML_CCACHE=OFF)
 for feature in sse4_2:SSE42 avx:AVX avx2:AVX2 fma:FMA f16c:F16C bmi2:BMI2; do
