@@ -17,9 +17,10 @@ test_several_devices() {
     ((${#names[@]} < 2)) || check "batches pass through ${names[*]}" "${files:?}/pipeline" "${names[@]}"
 }
 
-# The stand-in cards refuse to allocate beyond their memory, and the model is larger than both together.
+# The stand-in cards refuse to allocate beyond their memory, which the second one's share of the model exceeds.
+# Cards so small offer half of it, and keep the rest for scratch.
 fits_two_small_cards() {
-    local run=(on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=2 STAND_IN_MEBIBYTES=100 "$host/bin/llama-completion"
+    local run=(on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=2 STAND_IN_MEBIBYTES=140 "$host/bin/llama-completion"
         -dev "SINTER_CUDA0,SINTER_CUDA1" -m "$1" -c 256 -ub 32 -n 1 --temp 0 -no-cnv --no-warmup -v -p "One two")
     ! "${run[@]}" -fit off >"$files/llama.log" 2>&1 && grep -aq 'could not allocate' "$files/llama.log" || return 1
     "${run[@]}" -fit on --fit-target 8 >"$files/llama.log" 2>&1 && ! grep -a 'sinter: ' "$files/llama.log" &&
