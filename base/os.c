@@ -103,6 +103,12 @@ void os_yield(void) {
     sched_yield();
 }
 
+void os_pause(int64_t microseconds) {
+    struct timespec left = {microseconds / 1000000, microseconds % 1000000 * 1000};
+    while (microseconds > 0 && nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}
+
 void os_sleep_while(atomic_int *word, int value) {
     syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
 }

@@ -39,6 +39,8 @@ typedef pthread_t os_thread;
 bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument);
 void os_join_thread(os_thread thread);
 void os_yield(void);
+// Returns at once unless the time is positive.
+void os_pause(int64_t microseconds);
 // Sleeps until woken, unless the word has already changed. It may return early.
 void os_sleep_while(atomic_int *word, int value);
 void os_wake(atomic_int *word, int sleepers);

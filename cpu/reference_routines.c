@@ -208,12 +208,11 @@ static double balanced_mix(const struct job *job, const int64_t at[4]) {
 
 static double merged_streams(const struct job *job, const int64_t at[4]) {
     bool gated = job->node->params.merging.gated;
-    double sum = 0;
+    double sum = 0, scale = job->node->params.merging.scale;
     for (int64_t s = 0; s < shape(job, 0)[1]; s++)
         sum += get(job, 0, at[0], s, at[1], 0) *
-               (gated ? job->node->params.merging.scale * (1 + tanh(get(job, 1, at[0], s, at[1], 0) / 2)) / 2
-                      : get(job, 1, s, at[1], 0, 0));
-    return sum;
+               (gated ? (1 + tanh(get(job, 1, at[0], s, at[1], 0) / 2)) / 2 : get(job, 1, s, at[1], 0, 0));
+    return gated || scale != 0 ? sum * scale : sum;
 }
 
 static double mixed_streams(const struct job *job, const int64_t at[4]) {

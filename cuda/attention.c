@@ -4,22 +4,26 @@
 #include "base/os.h"
 #include "kernels/rounds.h"
 
+#include <stdlib.h>
+
 EMBED_TEXT(attention_merge_text, "cuda/attention_merge.kernel");
 EMBED_TEXT(tensor_attention_text, "cuda/attention.kernel");
+EMBED_TEXT(decode_attention_text, "cuda/attention_decode.kernel");
 EMBED_TEXT(warp_attention_text, "cuda/attention_warps.kernel");
 EMBED_TEXT(warpgroup_attention_text, "cuda/attention_warpgroups.kernel");
 
 enum {
-    SPARE_BYTES = MOST_SPLIT_KEYS / 8 + MOST_SPLIT_KEYS / 32 / 8 + 256, // for the bitmaps and barriers
+    SPARE_BYTES = MOST_SPLIT_KEYS / 8 + MOST_SPLIT_KEYS / 16 / 8 + 256, // for the bitmaps and barriers
     SMALL_HEAD = 128,
     LARGEST_IN_REGISTERS = 256,
     FEW_QUERIES = 8,
 };
 
 struct tiling {
-    bool warpgroups, q_in_registers;
+    bool decodes, warpgroups, q_in_registers;
+    int resident; // blocks on a core
     int threads, tile_rows, tile_keys, v_slice, ring;
-    int64_t queries, packed, caches, slices, query_words, place_words;
+    int64_t queries, packed, caches, slices, query_words, place_words, ring_words;
 };
 
 static int64_t row_tiles(const struct tiling *tiling) {
@@ -42,6 +46,7 @@ static bool tile_for_warpgroups(const struct target *target, int64_t k_size, str
     int64_t size = max64(k_size, tiling->v_slice);
     tiling->warpgroups = true;
     tiling->threads = 3 * WARPGROUP;
+    tiling->resident = 1;
     tiling->tile_rows = WARPGROUP;
     tiling->tile_keys = size <= SMALL_HEAD ? 128 : 64;
     tiling->query_words = round_up(k_size, PANEL) / 2 * tiling->tile_rows;
@@ -54,6 +59,7 @@ static bool tile_for_warps(const struct target *target, int64_t k_size, struct t
     enum { LONGEST_RING = 3 };
     tiling->q_in_registers = k_size <= SMALL_HEAD;
     tiling->threads = 2 * tiling->tile_rows;
+    tiling->resident = tiling->threads == WARPGROUP ? 2 : 1;
     tiling->query_words = tiling->q_in_registers ? 0 : k_size / 2 * tiling->tile_rows;
     for (tiling->tile_keys = 64; tiling->tile_keys >= 32; tiling->tile_keys /= 2) {
         tiling->place_words = (k_size + tiling->v_slice) / 2 * (tiling->tile_keys + 1);
@@ -62,6 +68,55 @@ static bool tile_for_warps(const struct target *target, int64_t k_size, struct t
             return true;
     }
     return false;
+}
+
+// The widest copy that the cache's rows are aligned to, or 0 if attention_decode.kernel cannot read them.
+static int copy_grain(const struct operand *cache) {
+    const struct type_info *type = type_info(cache->type);
+    bool readable = is_float(cache->type) ? type->bytes < 4 : type->block == 32 && !may_vanish_in_f16(cache->type);
+    int64_t all = cache->region.offset | cache->ne[0] / type->block * type->bytes;
+    for (int d = 1; d < 4; d++)
+        all |= cache->ne[d] > 1 ? cache->stride[d] / type->block * type->bytes : 0;
+    return readable && cache->tile == 1 && cache->stride[0] == 1 && all % 4 == 0 ? (int)min64(all & -all, 16) : 0;
+}
+
+// In words. An odd number of vectors spreads the rows over the banks.
+static int64_t row_pitch(const struct operand *cache) {
+    const struct type_info *type = type_info(cache->type);
+    return 4 * (divide_up(cache->ne[0] / type->block * type->bytes, 16) | 1);
+}
+
+static int knob(const char *name, int usual) {
+    return getenv(name) ? atoi(getenv(name)) : usual;
+}
+
+static bool tile_for_decoding(const struct target *target, const struct group *group, struct tiling *tiling) {
+    enum { ROWS = 16, KEYS = 16, SHORTEST_RING = 2 };
+    const struct operand *k = &group->operands[group->attention.k], *v = &group->operands[group->attention.v];
+    if (tiling->queries * tiling->packed > ROWS || !copy_grain(k) || !copy_grain(v) || k->ne[0] % 32 ||
+        k->ne[0] > LARGEST_IN_REGISTERS || (v->ne[0] != 64 && v->ne[0] != 128 && v->ne[0] != 256) || !knob("DW", 8))
+        return false;
+    struct tiling made = *tiling;
+    made.decodes = true;
+    made.tile_rows = ROWS;
+    made.tile_keys = KEYS;
+    made.ring = knob("DR", 2);
+    made.resident = knob("DB", 1);
+    int64_t warp_words = max64(made.ring * KEYS * (row_pitch(k) + row_pitch(v)), ROWS * (v->ne[0] + 4));
+    int64_t warps = min64((target->shared_bytes / made.resident - SPARE_BYTES) / 4 / warp_words, knob("DW", 8));
+    made.threads = (int)warps * WARP;
+    made.ring_words = warps * warp_words;
+    if (warps)
+        *tiling = made;
+    return warps;
+}
+
+static void define_rows(struct writer *writer, const char *name, int slot) {
+    const struct operand *cache = &writer->group->operands[slot];
+    define(writer, term("%s_GRAIN", name).text, constant(copy_grain(cache)));
+    define(writer, term("%s_PITCH", name).text, constant(row_pitch(cache)));
+    define(writer, term("%s_BLOCK", name).text, constant(type_info(cache->type)->block));
+    define(writer, term("%s_BLOCK_BYTES", name).text, constant(type_info(cache->type)->bytes));
 }
 
 // `direct` says that the keys and the values will be F16.
@@ -77,6 +132,8 @@ static bool choose_tiling(const struct target *target, const struct group *group
     tiling->tile_rows = few || k_size > SMALL_HEAD ? FEW_ROWS : 2 * FEW_ROWS;
     tiling->v_slice = (int)round_up(divide_up(v_size, tiling->slices), 16);
     tiling->caches = attention->rows / tiling->queries / tiling->packed;
+    if (tile_for_decoding(target, group, tiling))
+        return true;
     struct tiling other = *tiling;
     if (!target->warpgroup_mma || few || !direct || tiling->slices > 1 || !tile_for_warpgroups(target, k_size, &other))
         return tile_for_warps(target, k_size, tiling);
@@ -99,10 +156,10 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     struct writer writer;
     writer_start(&writer, target, group);
     writer.launch.threads = tiling->threads;
-    define_shared(&writer, "TILES", tiling->ring * tiling->place_words);
+    define_shared(&writer, "TILES", tiling->decodes ? tiling->ring_words : tiling->ring * tiling->place_words);
     define_shared(&writer, "QUERIES", tiling->query_words);
     define_shared(&writer, "OPEN", MOST_SPLIT_KEYS / 32);
-    define_shared(&writer, "MIXED", MOST_SPLIT_KEYS / 32 / 32);
+    define_shared(&writer, "MIXED", MOST_SPLIT_KEYS / 16 / 32);
     define_shared(&writer, "BARRIERS", 4 * tiling->ring + 2);
     define(&writer, "RING", constant(tiling->ring));
     write_attention(&writer, splits, merging);
@@ -111,6 +168,13 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     if (tiling->warpgroups) {
         write_wgmma(&writer, "multiply_keys", tiling->tile_keys, ROWS_DESCRIBED);
         write_wgmma(&writer, "multiply_values", tiling->v_slice, COLUMNS_TRANSPOSED);
+    }
+    define(&writer, "DECODES", term("%d", tiling->decodes));
+    if (tiling->decodes) {
+        writer.resident = tiling->resident;
+        define(&writer, "WARP_WORDS", constant(tiling->ring_words / (tiling->threads / WARP)));
+        define_rows(&writer, "K", attention->k);
+        define_rows(&writer, "V", attention->v);
     }
     define(&writer, "TILE_ROWS", constant(tiling->tile_rows));
     define(&writer, "TILE_KEYS", constant(tiling->tile_keys));
@@ -125,7 +189,9 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     define(&writer, "CACHES", word_argument(&writer, tiling->caches));
     define(&writer, "QUERY_COUNT", word_argument(&writer, tiling->queries));
     int64_t blocks = merging ? merging_blocks(&writer) : row_tiles(tiling) * tiling->caches * tiling->slices * splits;
-    const char *kind = tiling->warpgroups ? warpgroup_attention_text : warp_attention_text;
+    const char *kind = tiling->decodes      ? decode_attention_text
+                       : tiling->warpgroups ? warpgroup_attention_text
+                                            : warp_attention_text;
     return writer_finish(&writer, blocks, (const char *[]){tensor_attention_text, kind, NULL}, sink);
 }
 
@@ -139,7 +205,7 @@ static sinter_status lower_merge(const struct target *target, const struct group
 }
 
 static int64_t filling_splits(const struct target *target, const struct tiling *tiling) {
-    int64_t room = (int64_t)target->cores * (tiling->threads == WARPGROUP ? 2 : 1);
+    int64_t room = (int64_t)target->cores * tiling->resident;
     return room / (row_tiles(tiling) * tiling->caches * tiling->slices);
 }
 
@@ -153,8 +219,9 @@ static sinter_status lower_round(const struct target *target, const struct group
     TRY(lower_pass(target, group, &tiling, splits, false, sink));
     if (!needs_merging(group, splits))
         return SINTER_OK;
-    return tiling.queries > FEW_QUERIES ? lower_merge(target, group, splits, sink)
-                                        : lower_pass(target, group, &tiling, splits, true, sink);
+    return tiling.queries > FEW_QUERIES || (tiling.decodes && knob("DM", 1))
+               ? lower_merge(target, group, splits, sink)
+               : lower_pass(target, group, &tiling, splits, true, sink);
 }
 
 sinter_status lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
@@ -163,7 +230,7 @@ sinter_status lower_attention(const struct target *target, const struct group *g
     choose_tiling(target, group, tiles_are_f16(group), &tiling);
     bool copying = !tiles_are_f16(group) && row_tiles(&tiling) >= FEWEST_REPEATS;
     // For a few queries and a short cache, latency is all. The kernel for longer caches is compiled now, too.
-    if (group->attention.keys <= SHORT_CACHE && tiling.queries <= FEW_QUERIES &&
+    if (group->attention.keys <= knob("DS", SHORT_CACHE) && tiling.queries <= FEW_QUERIES &&
         group->attention.rows <= 2 * target->cores) {
         if (!copying)
             TRY(lower_pass(target, group, &tiling, 0, false, sink));

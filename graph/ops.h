@@ -237,7 +237,7 @@ union op_params {
     struct {
         float scale;
         int32_t gated;
-    } merging; // DSV4_HC_PRE, which takes the scale only if it is gated
+    } merging; // DSV4_HC_PRE. Without gates a scale of 0 means 1, as hosts before ggml 0.25 give none
     struct {
         float epsilon;
         int32_t count;

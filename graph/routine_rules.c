@@ -188,7 +188,6 @@ sinter_status rule_streams_in(const struct op_call *call, struct layout *result)
     } else {
         REQUIRE(x[3] == 1 && has_shape(call->sources[1], x[1], x[2], 1, 1),
                 "each stream of each token must have a weight");
-        SUPPORT(call->params->merging.scale == 0 || call->params->merging.scale == 1, "only gates take a scale");
     }
     return result_is(result, SINTER_F32, (int64_t[]){x[0], x[2], 1, 1});
 }

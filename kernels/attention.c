@@ -83,14 +83,19 @@ void write_attention(struct writer *writer, int64_t splits, bool merging) {
     text_add(&writer->code, attention_result_text);
 }
 
+// The other block formats' least step is about F16's.
+bool may_vanish_in_f16(sinter_type type) {
+    return is_float(type) ? !fits_f16(type) : type == SINTER_MXFP4;
+}
+
 void write_exact_attention(struct writer *writer, bool narrows) {
     const struct attention *attention = &writer->group->attention;
     for (int side = 0; side < 2; side++) {
         int slot = side ? attention->v : attention->k;
         sinter_type type = writer->group->operands[slot].type;
         bool inexact = narrows && !fits_f16(type);
-        // A block format's least step is about F16's.
-        define(writer, side ? "V_MAY_VANISH" : "K_MAY_VANISH", term(inexact && is_float(type) ? "true" : "false"));
+        define(writer, side ? "V_MAY_VANISH" : "K_MAY_VANISH",
+               term(narrows && may_vanish_in_f16(type) ? "true" : "false"));
         define(writer, side ? "V_MAY_OVERFLOW" : "K_MAY_OVERFLOW", term(inexact ? "true" : "false"));
         if (narrows)
             write_row_function(writer, side ? "tile_v" : "tile_k", attention->copies ? attention->copies + side : slot);

@@ -42,6 +42,7 @@ void write_product(struct writer *writer, struct term depth);
 void write_attention(struct writer *writer, int64_t splits, bool merging);
 // Follows that in a kernel that may have to take a row again. `narrows` says that it multiplies in F16.
 void write_exact_attention(struct writer *writer, bool narrows);
+bool may_vanish_in_f16(sinter_type type);
 // True if a launch must merge what the first one delivers.
 bool needs_merging(const struct group *group, int64_t splits);
 int64_t merging_blocks(const struct writer *writer);

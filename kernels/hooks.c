@@ -220,8 +220,10 @@ static void write_value(struct writer *writer, const struct body *body, int inde
     else if (step->code == STEP_INDEX)
         CODE(writer, "to_f32(at%d(ctx, %s))", step->operand,
              lane_position(writer, body, &writer->group->operands[step->operand], false).text);
+    else if (!is_integer(step->type) && is_integer(writer->group->steps[step->a].type))
+        CODE(writer, "rounded(%s, integer_to_f32(v%d.v[i]))", type_name(step->type).text, step->a);
     else
-        CODE(writer, is_integer(step->type) ? "wrapped(%s, to_i64(v%d.v[i]))" : "rounded(%s, to_f32(v%d.v[i]))",
+        CODE(writer, is_integer(step->type) ? "wrapped(%s, to_i64(v%d.v[i]))" : "rounded(%s, v%d.v[i])",
              type_name(step->type).text, step->a);
     CODE(writer, ";\n");
 }

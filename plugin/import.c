@@ -195,6 +195,7 @@ static sinter_status import_op(struct importer *importer, const struct op_mappin
 
 static sinter_status start(struct importer *importer, const struct host_tensor *const *tensors, int count) {
     graph_clear(&importer->graph);
+    importer->delay = 0;
     return ledger_start(&importer->ledger, tensors, count, importer->guests.alias_count + importer->guests.owner_count);
 }
 
@@ -214,6 +215,8 @@ static sinter_status import_nodes(struct importer *importer, const struct host_g
         const struct op_mapping *mapping = find_mapping(tensor);
         struct entry *entry = ledger_entry(&importer->ledger, tensor);
         count_uses(&importer->ledger, entry);
+        if (mapping && mapping->form == AFTER_A_DELAY)
+            importer->delay += tensor->params[0];
         sinter_status status = is_view(mapping) ? SINTER_OK : import_op(importer, mapping, entry);
         if (status != SINTER_OK)
             return FAIL(status, "%s '%s': %s", host.op_desc(tensor), tensor->name, sinter_last_error());

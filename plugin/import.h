@@ -12,6 +12,7 @@ struct importer {
     const sinter_device *device; // NULL when only checking an op, whose tensors may have no addresses yet
     struct port *port;
     struct guests guests;
+    int64_t delay; // in microseconds, that the slice's SLEEP nodes ask for
 };
 
 sinter_status import_slice(struct importer *importer, struct port *port, const struct host_graph *slice);

@@ -27,6 +27,7 @@ static const struct op_mapping mappings[] = {
     {.name = "RESHAPE", .op = OP_VIEW},
     {.name = "PERMUTE", .op = OP_VIEW},
     {.name = "TRANSPOSE", .op = OP_VIEW},
+    {.name = "SLEEP", .op = OP_VIEW, .form = AFTER_A_DELAY},
 
     {.name = "DUP", .op = OP_CPY},
     {.name = "CONT", .op = OP_CPY},

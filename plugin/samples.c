@@ -100,6 +100,7 @@ const struct sample samples[] = {
     {OP(DSV4_HC_PRE) F32(8, 2), FROM(F32(8, 4, 2), F32(4, 2)), WITH(F(0.5F)), SINCE(0, 25)},
     {OP(DSV4_HC_PRE) F32(8, 2), FROM(F32(8, 4, 2), F32(8, 4, 2)), WITH(F(0.5F), I(1)), SINCE(0, 25)},
     {OP(DSV4_HC_POST) F32(8, 4, 2), FROM(F32(8, 2), F32(8, 4, 2), F32(4, 2), F32(4, 4, 2))},
+    {OP(DSV4_HC_POST) F32(8, 4, 2), FROM(F32(8, 2), F32(8, 4, 2), F32(4, 2)), SINCE(0, 25)},
     {OP(TOP_K_MASK) X, FROM(X, INDICES(0, 15, 3, 6))},
 };
 // clang-format on

@@ -84,9 +84,13 @@ static sinter_status start_slice(struct stream *stream, const struct host_graph 
     if (repeated)
         return SINTER_OK;
     TRY(import_slice(&stream->importer, stream->port, slice));
+    // Only tests of a scheduler ask for a delay, so the calling thread takes it, and such a slice is never remembered.
+    os_pause(stream->importer.delay);
     if (stream->importer.guests.staying)
         return run_with_guests(stream, slice);
-    TRY(album_add(&stream->album, slice, &stream->importer.ledger, &uid));
+    uid = 0;
+    if (!stream->importer.delay)
+        TRY(album_add(&stream->album, slice, &stream->importer.ledger, &uid));
     return stream->importer.graph.count ? device_compute(device, &stream->importer.graph, uid, stream->fusion)
                                         : SINTER_OK;
 }

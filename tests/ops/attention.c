@@ -76,6 +76,7 @@ void attention_cases(struct scene *s) {
     ATTEND(s, .size = 64, .queries = 130, .keys = 160, .kv_heads = 1, .batches = 2, .cells = 200,
            .k_type = TYPE(SINTER_Q8_0));
     ATTEND(s, .size = 64, .queries = 1, .keys = 600, .k_type = TYPE(SINTER_F8_E4M3));
+    ATTEND(s, .size = 128, .queries = 1, .keys = 1100, .k_type = TYPE(SINTER_Q8_0), .v_type = TYPE(SINTER_Q4_0));
     ATTEND(s, .size = 64, .queries = 33, .keys = 100, .k_type = TYPE(SINTER_F8_E4M3), .v_type = TYPE(SINTER_F16));
 }
 
@@ -102,11 +103,19 @@ void attention_full_cases(struct scene *s) {
         ATTEND(s, .size = 576, .v_size = 512, .queries = *queries, .keys = 260, .heads = 16, .kv_heads = 1);
         ATTEND(s, .size = 64, .queries = *queries, .keys = 3000, .heads = 14, .max_bias = 8, .sinks = true);
     }
+    static const sinter_type cache_types[] = {SINTER_F16,  SINTER_BF16, SINTER_F8_E4M3, SINTER_Q8_0,  SINTER_Q4_0,
+                                              SINTER_Q4_1, SINTER_Q5_0, SINTER_Q5_1,    SINTER_IQ4_NL};
+    EACH(sinter_type, type, cache_types) {
+        ATTEND(s, .size = 64, .queries = 8, .keys = 700, .k_type = type, .max_bias = 8);
+        ATTEND(s, .size = 192, .v_size = 128, .queries = 3, .keys = 555, .batches = 2, .cells = 900, .k_type = type);
+        ATTEND(s, .size = 256, .queries = 1, .keys = 3000, .k_type = type, .sinks = true);
+    }
     // Caches that take several rounds: by their length, and by the size of their copy.
     ATTEND(s, .size = 8, .queries = 9, .keys = 9000000, .heads = 1, .kv_heads = 1);
     ATTEND(s, .size = 64, .queries = 128, .keys = 20000, .heads = 64, .kv_heads = 16, .k_type = TYPE(SINTER_Q8_0));
     ATTEND(s, .size = 128, .queries = 1, .keys = 2048, .heads = 32, .kv_heads = 8, .batches = 8, .cells = 16384);
     ATTEND(s, .size = 128, .queries = 300, .keys = 1024, .heads = 8, .batches = 2, .cells = 4096);
     ATTEND(s, .size = 128, .queries = 1, .keys = 32768, .heads = 32, .kv_heads = 8);
+    ATTEND(s, .size = 128, .queries = 1, .keys = 32768, .heads = 32, .kv_heads = 8, .k_type = TYPE(SINTER_Q8_0));
     ATTEND(s, .size = 128, .queries = 512, .keys = 1024, .heads = 8);
 }

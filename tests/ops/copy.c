@@ -75,6 +75,12 @@ static void shared_weight(struct scene *s, sinter_type type) {
 }
 
 void copy_cases(struct scene *s) {
+    EACH(sinter_type, type, integer_types) {
+        CASE(s, "CPY_STEP", "signs_of=%s", type_info(*type)->name) {
+            int x = filled(s, TENSOR(*type, 4), VALUES(0, -3, 5, *type == SINTER_I64 ? -1e12 : -1));
+            expect_answer(s, unary(s, OP_STEP, build_cast(&s->graph, x, SINTER_F32)), VALUES(0, 0, 1, 0));
+        }
+    }
     copy(s, F32(64, 6, 3), ARRANGED(PADDED, SINTER_F16, 32, 9, 4));
     copy(s, ARRANGED(PERMUTED, SINTER_F16, 35, 5, 3, 2), ARRANGED(UNALIGNED, SINTER_BF16, 1050));
     copy(s, ARRANGED(UNALIGNED, SINTER_BF16, 33, 3), ARRANGED(TRANSPOSED, SINTER_F32, 33, 3));
