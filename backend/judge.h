@@ -8,8 +8,11 @@
 #define ELEMENT_LIMIT 1e-7
 #define SOFT_MAX_LIMIT 1e-6
 #define CONVERSION_LIMIT 1e-6
+#define BF16_LIMIT 1e-4 // of a product whose operands are narrowed to that
 #define PRODUCT_LIMIT 5e-4
 #define SEVERAL_PRODUCTS_LIMIT 5e-3
+// An angle computed in F32 is off by about this many radians for each position.
+#define ROPE_DRIFT 1e-7
 
 struct judge {
     // Computes one node. `memory[i]` holds the bytes of node i if it is a root that the node uses.

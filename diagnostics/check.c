@@ -25,15 +25,25 @@ struct result {
 // A result may be three times as far out as rounding its products' inputs puts it.
 enum { NARROWING_MARGIN = 9 };
 
-// Products narrow their inputs, and a rotation's error grows with position.
-static double limit_for(const struct graph *graph, const struct group *group, sinter_type type) {
-    bool narrows = group->anchor != ANCHOR_MAP && group->anchor != ANCHOR_ROW;
-    int products = 0;
+static double farthest_position(const struct mirror *mirror, const struct node *rope) {
+    const struct node *positions = &mirror->graph->nodes[rope->sources[1]];
+    const uint8_t *bytes = mirror->memory[positions->root] + positions->offset;
+    double farthest = 0;
+    for (int64_t i = 0; i < positions->layout.ne[0]; i++)
+        farthest =
+            fmax(farthest, fabs(cpu_judge.decode(positions->layout.type, bytes + i * positions->layout.nb[0], 0)));
+    return farthest;
+}
+
+// Before any allowance for 8-bit inputs. A rotation's error grows with position.
+static double limit_for(const struct mirror *mirror, const struct group *group, sinter_type type) {
+    double limit = fmax(type_limit(type), group->anchor == ANCHOR_MAP || group->anchor == ANCHOR_ROW ? 0 : BF16_LIMIT);
     for (int i = 0; i < group->node_count; i++) {
-        products += op_is_product(graph->nodes[group->nodes[i]].op);
-        narrows |= graph->nodes[group->nodes[i]].op == OP_ROPE;
+        const struct node *node = &mirror->graph->nodes[group->nodes[i]];
+        if (node->op == OP_ROPE)
+            limit += pow(ROPE_DRIFT * farthest_position(mirror, node), 2);
     }
-    return fmax(type_limit(type), products > 1 ? SEVERAL_PRODUCTS_LIMIT : narrows ? PRODUCT_LIMIT : 0);
+    return limit;
 }
 
 static sinter_status read_result(const struct result *result, uint8_t **bytes) {
@@ -78,7 +88,7 @@ static sinter_status measure_result(const struct mirror *mirror, int group, stru
     memcpy(result->exact, result->wanted, (size_t)result->placed->region.bytes);
     TRY(read_result(result, &result->got));
     result->found = compare(result, result->got);
-    result->limit = limit_for(mirror->graph, &mirror->unplaced.groups[group], result->placed->type);
+    result->limit = limit_for(mirror, &mirror->unplaced.groups[group], result->placed->type);
     return SINTER_OK;
 }
 
@@ -89,7 +99,7 @@ static bool narrowing_might_explain(const struct result *results, int count) {
     return false;
 }
 
-// The usual limits suit usual values. Outliers in an input, or a result that cancels, raise what narrowing costs.
+// No fixed limit suits 8-bit inputs: outliers among them, or a result that cancels, raise what narrowing costs.
 static sinter_status allow_for_narrowing(struct mirror *mirror, struct result *results, int count) {
     for (int trial = 0; trial < NARROWING_TRIALS && narrowing_might_explain(results, count); trial++) {
         mirror_rewind(mirror);

@@ -5,12 +5,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-// An angle computed in F32 is off by about this many radians for each position.
-#define ROPE_DRIFT 1e-7
 // A product's limit, by what its operands are narrowed to. PRODUCT_LIMIT is that of an 8-bit input.
 #define F32_LIMIT 1e-10
 #define F16_LIMIT 2e-6
-#define BF16_LIMIT 1e-4
 
 static double farthest_position(struct host_tensor positions) {
     double farthest = 0;

@@ -398,6 +398,8 @@ static void a_wrong_rewrite_is_found(struct scene *s) {
     truth_free(&truth);
 }
 
+static float wrong_factor;
+
 // Runs each group, and then makes the first half of its result too large.
 static sinter_status run_wrongly(sinter_device *wrong, struct plan *plan) {
     TRY(cpu_driver.run(wrong, plan));
@@ -405,7 +407,7 @@ static sinter_status run_wrongly(sinter_device *wrong, struct plan *plan) {
     for (const struct operand *result = group->operands; result < group->operands + group->operand_count; result++) {
         float *values = (float *)((char *)result->region.buffer->handle + result->region.offset);
         for (int64_t i = 0; operand_is_written(result) && i < result->region.bytes / 8; i++)
-            values[i] *= 3;
+            values[i] *= wrong_factor;
     }
     return SINTER_OK;
 }
@@ -414,7 +416,6 @@ static double with_outliers(const int64_t at[4], const double *k) {
     return at[0] % 32 ? sin((double)at[0]) : k[0];
 }
 
-// The weights ignore the input's outliers, which leaves the values that 8 bits hold badly.
 static void narrowing_is_told_from_a_fault(struct scene *s) {
     struct trial trial;
     struct plan *plan;
@@ -446,6 +447,11 @@ static void test_on_the_cpu(struct scene *s) {
         unary(s, OP_NEG, mul_mat(s, swap_axes(s, v, 0, 1), weights));
     }
     s->visit = narrowing_is_told_from_a_fault;
+    wrong_factor = 1.02F;
+    CASE(s, "MUL_MAT", "f16")
+        mul_mat(s, weights(s, F16(64, 256)), input(s, F32(64)));
+    // The weights ignore the input's outliers, which leaves the values that 8 bits hold badly.
+    wrong_factor = 3;
     CASE(s, "MUL_MAT", "outliers") {
         int w = filled(s, TENSOR(SINTER_Q8_0, 64, 32),
                        BYTES(0, 0x3c, 0, 9, 250, 3, 77, 200, 15, 140, 1, 60, 33, 190, 8, 99, 240, 17, 5, 130, 222, 45,
