@@ -195,15 +195,16 @@ static void judge_node(struct versions *both, int node, bool counts) {
     both->findings->rewritten_nodes.differing += !right;
 }
 
-// Not if the node was dropped, or left to prepare another's operand as a copy. Its readers are judged then.
+// Not if the node was dropped, or is now a private copy, which a rewrite may arrange to suit its reader. That reader is
+// judged instead.
 static bool is_comparable(const struct versions *both, int node) {
     int twin = both->given.twin[node];
     const struct node *given = &both->given.graph.nodes[node], *now = &both->rewritten.graph.nodes[twin];
-    if (!node_has_work(&both->rewritten.graph, twin) || given->layout.type != now->layout.type)
+    if (!node_has_work(&both->rewritten.graph, twin) || given->layout.type != now->layout.type ||
+        (now->op == OP_CPY && !both->rewritten.graph.nodes[now->root].kept))
         return false;
-    if (given->op == now->op && same_shape(&given->layout, &now->layout))
-        return true;
-    return now->op != OP_CPY && layout_span(&given->layout) == layout_span(&now->layout);
+    return (given->op == now->op && same_shape(&given->layout, &now->layout)) ||
+           layout_span(&given->layout) == layout_span(&now->layout);
 }
 
 // What the host will read is judged whole, in case a write to it was dropped.
