@@ -4,8 +4,6 @@
 #include "base/os.h"
 #include "kernels/rounds.h"
 
-#include <stdlib.h>
-
 EMBED_TEXT(attention_merge_text, "cuda/attention_merge.kernel");
 EMBED_TEXT(tensor_attention_text, "cuda/attention.kernel");
 EMBED_TEXT(decode_attention_text, "cuda/attention_decode.kernel");
@@ -23,7 +21,7 @@ struct tiling {
     bool decodes, warpgroups, q_in_registers;
     int resident; // blocks on a core
     int threads, tile_rows, tile_keys, v_slice, ring;
-    int64_t queries, packed, caches, slices, query_words, place_words, ring_words;
+    int64_t queries, packed, caches, slices, query_words, place_words;
 };
 
 static int64_t row_tiles(const struct tiling *tiling) {
@@ -86,29 +84,22 @@ static int64_t row_pitch(const struct operand *cache) {
     return 4 * (divide_up(cache->ne[0] / type->block * type->bytes, 16) | 1);
 }
 
-static int knob(const char *name, int usual) {
-    return getenv(name) ? atoi(getenv(name)) : usual;
-}
-
 static bool tile_for_decoding(const struct target *target, const struct group *group, struct tiling *tiling) {
-    enum { ROWS = 16, KEYS = 16, SHORTEST_RING = 2 };
+    enum { ROWS = 16, KEYS = 16, RING = 2, MOST_WARPS = 8 };
     const struct operand *k = &group->operands[group->attention.k], *v = &group->operands[group->attention.v];
+    int64_t warp_words = max64(RING * KEYS * (row_pitch(k) + row_pitch(v)), ROWS * (v->ne[0] + 4));
+    int64_t warps = min64((target->shared_bytes - SPARE_BYTES) / 4 / warp_words, MOST_WARPS);
     if (tiling->queries * tiling->packed > ROWS || !copy_grain(k) || !copy_grain(v) || k->ne[0] % 32 ||
-        k->ne[0] > LARGEST_IN_REGISTERS || (v->ne[0] != 64 && v->ne[0] != 128 && v->ne[0] != 256) || !knob("DW", 8))
+        k->ne[0] > LARGEST_IN_REGISTERS || (v->ne[0] != 64 && v->ne[0] != 128 && v->ne[0] != 256) || !warps)
         return false;
-    struct tiling made = *tiling;
-    made.decodes = true;
-    made.tile_rows = ROWS;
-    made.tile_keys = KEYS;
-    made.ring = knob("DR", 2);
-    made.resident = knob("DB", 1);
-    int64_t warp_words = max64(made.ring * KEYS * (row_pitch(k) + row_pitch(v)), ROWS * (v->ne[0] + 4));
-    int64_t warps = min64((target->shared_bytes / made.resident - SPARE_BYTES) / 4 / warp_words, knob("DW", 8));
-    made.threads = (int)warps * WARP;
-    made.ring_words = warps * warp_words;
-    if (warps)
-        *tiling = made;
-    return warps;
+    tiling->decodes = true;
+    tiling->threads = (int)warps * WARP;
+    tiling->resident = 1;
+    tiling->tile_rows = ROWS;
+    tiling->tile_keys = KEYS;
+    tiling->ring = RING;
+    tiling->place_words = warps * warp_words / RING;
+    return true;
 }
 
 static void define_rows(struct writer *writer, const char *name, int slot) {
@@ -156,7 +147,7 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     struct writer writer;
     writer_start(&writer, target, group);
     writer.launch.threads = tiling->threads;
-    define_shared(&writer, "TILES", tiling->decodes ? tiling->ring_words : tiling->ring * tiling->place_words);
+    define_shared(&writer, "TILES", tiling->ring * tiling->place_words);
     define_shared(&writer, "QUERIES", tiling->query_words);
     define_shared(&writer, "OPEN", MOST_SPLIT_KEYS / 32);
     define_shared(&writer, "MIXED", MOST_SPLIT_KEYS / 16 / 32);
@@ -171,8 +162,7 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     }
     define(&writer, "DECODES", term("%d", tiling->decodes));
     if (tiling->decodes) {
-        writer.resident = tiling->resident;
-        define(&writer, "WARP_WORDS", constant(tiling->ring_words / (tiling->threads / WARP)));
+        define(&writer, "WARP_WORDS", constant(tiling->ring * tiling->place_words / (tiling->threads / WARP)));
         define_rows(&writer, "K", attention->k);
         define_rows(&writer, "V", attention->v);
     }
@@ -219,9 +209,8 @@ static sinter_status lower_round(const struct target *target, const struct group
     TRY(lower_pass(target, group, &tiling, splits, false, sink));
     if (!needs_merging(group, splits))
         return SINTER_OK;
-    return tiling.queries > FEW_QUERIES || (tiling.decodes && knob("DM", 1))
-               ? lower_merge(target, group, splits, sink)
-               : lower_pass(target, group, &tiling, splits, true, sink);
+    return tiling.queries > FEW_QUERIES ? lower_merge(target, group, splits, sink)
+                                        : lower_pass(target, group, &tiling, splits, true, sink);
 }
 
 sinter_status lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
@@ -230,7 +219,7 @@ sinter_status lower_attention(const struct target *target, const struct group *g
     choose_tiling(target, group, tiles_are_f16(group), &tiling);
     bool copying = !tiles_are_f16(group) && row_tiles(&tiling) >= FEWEST_REPEATS;
     // For a few queries and a short cache, latency is all. The kernel for longer caches is compiled now, too.
-    if (group->attention.keys <= knob("DS", SHORT_CACHE) && tiling.queries <= FEW_QUERIES &&
+    if (group->attention.keys <= SHORT_CACHE && tiling.queries <= FEW_QUERIES &&
         group->attention.rows <= 2 * target->cores) {
         if (!copying)
             TRY(lower_pass(target, group, &tiling, 0, false, sink));

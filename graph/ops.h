@@ -46,7 +46,7 @@
     X(GEGLU,       2, 0, GELU_TANH(x) * y)                                                      \
     X(SWIGLU,      2, 0, x * LOGISTIC(x) * y)                                                   \
     X(SWIGLU_OAI,  2, 2, fminf(x, k1) * LOGISTIC(k0 * fminf(x, k1)) * (fminf(fmaxf(y, -k1), k1) + 1.0f)) \
-    X(SWIGLU_CLAMP, 2, 1, AT_MOST(x, k0) * LOGISTIC(AT_MOST(x, k0)) * (y < -k0 ? -k0 : AT_MOST(y, k0))) \
+    X(SWIGLU_CLAMP, 2, 1, AT_MOST(x, k0) * LOGISTIC(AT_MOST(x, k0)) * -AT_MOST(-AT_MOST(y, k0), k0)) \
     X(ADD_MASK,    2, 0, y < -3.40282347e38f ? y : x + y) /* a step of SOFT_MAX */              \
     X(GEGLU_ERF,   2, 0, GELU_EXACT(x) * y)                                                     \
     X(GEGLU_QUICK, 2, 0, x * LOGISTIC(1.702f * x) * y)

@@ -8,26 +8,36 @@ static atomic_uint_fast64_t next_uid = 1;
 
 enum { TENSOR_BYTES = offsetof(struct host_tensor, name), CACHE_LINE = 64, MOST_DIGESTS = 1 << 20 };
 
-struct tensor_digest {
-    const struct host_tensor *tensor;
-    uint64_t digest;
+typedef uint64_t word_pair __attribute__((vector_size(16), aligned(8)));
+
+// Fletcher's two sums, of a tensor's even words and of its odd ones.
+struct digest {
+    word_pair sums, weighted;
 };
 
-// This runs for every tensor before every token, so it is the NH hash of UMAC: one multiplication for two words.
+struct tensor_digest {
+    const struct host_tensor *tensor;
+    struct digest digest;
+};
+
+// This runs for every tensor before every token, while the device waits, so it only adds.
 // Use counts cannot change under a uid, and looking one up would cost more than the rest.
-static inline uint64_t digest(const struct host_graph *graph, const struct host_tensor *tensor) {
-    unsigned __int128 sum = host_uid(graph) ? 0 : (unsigned)host_use_count(graph, tensor);
-    uint64_t key = 0x243f6a8885a308d3U;
+static inline struct digest digest(const struct host_graph *graph, const struct host_tensor *tensor) {
+    struct digest made = {{host_uid(graph) ? 0 : (unsigned)host_use_count(graph, tensor)}, {0}};
 #pragma GCC unroll 16
-    for (size_t at = 0; at < TENSOR_BYTES; at += 2 * sizeof key) {
-        uint64_t words[2];
-        memcpy(words, (const char *)tensor + at, sizeof words);
-        uint64_t first = key *= 0xd1342543de82ef95U, second = key *= 0xd1342543de82ef95U;
-        sum += (unsigned __int128)(words[0] + first) * (words[1] + second);
+    for (size_t at = 0; at < TENSOR_BYTES; at += sizeof(word_pair)) {
+        word_pair words;
+        memcpy(&words, (const char *)tensor + at, sizeof words);
+        made.weighted += made.sums += words;
     }
-    return (uint64_t)sum ^ (uint64_t)(sum >> 64);
+    return made;
 }
-_Static_assert(TENSOR_BYTES % 16 == 0, "a digest reads pairs of words");
+_Static_assert(TENSOR_BYTES % sizeof(word_pair) == 0, "a digest reads pairs of words");
+
+static inline bool digests_differ(struct digest a, struct digest b) {
+    word_pair differences = (a.sums ^ b.sums) | (a.weighted ^ b.weighted);
+    return differences[0] | differences[1];
+}
 
 static int index_of(const struct album *album, const struct host_graph *graph) {
     int index = 0;
@@ -91,9 +101,12 @@ uint64_t album_find(const struct album *album, const struct host_graph *graph) {
         return 0;
     for (int i = 0; i < snapshot->count; i++) {
         const struct tensor_digest *seen = &snapshot->digests[i];
-        for (int at = 0; i + AHEAD < snapshot->count && at <= TENSOR_BYTES; at += CACHE_LINE)
-            __builtin_prefetch((const char *)seen[AHEAD].tensor + at);
-        if ((i < graph->node_count && graph->nodes[i] != seen->tensor) || digest(graph, seen->tensor) != seen->digest)
+        const char *later = (const char *)seen[i + AHEAD < snapshot->count ? AHEAD : 0].tensor;
+#pragma GCC unroll 8
+        for (int at = 0; at <= TENSOR_BYTES; at += CACHE_LINE)
+            __builtin_prefetch(later + at);
+        if ((i < graph->node_count && graph->nodes[i] != seen->tensor) ||
+            digests_differ(digest(graph, seen->tensor), seen->digest))
             return 0;
     }
     return snapshot->uid;
