@@ -319,7 +319,7 @@ static void rope_row(const struct job *job, int64_t at[4], double *head) {
                share = unscaled_share(rope, pair);
         if (job->sources[2].layout)
             angle /= host_get(job->sources[2], AT(pair, 0, 0, 0));
-        angle *= share + (1 - share) * rope->freq_scale;
+        angle *= (share + (1 - share) * rope->freq_scale) * (rope->reversed ? -1 : 1);
         double *real = head + rope->first + (halves ? pair : 2 * pair), *imaginary = real + (halves ? pairs : 1);
         double x = *real * gain, y = *imaginary * gain;
         *real = x * cos(angle) - y * sin(angle);

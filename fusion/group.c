@@ -36,6 +36,10 @@ struct rope_constants rope_constants(const struct rope_params *rope) {
         constants.ramp_gain = rope->ext_factor * (1 - rope->freq_scale);
         constants.gain *= 1 - 0.1F * logf(rope->freq_scale);
     }
+    if (rope->reversed) {
+        constants.freq_scale = -constants.freq_scale;
+        constants.ramp_gain = -constants.ramp_gain;
+    }
     return constants;
 }
 

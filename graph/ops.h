@@ -163,6 +163,7 @@ struct rope_params {
     float freq_base, freq_scale, ext_factor, attn_factor, beta_fast, beta_slow;
     int32_t sections[4];
     int32_t fractional_ramp; // YaRN's bounds are not rounded to whole pairs
+    int32_t reversed;        // each pair turns the other way
 };
 
 // How many of a head's values turn.

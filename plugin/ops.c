@@ -11,6 +11,11 @@ enum { HINT_HADAMARD = 1, GLU_SWAPPED = 1, UPLOAD_TOKENS = 32, MAX_HOST_OPS = 25
 #define IMPLIED(index) {PARAM_IMPLIED, index, 0}
 #define PRECISIONS COPY(0, precision.accumulator), COPY(3, precision.input)
 #define PAIR(index, member) COPY(index, window.member[0]), COPY((index) + 1, window.member[1])
+#define ROTATION                                                                                              \
+    COPY(1, rope.dims), COPY(2, rope.mode), COPY(3, rope.fractional_ramp), COPY(4, rope.original_context),    \
+    COPY(5, rope.freq_base), COPY(6, rope.freq_scale), COPY(7, rope.ext_factor), COPY(8, rope.attn_factor),   \
+    COPY(9, rope.beta_fast), COPY(10, rope.beta_slow), COPY(11, rope.sections[0]), COPY(12, rope.sections[1]), \
+    COPY(13, rope.sections[2]), COPY(14, rope.sections[3]), COPY(15, rope.first)
 #define SLIDES_2D PAIR(0, stride), PAIR(2, pad), PAIR(4, dilation)
 #define SLIDES_3D PAIR(0, stride), COPY(2, window.stride[2]), PAIR(3, pad), COPY(5, window.pad[2]), \
                   PAIR(6, dilation), COPY(8, window.dilation[2]), COPY(9, window.channels)
@@ -96,11 +101,9 @@ static const struct op_mapping mappings[] = {
     {SAME(L2_NORM), .params = {COPY(0, k[0])}},
     {SAME(GROUP_NORM), .params = {COPY(0, groups.count), COPY(1, groups.epsilon)}},
     {SAME(SOFT_MAX), .params = {COPY(0, softmax.scale), COPY(1, softmax.max_bias)}},
-    {SAME(ROPE), .params = {COPY(1, rope.dims), COPY(2, rope.mode), COPY(4, rope.original_context),
-                            COPY(5, rope.freq_base), COPY(6, rope.freq_scale), COPY(7, rope.ext_factor),
-                            COPY(8, rope.attn_factor), COPY(9, rope.beta_fast), COPY(10, rope.beta_slow),
-                            COPY(11, rope.sections[0]), COPY(12, rope.sections[1]), COPY(13, rope.sections[2]),
-                            COPY(14, rope.sections[3]), COPY(15, rope.first), COPY(3, rope.fractional_ramp)}},
+    {SAME(ROPE), .params = {ROTATION}},
+    // Not for training alone: DeepSeek 4 undoes the rotation of its attention's result.
+    {.name = "ROPE_BACK", .op = OP_ROPE, .form = REVERSED, .params = {ROTATION}},
     // A Hadamard matrix can be multiplied like any other.
     {SAME(MUL_MAT), .params = {PRECISIONS, HINT(1, HINT_HADAMARD)}},
     {.name = "OUT_PROD", .op = OP_MUL_MAT, .form = ON_TRANSPOSES},
@@ -160,6 +163,8 @@ sinter_status map_params(const struct op_mapping *mapping, const struct host_ten
         if (param->use != PARAM_HINT || rest[param->index] == param->target)
             rest[param->index] = 0;
     }
+    if (mapping->form == REVERSED)
+        params->rope.reversed = true;
     for (int i = 0; i < HOST_PARAMS; i++)
         if (rest[i])
             return FAIL(SINTER_UNSUPPORTED, "parameter %d has a value that is not understood", i);

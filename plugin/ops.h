@@ -22,7 +22,7 @@ struct op_mapping {
     enum op op;             // OP_VIEW for whatever has no work
     int destination_source; // a source that merely repeats where the result goes; 0 if there is none
     // The op that Sinter runs may take other operands than the host's does.
-    enum { AS_GIVEN, INTO_WINDOW, ON_TRANSPOSES, WITH_SNAPSHOTS, AFTER_A_DELAY } form;
+    enum { AS_GIVEN, INTO_WINDOW, ON_TRANSPOSES, WITH_SNAPSHOTS, AFTER_A_DELAY, REVERSED } form;
     struct param_mapping params[MAX_MAPPED_PARAMS];
 };
 

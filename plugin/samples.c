@@ -63,6 +63,7 @@ const struct sample samples[] = {
     {OP(SOFT_MAX) F32(8, 2, 3), FROM(F32(8, 2, 3), F32(8, 2), F32(3)), WITH(F(0.5F), F(4))},
     {OP(ROPE) F32(16, 2, 3), FROM(F32(16, 2, 3), INDICES(1, 9, 3), POSITIVE(6)), WITH(ROPE(0))},
     {OP(ROPE) F32(16, 2, 3), FROM(F32(16, 2, 3), INDICES(1, 9, 3)), WITH(ROPE(2))},
+    {OP(ROPE_BACK) F32(16, 2, 3), FROM(F32(16, 2, 3), INDICES(1, 9, 3)), WITH(ROPE(0))},
     {OP(ROPE) F32(16, 2, 3), FROM(F32(16, 2, 3), INDICES(1, 9, 12)), WITH(ROPE(8), I(1), I(2), I(2), I(1))},
 
     {OP(MUL_MAT) F32(3, 2, 4), FROM(F32(16, 3, 2), F32(16, 2, 4))}, {OP(OUT_PROD) F32(16, 3), FROM(X, F32(3, 6))},

@@ -16,7 +16,8 @@ static const char preface[] =
     "other back ends, and `SINTER_LOG=info` says why.\n\n"
     "The plugin also takes the host's views, and restates `CONT`, `DUP` and `SET` as `CPY`, `ADD1` and `ACC` as "
     "`ADD`,\n"
-    "and `OUT_PROD` as `MUL_MAT`. It declines training ops and custom callbacks.\n\n"
+    "`OUT_PROD` as `MUL_MAT`, and `ROPE_BACK` as `ROPE`. `SLEEP` is a pause on the host.\n"
+    "It declines training ops and custom callbacks.\n\n"
     "| Op | Sources | Result |\n"
     "|---|---|---|\n";
 

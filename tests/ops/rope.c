@@ -37,6 +37,22 @@ static void worked_rotation(struct scene *s, sinter_rope_mode mode, struct fill 
     }
 }
 
+static void rotation_undone(struct scene *s) {
+    CASE(s, "ROPE", "reversed") {
+        struct rope_params params = plain_rope(4, SINTER_ROPE_NEOX);
+        params.freq_scale = 0.25F;
+        params.ext_factor = 0.75F;
+        params.attn_factor = 1 / (1 + logf(4) / 10);
+        params.original_context = 512;
+        params.beta_fast = 32;
+        params.beta_slow = 1;
+        int x = filled(s, F32(6), VALUES(1, 2, 3, 4, 5, 6)), position = filled(s, I32(1), VALUES(7));
+        int turned = build_rope(&s->graph, x, position, NO_NODE, params);
+        params.reversed = true;
+        expect_answer(s, build_rope(&s->graph, turned, position, NO_NODE, params), VALUES(1, 2, 3, 4, 5, 6));
+    }
+}
+
 static void sectioned(struct scene *s, int mode, int size, int dims, bool factors) {
     CASE(s, "ROPE", "mode=%d,size=%d,dims=%d,factors=%d", mode, size, dims, factors) {
         struct rope_params params = plain_rope(dims, (sinter_rope_mode)mode);
@@ -48,6 +64,7 @@ static void sectioned(struct scene *s, int mode, int size, int dims, bool factor
 }
 
 void rope_cases(struct scene *s) {
+    rotation_undone(s);
     rope(s, F32(64, 2, 5), SINTER_ROPE_NEOX, 0, 64, FRACTIONAL_YARN, 2048);
     sectioned(s, ROPE_SECTIONED, 128, 128, false);
     sectioned(s, ROPE_INTERLEAVED, 256, 64, false);
