@@ -182,7 +182,7 @@ static void scores(struct scene *s) {
 static void others(struct scene *s) {
     // Over 700 positions the pairs make 111, 11, 1.1 and 0.11 turns, so the ramp runs from pair 0 to pair 3.
     CASE(s, "ROPE", "yarn") {
-        struct rope_params yarn = {8, 0, SINTER_ROPE_NEOX, 700, 10000, 0.25F, 1, 2, 32, 1, {0}, false};
+        struct rope_params yarn = {8, 0, SINTER_ROPE_NEOX, 700, 10000, 0.25F, 1, 2, 32, 1, {0}, false, false};
         int x = filled(s, F32(8), VALUES(1, 1, 1, 1, 0, 0, 0, 0)), position = filled(s, I32(1), VALUES(10));
         int y = build_rope(&s->graph, x, position, filled(s, F32(4), VALUES(2, 1, 1, 1)), yarn);
         double gain = 2 * (1 + 0.1 * log(4));
