@@ -44,8 +44,9 @@ struct kernel {
     void *handle; // the driver's
     int users;
     uint64_t last_use;
-    size_t length;
-    char source[]; // and after its NUL, the device's identity
+    struct recipe recipe;
+    const char *identity; // the device's, when it was compiled
+    struct term terms[];  // holds both
 };
 
 // A graph, fused, placed and compiled. Every region of every operand and binding has a buffer, unless it is empty.
@@ -144,7 +145,6 @@ struct driver {
                                   int64_t size);
 
     // GPUs only. A driver without `lower` runs the plan's groups themselves, and its weights are never packed.
-    // It runs on several threads at once, each with a group of its own.
     sinter_status (*lower)(const struct target *target, const struct group *group, struct launch_sink *sink);
     // Runs on many threads at once. The caller frees the binary with free().
     sinter_status (*compile)(const sinter_device *device, const char *source, struct blob *binary);

@@ -11,41 +11,41 @@ enum { MAX_KERNELS = 1024, COMPILES_BETWEEN_TRIMS = 64 };
 struct pending_kernel {
     struct kernel *kernel;
     struct launch shape;
+    struct text source;
     struct blob binary;
     bool from_disk;
     sinter_status status;
     char message[MESSAGE_SIZE];
 };
 
-static sinter_status add_pending(struct kernel_batch *batch, const struct launch *launch, const char *source,
-                                 size_t length) {
+static sinter_status add_pending(struct kernel_batch *batch, const struct launch *launch, struct recipe recipe) {
     sinter_device *device = batch->device;
     TRY(reserve((void *)&device->kernels, &device->kernel_capacity, device->kernel_count, sizeof(struct kernel *)));
     TRY(reserve(&batch->pending, &batch->capacity, batch->count, sizeof *batch->pending));
-    size_t identity_size = strlen(device->identity) + 1;
-    struct kernel *kernel = allocate(1, sizeof *kernel + length + 1 + identity_size);
+    size_t term_bytes = (size_t)recipe.count * sizeof *recipe.terms, identity_size = strlen(device->identity) + 1;
+    struct kernel *kernel = allocate(1, sizeof *kernel + term_bytes + identity_size);
     if (!kernel)
         return SINTER_NO_MEMORY;
-    kernel->length = length;
-    memcpy(kernel->source, source, length);
-    memcpy(kernel->source + length + 1, device->identity, identity_size);
+    kernel->recipe = (struct recipe){memcpy(kernel->terms, recipe.terms, term_bytes), recipe.count};
+    kernel->identity = memcpy(kernel->terms + recipe.count, device->identity, identity_size);
     device->kernels[device->kernel_count++] = kernel;
-    batch->pending[batch->count++] = (struct pending_kernel){.kernel = kernel, .shape = *launch};
-    return SINTER_OK;
+    struct pending_kernel *pending = &batch->pending[batch->count++];
+    *pending = (struct pending_kernel){.kernel = kernel, .shape = *launch};
+    recipe_print(recipe, &pending->source);
+    return pending->source.failed ? SINTER_NO_MEMORY : SINTER_OK;
 }
 
-static bool has_key(const struct kernel *kernel, const char *source, size_t length, const char *identity) {
-    return kernel->length == length && memcmp(kernel->source, source, length) == 0 &&
-           strcmp(kernel->source + length + 1, identity) == 0;
+static bool has_key(const struct kernel *kernel, struct recipe recipe, const char *identity) {
+    return recipe_equal(kernel->recipe, recipe) && strcmp(kernel->identity, identity) == 0;
 }
 
-sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, const char *source, size_t length) {
+sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, struct recipe recipe) {
     sinter_device *device = batch->device;
     int index = 0;
-    while (index < device->kernel_count && !has_key(device->kernels[index], source, length, device->identity))
+    while (index < device->kernel_count && !has_key(device->kernels[index], recipe, device->identity))
         index++;
     if (index == device->kernel_count)
-        TRY(add_pending(batch, launch, source, length));
+        TRY(add_pending(batch, launch, recipe));
     launch->kernel = device->kernels[index];
     launch->kernel->users++;
     launch->kernel->last_use = ++device->clock;
@@ -61,10 +61,10 @@ static sinter_status sparing_device(sinter_status status) {
 static void compile_pending(const sinter_device *device, struct pending_kernel *pending) {
     os_locale hosts = os_use_c_locale();
     pending->from_disk = false;
-    pending->status = sparing_device(device->driver->compile(device, pending->kernel->source, &pending->binary));
+    pending->status = sparing_device(device->driver->compile(device, pending->source.data, &pending->binary));
     os_restore_locale(hosts);
     if (pending->status == SINTER_OK)
-        disk_cache_write(device->identity, pending->kernel->source, &pending->binary);
+        disk_cache_write(device->identity, pending->source.data, &pending->binary);
     else
         (void)snprintf(pending->message, sizeof pending->message, "%s", sinter_last_error());
 }
@@ -72,7 +72,7 @@ static void compile_pending(const sinter_device *device, struct pending_kernel *
 static void obtain_binary(void *context, int index) {
     struct kernel_batch *batch = context;
     struct pending_kernel *pending = &batch->pending[index];
-    pending->from_disk = disk_cache_read(batch->device->identity, pending->kernel->source, &pending->binary);
+    pending->from_disk = disk_cache_read(batch->device->identity, pending->source.data, &pending->binary);
     if (!pending->from_disk)
         compile_pending(batch->device, pending);
 }
@@ -138,8 +138,10 @@ static void remove_kernel(sinter_device *device, int index) {
 
 void kernel_batch_end(struct kernel_batch *batch) {
     sinter_device *device = batch->device;
-    for (int i = 0; i < batch->count; i++)
+    for (int i = 0; i < batch->count; i++) {
+        text_free(&batch->pending[i].source);
         free(batch->pending[i].binary.data);
+    }
     free(batch->pending);
     for (int i = device->kernel_count - 1; i >= 0; i--)
         if (!device->kernels[i]->handle)

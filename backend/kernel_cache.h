@@ -15,7 +15,7 @@ struct kernel_batch {
 };
 
 // Sets the launch's kernel and counts it as a user. The kernel can run once the batch is built.
-sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, const char *source, size_t length);
+sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, struct recipe recipe);
 sinter_status kernel_batch_build(struct kernel_batch *batch);
 // Forgets the kernels that were not built, which must have no users left.
 void kernel_batch_end(struct kernel_batch *batch);

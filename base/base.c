@@ -145,54 +145,11 @@ void text_add(struct text *text, const char *string) {
     text_add_bytes(text, string, strlen(string));
 }
 
-static const char *decimal(int64_t value, char *end) {
-    *--end = '\0';
-    for (int64_t left = value; left || !*end; left /= 10)
-        *--end = (char)('0' + (left < 0 ? -(left % 10) : left % 10));
-    if (value < 0)
-        *--end = '-';
-    return end;
-}
-
-// Gives up, with SIZE_MAX, on any conversion but those that fill generated kernels, or if the room is short.
-static size_t format_simply(char *to, size_t room, const char *format, va_list arguments) {
-    size_t length = 0;
-    for (char digits[24]; *format && length < room; format++) {
-        const char *piece = NULL;
-        if (*format != '%') {
-            to[length++] = *format;
-            continue;
-        }
-        if (*++format == 's')
-            piece = va_arg(arguments, const char *);
-        else if (*format == 'd')
-            piece = decimal(va_arg(arguments, int), digits + sizeof digits);
-        else if (*format == 'l' && *++format == 'd')
-            piece = decimal(va_arg(arguments, long), digits + sizeof digits);
-        if (!piece)
-            return SIZE_MAX;
-        while (*piece && length < room)
-            to[length++] = *piece++;
-    }
-    if (length == room)
-        return SIZE_MAX;
-    to[length] = '\0';
-    return length;
-}
-
-size_t format_text(char *to, size_t room, const char *format, va_list arguments) {
-    va_list copy;
-    va_copy(copy, arguments);
-    size_t length = format_simply(to, room, format, copy);
-    va_end(copy);
-    return length != SIZE_MAX ? length : format_in_c_locale(to, room, format, arguments);
-}
-
 void text_printf(struct text *text, const char *format, ...) {
     for (size_t needed = 128; text_make_room(text, needed);) {
         va_list arguments;
         va_start(arguments, format);
-        needed = format_text(text->data + text->length, text->capacity - text->length, format, arguments);
+        needed = format_in_c_locale(text->data + text->length, text->capacity - text->length, format, arguments);
         va_end(arguments);
         if (text->length + needed < text->capacity) {
             text->length += needed;

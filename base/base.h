@@ -45,9 +45,6 @@ bool allocation_must_fail(void);
 // How many more may succeed; negative once the failure has happened.
 long allocations_left(void);
 
-// As vsnprintf in the C locale, but faster for %s, %d and %ld, on which planning spends much of its time.
-size_t format_text(char *to, size_t room, const char *format, va_list arguments);
-
 // A growing string. A failed allocation sticks, so callers check once, at the end.
 struct text {
     char *data;

@@ -104,10 +104,9 @@ static bool tile_for_decoding(const struct target *target, const struct group *g
 
 static void define_rows(struct writer *writer, const char *name, int slot) {
     const struct operand *cache = &writer->group->operands[slot];
-    define(writer, term("%s_GRAIN", name).text, constant(copy_grain(cache)));
-    define(writer, term("%s_PITCH", name).text, constant(row_pitch(cache)));
-    define(writer, term("%s_BLOCK", name).text, constant(type_info(cache->type)->block));
-    define(writer, term("%s_BLOCK_BYTES", name).text, constant(type_info(cache->type)->bytes));
+    CODE(writer, "#define $_GRAIN $u\n#define $_PITCH $u\n", name, copy_grain(cache), name, row_pitch(cache));
+    CODE(writer, "#define $_BLOCK $u\n#define $_BLOCK_BYTES $u\n", name, type_info(cache->type)->block, name,
+         type_info(cache->type)->bytes);
 }
 
 // `direct` says that the keys and the values will be F16.
@@ -160,7 +159,7 @@ static sinter_status lower_pass(const struct target *target, const struct group 
         write_wgmma(&writer, "multiply_keys", tiling->tile_keys, ROWS_DESCRIBED);
         write_wgmma(&writer, "multiply_values", tiling->v_slice, COLUMNS_TRANSPOSED);
     }
-    define(&writer, "DECODES", term("%d", tiling->decodes));
+    define(&writer, "DECODES", number(tiling->decodes));
     if (tiling->decodes) {
         define(&writer, "WARP_WORDS", constant(tiling->ring * tiling->place_words / (tiling->threads / WARP)));
         define_rows(&writer, "K", attention->k);
@@ -174,7 +173,7 @@ static sinter_status lower_pass(const struct target *target, const struct group 
     define(&writer, "V_DIRECT", constant(is_direct(group, attention->v)));
     define(&writer, "RESULT_IN_PAIRS", constant(rows_are_aligned(&group->operands[attention->result], 2)));
     bool aligned = attention->mask != NONE && rows_are_aligned(&group->operands[attention->mask], 8);
-    define(&writer, "MASK_IS_ALIGNED", term(aligned ? "true" : "false"));
+    define(&writer, "MASK_IS_ALIGNED", boolean(aligned));
     define(&writer, "PACKED", word_argument(&writer, tiling->packed));
     define(&writer, "CACHES", word_argument(&writer, tiling->caches));
     define(&writer, "QUERY_COUNT", word_argument(&writer, tiling->queries));

@@ -208,18 +208,18 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     write_product(writer, word_argument(writer, group->product.depth));
     write_mma(writer, gemm->half, warpgroups);
     define_table(writer, "PART_ORDER", orders, group->part_count);
-    define(writer, "QUANTISED", term("%d", gemm->quantised));
-    define(writer, "WIDE_WEIGHTS", term("%d", gemm->wide));
+    define(writer, "QUANTISED", number(gemm->quantised));
+    define(writer, "WIDE_WEIGHTS", number(gemm->wide));
     define(writer, "WEIGHT_BYTES", constant(gemm->weight_bytes));
-    define(writer, "SCALES_IMAGES", term("%d", gemm->scales_images));
+    define(writer, "SCALES_IMAGES", number(gemm->scales_images));
     define(writer, "IMAGE_SHARES", constant(IMAGE_SHARES));
-    define(writer, "SCALED", term("%d", gemm->scaled));
+    define(writer, "SCALED", number(gemm->scaled));
     define(writer, "STEP_STAGES", constant(gemm->step_stages));
     define(writer, "STEPS", word_argument(writer, gemm->steps));
     define(writer, "COLUMN_TILES", word_argument(writer, gemm->column_tiles));
     write_column_tiles(writer, gemm->tile_columns, gemm->matrix_columns);
     if (is_convolution(group))
-        text_add(&writer->code, gemm_image_text);
+        CODE(writer, gemm_image_text);
 }
 
 // As many as leave enough blocks to fill the card, or as give every thread some work. Two at least, whose pieces make
@@ -281,7 +281,7 @@ static void write_tiles(struct writer *writer, const struct gemm *gemm) {
     define_table(writer, "FIRST_TILE", first_tiles, gemm->group->part_count + 1);
     define(writer, "SPLITS", word_argument(writer, gemm->splits));
     define(writer, "WHOLE_TILES", word_argument(writer, all_tiles(gemm) - split_tiles(gemm)));
-    text_add(&writer->code, gemm_tile_text);
+    CODE(writer, gemm_tile_text);
 }
 
 static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *sink) {
@@ -323,9 +323,9 @@ sinter_status lower_gemm(const struct target *target, const struct group *group,
         write_wgmma(&writer, "multiply", gemm.tile_columns, ROWS_IN_REGISTERS);
     write_tiles(&writer, &gemm);
     write_prefetch(&writer);
-    define(&writer, "LOAD_WEIGHTS", term(streams ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
-    define(&writer, "GAINS", term("%d", gemm.wide || (gemm.quantised && gemm.half == SINTER_F16)));
-    define(&writer, "CAN_PAIR", term("%d", can_pair(&gemm)));
+    define(&writer, "LOAD_WEIGHTS", literal(streams ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
+    define(&writer, "GAINS", number(gemm.wide || (gemm.quantised && gemm.half == SINTER_F16)));
+    define(&writer, "CAN_PAIR", number(can_pair(&gemm)));
     define(&writer, "PAIRED", word_argument(&writer, is_paired(&gemm)));
     define(&writer, "LOAD_STAGES", constant(load_stages));
     // A spare place lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.

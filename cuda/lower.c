@@ -8,10 +8,10 @@ EMBED_TEXT(mma_text, "cuda/mma.kernel");
 
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups) {
     define(writer, "HALF", type_name(half));
-    define(writer, "HALF_NAME", term("\"%s\"", type_info(half)->name));
-    define(writer, "WARPGROUPS", term("%d", warpgroups));
-    text_add(&writer->code, instructions_text);
-    text_add(&writer->code, mma_text);
+    CODE(writer, "#define HALF_NAME \"$\"\n", type_info(half)->name);
+    define(writer, "WARPGROUPS", number(warpgroups));
+    CODE(writer, instructions_text);
+    CODE(writer, mma_text);
 }
 
 // The instruction names each of its accumulators, so its text depends on their count.
@@ -19,21 +19,21 @@ void write_wgmma(struct writer *writer, const char *name, int columns, enum wgmm
     int count = columns / 2;
     bool described = form == ROWS_DESCRIBED, transposed = form == COLUMNS_TRANSPOSED;
     CODE(writer,
-         "FUNCTION void %s(float (&sums)[%d], %s a, u64 descriptor, u32 accumulate) {\n"
-         "#ifdef WGMMA\n    WGMMA(sums, a, descriptor, accumulate, %d);\n#else\n"
-         "    asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %%%d, 0;\"\n"
-         "        \"wgmma.mma_async.sync.aligned.m64n%dk16.f32.\" HALF_NAME \".\" HALF_NAME \" {",
+         "FUNCTION void $(float (&sums)[$], $ a, u64 descriptor, u32 accumulate) {\n"
+         "#ifdef WGMMA\n    WGMMA(sums, a, descriptor, accumulate, $);\n#else\n"
+         "    asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %$, 0;\"\n"
+         "        \"wgmma.mma_async.sync.aligned.m64n$k16.f32.\" HALF_NAME \".\" HALF_NAME \" {",
          name, count, described ? "u64" : "u32x4", transposed, count + 1, columns);
     for (int i = 0; i < count; i++)
-        CODE(writer, "%s%%%d", i ? "," : "", i);
+        CODE(writer, "$%$", i ? "," : "", i);
     if (described)
-        CODE(writer, "}, %%%d", count + 2);
+        CODE(writer, "}, %$", count + 2);
     else
-        CODE(writer, "}, {%%%d,%%%d,%%%d,%%%d}", count + 2, count + 3, count + 4, count + 5);
-    CODE(writer, ", %%%d, p, 1, 1, %s%d; }\"\n        :", count, described ? "0, " : "", transposed);
+        CODE(writer, "}, {%$,%$,%$,%$}", count + 2, count + 3, count + 4, count + 5);
+    CODE(writer, ", %$, p, 1, 1, $$; }\"\n        :", count, described ? "0, " : "", transposed);
     for (int i = 0; i < count; i++)
-        CODE(writer, "%s\"+f\"(sums[%d])", i ? "," : "", i);
-    CODE(writer, "\n        : \"l\"(descriptor), \"r\"(accumulate), %s);\n#endif\n}\n",
+        CODE(writer, "$\"+f\"(sums[$])", i ? "," : "", i);
+    CODE(writer, "\n        : \"l\"(descriptor), \"r\"(accumulate), $);\n#endif\n}\n",
          described ? "\"l\"(a)" : "\"r\"(a.x), \"r\"(a.y), \"r\"(a.z), \"r\"(a.w)");
 }
 

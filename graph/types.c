@@ -3,8 +3,8 @@
 #include <math.h>
 
 #define FLOAT_ROW(type, name, bytes, bits, largest) \
-    [SINTER_##type] = {#name, CLASS_FLOAT, 1, bytes, 1, {0}, bits, largest},
-#define ROW(type, ...) [SINTER_##type] = {.name = __VA_ARGS__}
+    [SINTER_##type] = {#name, CLASS_FLOAT, 1, bytes, 1, {0}, bits, largest, #type},
+#define ROW(type, ...) [SINTER_##type] = {.symbol = #type, .name = __VA_ARGS__}
 
 const struct type_info type_table[TYPE_LIMIT] = {ROW(I8, "i8", CLASS_INTEGER, 1, 1, 1, {0}),
                                                  ROW(I16, "i16", CLASS_INTEGER, 1, 2, 1, {0}),

@@ -27,6 +27,7 @@ struct type_info {
     int fields[MAX_FIELDS];
     int significant_bits; // of a float
     float largest;
+    const char *symbol; // the name in kernel text, such as Q4_K
 };
 
 extern const struct type_info type_table[TYPE_LIMIT];

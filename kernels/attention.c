@@ -11,26 +11,25 @@ EMBED_TEXT(tiled_attention_text, "kernels/portable/tiled_attention.kernel");
 static void write_row_function(struct writer *writer, const char *name, int slot) {
     const struct operand *operand = &writer->group->operands[slot];
     CODE(writer,
-         "FUNCTION Row %s_row(Context ctx, Index result_row, u32 cell) {\n    Row row;\n"
-         "    row.type = %s;\n    row.tile = %du;\n    row.slot = %du;\n    row.size = %s;\n    row.aligned = %s;\n",
-         name, type_name(operand->type).text, operand->tile, slot, constant(operand->ne[0]).text,
+         "FUNCTION Row $_row(Context ctx, Index result_row, u32 cell) {\n    Row row;\n"
+         "    row.type = $;\n    row.tile = $u;\n    row.slot = $u;\n    row.size = $;\n    row.aligned = $;\n",
+         name, type_name(operand->type), operand->tile, slot, constant(operand->ne[0]),
          rows_are_aligned(operand, 8) ? "true" : "false");
-    CODE(writer, "    row.stride = %s;\n", index_argument(writer, operand->stride[0]).text);
-    CODE(writer, "    row.start = at%d(ctx, result_row) + cell * %s;\n    return row;\n}\n", slot,
-         index_argument(writer, operand->stride[1]).text);
+    CODE(writer, "    row.stride = $;\n", index_argument(writer, operand->stride[0]));
+    CODE(writer, "    row.start = at$(ctx, result_row) + cell * $;\n    return row;\n}\n", slot,
+         index_argument(writer, operand->stride[1]));
 }
 
 static void define_operand(struct writer *writer, const char *name, int slot) {
-    CODE(writer, "#define HAS_%s %d\n", name, slot != NONE);
+    CODE(writer, "#define HAS_$ $\n", name, slot != NONE);
     if (slot == NONE) {
-        CODE(writer, "#define %s_START(row) to_index(0u)\n#define %s_STRIDE 0u\n", name, name);
+        CODE(writer, "#define $_START(row) to_index(0u)\n#define $_STRIDE 0u\n", name, name);
         return;
     }
     const struct operand *operand = &writer->group->operands[slot];
-    CODE(writer,
-         "#define %s_SLOT %du\n#define %s_TYPE %s\n#define %s_START(row) at%d(ctx, row)\n#define %s_STRIDE %s\n", name,
-         slot, name, type_name(operand->type).text, name, slot, name,
-         operand->stride[0] == 1 ? "1u" : index_argument(writer, operand->stride[0]).text);
+    CODE(writer, "#define $_SLOT $u\n#define $_TYPE $\n", name, slot, name, type_name(operand->type));
+    CODE(writer, "#define $_START(row) at$(ctx, row)\n#define $_STRIDE $\n", name, slot, name,
+         operand->stride[0] == 1 ? constant(1) : index_argument(writer, operand->stride[0]));
 }
 
 bool needs_merging(const struct group *group, int64_t splits) {
@@ -45,7 +44,7 @@ static void write_partials(struct writer *writer, int64_t splits, bool merging) 
     define(writer, "CARRIED", constant(bind_scratch(writer, attention->scratch, carried, merging)));
     define(writer, "SCRATCH",
            constant(bind_scratch(writer, attention->scratch + carried, partial ? splits * bytes : 0, !merging)));
-    define(writer, "IS_PARTIAL", term("(%s != 0u)", word_argument(writer, partial).text));
+    CODE(writer, "#define IS_PARTIAL ($ != 0u)\n", word_argument(writer, partial));
     define(writer, "ROUND", word_argument(writer, attention->round));
     define(writer, "LATER_ROUNDS", word_argument(writer, attention->later_rounds));
 }
@@ -80,7 +79,7 @@ void write_attention(struct writer *writer, int64_t splits, bool merging) {
     define(writer, "SPLITS", word_argument(writer, splits));
     define(writer, "SPLIT_KEYS", word_argument(writer, round_up(divide_up(attention->keys, max64(splits, 1)), 64)));
     define(writer, "MERGING", word_argument(writer, merging));
-    text_add(&writer->code, attention_result_text);
+    CODE(writer, attention_result_text);
 }
 
 // The other block formats' least step is about F16's.
@@ -94,14 +93,13 @@ void write_exact_attention(struct writer *writer, bool narrows) {
         int slot = side ? attention->v : attention->k;
         sinter_type type = writer->group->operands[slot].type;
         bool inexact = narrows && !fits_f16(type);
-        define(writer, side ? "V_MAY_VANISH" : "K_MAY_VANISH",
-               term(narrows && may_vanish_in_f16(type) ? "true" : "false"));
-        define(writer, side ? "V_MAY_OVERFLOW" : "K_MAY_OVERFLOW", term(inexact ? "true" : "false"));
+        define(writer, side ? "V_MAY_VANISH" : "K_MAY_VANISH", boolean(narrows && may_vanish_in_f16(type)));
+        define(writer, side ? "V_MAY_OVERFLOW" : "K_MAY_OVERFLOW", boolean(inexact));
         if (narrows)
             write_row_function(writer, side ? "tile_v" : "tile_k", attention->copies ? attention->copies + side : slot);
     }
-    define(writer, "TILE_CELLS", term("%d", attention->cells != NONE && !attention->copies));
-    text_add(&writer->code, exact_attention_text);
+    define(writer, "TILE_CELLS", number(attention->cells != NONE && !attention->copies));
+    CODE(writer, exact_attention_text);
 }
 
 int64_t merging_blocks(const struct writer *writer) {

@@ -27,11 +27,11 @@ void write_dialect(struct writer *writer) {
     SHARE(SAMPLE_CORNERS);
     SHARE(SAMPLE_ANTIALIAS);
 #undef SHARE
-    text_add(&writer->code, dialect_text);
-    text_add(&writer->code, places_text);
+    CODE(writer, dialect_text);
+    CODE(writer, places_text);
 }
 
-void define_call(struct writer *writer, const char *name, const union op_params *params, int first, int count) {
+void define_call(struct writer *writer, struct term name, const union op_params *params, int first, int count) {
     int first_word = writer->launch.word_count;
     uint32_t types[3] = {0}, tiles[3] = {0};
     for (int i = 0; i < PARAM_WORDS; i++)
@@ -44,19 +44,20 @@ void define_call(struct writer *writer, const char *name, const union op_params 
         for (int i = 0; i < 8; i++)
             index_argument(writer, i < 4 ? tensor->ne[i] : tensor->stride[i - 4]);
     }
-    CODE(writer, "#define %s make_call(%du, %du, make_u32x4(%uu, %uu, %uu, 0u), make_u32x4(%uu, %uu, %uu, 0u))\n", name,
-         first, first_word, types[0], types[1], types[2], tiles[0], tiles[1], tiles[2]);
+    CODE(writer, "#define $ make_call($u, $u, ", name, first, first_word);
+    CODE(writer, "make_u32x4($u, $u, $u, 0u), make_u32x4($u, $u, $u, 0u))\n", types[0], types[1], types[2], tiles[0],
+         tiles[1], tiles[2]);
 }
 
 static void write_formula(struct writer *writer, int index) {
     const struct step *step = &writer->group->steps[index];
-    define_call(writer, term("CALL%d", index).text, &step->params, step->operand, step->tensors);
-    CODE(writer, "FUNCTION float formula%d(Context ctx, Index p) {\n    Place at;\n", index);
+    define_call(writer, (struct term){"CALL$", index}, &step->params, step->operand, step->tensors);
+    CODE(writer, "FUNCTION float formula$(Context ctx, Index p) {\n    Place at;\n", index);
     for (int d = 0; d < 3; d++) {
         int word = divisor_argument(writer, writer->group->operands[step->operand].ne[d]);
-        CODE(writer, "    at.i[%d] = REMAINDER(p, %du);\n    p = QUOTIENT(p, %du);\n", d, word, word);
+        CODE(writer, "    at.i[$] = REMAINDER(p, $u);\n    p = QUOTIENT(p, $u);\n", d, word, word);
     }
-    CODE(writer, "    at.i[3] = p;\n    return formula_%s(ctx, CALL%d, at);\n}\n", op_table[step->op].name, index);
+    CODE(writer, "    at.i[3] = p;\n    return formula_$(ctx, CALL$, at);\n}\n", op_table[step->op].name, index);
 }
 
 void write_formulas(struct writer *writer) {
@@ -73,7 +74,7 @@ void write_formulas(struct writer *writer) {
         if (!count)
             write_dialect(writer);
         if (is_new)
-            text_add(&writer->code, written[count++] = text);
+            CODE(writer, written[count++] = text);
         write_formula(writer, i);
     }
 }

@@ -33,7 +33,7 @@ void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_
     define(writer, "MATRIX_COLUMNS", index_argument(writer, matrix_columns));
     if (writer->group->product.choice != NONE)
         define(writer, "GROUPED", constant(bind_scratch(writer, 0, grouped_bytes(writer->group, tile_columns), true)));
-    text_add(&writer->code, columns_text);
+    CODE(writer, columns_text);
 }
 
 sinter_status generate_grouping(const struct target *target, const struct group *group, int tile_columns,

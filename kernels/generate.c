@@ -36,18 +36,18 @@ static void write_row_hooks(struct writer *writer, int width) {
     CODE(writer, "FUNCTION Floats row_input(Context ctx, u32 part, Lanes lanes) {\n");
     for (int p = 0; p < group->part_count; p++) {
         int input = group->steps[group->parts[p].reduction].a;
-        CODE(writer, p + 1 < group->part_count ? "  if (part == %du) {\n" : "  {\n", p);
+        CODE(writer, "$", ((struct term){p + 1 < group->part_count ? "  if (part == $u) {\n" : "  {\n", p}));
         write_body(writer, &(struct body){.part = p, .width = width, .apart = width == 2, .results = {input, NONE}});
-        CODE(writer, "    return v%d;\n  }\n", input);
+        CODE(writer, "    return v$;\n  }\n", input);
     }
     CODE(writer, "}\nFUNCTION float row_sink(Context ctx, u32 part, Lanes lanes) {\n");
     for (int p = 0; p < group->part_count; p++) {
         int sink = group->steps[group->parts[p].reduction].b;
         if (sink == NONE)
             continue;
-        CODE(writer, "  if (part == %du) {\n", p);
+        CODE(writer, "  if (part == $u) {\n", p);
         write_body(writer, &(struct body){.part = p, .width = width, .apart = width == 2, .results = {sink, NONE}});
-        CODE(writer, "    return v%d.v[0];\n  }\n", sink);
+        CODE(writer, "    return v$.v[0];\n  }\n", sink);
     }
     CODE(writer, "  return -INFINITE;\n}\n"
                  "FUNCTION void row_output(Context ctx, u32 part, Lanes lanes, Floats before, Floats after) {\n");
@@ -57,7 +57,7 @@ static void write_row_hooks(struct writer *writer, int width) {
             .part = p, .width = width, .apart = width == 2, .results = {NONE, NONE}, .stores = true, .given_count = 2};
         body.given[0] = (struct given_step){group->steps[reduction].a, "before"};
         body.given[1] = (struct given_step){reduction, "after"};
-        CODE(writer, "  if (part == %du) {\n", p);
+        CODE(writer, "  if (part == $u) {\n", p);
         write_body(writer, &body);
         CODE(writer, "  }\n");
     }
@@ -83,13 +83,13 @@ static void write_reductions(struct writer *writer, int width) {
         used |= 1U << reduction->code;
     }
     for (int i = 0; i < COUNT_OF(kinds); i++)
-        CODE(writer, "#define %s %du\n#define HAS_%s %u\n", kinds[i].name, kinds[i].code, kinds[i].name,
+        CODE(writer, "#define $ $u\n#define HAS_$ $\n", kinds[i].name, kinds[i].code, kinds[i].name,
              used >> kinds[i].code & 1);
     define_table(writer, "PART_ROWS", rows, group->part_count);
     define_table(writer, "ROW_ITEMS", items, group->part_count);
     define_table(writer, "REDUCTION", codes, group->part_count);
     define_table(writer, "PARAMETER", parameters, group->part_count);
-    define(writer, "IN_SERIES", term("%d", group->in_series));
+    define(writer, "IN_SERIES", number(group->in_series));
 }
 
 // Rows are measured as they are, and the few that need scaling or centring again. Where a barrier in that branch would
@@ -97,7 +97,7 @@ static void write_reductions(struct writer *writer, int width) {
 static void define_team(struct writer *writer, int team) {
     int subgroup = writer->target->subgroup;
     define(writer, "TEAM", constant(team));
-    define(writer, "TRIES_PLAIN_FRAME", term("%d", subgroup >= team || (subgroup && team == writer->launch.threads)));
+    define(writer, "TRIES_PLAIN_FRAME", number(subgroup >= team || (subgroup && team == writer->launch.threads)));
 }
 
 enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };
@@ -125,7 +125,7 @@ static sinter_status generate_long_rows(const struct target *target, const struc
     define(&writer, "KEPT", constant(KEPT));
     define_team(&writer, threads);
     define(&writer, "PIECES", word_argument(&writer, pieces));
-    define(&writer, "RECORDING", term("%d", recording));
+    define(&writer, "RECORDING", number(recording));
     write_row_hooks(&writer, width);
     return writer_finish(&writer, blocks, (const char *[]){reductions_text, long_row_text, NULL}, sink);
 }

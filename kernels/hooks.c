@@ -7,21 +7,21 @@ static void write_map(struct writer *writer, int index) {
     const struct index_map *map = &operand->map;
     // Attention's rounds differ in what they skip, and must share a kernel.
     bool may_skip = operand->skipped || writer->group->anchor == ANCHOR_ATTENTION;
-    CODE(writer, "FUNCTION Index at%d(Context ctx, Index p) {\n    Index at = %s;\n", index,
-         may_skip ? index_argument(writer, operand->skipped).text : "to_index(0u)");
+    CODE(writer, "FUNCTION Index at$(Context ctx, Index p) {\n    Index at = $;\n", index,
+         may_skip ? index_argument(writer, operand->skipped) : literal("to_index(0u)"));
     int rank = map->rank - (map->rank && !map->stride[map->rank - 1]);
     for (int d = 0; d < rank; d++) {
-        struct term scale = term("%s", "");
-        if (map->stride[d] > (d == 0))
-            scale = term(" * %s", index_argument(writer, map->stride[d]).text);
+        bool scaled = map->stride[d] > (d == 0);
+        const char *times = scaled ? " * " : "";
+        struct term scale = scaled ? index_argument(writer, map->stride[d]) : literal("");
         if (d + 1 == map->rank) {
-            CODE(writer, "    at += p%s;\n", scale.text);
+            CODE(writer, "    at += p$$;\n", times, scale);
             break;
         }
         int word = divisor_argument(writer, map->size[d]);
         if (map->stride[d])
-            CODE(writer, "    at += REMAINDER(p, %du)%s;\n", word, scale.text);
-        CODE(writer, "    p = QUOTIENT(p, %du);\n", word);
+            CODE(writer, "    at += REMAINDER(p, $u)$$;\n", word, times, scale);
+        CODE(writer, "    p = QUOTIENT(p, $u);\n", word);
     }
     CODE(writer, "    return at;\n}\n");
 }
@@ -51,7 +51,7 @@ void write_helpers(struct writer *writer) {
             continue;
         written[step->op] = true;
         CODE(writer,
-             "FUNCTION float op_%s(float x, float y, float k0, float k1, float k2, float k3) {\n    return %s;\n}\n",
+             "FUNCTION float op_$(float x, float y, float k0, float k1, float k2, float k3) {\n    return $;\n}\n",
              op_table[step->op].name, op_table[step->op].expression);
     }
     write_formulas(writer);
@@ -67,7 +67,7 @@ void write_helpers(struct writer *writer) {
         define_table(writer, "PART_ROPE", words, group->part_count);
         CODE(writer, "#define FOR_PARTS(X)");
         for (int p = 0; p < group->part_count; p++)
-            CODE(writer, " X(%du)", p);
+            CODE(writer, " X($u)", p);
         CODE(writer, "\n");
     }
 }
@@ -90,9 +90,8 @@ void write_prefetch(struct writer *writer) {
             continue;
         bool small = region->bytes <= SMALL_BYTES && region->offset % ALIGNMENT == 0;
         struct term bytes = word_argument(writer, small ? round_up(region->bytes, ALIGNMENT) : 0);
-        CODE(writer,
-             "    if (BLOCK == 0u && THREAD == 0u && %s != 0u) {\n        PREFETCH_RANGE(%du, 0u, %s);\n    }\n",
-             bytes.text, i, bytes.text);
+        CODE(writer, "    if (BLOCK == 0u && THREAD == 0u && $ != 0u) {\n        PREFETCH_RANGE($u, 0u, $);\n    }\n",
+             bytes, i, bytes);
     }
     CODE(writer, "}\n");
 }
@@ -128,14 +127,14 @@ static bool is_vector(const struct body *body, const struct step *step, const st
 }
 
 // Where lane i of a step finds its operand.
-static struct term lane_position(const struct writer *writer, const struct body *body, const struct operand *operand,
+static const char *lane_position(const struct writer *writer, const struct body *body, const struct operand *operand,
                                  bool vector) {
     const struct index_map *map = &operand->map;
     int64_t head_size = body->part == INPUT_PART ? 0 : writer->group->parts[body->part].head_size;
     int64_t span = head_size ? head_size : body->apart ? 0 : body->width; // an aligned run that holds all the lanes
     if (vector || body->width == 1 || (span && map->rank && !map->stride[0] && map->size[0] % span == 0))
-        return term("lanes.first");
-    return term(body->width == 2 ? "i == 0u ? lanes.first : lanes.second" : "lanes.first + i");
+        return "lanes.first";
+    return body->width == 2 ? "i == 0u ? lanes.first : lanes.second" : "lanes.first + i";
 }
 
 // A store rounds by itself, so it passes over a conversion between floats.
@@ -151,80 +150,80 @@ static void write_access(struct writer *writer, const struct body *body, int ind
     bool vector = is_vector(body, step, operand), integer = is_integer(operand->type);
     const char *lane = vector ? "0" : "i", *element = vector ? "" : ".v[i]";
     const char *suffix = integer ? "_integer" : !vector ? "1" : body->width == 4 ? "4" : "2";
-    struct term row = term("%s", "");
     if (step->code == STEP_LOAD && step->op == OP_ADD_ID)
-        CODE(writer, "    EACH(i, %du) v%d.v[i] = f32_from_bits(v%d.v[i] == to_i64(%d) ? 0x80000000u : 0x7fc00000u);\n",
+        CODE(writer, "    EACH(i, $u) v$.v[i] = f32_from_bits(v$.v[i] == to_i64($) ? 0x80000000u : 0x7fc00000u);\n",
              body->width, index, step->b, SKIPPED_ID);
     else if (step->code == STEP_LOAD && step->b != NONE)
-        CODE(writer, "    EACH(i, %du) v%d.v[i] = %s;\n", body->width, index, integer ? "to_i64(0)" : "NOT_A_NUMBER");
-    CODE(writer, vector ? "    " : "    EACH(i, %du) ", body->width);
-    if (step->b != NONE) {
-        CODE(writer, "if (is_row(v%d.v[%s], %s))\n        ", step->b, lane,
-             index_argument(writer, operand->ne[1]).text);
-        row = term(" + to_index(v%d.v[%s]) * %s", step->b, lane, index_argument(writer, operand->stride[1]).text);
-    }
-    if (step->code == STEP_LOAD)
-        CODE(writer, "v%d%s = load%s(ctx, %s, ", index, element, suffix, type_name(operand->type).text);
+        CODE(writer, "    EACH(i, $u) v$.v[i] = $;\n", body->width, index, integer ? "to_i64(0)" : "NOT_A_NUMBER");
+    if (vector)
+        CODE(writer, "    ");
     else
-        CODE(writer, "store%s(ctx, %s, ", suffix, type_name(operand->type).text);
+        CODE(writer, "    EACH(i, $u) ", body->width);
+    if (step->b != NONE)
+        CODE(writer, "if (is_row(v$.v[$], $))\n        ", step->b, lane, index_argument(writer, operand->ne[1]));
+    if (step->code == STEP_LOAD)
+        CODE(writer, "v$$ = load$(ctx, $, ", index, element, suffix, type_name(operand->type));
+    else
+        CODE(writer, "store$(ctx, $, ", suffix, type_name(operand->type));
     if (step->code == STEP_LOAD && !integer)
-        CODE(writer, "%du, ", operand->tile);
-    CODE(writer, "%du, at%d(ctx, %s)%s", step->operand, step->operand,
-         lane_position(writer, body, operand, vector).text, row.text);
+        CODE(writer, "$u, ", operand->tile);
+    CODE(writer, "$u, at$(ctx, $)", step->operand, step->operand, lane_position(writer, body, operand, vector));
+    if (step->b != NONE)
+        CODE(writer, " + to_index(v$.v[$]) * $", step->b, lane, index_argument(writer, operand->stride[1]));
     if (step->code == STEP_STORE)
-        CODE(writer, ", v%d%s", stored_value(writer->group, step), element);
+        CODE(writer, ", v$$", stored_value(writer->group, step), element);
     CODE(writer, ");\n");
 }
 
 static void write_element(struct writer *writer, const struct step *step) {
     const struct op_info *op = &op_table[step->op];
-    CODE(writer, "op_%s(v%d.v[i], v%d.v[i]", op->name, step->a, step->b == NONE ? step->a : step->b);
+    CODE(writer, "op_$(v$.v[i], v$.v[i]", op->name, step->a, step->b == NONE ? step->a : step->b);
     for (int k = 0; k < ELEMENT_PARAMS; k++)
-        CODE(writer, ", %s", k < op->float_params ? float_argument(writer, step->k[k]).text : "0.0f");
+        CODE(writer, ", $", k < op->float_params ? float_argument(writer, step->k[k]) : literal("0.0f"));
     CODE(writer, ")");
 }
 
 static void write_slope(struct writer *writer, const struct body *body, const struct step *step) {
     struct slope_constants slope = slope_constants(step->k[0], (int64_t)step->k[1]);
-    CODE(writer, "alibi_slope(to_f32(at%d(ctx, %s)), %s, ", step->operand,
-         lane_position(writer, body, &writer->group->operands[step->operand], false).text,
-         float_argument(writer, slope.first).text);
-    CODE(writer, "%s)", float_argument(writer, slope.split).text);
+    CODE(writer, "alibi_slope(to_f32(at$(ctx, $)), $, ", step->operand,
+         lane_position(writer, body, &writer->group->operands[step->operand], false),
+         float_argument(writer, slope.first));
+    CODE(writer, "$)", float_argument(writer, slope.split));
 }
 
 static void write_value(struct writer *writer, const struct body *body, int index) {
     const struct step *step = &writer->group->steps[index];
     if (step->code == STEP_RMS_NORM) { // of a product's input, which scales the dots instead
-        CODE(writer, "    Floats v%d = v%d;\n", index, step->a);
+        CODE(writer, "    Floats v$ = v$;\n", index, step->a);
         return;
     }
     if (step->code == STEP_ROPE) {
-        CODE(writer, "    Floats v%d = rope_turn(ctx, %du, lanes, v%d, to_f32(%s(v%d.v[0])), %s, %du);\n", index,
+        CODE(writer, "    Floats v$ = rope_turn(ctx, $u, lanes, v$, to_f32($(v$.v[0])), $, $u);\n", index,
              writer->rope_word[step->part], step->a, is_integer(writer->group->steps[step->b].type) ? "to_i32" : "",
              step->b, step->operand == NONE ? "false" : "true", step->operand == NONE ? 0 : step->operand);
         return;
     }
-    CODE(writer, is_integer(step->type) ? "    Integers v%d;\n" : "    Floats v%d = same_floats(0.0f);\n", index);
+    CODE(writer, is_integer(step->type) ? "    Integers v$;\n" : "    Floats v$ = same_floats(0.0f);\n", index);
     if (step->code == STEP_LOAD) {
         write_access(writer, body, index);
         return;
     }
-    CODE(writer, "    EACH(i, %du) v%d.v[i] = ", body->width, index);
+    CODE(writer, "    EACH(i, $u) v$.v[i] = ", body->width, index);
     if (step->code == STEP_ELEMENT)
         write_element(writer, step);
     else if (step->code == STEP_SLOPE)
         write_slope(writer, body, step);
     else if (step->code == STEP_FORMULA)
-        CODE(writer, "formula%d(ctx, at%d(ctx, %s))", index, step->operand,
-             lane_position(writer, body, &writer->group->operands[step->operand], false).text);
+        CODE(writer, "formula$(ctx, at$(ctx, $))", index, step->operand,
+             lane_position(writer, body, &writer->group->operands[step->operand], false));
     else if (step->code == STEP_INDEX)
-        CODE(writer, "to_f32(at%d(ctx, %s))", step->operand,
-             lane_position(writer, body, &writer->group->operands[step->operand], false).text);
+        CODE(writer, "to_f32(at$(ctx, $))", step->operand,
+             lane_position(writer, body, &writer->group->operands[step->operand], false));
     else if (!is_integer(step->type) && is_integer(writer->group->steps[step->a].type))
-        CODE(writer, "rounded(%s, integer_to_f32(v%d.v[i]))", type_name(step->type).text, step->a);
+        CODE(writer, "rounded($, integer_to_f32(v$.v[i]))", type_name(step->type), step->a);
     else
-        CODE(writer, is_integer(step->type) ? "wrapped(%s, to_i64(v%d.v[i]))" : "rounded(%s, v%d.v[i])",
-             type_name(step->type).text, step->a);
+        CODE(writer, is_integer(step->type) ? "wrapped($, to_i64(v$.v[i]))" : "rounded($, v$.v[i])",
+             type_name(step->type), step->a);
     CODE(writer, ";\n");
 }
 
@@ -250,7 +249,7 @@ void write_gathered_record(struct writer *writer) {
         CODE(writer, "    bool has_matrix, is_skipped;\n");
     for (int i = 0; i < group->step_count; i++)
         if (is_gathered(&group->steps[i]))
-            CODE(writer, "    %s v%d;\n", value_type(&group->steps[i]), i);
+            CODE(writer, "    $ v$;\n", value_type(&group->steps[i]), i);
     CODE(writer, "};\n");
 }
 
@@ -273,13 +272,13 @@ void write_body(struct writer *writer, const struct body *body) {
     // Every load comes before any store, as a result may take the place of a source.
     for (int i = 0; i < group->step_count; i++) {
         if (needed[i] && given_value(body, i))
-            CODE(writer, "    Floats v%d = %s;\n", i, given_value(body, i));
+            CODE(writer, "    Floats v$ = $;\n", i, given_value(body, i));
         else if (needed[i] && body->loads == LOADS_FROM_GATHERED && is_gathered(&group->steps[i]))
-            CODE(writer, "    %s v%d = gathered.v%d;\n", value_type(&group->steps[i]), i, i);
+            CODE(writer, "    $ v$ = gathered.v$;\n", value_type(&group->steps[i]), i, i);
         else if (needed[i] && group->steps[i].code != STEP_STORE)
             write_value(writer, body, i);
         if (needed[i] && body->loads == LOADS_TO_GATHERED)
-            CODE(writer, "    gathered.v%d = v%d;\n", i, i);
+            CODE(writer, "    gathered.v$ = v$;\n", i, i);
     }
     for (int i = 0; i < group->step_count; i++)
         if (needed[i] && group->steps[i].code == STEP_STORE)

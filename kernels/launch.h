@@ -1,8 +1,9 @@
-// What the generator needs to know about a GPU, and what it gives back: source text, and how to launch it.
+// What the generator needs to know about a GPU, and what it gives back: a recipe for source text, and how to launch it.
 #ifndef SINTER_LAUNCH_H
 #define SINTER_LAUNCH_H
 
 #include "fusion/group.h"
+#include "kernels/recipe.h"
 
 // Subgroups of this width multiply `m` x `k` by `k` x `n`, in F16 with sums in F32.
 struct matrix_shape {
@@ -40,7 +41,6 @@ struct kernel;
 // The kernel's arguments are `memory_count` addresses and then `word_count` words. Both counts are at least 1.
 struct launch {
     int group;      // of the schedule
-    int arrival;    // orders the launches of a group
     int64_t blocks; // from 1 to 2^31 - 1. A sink takes 0 to mean that the kernel will soon be needed
     int threads, shared_bytes;
     bool paired; // blocks 2n and 2n + 1 run together, and can write each other's shared memory. CUDA only
@@ -52,7 +52,7 @@ struct launch {
 
 // Receives the launches of a group, in order. It copies what it keeps.
 struct launch_sink {
-    sinter_status (*add)(struct launch_sink *sink, const struct launch *launch, const char *source);
+    sinter_status (*add)(struct launch_sink *sink, const struct launch *launch, struct recipe recipe);
 };
 
 // Lowers any group to portable kernels.

@@ -57,9 +57,10 @@ static void write_weight_tables(struct writer *writer) {
         const struct operand *weights = product_weights(group, i / 2, i % 2);
         int slot = (int)(weights - group->operands);
         bool repeated = i % 2 && group->parts[i / 2].dots[1] == NONE;
-        tables[START][i] = term("at%d(ctx, source)", slot);
+        tables[START][i] = (struct term){"at$(ctx, source)", slot};
         tables[ROW_STRIDE][i] = repeated ? tables[ROW_STRIDE][i - 1] : index_argument(writer, weights->stride[1]);
-        tables[STRIDE][i] = weights->stride[0] == 1 ? term("to_index(1u)") : index_argument(writer, weights->stride[0]);
+        tables[STRIDE][i] =
+            weights->stride[0] == 1 ? literal("to_index(1u)") : index_argument(writer, weights->stride[0]);
         tables[SLOT][i] = constant(slot);
         tables[TILE][i] = constant(weights->tile);
         tables[ALIGNED][i] = constant(rows_are_aligned(weights, 8));
@@ -97,7 +98,7 @@ static void write_input(struct writer *writer) {
         unnormed = has_norm ? group->steps[product->norm].a : product->input;
     define(writer, "INPUT_WIDTH", constant(width));
     define(writer, "HAS_NORM", constant(has_norm));
-    define(writer, "EPSILON", has_norm ? float_argument(writer, group->steps[product->norm].k[0]) : term("0.0f"));
+    define(writer, "EPSILON", has_norm ? float_argument(writer, group->steps[product->norm].k[0]) : literal("0.0f"));
     CODE(writer, "RECORD(Input) {\n    Floats values, unnormed;\n};\n"
                  "FUNCTION Input product_input(Context ctx, Index position)");
     if (product->window.turned) {
@@ -106,20 +107,20 @@ static void write_input(struct writer *writer) {
     }
     CODE(writer, " {\n    position += FIRST_COLUMN * DEPTH;\n    Lanes lanes = make_lanes(position, position);\n");
     write_body(writer, &(struct body){.part = INPUT_PART, .width = width, .results = {product->input, unnormed}});
-    CODE(writer, "    Input made;\n    made.values = v%d;\n    made.unnormed = v%d;\n    return made;\n}\n",
+    CODE(writer, "    Input made;\n    made.values = v$;\n    made.unnormed = v$;\n    return made;\n}\n",
          product->input, unnormed);
 }
 
 static void write_choice(struct writer *writer) {
     const struct group *group = writer->group;
-    define(writer, "CHOOSES", term("%d", group->product.choice != NONE));
+    define(writer, "CHOOSES", number(group->product.choice != NONE));
     if (group->product.choice == NONE)
         return;
     int ids = group->steps[group->product.choice].operand;
-    define(writer, "SKIPPED_ID", term("(%d)", SKIPPED_ID));
+    define(writer, "SKIPPED_ID", (struct term){"($)", SKIPPED_ID});
     define(writer, "MATRICES", word_argument(writer, group->product.matrices));
-    CODE(writer, "#define MATRIX_ID(column) load_integer(ctx, %s, %du, at%d(ctx, FIRST_COLUMN + (column)))\n",
-         type_name(group->operands[ids].type).text, ids, ids);
+    CODE(writer, "#define MATRIX_ID(column) load_integer(ctx, $, $u, at$(ctx, FIRST_COLUMN + (column)))\n",
+         type_name(group->operands[ids].type), ids, ids);
 }
 
 static void write_part_bodies(struct writer *writer, bool gathering) {
@@ -135,7 +136,7 @@ static void write_part_bodies(struct writer *writer, bool gathering) {
                             .stores = !gathering,
                             .given_count = dual ? 2 : 1,
                             .given = {{part->dots[0], "both"}, {part->dots[1], "same_floats(second)"}}};
-        CODE(writer, "  if (part == %du) {\n", p);
+        CODE(writer, "  if (part == $u) {\n", p);
         write_body(writer, &body);
         CODE(writer, "  }\n");
     }
@@ -177,13 +178,13 @@ static void write_window(struct writer *writer) {
     define(writer, "PLACES_ACROSS", word_argument(writer, window->places[0]));
     define(writer, "IMAGE_TYPE", type_name(image->type));
     define(writer, "IMAGE_SLOT", constant(slot));
-    define(writer, "IMAGE_START(column)", term("at%d(ctx, column)", slot));
-    define(writer, "TURNED", term("%d", window->turned));
+    define(writer, "IMAGE_START(column)", (struct term){"at$(ctx, column)", slot});
+    define(writer, "TURNED", number(window->turned));
     if (window->turned) {
         define(writer, "BY_DEPTH", constant(divisor_argument(writer, group->product.depth)));
         define(writer, "BY_PLACES", constant(divisor_argument(writer, window->places[0] * window->places[1])));
     }
-    text_add(&writer->code, patches_text);
+    CODE(writer, patches_text);
 }
 
 bool weights_exceed_f16(const struct group *group) {
@@ -196,17 +197,17 @@ bool weights_exceed_f16(const struct group *group) {
 static void write_rechecks(struct writer *writer) {
     const struct product *product = &writer->group->product;
     bool narrows_range = writer->narrows && weights_exceed_f16(writer->group);
-    define(writer, "NARROWS_RANGE", term(narrows_range ? "true" : "false"));
-    define(writer, "WEIGHS_VALUES", term(product->weighs_values ? "true" : "false"));
-    define(writer, "RECHECKS", term("%d", narrows_range || product->weighs_values || product->norm != NONE));
-    text_add(&writer->code, epilogue_text);
+    define(writer, "NARROWS_RANGE", boolean(narrows_range));
+    define(writer, "WEIGHS_VALUES", boolean(product->weighs_values));
+    define(writer, "RECHECKS", number(narrows_range || product->weighs_values || product->norm != NONE));
+    CODE(writer, epilogue_text);
 }
 
 void write_product(struct writer *writer, struct term depth) {
     const struct product *product = &writer->group->product;
     define(writer, "FIRST_COLUMN",
-           product->all_columns ? index_argument(writer, product->first_column) : term("to_index(0u)"));
-    define(writer, "CONVOLVES", term("%d", is_convolution(writer->group)));
+           product->all_columns ? index_argument(writer, product->first_column) : literal("to_index(0u)"));
+    define(writer, "CONVOLVES", number(is_convolution(writer->group)));
     define(writer, "DEPTH", depth);
     write_helpers(writer);
     write_part_tables(writer);
@@ -214,7 +215,7 @@ void write_product(struct writer *writer, struct term depth) {
     write_choice(writer);
     write_input(writer);
     write_epilogue(writer);
-    text_add(&writer->code, product_text);
+    CODE(writer, product_text);
     if (product->window.size[0])
         write_window(writer);
     write_rechecks(writer);
@@ -403,7 +404,7 @@ static sinter_status generate_gemm(const struct target *target, const struct gro
     define(&writer, "SIDE", constant(side));
     define(&writer, "SHARE", constant(share));
     define(&writer, "STEP", constant(step));
-    define(&writer, "SEVERAL_ROUNDS", term("%d", large));
+    define(&writer, "SEVERAL_ROUNDS", number(large));
     define(&writer, "TASK_TILES", word_argument(&writer, task_tiles));
     write_column_tiles(&writer, tile, matrix_columns);
     return writer_finish(&writer, task_tiles * column_tiles, (const char *[]){gemm_text, NULL}, sink);

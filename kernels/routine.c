@@ -57,12 +57,12 @@ static sinter_status generate_pass(const struct target *target, const struct gro
         define_shared(&writer, "TEAM_SPACE", threads);
     write_dialect(&writer);
     share_constants(&writer);
-    define_call(&writer, "CALL", &params, 0, ROUTINE_TENSORS);
+    define_call(&writer, literal("CALL"), &params, 0, ROUTINE_TENSORS);
     define(&writer, "TEAM", constant(team));
     define(&writer, "HELD", constant(max64(divide_up(pass->held, team), 1)));
     define(&writer, "PASS_CONSTANT", constant(pass->constant));
     define(&writer, "ITEMS", index_argument(&writer, pass->items));
-    define(&writer, "CHOSEN_ROUTINE", term("routine_%s", routines[pass->routine].name));
+    CODE(&writer, "#define CHOSEN_ROUTINE routine_$\n", routines[pass->routine].name);
     const char *templates[] = {team_text, routines_text, routines[pass->routine].text, NULL};
     return writer_finish(&writer, divide_up(pass->items, threads / team), templates, sink);
 }

@@ -1,4 +1,4 @@
-// Builds a kernel's source and its arguments together, so that the two cannot disagree.
+// Builds a kernel's recipe and its arguments together, so that the two cannot disagree.
 #ifndef SINTER_WRITER_H
 #define SINTER_WRITER_H
 
@@ -9,18 +9,13 @@ struct writer {
     const struct group *group; // may be NULL
     struct launch launch;      // operand i is in slot i
     uint32_t words[MAX_WORDS];
-    struct text code;
-    bool wide, too_large;
+    struct term *terms;
+    int term_count, term_capacity;
+    bool wide, too_large, no_memory;
     bool narrows; // a product's weights are multiplied as F16
     int resident; // blocks that should fit on a core at once
     int rope_word[MAX_PARTS];
 };
-
-// A short expression in kernel text.
-struct term {
-    char text[96];
-};
-struct term term(const char *format, ...) PRINTF_LIKE(1);
 
 void writer_start(struct writer *writer, const struct target *target, const struct group *group);
 // Both return the slot.
@@ -44,10 +39,13 @@ struct term index_argument(struct writer *writer, int64_t value);
 // Returns the first word, for QUOTIENT and REMAINDER.
 int divisor_argument(struct writer *writer, int64_t value);
 struct term type_name(sinter_type type);
+struct term boolean(bool value);
 
 void define(struct writer *writer, const char *name, struct term value);
 // Defines `name(i)` as entry i.
 void define_table(struct writer *writer, const char *name, const struct term *entries, int count);
-#define CODE(writer, ...) text_printf(&(writer)->code, __VA_ARGS__)
+void write_terms(struct writer *writer, struct recipe terms);
+// Adds a template, or a text with a `$` for each further argument: see TERMS.
+#define CODE(writer, ...) write_terms(writer, TERMS(__VA_ARGS__))
 
 #endif

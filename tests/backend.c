@@ -471,8 +471,8 @@ static void fusion_halves_peak_memory(struct scene *s) {
     CHECK(fused > fixed && 2 * fused < unfused);
 }
 
-static sinter_status ignore_launch(struct launch_sink *sink, const struct launch *launch, const char *source) {
-    (void)sink, (void)launch, (void)source;
+static sinter_status ignore_launch(struct launch_sink *sink, const struct launch *launch, struct recipe recipe) {
+    (void)sink, (void)launch, (void)recipe;
     return SINTER_OK;
 }
 

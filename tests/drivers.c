@@ -107,16 +107,15 @@ static sinter_status check_pinned(struct buffer *buffer) {
 
 static sinter_status emit_launch(void *context, const struct target *target, struct launch_sink *sink) {
     const struct launch *launch = context;
-    struct text source = {0};
-    text_printf(&source,
-                "#define THREADS %du\n#define SHARED_WORDS %d\n#define MEMORY_COUNT %d\n#define WORD_COUNT %d\n",
-                launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count);
-    text_printf(&source, "#define RESIDENT 1\n#define SUBGROUP %d\n#define Index u32\n", target->subgroup);
-    text_printf(&source, "#define ECHO %d\n#define RESULTS %du\n%s%s", launch->blocks > 1, RESULTS, target->prelude,
-                dialect_kernel);
-    sinter_status status = source.failed ? SINTER_NO_MEMORY : sink->add(sink, launch, source.data);
-    text_free(&source);
-    return status;
+    return sink->add(sink, launch,
+                     TERMS("#define THREADS $u\n#define SHARED_WORDS $\n#define MEMORY_COUNT $\n#define WORD_COUNT $\n"
+                           "#define RESIDENT 1\n#define SUBGROUP $\n#define Index u32\n$$$",
+                           launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count,
+                           target->subgroup,
+                           ((struct term){launch->blocks > 1 ? "#define ECHO 1\n#define RESULTS $u\n"
+                                                             : "#define ECHO 0\n#define RESULTS $u\n",
+                                          RESULTS}),
+                           target->prelude, dialect_kernel));
 }
 
 // Lays the bindings end to end in the buffer.

@@ -3,6 +3,7 @@
 // If the device's matrices are not fragments, the kernels that need those run on a model of them.
 // usage: test-vulkan_matrices [--staged] [REGEX for the cases' parameters]
 #include "backend/registry.h"
+#include "base/escape.h"
 #include "base/os.h"
 #include "harness/filter.h"
 #include "harness/trial.h"
@@ -25,8 +26,20 @@ static struct {
     bool spares_others;   // than the kernels on fragments
 } run;
 
-static sinter_status watch_launch(struct launch_sink *sink, const struct launch *launch, const char *source) {
+// A recipe's texts must last, and be equal only where their addresses are.
+static const char *intern(const char *text) {
+    static char *texts[1024];
+    int i = 0;
+    while (i + 1 < COUNT_OF(texts) && texts[i] && strcmp(texts[i], text) != 0)
+        i++;
+    return i + 1 == COUNT_OF(texts) ? NULL : texts[i] ? texts[i] : (texts[i] = strdup(text));
+}
+
+static sinter_status watch_launch(struct launch_sink *sink, const struct launch *launch, struct recipe recipe) {
     (void)sink;
+    struct text printed = {0};
+    recipe_print(recipe, &printed);
+    const char *source = text_string(&printed);
     const char *multiplies = strstr(source, "coopMatMulAdd");
     run.used += multiplies != NULL;
     const char *fragments = strstr(source, fragments_text_to_find);
@@ -41,9 +54,10 @@ static sinter_status watch_launch(struct launch_sink *sink, const struct launch 
         source = multiplies;
     }
     text_add(&changed, source);
-    sinter_status status = changed.failed ? SINTER_NO_MEMORY : run.sink->add(run.sink, launch, changed.data);
+    source = printed.failed || changed.failed ? NULL : intern(changed.data);
+    text_free(&printed);
     text_free(&changed);
-    return status;
+    return source ? run.sink->add(run.sink, launch, TERMS(source)) : SINTER_NO_MEMORY;
 }
 
 static sinter_status watch_lowering(const struct target *target, const struct group *group, struct launch_sink *sink) {

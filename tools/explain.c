@@ -1,8 +1,8 @@
 // `sinter explain`: what fusion makes of a case from bench/, and the kernels that a group becomes.
-#include "diagnostics/explain.h"
 #include "backend/plan.h"
 #include "backend/registry.h"
 #include "bench/cases.h"
+#include "diagnostics/explain.h"
 #include "harness/timing.h"
 #include "tools/commands.h"
 
@@ -37,11 +37,15 @@ struct request {
     sinter_status status;
 };
 
-static sinter_status add_source(struct launch_sink *sink, const struct launch *launch, const char *source) {
+static sinter_status add_source(struct launch_sink *sink, const struct launch *launch, struct recipe recipe) {
     struct request *request = (struct request *)sink;
     struct text *text = &request->text;
     if (!launch->blocks)
         return SINTER_OK;
+    struct text printed = {0};
+    recipe_print(recipe, &printed);
+    const char *source = text_string(&printed);
+    text->failed |= printed.failed;
     if (request->notation == AS_JSON) {
         text_printf(text, "%s{\"blocks\": %" PRId64 ", \"threads\": %d, \"shared_bytes\": %d, \"source\": ",
                     request->launches ? ", " : "", launch->blocks, launch->threads, launch->shared_bytes);
@@ -51,6 +55,7 @@ static sinter_status add_source(struct launch_sink *sink, const struct launch *l
         text_printf(text, "// Launch %d: %" PRId64 " blocks of %d threads, with %d shared bytes\n%s\n",
                     request->launches, launch->blocks, launch->threads, launch->shared_bytes, source);
     }
+    text_free(&printed);
     request->launches++;
     return SINTER_OK;
 }

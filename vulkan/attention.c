@@ -126,12 +126,11 @@ static sinter_status lower_pass(const struct tiling *tiling, bool merging, struc
         write_fragments(&writer);
     define(&writer, "TILE_ROWS", constant(tiling->tile_rows));
     define(&writer, "HAS_SHORT_TILE",
-           term("%d", tiling->group->attention.keys % tiling->tile_keys != 0 && tiling->fragments));
+           number(tiling->group->attention.keys % tiling->tile_keys != 0 && tiling->fragments));
     define(&writer, "K_PIECES", constant(tiling->k_pieces));
     define(&writer, "V_PIECES", constant(tiling->v_pieces));
     define(&writer, "PAD_LINE", constant(PAD_LINE));
-    define(&writer, "MASK_IS_ALIGNED",
-           term(mask != NONE && rows_are_aligned(&tiling->group->operands[mask], 8) ? "true" : "false"));
+    define(&writer, "MASK_IS_ALIGNED", boolean(mask != NONE && rows_are_aligned(&tiling->group->operands[mask], 8)));
     define(&writer, "CACHES", word_argument(&writer, tiling->caches));
     const char *templates[] = {matrix_attention_work_text,
                                tiling->fragments ? fragment_attention_text : matrix_attention_text, NULL};

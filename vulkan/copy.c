@@ -24,7 +24,7 @@ void write_copy(struct writer *writer, struct copy copy, int64_t offset) {
     define(writer, "COPY_SCALES", constant(bind_scratch(writer, offset + bytes, 4 * copy.sets * (shares + 1), true)));
     define(writer, "COPY_PIECES", word_argument(writer, copy.pieces));
     define(writer, "SHARES", word_argument(writer, shares));
-    text_add(&writer->code, copy_text);
+    CODE(writer, copy_text);
 }
 
 sinter_status finish_copying(struct writer *writer, struct copy copy, bool checking, struct launch_sink *sink) {

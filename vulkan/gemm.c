@@ -164,23 +164,23 @@ static void start_launch(struct writer *writer, const struct gemm *gemm) {
         offset += round_up(pieces[i].bytes, SCRATCH_ALIGNMENT);
     }
     write_product(writer, word_argument(writer, group->product.depth));
-    define(writer, "WHOLE_STEPS", term(gemm->depth % gemm->step ? "false" : "true"));
+    define(writer, "WHOLE_STEPS", literal(gemm->depth % gemm->step ? "false" : "true"));
     write_halves(writer);
-    define(writer, "QUANTISED", term("%d", is_quantised(weights_of(group, 0)->type)));
+    define(writer, "QUANTISED", number(is_quantised(weights_of(group, 0)->type)));
     define(writer, "ALL_COLUMNS", index_argument(writer, columns));
     define(writer, "WHOLE_TASKS", word_argument(writer, gemm->whole_tasks));
     define(writer, "SPLIT_TASKS", word_argument(writer, split_tasks(gemm)));
     define(writer, "CHUNK", constant(gemm->chunk));
     CODE(writer, "#define NARROWED_AT(column, piece) "
-                 "(16u * (((piece) / CHUNK * ALL_COLUMNS + (column)) * CHUNK + (piece) %% CHUNK))\n");
+                 "(16u * (((piece) / CHUNK * ALL_COLUMNS + (column)) * CHUNK + (piece) % CHUNK))\n");
     define(writer, "STEP", constant(gemm->step));
     define(writer, "STEPS", word_argument(writer, gemm->steps));
     define(writer, "SPLITS", word_argument(writer, gemm->splits));
-    define(writer, "COPIES", term("%d", gemm->images.sets > 0));
+    define(writer, "COPIES", number(gemm->images.sets > 0));
     if (gemm->images.sets) {
         define(writer, "FILTERS", index_argument(writer, columns_per_matrix(group)));
         write_copy(writer, gemm->images, offset);
-        text_add(&writer->code, matrix_gemm_image_text);
+        CODE(writer, matrix_gemm_image_text);
     }
 }
 
@@ -231,7 +231,7 @@ static void write_layouts(struct writer *writer, int together) {
         layouts[set] = constant(first);
         count += first == set;
         if (first == set)
-            CODE(writer, " X(%du)", set);
+            CODE(writer, " X($u)", set);
     }
     CODE(writer, "\n");
     define(writer, "LAYOUTS", constant(count));
@@ -253,7 +253,7 @@ static void write_fragment_tiles(struct writer *writer, const struct gemm *gemm)
     define(writer, "BATCH", constant((int64_t)4 * FRAGMENT_GEMM_DOWN));
     CODE(writer, "#define FOR_RIGHTS(X)");
     for (int j = 0; j < gemm->tile_columns / FRAGMENT_SIDE; j++)
-        CODE(writer, " X(%du)", j);
+        CODE(writer, " X($u)", j);
     CODE(writer, "\n");
     define_shared(writer, "LARGEST", 1);
     write_layouts(writer, 2);
@@ -272,9 +272,9 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     for (int p = 1; p <= group->part_count; p++)
         first_tiles[p] = word_argument(&writer, gemm->first_tiles[p]);
     define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
-    define(&writer, "NARROWS", term("%d", narrows && !gemm->images.sets));
+    define(&writer, "NARROWS", number(narrows && !gemm->images.sets));
     define(&writer, "WHOLE_TILES", word_argument(&writer, gemm->whole_tiles));
-    define(&writer, "DEFERS", term("%d", gemm->defers));
+    define(&writer, "DEFERS", number(gemm->defers));
     define(&writer, "TILE_ROWS", constant(gemm->tile_rows));
     write_column_tiles(&writer, gemm->tile_columns, columns_per_matrix(group));
     define_shared(&writer, "TILE_SCALES", gemm->tile_columns);

@@ -8,7 +8,7 @@ EMBED_TEXT(matrices_text, "vulkan/matrices.kernel");
 EMBED_TEXT(fragments_text, "vulkan/fragments.kernel");
 
 void write_halves(struct writer *writer) {
-    text_add(&writer->code, halves_text);
+    CODE(writer, halves_text);
 }
 
 void write_matrices(struct writer *writer, int vectors) {
@@ -16,13 +16,13 @@ void write_matrices(struct writer *writer, int vectors) {
     define(writer, "COOP_M", constant(shape->m));
     define(writer, "COOP_N", constant(shape->n));
     define(writer, "COOP_K", constant(shape->k));
-    define(writer, "SMALL_MATRICES", term("%d", shape->k < 16));
+    define(writer, "SMALL_MATRICES", number(shape->k < 16));
     define(writer, "VECTORS", constant(vectors));
-    text_add(&writer->code, matrices_text);
+    CODE(writer, matrices_text);
 }
 
 void write_fragments(struct writer *writer) {
-    text_add(&writer->code, fragments_text);
+    CODE(writer, fragments_text);
 }
 
 sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {

@@ -3,5 +3,6 @@ VULKAN_TESTS := $(addprefix $(BUILD)/test-vulkan_,matrices compile)
 test-programs: $(VULKAN_TESTS)
 $(VULKAN_TESTS): $(BUILD)/test-%: $(BUILD)/tests/%.o $(BUILD)/tests/vulkan_cases.o $(CASES) $(HARNESS) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+$(BUILD)/test-vulkan_compile: $(BUILD)/tests/dry_run.o
 $(BUILD)/tests/vulkan_matrices.o: vulkan/fragments.kernel tests/vulkan_matrices.kernel
 endif

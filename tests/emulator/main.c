@@ -81,9 +81,10 @@ static sinter_status run_plan(sinter_device *device, struct plan *plan) {
     return SINTER_OK;
 }
 
-static sinter_status note_launch(struct launch_sink *sink, const struct launch *launch, const char *source) {
+static sinter_status note_launch(struct launch_sink *sink, const struct launch *launch, struct recipe recipe) {
     (void)sink;
-    run.uses_tensor_cores |= launch->blocks && strstr(source, instructions_text);
+    for (int i = 0; i < recipe.count; i++)
+        run.uses_tensor_cores |= launch->blocks && recipe.terms[i].text == instructions_text;
     return SINTER_OK;
 }
 
