@@ -18,8 +18,9 @@ struct explainer {
     const struct explanation *about;
     enum notation notation;
     struct text *text, scratch;
-    int *writer; // for each root, the latest group that holds a node that writes it, plus one
-    int number;  // of the group
+    int *writer;                 // for each root, the latest group that holds a node that writes it, plus one
+    int *first_note, *next_note; // of the rewrites' log, by node and by note: an index, plus one
+    int number;                  // of the group
     const struct group *group;
     struct member members[MAX_GROUP_NODES];
 };
@@ -66,6 +67,44 @@ static struct member study_member(struct explainer *explainer, int position) {
     return member;
 }
 
+static const struct rewrite_note *note_at(const struct explainer *explainer, int link) {
+    return link ? &explainer->about->schedule->rewrites.notes[link - 1] : NULL;
+}
+
+// Gives each node its notes, in order and without repeats.
+static void link_notes(struct explainer *explainer) {
+    const struct rewrite_log *log = &explainer->about->schedule->rewrites;
+    for (int i = 0; i < log->count; i++) {
+        const struct rewrite_note *note = &log->notes[i], *other;
+        int *link = &explainer->first_note[note->node];
+        while ((other = note_at(explainer, *link)) &&
+               (other->kind != note->kind || strcmp(other->refusal, note->refusal) != 0))
+            link = &explainer->next_note[*link - 1];
+        *link = other ? *link : i + 1;
+    }
+}
+
+// As lines of text or of a Graphviz label, or as a JSON member.
+static void add_rewrites(struct explainer *explainer, const struct member *member) {
+    struct text *text = explainer->text;
+    bool json = explainer->notation == AS_JSON;
+    for (int first = explainer->first_note[member->index], link = first; link; link = explainer->next_note[link - 1]) {
+        const struct rewrite_note *note = note_at(explainer, link);
+        bool refused = note->refusal[0];
+        if (json) {
+            text_printf(text, "%s{\"name\": \"%s\", \"applied\": %s", link == first ? ", \"rewrites\": [" : ", ",
+                        rewrite_names[note->kind], refused ? "false, \"reason\": " : "true");
+            if (refused)
+                text_add_quoted(text, AS_JSON, note->refusal);
+            text_add(text, explainer->next_note[link - 1] ? "}" : "}]");
+        } else {
+            text_add(text, explainer->notation == AS_DOT ? "\\l    " : "\n        ");
+            text_printf(text, refused ? "not rewritten by %s: " : "rewritten by %s", rewrite_names[note->kind]);
+            text_add_escaped(text, explainer->notation, note->refusal);
+        }
+    }
+}
+
 static void add_kind(struct explainer *explainer) {
     text_clear(&explainer->scratch);
     group_describe(explainer->group, explainer->about->graph, &explainer->scratch);
@@ -94,6 +133,7 @@ static void group_as_text(struct explainer *explainer, int64_t bytes) {
         const struct member *member = &explainer->members[i];
         text_add(text, "    ");
         add_node(explainer, member);
+        add_rewrites(explainer, member);
         if (member->reason) {
             text_printf(text, "\n        not fused with %s",
                         member->feeder_count > 1 ? "groups "
@@ -113,6 +153,7 @@ static void group_as_dot(struct explainer *explainer) {
     text_add(text, "\\n");
     for (int i = 0; i < explainer->group->node_count; i++) {
         add_node(explainer, &explainer->members[i]);
+        add_rewrites(explainer, &explainer->members[i]);
         text_add(text, "\\l");
     }
     text_add(text, "\"];\n");
@@ -145,6 +186,7 @@ static void group_as_json(struct explainer *explainer, int64_t bytes) {
         text_add(text, member->reason ? "], \"not_fused\": " : "]");
         if (member->reason)
             text_add_quoted(text, AS_JSON, member->reason);
+        add_rewrites(explainer, member);
         text_add(text, "}");
     }
     text_add(text, "]}");
@@ -167,12 +209,17 @@ static void add_heading(const struct explanation *about, enum notation notation,
 }
 
 sinter_status explain(const struct explanation *explanation, enum notation notation, struct text *text) {
+    size_t nodes = (size_t)explanation->graph->count;
+    int *tables = allocate(2 * nodes + (size_t)explanation->schedule->rewrites.count, sizeof *tables);
+    if (!tables)
+        return SINTER_NO_MEMORY;
     struct explainer explainer = {.about = explanation,
                                   .notation = notation,
                                   .text = text,
-                                  .writer = allocate((size_t)explanation->graph->count, sizeof(int))};
-    if (!explainer.writer)
-        return SINTER_NO_MEMORY;
+                                  .writer = tables,
+                                  .first_note = tables + nodes,
+                                  .next_note = tables + 2 * nodes};
+    link_notes(&explainer);
     add_heading(explanation, notation, text);
     for (; explainer.number < explanation->schedule->count; explainer.number++) {
         explainer.group = &explanation->schedule->groups[explainer.number];
@@ -187,6 +234,6 @@ sinter_status explain(const struct explanation *explanation, enum notation notat
     text_add(text, notation == AS_JSON ? "]}\n" : notation == AS_DOT ? "}\n" : "\n");
     bool failed = text->failed || explainer.scratch.failed;
     text_free(&explainer.scratch);
-    free(explainer.writer);
+    free(tables);
     return failed ? SINTER_NO_MEMORY : SINTER_OK;
 }

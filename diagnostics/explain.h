@@ -1,4 +1,5 @@
-// Describes what fusion made of a graph: each group's nodes, and why they did not join the groups that feed them.
+// Describes what fusion made of a graph: each group's nodes, the rewrites that they took or nearly took, and why they
+// did not join the groups that feed them.
 #ifndef SINTER_EXPLAIN_H
 #define SINTER_EXPLAIN_H
 

@@ -145,14 +145,15 @@ static void survey(struct fuser *fuser) {
     }
 }
 
-static sinter_status restate(const struct graph *given, bool fusion, struct graph *graph) {
+static sinter_status restate(const struct graph *given, bool fusion, struct schedule *schedule) {
+    struct graph *graph = &schedule->graph;
     graph->nodes = allocate((size_t)given->count, sizeof *graph->nodes);
     if (!graph->nodes)
         return SINTER_NO_MEMORY;
     for (; graph->count < given->count; graph->count++)
         graph->nodes[graph->count] = given->nodes[graph->count];
     graph->capacity = graph->count;
-    return fusion ? rewrite(graph) : SINTER_OK;
+    return fusion ? rewrite_and_log(graph, &schedule->rewrites) : SINTER_OK;
 }
 
 static sinter_status make_groups(bool fusion, struct schedule *schedule) {
@@ -180,7 +181,7 @@ static sinter_status make_groups(bool fusion, struct schedule *schedule) {
 
 sinter_status fuse(const struct graph *graph, bool fusion, struct schedule *schedule) {
     *schedule = (struct schedule){0};
-    sinter_status status = restate(graph, fusion, &schedule->graph);
+    sinter_status status = restate(graph, fusion, schedule);
     if (status == SINTER_OK)
         status = make_groups(fusion, schedule);
     if (status != SINTER_OK)
@@ -194,6 +195,7 @@ void schedule_free(struct schedule *schedule) {
     free(schedule->groups);
     graph_free(&schedule->graph);
     free((void *)schedule->refusals);
+    free(schedule->rewrites.notes);
     *schedule = (struct schedule){0};
 }
 

@@ -3,12 +3,14 @@
 #define SINTER_FUSE_H
 
 #include "fusion/group.h"
+#include "fusion/rewrite_log.h"
 
 struct schedule {
     struct graph graph;   // the one that was given, after its rewrites; the groups' nodes are this one's
     struct group *groups; // in the order in which they must run
     int count, capacity;
     const char **refusals; // for each node, why it did not join a group next to it; else NULL
+    struct rewrite_log rewrites;
 };
 
 // Without `fusion`, every node is its own group. Takes time linear in the node count.

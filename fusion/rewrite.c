@@ -3,6 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+void note_rewrite(const struct rewriter *rewriter, int node, enum rewrite_kind kind, const char *refusal) {
+    if (rewriter->graph->status == SINTER_OK && rewrite_log_add(rewriter->log, node, kind, refusal) != SINTER_OK)
+        graph_fail(rewriter->graph, SINTER_NO_MEMORY);
+}
+
 int source_of(const struct rewriter *rewriter, int node, int source) {
     int index = node_at(rewriter, node)->sources[source];
     return index != NO_NODE && index < rewriter->count && rewriter->stand_in[index] ? rewriter->stand_in[index] : index;
@@ -57,13 +62,15 @@ int view_of_dims(struct rewriter *rewriter, int node, const int dims[4]) {
     return graph_view(rewriter->graph, node, &layout, 0);
 }
 
-bool is_valid(const struct rewriter *rewriter, const struct node_request *request) {
+const char *why_invalid(const struct rewriter *rewriter, const struct node_request *request) {
     struct op_call call = {.op = request->op, .params = &request->params};
     struct layout result = *request->layout;
     for (int s = 0; s < MAX_SOURCES; s++)
         call.sources[s] = request->sources[s] == NO_NODE ? NULL : &node_at(rewriter, request->sources[s])->layout;
-    return rewriter->graph->status == SINTER_OK && op_table[request->op].rule(&call, &result) == SINTER_OK &&
-           result.type == request->layout->type && same_shape(&result, request->layout);
+    if (graph_status(rewriter->graph) != SINTER_OK || op_table[request->op].rule(&call, &result) != SINTER_OK)
+        return sinter_last_error();
+    bool same = result.type == request->layout->type && same_shape(&result, request->layout);
+    return same ? NULL : "the new op would give another type or shape";
 }
 
 void replace_node(struct rewriter *rewriter, int index, const struct node_request *request) {
@@ -147,6 +154,8 @@ static sinter_status put_in_order(const struct rewriter *rewriter) {
         for (int s = 0; s < MAX_SOURCES; s++)
             node->sources[s] = node->sources[s] == NO_NODE ? NO_NODE : number[node->sources[s]];
     }
+    for (int i = 0; i < rewriter->log->count; i++)
+        rewriter->log->notes[i].node = number[rewriter->log->notes[i].node];
     free(number);
     free(graph->nodes);
     graph->nodes = nodes;
@@ -154,13 +163,13 @@ static sinter_status put_in_order(const struct rewriter *rewriter) {
     return SINTER_OK;
 }
 
-static sinter_status run_pass(struct graph *graph, void (*pass)(struct rewriter *, int)) {
+static sinter_status run_pass(struct graph *graph, struct rewrite_log *log, void (*pass)(struct rewriter *, int)) {
     size_t count = (size_t)graph->count;
     int *tables = allocate(6 * count, sizeof *tables);
     if (!tables)
         return SINTER_NO_MEMORY;
     struct rewriter rewriter = {
-        graph, graph->count, tables, tables + count, tables + 2 * count, tables + 3 * count, tables + 4 * count};
+        graph, log, graph->count, tables, tables + count, tables + 2 * count, tables + 3 * count, tables + 4 * count};
     survey(&rewriter, tables + 5 * count);
     for (int i = 0; i < rewriter.count && graph->status == SINTER_OK; i++)
         if (node_has_work(graph, i))
@@ -173,10 +182,17 @@ static sinter_status run_pass(struct graph *graph, void (*pass)(struct rewriter 
     return status;
 }
 
-sinter_status rewrite(struct graph *graph) {
+sinter_status rewrite_and_log(struct graph *graph, struct rewrite_log *log) {
     static void (*const passes[])(struct rewriter *, int) = {
         rewrite_attention, rewrite_convolution, rewrite_volume, rewrite_copy, rewrite_product, rewrite_recurrence};
     for (int i = 0; i < COUNT_OF(passes); i++)
-        TRY(run_pass(graph, passes[i]));
+        TRY(run_pass(graph, log, passes[i]));
     return SINTER_OK;
+}
+
+sinter_status rewrite(struct graph *graph) {
+    struct rewrite_log log = {0};
+    sinter_status status = rewrite_and_log(graph, &log);
+    free(log.notes);
+    return status;
 }

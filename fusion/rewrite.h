@@ -4,31 +4,40 @@
 #define SINTER_REWRITE_H
 
 #include "fusion/operand.h"
+#include "fusion/rewrite_log.h"
 
 // Changes the graph in place, and gives every kept root the same contents as before.
 sinter_status rewrite(struct graph *graph);
+sinter_status rewrite_and_log(struct graph *graph, struct rewrite_log *log);
 
 // For the rewrites themselves -----------------------------------------------------------------------------------------
 
 enum { REWRITE_REACH = 256 }; // the nodes that a rewrite may span, which keeps planning linear
+#define REFUSAL_TOO_FAR "its nodes are too far apart"
 
 struct rewriter {
     struct graph *graph; // its nodes move when a view is added
-    int count;           // before any was
-    int *next_touch;     // by node: the next with work that reads or writes its root, or NO_NODE
-    int *last_touch;     // by root
-    int *stand_in;       // by node: a view with its old shape, if a rewrite changed that
-    int *first_added;    // by node: the added nodes that follow it
+    struct rewrite_log *log;
+    int count;        // of its nodes at the start of the pass
+    int *next_touch;  // by node: the next with work that reads or writes its root, or NO_NODE
+    int *last_touch;  // by root
+    int *stand_in;    // by node: a view with its old shape, if a rewrite changed that
+    int *first_added; // by node: the added nodes that follow it
     int *added_count;
 };
 
-// Each is offered every node with work, in order.
+// Each is offered every node with work, in order. Their helpers return a refusal: why the rewrite does not apply, or
+// NULL if it may.
 void rewrite_attention(struct rewriter *rewriter, int node);
 void rewrite_convolution(struct rewriter *rewriter, int node);
 void rewrite_volume(struct rewriter *rewriter, int node);
 void rewrite_copy(struct rewriter *rewriter, int node);
 void rewrite_product(struct rewriter *rewriter, int node);
 void rewrite_recurrence(struct rewriter *rewriter, int node); // comes last: the others know nothing of followers
+
+// Logs that the rewrite was applied, if `refusal` is NULL, or else that it nearly matched. The node must still have
+// work.
+void note_rewrite(const struct rewriter *rewriter, int node, enum rewrite_kind kind, const char *refusal);
 
 static inline struct node *node_at(const struct rewriter *rewriter, int node) {
     return &rewriter->graph->nodes[node];
@@ -49,14 +58,14 @@ static inline bool forbids_narrowing(const struct rewriter *rewriter, int produc
 }
 // Dimension d of the view is dimension dims[d] of the node; or has one entry, if that is negative.
 int view_of_dims(struct rewriter *rewriter, int node, const int dims[4]);
-// True if the op takes these sources and gives this layout.
-bool is_valid(const struct rewriter *rewriter, const struct node_request *request);
+// NULL if the op takes these sources and gives this layout. Else the reason, which lasts until the next failure.
+const char *why_invalid(const struct rewriter *rewriter, const struct node_request *request);
 // Makes a root the result of a valid request instead, over the same bytes.
 void replace_node(struct rewriter *rewriter, int node, const struct node_request *request);
 // The nodes added since `first` take effect just after this one. The other functions see them only in the next pass.
 void follow_with_added(struct rewriter *rewriter, int node, int first);
 void drop_node(struct rewriter *rewriter, int node);
-// True if rewrite_volume would take this valid CONV_3D.
-bool volume_has_planes(const struct rewriter *rewriter, const struct node_request *request);
+// Why rewrite_volume would refuse this CONV_3D, or NULL.
+const char *volume_refusal(const struct rewriter *rewriter, const struct node_request *request);
 
 #endif

@@ -5,18 +5,29 @@ static bool is_matrix(const struct layout *layout) {
     return layout->ne[2] == 1 && layout->ne[3] == 1;
 }
 
-// The product that takes every patch as a row of source `side`, and one matrix as the other; or NO_NODE.
-static int product_of_patches(const struct rewriter *rewriter, int im2col, int side) {
-    int product = sole_reader(rewriter, im2col, side);
+// An IM2COL or IM2COL_3D, and the product that takes its patches as source `side`.
+struct chain {
+    int im2col, product, side;
+};
+
+// The product must take every patch as a row, and one matrix as its other source.
+static const char *find_product(const struct rewriter *rewriter, struct chain *chain) {
+    int side = chain->side = sole_reader(rewriter, chain->im2col, 0) == NO_NODE;
+    int product = chain->product = sole_reader(rewriter, chain->im2col, side);
     if (product == NO_NODE || node_at(rewriter, product)->op != OP_MUL_MAT ||
-        node_at(rewriter, product)->root != product || forbids_narrowing(rewriter, product))
-        return NO_NODE;
-    const struct layout *made = &node_at(rewriter, im2col)->layout;
+        node_at(rewriter, product)->root != product)
+        return "the patches are kept, or something besides one MUL_MAT reads them";
+    if (forbids_narrowing(rewriter, product))
+        return "the product asks for an input of F32";
+    const struct layout *made = &node_at(rewriter, chain->im2col)->layout;
     const struct layout *rows = &node_at(rewriter, source_of(rewriter, product, side))->layout;
     const struct layout *kernel = &node_at(rewriter, source_of(rewriter, product, !side))->layout;
-    bool whole = layout_is_contiguous(made) && layout_is_contiguous(rows) && rows->type == made->type &&
-                 rows->ne[0] == made->ne[0] && layout_elements(rows) == layout_elements(made);
-    return whole && is_matrix(rows) && is_matrix(kernel) && is_float(kernel->type) ? product : NO_NODE;
+    if (!layout_is_contiguous(made) || !layout_is_contiguous(rows) || rows->type != made->type ||
+        rows->ne[0] != made->ne[0] || layout_elements(rows) != layout_elements(made))
+        return "the product does not take every patch as a row";
+    if (!is_matrix(rows) || !is_matrix(kernel))
+        return "the product is batched, as in a depthwise convolution";
+    return is_float(kernel->type) ? NULL : "the kernel is quantised";
 }
 
 // The first three dimensions of the new layout share out one of the old, whose stride is `stride`.
@@ -40,14 +51,9 @@ static void cast_instead(struct rewriter *rewriter, int im2col, int image) {
     node->layout = layout;
 }
 
-// The product of an IM2COL or IM2COL_3D, which takes the patches as source `side`.
-struct chain {
-    int im2col, product, side;
-};
-
-// These two fill in the convolution and its layout. They are false if there is none to be had.
-static bool restate_planes(struct rewriter *rewriter, struct chain chain, struct node_request *request,
-                           struct layout *result) {
+// This and the next fill in the convolution and its layout.
+static const char *restate_planes(struct rewriter *rewriter, struct chain chain, struct node_request *request,
+                                  struct layout *result) {
     bool flat = !request->params.window.is_2d;
     int side = chain.side, matrix = source_of(rewriter, chain.product, !side);
     request->sources[1] = view_of_dims(rewriter, source_of(rewriter, chain.im2col, 1),
@@ -67,16 +73,16 @@ static bool restate_planes(struct rewriter *rewriter, struct chain chain, struct
         request->params.window.stride[1] = request->params.window.dilation[1] = 1;
         request->params.window.pad[1] = 0;
     }
-    return is_valid(rewriter, request);
+    return why_invalid(rewriter, request);
 }
 
-static bool restate_volume(struct rewriter *rewriter, struct chain chain, struct node_request *request,
-                           struct layout *result) {
+static const char *restate_volume(struct rewriter *rewriter, struct chain chain, struct node_request *request,
+                                  struct layout *result) {
     int side = chain.side, matrix = source_of(rewriter, chain.product, !side);
     const int64_t *taps = node_at(rewriter, source_of(rewriter, chain.im2col, 0))->layout.ne;
     const struct layout *rows = &node_at(rewriter, matrix)->layout, *made = &node_at(rewriter, chain.product)->layout;
     if (!layout_is_contiguous(rows))
-        return false;
+        return "the kernel is not contiguous";
     struct layout kernel = {.type = rows->type,
                             .ne = {taps[0], taps[1], taps[2], request->params.window.channels * rows->ne[1]}};
     layout_make_contiguous(&kernel);
@@ -85,10 +91,11 @@ static bool restate_volume(struct rewriter *rewriter, struct chain chain, struct
     // Each plane of the result goes through the whole kernel by itself, which small ones do not repay.
     enum { FEWEST_PLACES = 128 };
     if (result->ne[0] * result->ne[1] < max64(FEWEST_PLACES, rows->ne[1]))
-        return false;
+        return "the planes of the result are too small to gain";
     request->sources[0] = graph_view(rewriter->graph, matrix, &kernel, 0);
     request->sources[1] = source_of(rewriter, chain.im2col, 1);
-    return is_valid(rewriter, request) && volume_has_planes(rewriter, request);
+    const char *refusal = request->sources[0] == NO_NODE ? NULL : volume_refusal(rewriter, request);
+    return refusal ? refusal : why_invalid(rewriter, request);
 }
 
 void rewrite_convolution(struct rewriter *rewriter, int im2col) {
@@ -96,15 +103,17 @@ void rewrite_convolution(struct rewriter *rewriter, int im2col) {
     bool is_volume = patches.op == OP_IM2COL_3D;
     if ((patches.op != OP_IM2COL && !is_volume) || patches.root != im2col)
         return;
-    int side = product_of_patches(rewriter, im2col, 0) == NO_NODE, product = product_of_patches(rewriter, im2col, side);
+    struct chain chain = {.im2col = im2col};
     struct layout result;
     struct node_request request = node_request(is_volume ? OP_CONV_3D : OP_CONV_2D);
     request.params.window = patches.params.window;
     request.layout = &result;
-    if (product == NO_NODE || !(is_volume ? restate_volume : restate_planes)(
-                                  rewriter, (struct chain){im2col, product, side}, &request, &result))
+    const char *refusal = find_product(rewriter, &chain);
+    refusal = refusal ? refusal : (is_volume ? restate_volume : restate_planes)(rewriter, chain, &request, &result);
+    note_rewrite(rewriter, refusal ? im2col : chain.product, REWRITE_CONVOLUTION, refusal);
+    if (refusal)
         return;
-    int image = request.sources[1];
+    int image = request.sources[1], product = chain.product;
     if (node_at(rewriter, image)->layout.type == patches.layout.type &&
         stays_unchanged(rewriter, image, im2col, product)) {
         drop_node(rewriter, im2col);

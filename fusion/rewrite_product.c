@@ -26,16 +26,19 @@ struct cut {
     int link_count, piece_count, use_count;
 };
 
-static bool is_private(const struct rewriter *rewriter, int node) {
-    const struct node *made = node_at(rewriter, node);
-    return made->layout.type == SINTER_F32 && layout_is_contiguous(&made->layout) &&
-           !node_at(rewriter, made->root)->kept;
+static bool is_plain(const struct node *node) {
+    return node->layout.type == SINTER_F32 && layout_is_contiguous(&node->layout);
+}
+
+static bool is_kept(const struct rewriter *rewriter, int node) {
+    return node_at(rewriter, node_at(rewriter, node)->root)->kept;
 }
 
 // Its other operand is a leaf, as a result might itself be cut later, unaware of its new readers.
 static int next_link(const struct rewriter *rewriter, int link) {
     int next = sole_reader(rewriter, link, 0);
-    if (next == NO_NODE || !op_table[node_at(rewriter, next)->op].expression || !is_private(rewriter, next))
+    if (next == NO_NODE || !op_table[node_at(rewriter, next)->op].expression || !is_plain(node_at(rewriter, next)) ||
+        is_kept(rewriter, next))
         return NO_NODE;
     const struct node *made = node_at(rewriter, link), *reader = node_at(rewriter, next);
     if (!reads_whole(rewriter, next, 0, link) || (reader->root != next && reader->root != made->root))
@@ -61,21 +64,25 @@ static int find_piece(struct cut *cut, int64_t first, int64_t rows) {
 }
 
 // Each dimension of the view must either step whole columns or stay within one.
-static bool add_use(struct cut *cut, struct use use, const struct node *view, int64_t all_rows) {
+static const char *add_use(struct cut *cut, struct use use, const struct node *view, int64_t all_rows) {
     const int64_t value = sizeof(float), pitch = all_rows * value, start = view->offset % pitch;
     int64_t bytes = value;
-    if (view->layout.type != SINTER_F32 || !layout_elements(&view->layout) || cut->use_count == MOST_USES)
-        return false;
+    if (cut->use_count == MOST_USES)
+        return "the result has too many readers";
     for (int d = 0; d < 4; d++)
         bytes += view->layout.nb[d] % pitch ? (view->layout.ne[d] - 1) * view->layout.nb[d] : 0;
-    use.piece = start + bytes <= pitch && bytes < pitch ? find_piece(cut, start / value, bytes / value) : NONE;
+    if (view->layout.type != SINTER_F32 || !layout_elements(&view->layout) || start + bytes > pitch || bytes >= pitch)
+        return "a reader takes something other than a range of rows";
+    use.piece = find_piece(cut, start / value, bytes / value);
+    if (use.piece == NONE)
+        return "the ranges of rows overlap, or are too many";
     use.layout = view->layout;
     use.offset = view->offset / pitch * bytes;
     for (int d = 0; d < 4; d++)
         if (view->layout.nb[d] % pitch == 0)
             use.layout.nb[d] = view->layout.nb[d] / pitch * bytes;
     cut->uses[cut->use_count++] = use;
-    return use.piece != NONE;
+    return NULL;
 }
 
 static bool could_join(const struct node *reader, int source, const struct node *view) {
@@ -84,35 +91,44 @@ static bool could_join(const struct node *reader, int source, const struct node 
     return source == 0 && (reader->op == OP_ROPE || reader->op == OP_SET_ROWS || reader->op == OP_CPY);
 }
 
-static bool find_uses(const struct rewriter *rewriter, struct cut *cut) {
+// Goes on after a refusal, as any piece that it then finds makes this a near match.
+static const char *find_uses(const struct rewriter *rewriter, struct cut *cut) {
     int link = cut->links[cut->link_count - 1], root = node_at(rewriter, link)->root;
-    if (rewriter->last_touch[root] - link > REWRITE_REACH)
-        return false;
-    for (int i = link + 1; i <= rewriter->last_touch[root]; i++) {
+    int last = (int)min64(rewriter->last_touch[root], link + REWRITE_REACH);
+    const char *first_refusal = last < rewriter->last_touch[root] ? REFUSAL_TOO_FAR : NULL;
+    for (int i = link + 1; i <= last; i++) {
         const struct node *later = node_at(rewriter, i);
-        for (int s = 0; s <= IN_PLACE && node_has_work(rewriter->graph, i); s++) {
+        if (!node_has_work(rewriter->graph, i))
+            continue;
+        for (int s = 0; s <= IN_PLACE; s++) {
             int used = s == IN_PLACE ? i : later->sources[s];
             if (used == NO_NODE || node_at(rewriter, used)->root != root)
                 continue;
             const struct node *view = node_at(rewriter, used);
-            if (!add_use(cut, (struct use){.node = i, .source = s}, view, node_at(rewriter, link)->layout.ne[0]))
-                return false;
-            cut->pieces[cut->uses[cut->use_count - 1].piece].gains |= s != IN_PLACE && could_join(later, s, view);
+            const char *refusal =
+                add_use(cut, (struct use){.node = i, .source = s}, view, node_at(rewriter, link)->layout.ne[0]);
+            first_refusal = first_refusal ? first_refusal : refusal;
+            if (!refusal)
+                cut->pieces[cut->uses[cut->use_count - 1].piece].gains |= s != IN_PLACE && could_join(later, s, view);
         }
     }
-    return true;
+    return first_refusal;
 }
 
 // A mat-vec gains by any launch that is saved. Siblings cost a GEMM more, so there every piece must gain.
-static bool is_worth_making(const struct cut *cut, const struct layout *result) {
+static const char *why_no_gain(const struct cut *cut, const struct layout *result) {
     int gaining = 0;
     for (int p = 0; p < cut->piece_count; p++)
         gaining += cut->pieces[p].gains;
     bool is_matvec = layout_elements(result) <= MATVEC_COLUMNS * result->ne[0];
-    return cut->piece_count > 1 && gaining >= (is_matvec ? 1 : cut->piece_count);
+    if (cut->piece_count == 1)
+        return "only one range of rows is read";
+    if (!gaining)
+        return "no reader could join a product";
+    return is_matvec || gaining == cut->piece_count ? NULL : "a range of a GEMM has no reader that could join it";
 }
 
-// Or the pieces would be read more slowly than the whole.
+// Unaligned pieces would be read more slowly than the whole.
 static bool pieces_start_vectors(const struct cut *cut, const struct layout *weights) {
     enum { VECTOR_VALUES = 8, VECTOR_BYTES = 16 };
     for (int p = 0; p < cut->piece_count; p++)
@@ -153,6 +169,8 @@ static void make_cut(struct rewriter *rewriter, struct cut *cut) {
         int first = rewriter->graph->count;
         for (struct piece *piece = cut->pieces; piece < cut->pieces + cut->piece_count; piece++)
             piece->node = add_link(rewriter, *link, piece);
+        for (int p = 0; link == cut->links && p < cut->piece_count; p++)
+            note_rewrite(rewriter, cut->pieces[p].node, REWRITE_PRODUCT, NULL);
         follow_with_added(rewriter, *link, first);
         drop_node(rewriter, *link);
     }
@@ -173,12 +191,19 @@ static void make_cut(struct rewriter *rewriter, struct cut *cut) {
 
 void rewrite_product(struct rewriter *rewriter, int product) {
     const struct node *node = node_at(rewriter, product);
-    if (!op_is_product(node->op) || node->root != product || !is_private(rewriter, product))
+    if (!op_is_product(node->op) || node->root != product || !is_plain(node))
         return;
     struct cut cut = {0};
     for (int link = product; link != NO_NODE && cut.link_count < MOST_LINKS; link = next_link(rewriter, link))
         cut.links[cut.link_count++] = link;
-    if (find_uses(rewriter, &cut) && is_worth_making(&cut, &node->layout) &&
-        pieces_start_vectors(&cut, &node_at(rewriter, node->sources[0])->layout))
+    const char *refusal = find_uses(rewriter, &cut);
+    if (!cut.piece_count)
+        return;
+    refusal = node->kept ? "the whole result is kept" : refusal ? refusal : why_no_gain(&cut, &node->layout);
+    if (!refusal && !pieces_start_vectors(&cut, &node_at(rewriter, node->sources[0])->layout))
+        refusal = "a range does not start at a multiple of 8 rows and of 16 bytes";
+    if (refusal)
+        note_rewrite(rewriter, product, REWRITE_PRODUCT, refusal);
+    else
         make_cut(rewriter, &cut);
 }

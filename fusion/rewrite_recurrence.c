@@ -39,37 +39,45 @@ static bool has_followers_after(const struct node *node, int index) {
     return found;
 }
 
-// The node of this op that makes source `source` of `reader` for it alone, if its operands would still be there.
-static int postponable(const struct rewriter *rewriter, int reader, int source, enum op op) {
+// The node whose bytes a source is, if it has this op. Else NO_NODE.
+static int maker_of(const struct rewriter *rewriter, int reader, int source, enum op op) {
     int maker = source_at(rewriter, reader, source)->root;
-    if (node_at(rewriter, maker)->op != op || sole_reader(rewriter, maker, source) != reader ||
-        rewriter->last_touch[maker] != reader)
-        return NO_NODE;
-    for (int i = maker; i < reader; i++)
-        if (has_followers_after(node_at(rewriter, i), reader))
-            return NO_NODE;
-    bool lasts = stays_unchanged(rewriter, source_of(rewriter, maker, 0), maker, reader) &&
-                 stays_unchanged(rewriter, source_of(rewriter, maker, 1), maker, reader);
-    return lasts ? maker : NO_NODE;
+    return node_at(rewriter, maker)->op == op ? maker : NO_NODE;
 }
 
-// Has the request choose its state from the table of the GET_ROWS that fetched it, which it returns. With several
-// sequences the fetch stays, as one's state may be moving to where another's still is.
-static int fetch_directly(struct rewriter *rewriter, int node, int state, int slot_dim, int ids,
-                          struct node_request *request) {
-    int fetch = postponable(rewriter, node, state, OP_GET_ROWS);
+// The reader may do its source's work instead if it is the only one, and that work's operands would still be there.
+static const char *why_not_postponed(const struct rewriter *rewriter, int reader, int source) {
+    int maker = source_at(rewriter, reader, source)->root;
+    if (sole_reader(rewriter, maker, source) != reader || rewriter->last_touch[maker] != reader)
+        return "the result that it would replace is kept or read elsewhere";
+    for (int i = maker; i < reader; i++)
+        if (has_followers_after(node_at(rewriter, i), reader))
+            return "another recurrence in between has taken over a later store";
+    bool lasts = stays_unchanged(rewriter, source_of(rewriter, maker, 0), maker, reader) &&
+                 stays_unchanged(rewriter, source_of(rewriter, maker, 1), maker, reader);
+    return lasts ? NULL : reader - maker > REWRITE_REACH ? REFUSAL_TOO_FAR : "a source changes in between";
+}
+
+// Has the request choose its state from the table of the GET_ROWS that fetched it. With several sequences the fetch
+// stays, as one's state may be moving to where another's still is.
+static const char *fetch_directly(struct rewriter *rewriter, int node, int state, int slot_dim, int ids,
+                                  struct node_request *request) {
+    int fetch = source_at(rewriter, node, state)->root;
     struct layout states = source_at(rewriter, node, state)->layout;
-    if (fetch == NO_NODE || request->sources[ids] != NO_NODE || states.ne[slot_dim] != 1)
-        return NO_NODE;
+    const char *refusal = why_not_postponed(rewriter, node, state);
+    if (refusal)
+        return refusal;
+    if (request->sources[ids] != NO_NODE || states.ne[slot_dim] != 1)
+        return "there are several sequences, or the op has ids of its own";
     const struct layout *table = &source_at(rewriter, fetch, 0)->layout, *row = &node_at(rewriter, fetch)->layout;
     if (table->type != SINTER_F32 || table->nb[0] != sizeof(float) || row->ne[0] != layout_elements(row) ||
         !layout_is_contiguous(row) || !layout_is_contiguous(&states) || layout_elements(&states) != row->ne[0])
-        return NO_NODE;
+        return "the state is not one whole row of an F32 table";
     states.ne[slot_dim] = table->ne[1];
     states.nb[slot_dim] = table->nb[1];
     request->sources[state] = graph_view(rewriter->graph, source_of(rewriter, fetch, 0), &states, 0);
     request->sources[ids] = source_of(rewriter, fetch, 1);
-    return fetch;
+    return NULL;
 }
 
 static struct node_request request_for(const struct rewriter *rewriter, int node) {
@@ -80,13 +88,13 @@ static struct node_request request_for(const struct rewriter *rewriter, int node
     return request;
 }
 
-static bool restate(struct rewriter *rewriter, int node, struct node_request request) {
+static const char *restate(struct rewriter *rewriter, int node, struct node_request request) {
     struct layout layout = node_at(rewriter, node)->layout;
     request.layout = &layout;
-    if (!is_valid(rewriter, &request))
-        return false;
-    replace_node(rewriter, node, &request);
-    return true;
+    const char *refusal = why_invalid(rewriter, &request);
+    if (!refusal)
+        replace_node(rewriter, node, &request);
+    return refusal;
 }
 
 // True for a CPY that puts each of these states in a run of its own, in memory that outlasts the graph.
@@ -118,46 +126,68 @@ static bool is_follower(const struct node_request *request, int node) {
 
 // The followers must be free to pass the nodes between, and the launch's two results to overlap nothing that it reads,
 // apart from a source whose place the states take.
-static bool may_follow(const struct rewriter *rewriter, int node, const struct node_request *request, int result,
-                       int replaced) {
+static const char *why_not_followed(const struct rewriter *rewriter, int node, const struct node_request *request,
+                                    int result, int replaced) {
     const int32_t *followers = request->params.recurrence.followers;
     int store = followers[STATE_STORE];
-    bool legal = !overlap(rewriter, store, result);
+    bool apart = !overlap(rewriter, store, result);
     for (int s = 0; s < MAX_SOURCES + MAX_FOLLOWERS; s++) {
         int follower = s < MAX_SOURCES ? 0 : followers[s - MAX_SOURCES];
         int read = s < MAX_SOURCES ? request->sources[s] : follower ? source_of(rewriter, follower, 1) : NO_NODE;
         if (read != NO_NODE)
-            legal &= !overlap(rewriter, result, read) && (s == replaced || !overlap(rewriter, store, read)) &&
+            apart &= !overlap(rewriter, result, read) && (s == replaced || !overlap(rewriter, store, read)) &&
                      !is_follower(request, node_at(rewriter, read)->root) && node_at(rewriter, read)->root != node;
-        for (int i = node + 1; i < follower && legal; i++)
-            legal = !node_has_work(rewriter->graph, i) || is_follower(request, i) ||
-                    !order_conflict(rewriter->graph, i, follower);
+        for (int i = node + 1; i < follower && apart; i++)
+            if (node_has_work(rewriter->graph, i) && !is_follower(request, i) &&
+                order_conflict(rewriter->graph, i, follower))
+                return "a node in between uses bytes that it would read or write earlier";
     }
-    return legal;
+    return apart ? NULL : "it would write bytes that it also reads or writes";
 }
 
-static void take_over_norms(struct rewriter *rewriter, int node) {
+static const char *take_over_fetch(struct rewriter *rewriter, int node, const struct recurrence *shape) {
+    int fetch = source_at(rewriter, node, shape->state)->root;
+    struct node_request request = request_for(rewriter, node);
+    const char *refusal = fetch_directly(rewriter, node, shape->state, shape->slot_dim, shape->state + 1, &request);
+    refusal = refusal ? refusal : restate(rewriter, node, request);
+    if (!refusal)
+        drop_node(rewriter, fetch);
+    return refusal;
+}
+
+static const char *take_over_norms(struct rewriter *rewriter, int node) {
     struct node_request request = request_for(rewriter, node);
     int norms[2];
     for (int s = 0; s < 2; s++) {
-        norms[s] = postponable(rewriter, node, s, OP_L2_NORM);
+        norms[s] = maker_of(rewriter, node, s, OP_L2_NORM);
         if (norms[s] == NO_NODE || !reads_whole(rewriter, node, s, norms[s]))
-            return;
+            return "q and k are not each the whole of an L2_NORM";
+        const char *refusal = why_not_postponed(rewriter, node, s);
+        if (refusal)
+            return refusal;
         request.sources[s] = source_of(rewriter, norms[s], 0);
     }
     request.params.recurrence.normalises = true;
     request.params.recurrence.epsilon = node_at(rewriter, norms[0])->params.k[0];
-    if (source_at(rewriter, node, 0)->layout.ne[2] > MOST_NORMALISED_TOKENS ||
-        request.params.recurrence.epsilon != node_at(rewriter, norms[1])->params.k[0] ||
-        !restate(rewriter, node, request))
-        return;
-    drop_node(rewriter, norms[0]);
-    drop_node(rewriter, norms[1]);
+    if (source_at(rewriter, node, 0)->layout.ne[2] > MOST_NORMALISED_TOKENS)
+        return "with this many tokens, the norms are cheaper done once";
+    if (request.params.recurrence.epsilon != node_at(rewriter, norms[1])->params.k[0])
+        return "the norms' epsilons differ";
+    const char *refusal = restate(rewriter, node, request);
+    for (int s = 0; s < 2 && !refusal; s++)
+        drop_node(rewriter, norms[s]);
+    return refusal;
 }
 
-// The one reader of a recurrence's states, if it copies all that were written; and there must be others. Else 0.
-static int find_store(const struct rewriter *rewriter, int node, const struct recurrence *shape, int64_t tokens) {
-    int readers[MOST_READERS], count = private_readers(rewriter, node, readers), store = 0;
+// Finds the one reader of a recurrence's states, which must copy all that were written. `store` stays 0 if the states
+// have no reader.
+static const char *find_store(const struct rewriter *rewriter, int node, const struct recurrence *shape, int *store) {
+    int readers[MOST_READERS], count = private_readers(rewriter, node, readers);
+    if (!count)
+        return rewriter->last_touch[node] > node
+                   ? "its result is kept or written into, or has too many or too distant readers"
+                   : NULL;
+    int64_t tokens = source_at(rewriter, node, 1)->layout.ne[2];
     int64_t start = shape->outputs * (int64_t)sizeof(float), snapshot = shape->state_size * shape->sequences;
     for (int r = 0; r < count; r++) {
         for (int s = 0; s < MAX_SOURCES; s++) {
@@ -168,32 +198,41 @@ static int find_store(const struct rewriter *rewriter, int node, const struct re
             int64_t copied = layout_elements(&read->layout);
             bool all = copied == snapshot * shape->snapshots ||
                        (copied == snapshot * tokens && !node_at(rewriter, node)->params.recurrence.newest_last);
-            if (store || read->offset != start || !all || !layout_is_contiguous(&read->layout))
-                return 0;
-            store = readers[r];
+            if (*store || read->offset != start || !all || !layout_is_contiguous(&read->layout))
+                return "the new states are read in part, or more than once";
+            *store = readers[r];
         }
     }
-    return store && count > 1 && stores_states(rewriter, store, shape->state_size, shape->sequences) ? store : 0;
+    if (*store && !stores_states(rewriter, *store, shape->state_size, shape->sequences))
+        return "the new states are not copied as F32 rows to memory that outlasts the graph";
+    return *store && count == 1 ? "nothing reads the outputs" : NULL;
+}
+
+static void take_over_store(struct rewriter *rewriter, int node, const struct recurrence *shape) {
+    struct node_request request = request_for(rewriter, node);
+    int store = 0;
+    const char *refusal = find_store(rewriter, node, shape, &store);
+    if (store && !refusal) {
+        request.params.recurrence.followers[STATE_STORE] = store;
+        bool in_place = is_in_place(rewriter, store, request.sources[shape->state], shape->slot_dim, shape->sequences);
+        refusal = why_not_followed(rewriter, node, &request, node, in_place ? shape->state : NONE);
+        if (!refusal)
+            node_at(rewriter, node)->params = request.params;
+    }
+    if (store || refusal)
+        note_rewrite(rewriter, node, REWRITE_STATE_STORE, refusal);
 }
 
 static void update_in_place(struct rewriter *rewriter, int node) {
     struct op_call call = node_call(rewriter->graph, node_at(rewriter, node));
     struct recurrence shape = recurrence_of(&call);
-    int64_t tokens = call.sources[1]->ne[2];
-    struct node_request request = request_for(rewriter, node);
-    if (request.op == OP_GATED_DELTA_NET) {
-        int fetch = fetch_directly(rewriter, node, shape.state, shape.slot_dim, shape.state + 1, &request);
-        if (fetch != NO_NODE && restate(rewriter, node, request))
-            drop_node(rewriter, fetch);
-        take_over_norms(rewriter, node);
-        request = request_for(rewriter, node);
+    if (call.op == OP_GATED_DELTA_NET) {
+        if (maker_of(rewriter, node, shape.state, OP_GET_ROWS) != NO_NODE)
+            note_rewrite(rewriter, node, REWRITE_STATE_FETCH, take_over_fetch(rewriter, node, &shape));
+        if (maker_of(rewriter, node, 0, OP_L2_NORM) != NO_NODE || maker_of(rewriter, node, 1, OP_L2_NORM) != NO_NODE)
+            note_rewrite(rewriter, node, REWRITE_NORMS, take_over_norms(rewriter, node));
     }
-    int store = request.params.recurrence.followers[STATE_STORE] = find_store(rewriter, node, &shape, tokens);
-    if (!store)
-        return;
-    bool in_place = is_in_place(rewriter, store, request.sources[shape.state], shape.slot_dim, shape.sequences);
-    if (may_follow(rewriter, node, &request, node, in_place ? shape.state : NONE))
-        node_at(rewriter, node)->params = request.params;
+    take_over_store(rewriter, node, &shape);
 }
 
 // The next follower, if it has this op and alone reads all of the last, which it then becomes. Else 0.
@@ -222,17 +261,19 @@ static bool copies_window_end(const struct rewriter *rewriter, int store, int wi
 }
 
 // A CONCAT of old tokens and new, whose end becomes the next state, and over which SSM_CONV slides.
-static void slide_in_place(struct rewriter *rewriter, int node) {
+static const char *slide_in_place(struct rewriter *rewriter, int node) {
     int readers[MOST_READERS];
-    if (node_at(rewriter, node)->params.dim != 0 || private_readers(rewriter, node, readers) != 2)
-        return;
+    if (private_readers(rewriter, node, readers) != 2)
+        return "the window is kept, or its readers are not one SSM_CONV and one store";
     bool store_first = node_at(rewriter, readers[0])->op == OP_CPY;
     int store = readers[!store_first], result = readers[store_first];
     struct layout x = source_at(rewriter, node, 1)->layout;
     if (node_at(rewriter, result)->op != OP_SSM_CONV || node_at(rewriter, result)->root != result ||
-        !reads_whole(rewriter, result, 0, node) || !copies_window_end(rewriter, store, node, x.ne[0]) ||
-        node_at(rewriter, result)->layout.ne[1] != x.ne[0] || source_at(rewriter, result, 1)->layout.type != SINTER_F32)
-        return;
+        !reads_whole(rewriter, result, 0, node) || node_at(rewriter, result)->layout.ne[1] != x.ne[0] ||
+        source_at(rewriter, result, 1)->layout.type != SINTER_F32)
+        return "no SSM_CONV with an F32 kernel takes the whole window to one result for each new token";
+    if (!copies_window_end(rewriter, store, node, x.ne[0]))
+        return "the window's end is not copied as F32 rows to memory that outlasts the graph";
     struct node_request request = request_for(rewriter, node);
     int32_t *followers = request.params.recurrence.followers;
     request.op = OP_SSM_WINDOW;
@@ -240,19 +281,34 @@ static void slide_in_place(struct rewriter *rewriter, int node) {
     followers[CONVOLUTION] = result;
     followers[BIAS] = follow(rewriter, &result, OP_ADD);
     followers[ACTIVATION] = follow(rewriter, &result, OP_SILU);
-    int fetch = fetch_directly(rewriter, node, 0, 2, 2, &request);
-    bool is_read = node_at(rewriter, result)->kept || rewriter->last_touch[result] > result;
-    if (is_read && rewriter->graph->status == SINTER_OK &&
-        may_follow(rewriter, node, &request, result,
-                   is_in_place(rewriter, store, request.sources[0], 2, x.ne[2]) ? 0 : NONE) &&
-        restate(rewriter, node, request) && fetch != NO_NODE)
+    int fetch = maker_of(rewriter, node, 0, OP_GET_ROWS);
+    const char *fetch_refusal = fetch == NO_NODE ? NULL : fetch_directly(rewriter, node, 0, 2, 2, &request);
+    if (rewriter->graph->status != SINTER_OK)
+        return rewriter->graph->message;
+    if (!node_at(rewriter, result)->kept && rewriter->last_touch[result] <= result)
+        return "nothing reads the convolution";
+    const char *refusal = why_not_followed(rewriter, node, &request, result,
+                                           is_in_place(rewriter, store, request.sources[0], 2, x.ne[2]) ? 0 : NONE);
+    refusal = refusal ? refusal : restate(rewriter, node, request);
+    if (refusal || fetch == NO_NODE)
+        return refusal;
+    note_rewrite(rewriter, node, REWRITE_STATE_FETCH, fetch_refusal);
+    if (!fetch_refusal)
         drop_node(rewriter, fetch);
+    return NULL;
+}
+
+static bool is_convolved(const struct rewriter *rewriter, int node) {
+    for (int i = node + 1; i <= min64(rewriter->last_touch[node], node + REWRITE_REACH); i++)
+        if (node_at(rewriter, i)->op == OP_SSM_CONV && source_at(rewriter, i, 0)->root == node)
+            return true;
+    return false;
 }
 
 void rewrite_recurrence(struct rewriter *rewriter, int node) {
     const struct node *made = node_at(rewriter, node);
     if (made->root == node && op_is_recurrence(made->op))
         update_in_place(rewriter, node);
-    else if (made->op == OP_CONCAT)
-        slide_in_place(rewriter, node);
+    else if (made->op == OP_CONCAT && made->params.dim == 0 && is_convolved(rewriter, node))
+        note_rewrite(rewriter, node, REWRITE_WINDOW, slide_in_place(rewriter, node));
 }

@@ -15,20 +15,25 @@ static struct reach reach_of(const struct window_params *window, int64_t plane, 
     return (struct reach){first, max64(min64(end, result) - first, 0), first * stride + shift};
 }
 
-// One that reaches every plane of the result, and so can start the sum; or NONE.
+// A plane of the kernel that reaches every plane of the result, and so can start the sum; or NONE.
 static int starting_plane(const struct rewriter *rewriter, const struct node_request *request) {
     const struct layout *volume = &node_at(rewriter, request->sources[1])->layout;
     int64_t planes = node_at(rewriter, request->sources[0])->layout.ne[2], result = request->layout->ne[2];
-    if (volume->ne[3] != request->params.window.channels || !layout_elements(volume) || planes > MOST_PLANES)
-        return NONE;
     for (int plane = 0; plane < planes; plane++)
         if (reach_of(&request->params.window, plane, volume->ne[2], result).count == result)
             return plane;
     return NONE;
 }
 
-bool volume_has_planes(const struct rewriter *rewriter, const struct node_request *request) {
-    return starting_plane(rewriter, request) != NONE;
+const char *volume_refusal(const struct rewriter *rewriter, const struct node_request *request) {
+    const struct layout *volume = &node_at(rewriter, request->sources[1])->layout;
+    if (!layout_elements(volume))
+        return "the volume is empty";
+    if (volume->ne[3] != request->params.window.channels)
+        return "there is a batch of volumes";
+    if (node_at(rewriter, request->sources[0])->layout.ne[2] > MOST_PLANES)
+        return "the kernel has too many planes";
+    return starting_plane(rewriter, request) == NONE ? "every plane of the kernel meets the padding" : NULL;
 }
 
 // Dimension 3 becomes dimension 2, and the new dimension 3 is as given.
@@ -60,16 +65,21 @@ void rewrite_volume(struct rewriter *rewriter, int index) {
     struct node_request whole = {.sources = {source_of(rewriter, index, 0), source_of(rewriter, index, 1)},
                                  .params = node.params,
                                  .layout = &node.layout};
-    int start = starting_plane(rewriter, &whole);
-    if (start == NONE)
+    const char *refusal = volume_refusal(rewriter, &whole);
+    if (refusal) {
+        note_rewrite(rewriter, index, REWRITE_VOLUME, refusal);
         return;
+    }
+    int start = starting_plane(rewriter, &whole);
     int64_t planes = node_at(rewriter, whole.sources[0])->layout.ne[2];
     int64_t volume = node_at(rewriter, whole.sources[1])->layout.ne[2], result = node.layout.ne[2];
     struct layout sums = as_planes(&node.layout, node.layout.ne[3], result, node.layout.nb[2]);
     struct node_request request =
         convolve_plane(rewriter, &whole, start, reach_of(&node.params.window, start, volume, result));
     request.layout = &sums;
-    if (!is_valid(rewriter, &request))
+    refusal = why_invalid(rewriter, &request);
+    note_rewrite(rewriter, index, REWRITE_VOLUME, refusal);
+    if (refusal)
         return;
     replace_node(rewriter, index, &request);
     int first_added = rewriter->graph->count;

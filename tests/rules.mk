@@ -2,7 +2,7 @@
 
 HARNESS := $(call objects,harness)
 CASES := $(filter-out %/main.o,$(call objects,tests/ops))
-UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness backend drivers cuda_compile replay cuda_faults processes misuse)
+UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness rewrites backend drivers cuda_compile replay cuda_faults processes misuse)
 # Sources that see only what a user does: the header and a library.
 AS_A_USER = $(CPPFLAGS) $(CFLAGS) -I. -Iinclude -Wall -Wextra -Wpedantic $(LDFLAGS)
 

@@ -144,7 +144,7 @@ start cpu "$ops" -b cpu "${full[@]}"
 for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
     start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
 done
-for program in emulator cpu_threads reference harness backend drivers api misuse; do
+for program in emulator cpu_threads reference harness rewrites backend drivers api misuse; do
     start "$program" "$build/test-$program"
 done
 start cpu-fuzz "$build/test-fuzz" --count $((${#full[@]} ? 100000 : 2000))
