@@ -1,5 +1,5 @@
 // Runs the reference again with an error added to every result that a device may round, and sees how far it spreads.
-#include "tests/fuzz/recipe.h"
+#include "tests/fuzz/random_graph.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // test-fuzz: seeded random graphs against the reference. A graph that fails is shrunk and printed.
 #include "backend/registry.h"
 #include "harness/trial.h"
-#include "tests/fuzz/recipe.h"
+#include "tests/fuzz/random_graph.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -95,31 +95,31 @@ static void judge_scene(struct scene *scene) {
         (void)snprintf(run.reason, sizeof run.reason, "%s", sinter_last_error());
 }
 
-static enum verdict judge(struct recipe recipe) {
+static enum verdict judge(struct random_graph drawn) {
     static struct scene scene = {.visit = judge_scene};
-    CASE(&scene, "FUZZ", "seed=%" PRIu64, recipe.seed) {
-        recipe_build(recipe, &scene);
+    CASE(&scene, "FUZZ", "seed=%" PRIu64, drawn.seed) {
+        random_graph_build(drawn, &scene);
         scene.runs = 2;
     }
     return run.verdict;
 }
 
 // Leaves out moves for as long as the graph still fails.
-static void shrink_and_print(struct recipe recipe) {
-    printf("graph %" PRIu64 ": FAIL  %s\n%s", recipe.seed, run.reason, run.repeat);
+static void shrink_and_print(struct random_graph drawn) {
+    printf("graph %" PRIu64 ": FAIL  %s\n%s", drawn.seed, run.reason, run.repeat);
     (void)fflush(stdout);
     for (bool shrunk = run.device->failure == SINTER_OK; shrunk;) {
         shrunk = false;
         for (int move = MAX_MOVES - 1; move >= 0; move--) {
-            struct recipe smaller = {recipe.seed, recipe.moves & ~(1U << move)};
-            if (smaller.moves != recipe.moves && judge(smaller) == WRONG) {
-                recipe = smaller;
+            struct random_graph smaller = {drawn.seed, drawn.moves & ~(1U << move)};
+            if (smaller.moves != drawn.moves && judge(smaller) == WRONG) {
+                drawn = smaller;
                 shrunk = true;
             }
         }
     }
     run.printing = true;
-    judge(recipe);
+    judge(drawn);
     run.printing = false;
     printf("    shrunk: %s\n", run.reason);
 }
@@ -197,19 +197,19 @@ int main(int count, char **arguments) {
         (void)sigaction(crashes[i], &(struct sigaction){.sa_handler = name_the_graph}, &run.handlers[crashes[i]]);
     long passed = 0, failed = 0, shortened = 0, nodes = 0, groups = 0;
     for (long i = options.shard - 1; i < options.count && failed < MOST_FAILURES; i += options.shards) {
-        struct recipe recipe = recipe_from((uint64_t)(options.first + i));
+        struct random_graph drawn = random_graph_from((uint64_t)(options.first + i));
         (void)snprintf(run.repeat, sizeof run.repeat, "    repeat: %s -b %s --first %ld --count 1%s\n",
                        program_invocation_name, options.device_name, options.first + i,
                        options.lowest_limits ? " --lowest-limits" : "");
-        uint32_t all_moves = recipe.moves;
-        while (judge(recipe) == ILL_CONDITIONED && recipe.moves)
-            recipe.moves >>= 2;
-        shortened += recipe.moves != all_moves;
+        uint32_t all_moves = drawn.moves;
+        while (judge(drawn) == ILL_CONDITIONED && drawn.moves)
+            drawn.moves >>= 2;
+        shortened += drawn.moves != all_moves;
         nodes += run.nodes;
         groups += run.groups;
         *(run.verdict == RIGHT ? &passed : &failed) += 1;
         if (run.verdict != RIGHT)
-            shrink_and_print(recipe);
+            shrink_and_print(drawn);
     }
     device_close(run.device);
     printf("%ld nodes in %ld groups; %ld graphs were cut short where they became ill-conditioned\n", nodes, groups,

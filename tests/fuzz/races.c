@@ -1,7 +1,7 @@
 // A GPU runs a group's positions in any order, so no byte that one writes may be touched by another. A device that
 // happens to take them in order would hide such a race, so it is looked for in the placed groups, byte by byte.
 #include "backend/placement.h"
-#include "tests/fuzz/recipe.h"
+#include "tests/fuzz/random_graph.h"
 
 #include <stdlib.h>
 

@@ -1,20 +1,20 @@
 // A random graph, as a list of moves. Each move has its own seed, so that leaving one out barely disturbs the rest.
-#ifndef SINTER_RECIPE_H
-#define SINTER_RECIPE_H
+#ifndef SINTER_RANDOM_GRAPH_H
+#define SINTER_RANDOM_GRAPH_H
 
 #include "harness/homes.h"
 #include "harness/verdict.h"
 
 enum { MAX_MOVES = 18 };
 
-struct recipe {
+struct random_graph {
     uint64_t seed;
     uint32_t moves; // a bit for each; one that is left out passes its input along
 };
 
-struct recipe recipe_from(uint64_t seed);
-// Adds the recipe's nodes to a scene that has been begun.
-void recipe_build(struct recipe recipe, struct scene *scene);
+struct random_graph random_graph_from(uint64_t seed);
+// Adds its nodes to a scene that has been begun.
+void random_graph_build(struct random_graph drawn, struct scene *scene);
 
 uint64_t next_random(uint64_t *state);
 

@@ -1,5 +1,5 @@
 // A move tries something plausible on earlier values. What validation refuses is taken back.
-#include "tests/fuzz/recipe.h"
+#include "tests/fuzz/random_graph.h"
 
 #include <string.h>
 
@@ -458,9 +458,9 @@ static int make_move(struct maker *m, bool wanted) {
     return x;
 }
 
-struct recipe recipe_from(uint64_t seed) {
+struct random_graph random_graph_from(uint64_t seed) {
     uint64_t state = seed << 32;
-    return (struct recipe){seed, (1U << (3 + next_random(&state) % (MAX_MOVES - 2))) - 1};
+    return (struct random_graph){seed, (1U << (3 + next_random(&state) % (MAX_MOVES - 2))) - 1};
 }
 
 // A device works through a small tensor in one piece, which would hide a store that overtakes a load.
@@ -472,12 +472,12 @@ static int first_input(struct maker *m) {
     return fresh(m, any_float(m), width * rows > 512 ? NE(width, rows) : NE(width, rows, planes, batches), -2);
 }
 
-void recipe_build(struct recipe recipe, struct scene *scene) {
-    struct maker m = {.s = scene, .random = (recipe.seed << 32) + 1};
+void random_graph_build(struct random_graph drawn, struct scene *scene) {
+    struct maker m = {.s = scene, .random = (drawn.seed << 32) + 1};
     m.values[m.count++] = first_input(&m);
-    for (int move = 0; recipe.moves >> move; move++) {
-        m.random = (recipe.seed << 32) + ((uint64_t)(move + 1) << 16);
-        int value = make_move(&m, recipe.moves >> move & 1);
+    for (int move = 0; drawn.moves >> move; move++) {
+        m.random = (drawn.seed << 32) + ((uint64_t)(move + 1) << 16);
+        int value = make_move(&m, drawn.moves >> move & 1);
         m.values[m.count++] = value;
     }
 }
