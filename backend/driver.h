@@ -86,6 +86,8 @@ struct sinter_device {
 
     int threads; // that the host asks the CPU device to use; 0 leaves the choice to it
 
+    struct config_rules rules; // the target's
+
     os_mutex lock;
     atomic_int users;           // zero while the probe runs
     atomic_int handles;         // the users that came from sinter_device_open()

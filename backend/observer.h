@@ -9,6 +9,8 @@ struct observer {
     bool needs_graphs; // so a plan cannot be started by its uid alone
     // For a plan that is fused and labelled, but not yet placed.
     sinter_status (*on_plan)(sinter_device *device, struct plan *plan);
+    // For the same plan, once it has its launches.
+    sinter_status (*on_launches)(sinter_device *device, const struct graph *graph, const struct plan *plan);
     // Takes the place of plan_run(). The graph may be NULL if it is not needed.
     sinter_status (*run)(sinter_device *device, const struct graph *graph, struct plan *plan);
 };

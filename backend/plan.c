@@ -111,6 +111,8 @@ static sinter_status fill_plan(sinter_device *device, const struct graph *graph,
     TRY(arena_accommodate(device, plan, &arena_bytes));
     for (struct buffer *buffer = device->arena; buffer; buffer = buffer->next)
         TRY(note_buffer(plan, buffer));
+    if (observer_of(device))
+        TRY(observer_of(device)->on_launches(device, graph, plan));
     device->counters.plans++;
     log_info("%s: planned %d nodes as %d groups and %d launches, with %" PRId64 " bytes of temporaries, in %.1f ms",
              device->info.name, plan->schedule.graph.count, plan->schedule.count, plan->launch_count, arena_bytes,

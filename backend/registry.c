@@ -4,6 +4,7 @@
 #include "backend/failure.h"
 #include "backend/kernel_cache.h"
 #include "backend/probe.h"
+#include "backend/tuning.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -212,6 +213,8 @@ static void stop_device(sinter_device *device) {
     device->driver->close(device);
     free(device->arena);
     free(device->plans);
+    free(device->rules.list);
+    device->rules = (struct config_rules){0};
     free((void *)device->kernels);
     device->state = device->arena = NULL;
     device->plans = NULL;
@@ -233,6 +236,8 @@ static sinter_status start_device(sinter_device *device) {
         return status;
     }
     status = probe_device(device);
+    if (status == SINTER_OK)
+        status = tuning_load(device);
     if (status != SINTER_OK) {
         char reason[MESSAGE_SIZE];
         (void)snprintf(reason, sizeof reason, "%s", sinter_last_error());

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-EMBED_TEXT(cuda_prelude_text, "cuda/prelude.kernel");
-
 enum { MAX_GENERATIONS = 64, NEWEST_MAJOR = 13, OLDEST_MAJOR = 12, OLDEST_GENERATION = 50 };
 
 struct nvrtc {
@@ -25,17 +23,6 @@ static const char *const common_options[] = {"--std=c++17", "--prec-div=false", 
 static struct nvrtc compilers[NEWEST_MAJOR - OLDEST_MAJOR + 1];
 static int known_driver_version;
 static os_mutex compilers_lock = OS_MUTEX_INIT;
-
-struct target cuda_target(int generation, int cores, int shared_bytes) {
-    return (struct target){.warpgroup_mma = generation == 90 && switch_is_on("SINTER_CUDA_WGMMA", true),
-                           .coarse_input = true,
-                           .prelude = cuda_prelude_text,
-                           .max_threads = 1024,
-                           .shared_bytes = shared_bytes,
-                           .subgroup = 32,
-                           .cores = cores,
-                           .generation = generation};
-}
 
 static bool load_compiler(struct nvrtc *nvrtc, int major) {
     static const struct os_symbol symbols[] = {

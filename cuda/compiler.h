@@ -3,10 +3,8 @@
 #define SINTER_CUDA_COMPILER_H
 
 #include "base/os.h"
-#include "kernels/launch.h"
 
 // A generation is a compute capability, such as 86.
-struct target cuda_target(int generation, int cores, int shared_bytes);
 // Loads the newest NVRTC whose code a driver of this version (such as 12040; 0 for any) can run on this generation,
 // and names it and its options.
 sinter_status cuda_compiler_open(int driver_version, int generation, char *identity, size_t size);

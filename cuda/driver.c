@@ -3,6 +3,7 @@
 #include "cuda/compiler.h"
 #include "cuda/launcher.h"
 #include "cuda/lower.h"
+#include "cuda/targets.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -36,15 +37,18 @@ static sinter_status cuda_list(struct device_info infos[MAX_DRIVER_DEVICES], int
 }
 
 static sinter_status read_limits(sinter_device *device) {
-    int major, minor, cores, shared_bytes, version, card = device->info.ordinal;
+    int major, minor, sm_count, shared_bytes, version, card = device->info.ordinal;
     char compiler[256];
     TRY(CU(device, DriverGetVersion, &version));
     TRY(CU(device, DeviceGetAttribute, &major, CU_DEVICE_MAJOR, card));
     TRY(CU(device, DeviceGetAttribute, &minor, CU_DEVICE_MINOR, card));
-    TRY(CU(device, DeviceGetAttribute, &cores, CU_DEVICE_CORES, card));
+    TRY(CU(device, DeviceGetAttribute, &sm_count, CU_DEVICE_CORES, card));
     TRY(CU(device, DeviceGetAttribute, &shared_bytes, CU_DEVICE_SHARED_BYTES, card));
     TRY(cuda_compiler_open(version, 10 * major + minor, compiler, sizeof compiler));
-    device->target = cuda_target(10 * major + minor, cores, shared_bytes);
+    struct target *target = &device->target;
+    TRY(cuda_target_of_card(10 * major + minor, sm_count, target));
+    // A card that has no row of its own may have less.
+    target->shared_bytes = (int)min64(target->shared_bytes, shared_bytes);
     device->max_buffer_size = MAX_TENSOR_SIZE;
     (void)snprintf(device->identity, sizeof device->identity, "%s, sm_%d%d, driver for CUDA %d.%d, %s",
                    device->info.description, major, minor, version / 1000, version % 1000 / 10, compiler);
@@ -228,7 +232,7 @@ static void cuda_release_pinned(sinter_device *device, void *memory) {
 }
 
 static sinter_status compile_for_device(const sinter_device *device, const char *source, struct blob *binary) {
-    return cuda_compile(device->target.generation, source, binary);
+    return cuda_compile(device->target.compute_capability, source, binary);
 }
 
 const struct driver cuda_driver = {

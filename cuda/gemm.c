@@ -2,6 +2,7 @@
 #include "cuda/lower.h"
 
 #include "base/os.h"
+#include "kernels/gemm_plan.h"
 
 EMBED_TEXT(gemm_order_text, "cuda/gemm_order.kernel");
 EMBED_TEXT(gemm_input_text, "cuda/gemm_input.kernel");
@@ -11,34 +12,30 @@ EMBED_TEXT(gemm_tile_text, "cuda/gemm_tile.kernel");
 EMBED_TEXT(gemm_merge_text, "cuda/gemm_merge.kernel");
 EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
-enum { STAGE_DEPTH = 64, RUN = 16, WARPGROUP_TASKS = 32, IMAGE_SHARES = 512 };
-
-enum { WARPGROUPS = 2, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256 };
-enum { RING_BYTES = 160 << 10, SHORT_RING_BYTES = 128 << 10 };
+enum { K_BLOCK = 64, RUN = 16, IMAGE_SHARES = 512, TILE_M = 128, THREADS = 2 * WARPGROUP };
+enum { NARROWEST_TILE = 8, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256 };
 
 struct gemm {
     const struct target *target;
     const struct group *group;
-    bool quantised, wide; // F32 weights are narrowed to F16, which is as precise as TF32
-    int weight_bytes;     // of a plain weight, as the GEMM loads it
-    bool scales_images;   // a convolution's images are brought within F16's range
-    bool scaled;          // each column of the input is brought within F16's range
+    bool quantised, f32; // F32 weights are narrowed to F16, which is as precise as TF32
+    int weight_bytes;    // of a plain weight, as the GEMM loads it
+    bool scales_images;  // a convolution's images are brought within F16's range
+    bool scaled;         // each column of the input is brought within F16's range
     sinter_type half;
-    int tile_columns, step_stages, resident, splits;
+    int step_k_blocks;     // in a step, for which a thread loads its weights at once
     int orders[MAX_PARTS]; // the first part whose weights are laid out alike
     int64_t depth;         // a convolution's counts the channels that fill up the last run
-    int64_t steps, matrix_columns, matrix_tiles, column_tiles, first_tiles[MAX_PARTS + 1];
+    struct gemm_plan plan;
+    int tile_n;
 };
 
-bool gemm_suits_tensor_cores(const struct target *target, const struct group *group) {
+static bool suits_kernels(const struct target *target, const struct group *group) {
     sinter_type type = product_weights(group, 0, 0)->type;
     const int64_t *ne = product_weights(group, 0, 0)->ne, pixels = ne[0] * ne[1];
     if (is_convolution(group))
         return group->product.depth > 0 && group->product.depth < 1 << 26 && pixels < INT32_MAX;
-    bool is_gemm = columns_per_matrix(group) > MATVEC_COLUMNS || is_worth_grouping(group);
-    bool suits = is_gemm && group->product.depth > 0 && group->product.norm == NONE &&
-                 group->product.precision != PRECISION_F32 &&
-                 (type != SINTER_BF16 || target->generation >= FIRST_WITH_BF16);
+    bool suits = suits_tensor_cores(group) && (type != SINTER_BF16 || (target->features & FEATURE_MMA_BF16));
     for (int matrix = 0; !is_quantised(type) && matrix < 2 * group->part_count; matrix++) {
         const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
         suits &= weights->type == type && rows_are_aligned(weights, 16 / type_info(type)->bytes);
@@ -46,82 +43,69 @@ bool gemm_suits_tensor_cores(const struct target *target, const struct group *gr
     return suits;
 }
 
-static int64_t all_tiles(const struct gemm *gemm) {
-    return gemm->first_tiles[gemm->group->part_count] * gemm->column_tiles;
+// Narrow tiles take several K blocks in a stage, or the pipeline's upkeep would outweigh the work.
+static int stage_k_blocks(const struct gemm *gemm, int tile_n) {
+    return (int)min64(gemm->step_k_blocks, divide_up(WIDE_TILE, tile_n));
 }
 
-// The tiles of the last wave, which may not fill the card.
-static int64_t last_tiles(const struct gemm *gemm) {
-    return all_tiles(gemm) % ((int64_t)gemm->target->cores * gemm->resident);
+static int stage_bytes(const struct gemm *gemm, int tile_n) {
+    return stage_k_blocks(gemm, tile_n) * 2 * K_BLOCK * tile_n;
 }
 
-// For the last tiles, in the time that a block takes over one step.
-static double estimate_time(const struct gemm *gemm) {
-    const double start_and_end = 1.5, merging = 2;
-    int64_t waves = divide_up(last_tiles(gemm) * gemm->splits, (int64_t)gemm->target->cores * gemm->resident);
-    return (double)waves *
-           ((double)divide_up(gemm->steps, gemm->splits) + start_and_end + (gemm->splits > 1) * merging);
+// The widest tiles of 16-bit weights wait for those weights, so they leave more of the L1 cache to them.
+static bool streams_weights(const struct gemm *gemm, int tile_n) {
+    return tile_n == WIDEST_TILE && gemm->weight_bytes == 2 && !is_convolution(gemm->group);
 }
 
-static void choose_splits(struct gemm *gemm) {
-    enum { MOST_SPLITS = 16 };
-    struct gemm other = *gemm;
-    gemm->splits = 1;
-    for (other.splits = 2; other.splits <= min64(gemm->steps, MOST_SPLITS); other.splits++)
-        if (estimate_time(&other) < estimate_time(gemm))
-            gemm->splits = other.splits;
+// With as many stages as fit beside the other blocks on the SM.
+static void add_tile(const struct gemm *gemm, enum family family, int tile_n, int blocks_per_sm,
+                     struct candidates *candidates) {
+    enum { STREAMING_BYTES = 128 << 10, BARRIER_BYTES = 16 };
+    const struct target *target = gemm->target;
+    int data = stage_bytes(gemm, tile_n), bytes = data + (family == FAMILY_WGMMA ? BARRIER_BYTES : 0);
+    int wanted = streams_weights(gemm, tile_n) ? STREAMING_BYTES : target->thresholds->pipeline_bytes / blocks_per_sm;
+    int stages =
+        (int)min64(min64(wanted / data, shared_budget(target, blocks_per_sm) / bytes), family == FAMILY_WGMMA ? 8 : 4);
+    if (stages >= 2)
+        add_candidate(target, candidates,
+                      (struct kernel_config){family, gemm->half, TILE_M, tile_n, K_BLOCK * gemm->step_k_blocks, stages,
+                                             THREADS, blocks_per_sm, stages * bytes});
 }
 
-static void set_tile_columns(struct gemm *gemm, int columns) {
-    const struct group *group = gemm->group;
-    gemm->tile_columns = columns;
-    gemm->matrix_tiles = divide_up(gemm->matrix_columns, columns);
-    gemm->column_tiles = group->product.choice != NONE
-                             ? grouped_tiles(group, columns)
-                             : gemm->matrix_tiles * (group->product.columns / gemm->matrix_columns);
-    // Where a core would have one tile at most, twice the registers gain more than twice the splits.
-    bool sparse = !gemm->quantised && columns >= NARROW_TILE && all_tiles(gemm) <= gemm->target->cores;
-    gemm->resident = columns > WIDE_TILE || sparse ? 1 : 2;
-}
-
-// A wider tile widens each weight fewer times. The widest is taken only where it adds little padding, and not
-// for shallow products, which need a second block on each core to hide their epilogues.
+// A wider tile dequantises each weight fewer times. The widest is taken only where it adds little padding, and not
+// for shallow products, which need a second block on each SM to hide their epilogues.
 static int widest_useful_tile(const struct gemm *gemm) {
-    enum { SHALLOW = 1024, WIDEST_RING_BYTES = 3 * 2 * STAGE_DEPTH * WIDEST_TILE + 1024 };
+    const struct target *target = gemm->target;
     int64_t columns = columns_worth_a_tile(gemm->group);
-    bool deep = gemm->depth > SHALLOW && gemm->target->shared_bytes >= WIDEST_RING_BYTES;
+    bool deep =
+        gemm->depth > target->thresholds->shallow_gemm && target->shared_bytes > 3 * stage_bytes(gemm, WIDEST_TILE);
     if (deep && 7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
         return WIDEST_TILE;
     // A convolution's columns are its filters, which never change, so a width of their own costs no more kernels.
     if (deep && is_convolution(gemm->group) && round_up(columns, ODD_TILE) <= round_up(columns, WIDE_TILE))
         return ODD_TILE;
-    int width = 8;
-    while (width < min64(columns, WIDE_TILE))
-        width *= 2;
-    return width;
+    return (int)max64(power_of_two_above(min64(columns, WIDE_TILE)), NARROWEST_TILE);
 }
 
-static void choose_tiling(struct gemm *gemm) {
-    enum { SHORT_DEPTH = 2048 };
-    const struct group *group = gemm->group;
-    for (int p = 0; p < group->part_count; p++)
-        gemm->first_tiles[p + 1] =
-            gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), (int64_t)WARPGROUP_TASKS * WARPGROUPS);
-    set_tile_columns(gemm, widest_useful_tile(gemm));
-    // Plain weights cost little to read again, so over a short depth narrower tiles fill the card better than splits.
-    while (!gemm->quantised && gemm->depth <= SHORT_DEPTH && gemm->tile_columns >= 2 * NARROW_TILE &&
-           2 * all_tiles(gemm) <= gemm->target->cores)
-        set_tile_columns(gemm, gemm->tile_columns / 2);
-    choose_splits(gemm);
-}
-
-static bool are_laid_out_alike(const struct group *group, int part, int other) {
-    bool alike = true;
-    for (int side = 0; side < 2; side++) {
-        const struct operand *a = product_weights(group, part, side), *b = product_weights(group, other, side);
-        alike &= a->type == b->type && a->tile == b->tile && rows_start_tiles(a) == rows_start_tiles(b);
-    }
-    return alike;
+static void list_candidates(const struct gemm *gemm, struct candidates *candidates) {
+    const struct target *target = gemm->target;
+    enum family family = target->features & FEATURE_WGMMA ? FAMILY_WGMMA : FAMILY_MMA;
+    int best = widest_useful_tile(gemm);
+    // Plain weights cost little to read again.
+    while (!gemm->quantised && gemm->depth <= target->thresholds->short_gemm && best >= 2 * NARROW_TILE &&
+           2 * count_gemm_tiles(gemm->group, TILE_M, best) <= target->sm_count)
+        best /= 2;
+    // Where an SM would have one tile at most, twice the registers gain more than twice the splits.
+    bool sparse =
+        !gemm->quantised && best >= NARROW_TILE && count_gemm_tiles(gemm->group, TILE_M, best) <= target->sm_count;
+    int blocks_per_sm = best > WIDE_TILE || sparse ? 1 : 2;
+    add_tile(gemm, family, best, blocks_per_sm, candidates);
+    add_tile(gemm, family, best, 1, candidates);
+    add_tile(gemm, FAMILY_MMA, best, blocks_per_sm, candidates);
+    int widest = (int)min64(max64(power_of_two_above(columns_worth_a_tile(gemm->group)), NARROWEST_TILE), WIDEST_TILE);
+    for (int tile_n = widest; tile_n >= max64(widest / 4, NARROWEST_TILE); tile_n /= 2)
+        for (int blocks = tile_n > WIDE_TILE ? 1 : 2; blocks > 0; blocks--)
+            add_tile(gemm, family, tile_n, blocks, candidates);
 }
 
 static struct gemm shape_gemm(const struct target *target, const struct group *group) {
@@ -129,41 +113,47 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
     const struct step *input = &group->steps[group->product.input];
     // An image is narrowed as it is rearranged.
     sinter_type type = is_convolution(group) ? SINTER_F16 : first->type;
+    bool bf16 = type == SINTER_BF16 || (is_quantised(type) && (target->features & FEATURE_MMA_BF16));
     struct gemm gemm = {.target = target,
                         .group = group,
                         .quantised = is_quantised(type),
-                        .wide = type == SINTER_F32,
+                        .f32 = type == SINTER_F32,
                         .weight_bytes = is_float(type) ? type_info(type)->bytes : 0,
                         .scales_images = is_convolution(group) && !fits_f16(first->type),
-                        .half = type == SINTER_BF16 ? type : SINTER_F16};
-    if (gemm.quantised)
-        gemm.half = target->generation >= FIRST_WITH_BF16 ? SINTER_BF16 : SINTER_F16;
-    gemm.step_stages = gemm.quantised ? 4 : 4 / gemm.weight_bytes;
-    gemm.scaled = gemm.half == SINTER_F16 && (gemm.wide || gemm.scales_images || input->code != STEP_LOAD ||
-                                              !fits_f16(group->operands[input->operand].type));
-    gemm.depth = group->product.depth;
+                        .half = bf16 ? SINTER_BF16 : SINTER_F16,
+                        .depth = group->product.depth};
+    gemm.step_k_blocks = gemm.quantised ? 4 : 4 / gemm.weight_bytes;
+    gemm.scaled = !bf16 && (gemm.f32 || gemm.scales_images || input->code != STEP_LOAD ||
+                            !fits_f16(group->operands[input->operand].type));
     if (is_convolution(group))
         gemm.depth = gemm.depth / first->ne[2] * round_up(first->ne[2], RUN);
-    gemm.steps = divide_up(gemm.depth, (int64_t)STAGE_DEPTH * gemm.step_stages);
-    gemm.matrix_columns = columns_per_matrix(group);
     for (int p = 0; p < group->part_count; p++)
-        while (!are_laid_out_alike(group, gemm.orders[p], p))
+        while (!parts_are_laid_out_alike(group, gemm.orders[p], p))
             gemm.orders[p]++;
-    choose_tiling(&gemm);
+    struct candidates candidates = {0};
+    list_candidates(&gemm, &candidates);
+    gemm.plan = plan_gemm(target, group, &candidates);
+    plan_split_k(&gemm.plan, gemm.depth, 1);
+    gemm.tile_n = gemm.plan.choice.config.tile_n;
     return gemm;
 }
 
-static int64_t split_tiles(const struct gemm *gemm) {
-    return gemm->splits > 1 ? last_tiles(gemm) : 0;
+static bool can_cluster(const struct gemm *gemm) {
+    return gemm->plan.choice.config.family == FAMILY_WGMMA && gemm->tile_n >= NARROW_TILE;
 }
 
-static bool can_pair(const struct gemm *gemm) {
-    return gemm->target->warpgroup_mma && gemm->tile_columns >= NARROW_TILE;
+// A cluster of two splits adds up its own sums, which saves a launch and a trip through memory.
+static bool is_clustered(const struct gemm *gemm) {
+    return can_cluster(gemm) && gemm->plan.choice.splits == 2 && !gemm->plan.whole_tiles;
 }
 
-// Two splits can add up their sums themselves, which saves a launch and a trip through memory.
-static bool is_paired(const struct gemm *gemm) {
-    return can_pair(gemm) && gemm->splits == 2 && split_tiles(gemm) == all_tiles(gemm);
+static int64_t all_k_blocks(const struct gemm *gemm) {
+    return gemm->plan.k_tiles * gemm->step_k_blocks;
+}
+
+// With those that fill up the tiles.
+static int64_t all_columns(const struct gemm *gemm) {
+    return gemm->plan.column_tiles * gemm->tile_n;
 }
 
 static int64_t image_count(const struct gemm *gemm) {
@@ -180,22 +170,14 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     int copies = 0;
     for (int p = 0; p < gemm->group->part_count; p++)
         copies = (int)max64(copies, gemm->orders[p] + 1);
-    int64_t tile_values = (int64_t)2 * WARPGROUP_TASKS * WARPGROUPS * gemm->tile_columns, offset = 0;
-    if (gemm->group->product.choice != NONE)
-        offset = round_up(grouped_bytes(gemm->group, gemm->tile_columns), SCRATCH_ALIGNMENT);
-    const struct piece {
-        const char *name;
-        int64_t bytes;
-    } pieces[] = {{"NARROWED", copies * gemm->column_tiles * gemm->tile_columns * gemm->steps * gemm->step_stages *
-                                   STAGE_DEPTH * 2},
-                  {"COLUMN_SCALES", 4 * gemm->group->product.columns},
-                  {"IMAGE_SCALES", gemm->scales_images ? 4 * (1 + IMAGE_SHARES) * image_count(gemm) : 0},
-                  {"ARRANGED", 16 * image_pieces(gemm)},
-                  {"PARTIALS", is_paired(gemm) ? 0 : 4 * split_tiles(gemm) * gemm->splits * tile_values}};
-    for (int i = 0; i < COUNT_OF(pieces); i++) {
-        define(writer, pieces[i].name, constant(bind_scratch(writer, offset, pieces[i].bytes, true)));
-        offset += round_up(pieces[i].bytes, SCRATCH_ALIGNMENT);
-    }
+    int64_t partial_tiles = is_clustered(gemm) ? 0 : split_tiles(&gemm->plan) * gemm->plan.choice.splits;
+    const struct scratch_piece pieces[] = {
+        {"NARROWED", copies * all_columns(gemm) * all_k_blocks(gemm) * K_BLOCK * 2},
+        {"COLUMN_SCALES", 4 * gemm->group->product.columns},
+        {"IMAGE_SCALES", gemm->scales_images ? 4 * (1 + IMAGE_SHARES) * image_count(gemm) : 0},
+        {"ARRANGED", 16 * image_pieces(gemm)},
+        {"PARTIALS", 4 * partial_tiles * TILE_M * gemm->tile_n}};
+    write_gemm_scratch(writer, &gemm->plan, pieces, COUNT_OF(pieces));
 }
 
 static void write_common(struct writer *writer, const struct gemm *gemm, bool warpgroups) {
@@ -209,26 +191,26 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     write_mma(writer, gemm->half, warpgroups);
     define_table(writer, "PART_ORDER", orders, group->part_count);
     define(writer, "QUANTISED", number(gemm->quantised));
-    define(writer, "WIDE_WEIGHTS", number(gemm->wide));
+    define(writer, "WIDE_WEIGHTS", number(gemm->f32));
     define(writer, "WEIGHT_BYTES", constant(gemm->weight_bytes));
     define(writer, "SCALES_IMAGES", number(gemm->scales_images));
     define(writer, "IMAGE_SHARES", constant(IMAGE_SHARES));
     define(writer, "SCALED", number(gemm->scaled));
-    define(writer, "STEP_STAGES", constant(gemm->step_stages));
-    define(writer, "STEPS", word_argument(writer, gemm->steps));
-    define(writer, "COLUMN_TILES", word_argument(writer, gemm->column_tiles));
-    write_column_tiles(writer, gemm->tile_columns, gemm->matrix_columns);
+    define(writer, "STEP_STAGES", constant(gemm->step_k_blocks));
+    define(writer, "STEPS", word_argument(writer, gemm->plan.k_tiles));
+    define(writer, "COLUMN_TILES", word_argument(writer, gemm->plan.column_tiles));
+    write_column_tiles(writer, gemm->tile_n, columns_per_matrix(group));
     if (is_convolution(group))
         CODE(writer, gemm_image_text);
 }
 
-// As many as leave enough blocks to fill the card, or as give every thread some work. Two at least, whose pieces make
-// a whole sector.
+// The columns that a block scales: as many as leave enough blocks to fill the card, or as give every thread some work.
+// It takes two at least, so that neighbouring threads store whole sectors of 32 bytes.
 static int block_columns(const struct gemm *gemm, int threads) {
-    enum { BLOCKS_ON_A_CORE = 8 };
+    enum { BLOCKS_PER_SM = 8 };
     int columns = 8;
-    while (columns > 2 && 4 * gemm->steps * gemm->step_stages * columns > threads &&
-           gemm->column_tiles * gemm->tile_columns / columns < (int64_t)BLOCKS_ON_A_CORE * gemm->target->cores)
+    while (columns > 2 && 4 * all_k_blocks(gemm) * columns > threads &&
+           all_columns(gemm) / columns < (int64_t)BLOCKS_PER_SM * gemm->target->sm_count)
         columns /= 2;
     return columns;
 }
@@ -236,9 +218,9 @@ static int block_columns(const struct gemm *gemm, int threads) {
 // A few deep columns take more threads each.
 static int scaling_threads(const struct gemm *gemm, int columns, int threads) {
     enum { MOST_THREADS = 1024 };
-    int64_t blocks = gemm->column_tiles * gemm->tile_columns / columns, words = 4 * gemm->steps * gemm->step_stages;
+    int64_t blocks = all_columns(gemm) / columns, words = 4 * all_k_blocks(gemm);
     while (threads < MOST_THREADS && !is_convolution(gemm->group) && 2 * (int64_t)threads < words * columns &&
-           blocks * threads <= (int64_t)gemm->target->cores * MOST_THREADS)
+           blocks * threads <= (int64_t)gemm->target->sm_count * MOST_THREADS)
         threads *= 2;
     return threads;
 }
@@ -247,8 +229,8 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
     struct writer writer;
     writer_start(&writer, gemm->target, gemm->group);
     int threads = writer_threads(&writer, 256), warps = threads / WARP;
-    int64_t places = gemm->column_tiles * gemm->tile_columns;
-    int64_t blocks = divide_up(places / 8 * gemm->steps * gemm->step_stages, warps);
+    int64_t places = all_columns(gemm);
+    int64_t blocks = divide_up(places / 8 * all_k_blocks(gemm), warps);
     write_common(&writer, gemm, false);
     if (gemm->scaled) {
         int columns = block_columns(gemm, threads);
@@ -275,66 +257,66 @@ static sinter_status lower_image_scales(const struct gemm *gemm, bool combining,
 }
 
 static void write_tiles(struct writer *writer, const struct gemm *gemm) {
-    struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
-    for (int p = 1; p <= gemm->group->part_count; p++)
-        first_tiles[p] = word_argument(writer, gemm->first_tiles[p]);
-    define_table(writer, "FIRST_TILE", first_tiles, gemm->group->part_count + 1);
-    define(writer, "SPLITS", word_argument(writer, gemm->splits));
-    define(writer, "WHOLE_TILES", word_argument(writer, all_tiles(gemm) - split_tiles(gemm)));
+    write_first_tiles(writer, &gemm->plan);
+    define(writer, "SPLITS", word_argument(writer, gemm->plan.choice.splits));
+    define(writer, "WHOLE_TILES", word_argument(writer, gemm->plan.whole_tiles));
     CODE(writer, gemm_tile_text);
+}
+
+static sinter_status lower_multiplication(const struct gemm *gemm, struct launch_sink *sink) {
+    const struct kernel_config *config = &gemm->plan.choice.config;
+    bool wgmma = config->family == FAMILY_WGMMA;
+    struct writer writer;
+    writer_start(&writer, gemm->target, gemm->group);
+    writer_configure(&writer, &gemm->plan.choice);
+    writer.launch.clustered = is_clustered(gemm);
+    define_shared(&writer, "INPUTS", config->stages * stage_bytes(gemm, gemm->tile_n) / 4);
+    if (wgmma)
+        define_shared(&writer, "BARRIERS", (int64_t)4 * config->stages);
+    define(&writer, "RING", constant(config->stages));
+    write_common(&writer, gemm, wgmma);
+    if (wgmma)
+        write_wgmma(&writer, "multiply", gemm->tile_n, ROWS_IN_REGISTERS);
+    write_tiles(&writer, gemm);
+    write_prefetch(&writer);
+    define(&writer, "LOAD_WEIGHTS",
+           literal(streams_weights(gemm, gemm->tile_n) ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
+    define(&writer, "GAINS", number(gemm->f32 || (gemm->quantised && gemm->half == SINTER_F16)));
+    define(&writer, "CAN_PAIR", number(can_cluster(gemm)));
+    define(&writer, "PAIRED", word_argument(&writer, is_clustered(gemm)));
+    define(&writer, "LOAD_STAGES", constant(stage_k_blocks(gemm, gemm->tile_n)));
+    // A spare stage lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
+    bool spare = wgmma && gemm->tile_n != WIDEST_TILE && config->stages > 2;
+    define(&writer, "LEAD", constant(config->stages - 1 - spare));
+    // Two blocks of wide tiles on an SM have no registers for a second step of weights.
+    define(&writer, "FETCH_EARLY", constant(gemm->tile_n != WIDE_TILE || config->blocks_per_sm == 1));
+    define(&writer, "WHOLE_STEPS", constant(gemm->depth % config->tile_k == 0));
+    return writer_finish(&writer, gemm_blocks(&gemm->plan), (const char *[]){gemm_order_text, tensor_gemm_text, NULL},
+                         sink);
 }
 
 static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *sink) {
     struct writer writer;
     writer_start(&writer, gemm->target, gemm->group);
-    writer.launch.threads = WARPGROUPS * WARPGROUP;
+    writer.launch.threads = THREADS;
     write_common(&writer, gemm, false);
     write_tiles(&writer, gemm);
-    return writer_finish(&writer, split_tiles(gemm) * gemm->tile_columns / 8, (const char *[]){gemm_merge_text, NULL},
+    return writer_finish(&writer, split_tiles(&gemm->plan) * gemm->tile_n / 8, (const char *[]){gemm_merge_text, NULL},
                          sink);
 }
 
-sinter_status lower_gemm(const struct target *target, const struct group *group, struct launch_sink *sink) {
+static sinter_status lower_slice(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct gemm gemm = shape_gemm(target, group);
     if (group->product.choice != NONE)
-        TRY(generate_grouping(target, group, gemm.tile_columns, sink));
+        TRY(generate_grouping(target, group, gemm.tile_n, sink));
     for (int combining = 0; gemm.scales_images && combining < 2; combining++)
         TRY(lower_image_scales(&gemm, combining, sink));
     TRY(lower_input(&gemm, sink));
+    TRY(lower_multiplication(&gemm, sink));
+    return split_tiles(&gemm.plan) && !is_clustered(&gemm) ? lower_merge(&gemm, sink) : SINTER_OK;
+}
 
-    struct writer writer;
-    writer_start(&writer, target, group);
-    writer.launch.threads = WARPGROUPS * WARPGROUP;
-    writer.launch.paired = is_paired(&gemm);
-    writer.resident = gemm.resident;
-    // Narrow tiles take several stages at a time, or the ring's upkeep would outweigh the work.
-    int load_stages = (int)min64(gemm.step_stages, divide_up(WIDE_TILE, gemm.tile_columns));
-    int load_words = load_stages * STAGE_DEPTH / 2 * gemm.tile_columns;
-    // The widest tiles of 16-bit weights wait for those weights, so they leave more of the core's cache to them.
-    bool streams = gemm.tile_columns == WIDEST_TILE && gemm.weight_bytes == 2 && !is_convolution(group);
-    int64_t ring_bytes = min64(streams ? SHORT_RING_BYTES : RING_BYTES / gemm.resident, target->shared_bytes - 1024);
-    int ring = (int)min64(ring_bytes / 4 / load_words, target->warpgroup_mma ? 8 : 4);
-    define_shared(&writer, "INPUTS", (int64_t)ring * load_words);
-    if (target->warpgroup_mma)
-        define_shared(&writer, "BARRIERS", (int64_t)4 * ring);
-    define(&writer, "RING", constant(ring));
-    write_common(&writer, &gemm, target->warpgroup_mma);
-    if (target->warpgroup_mma)
-        write_wgmma(&writer, "multiply", gemm.tile_columns, ROWS_IN_REGISTERS);
-    write_tiles(&writer, &gemm);
-    write_prefetch(&writer);
-    define(&writer, "LOAD_WEIGHTS", literal(streams ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
-    define(&writer, "GAINS", number(gemm.wide || (gemm.quantised && gemm.half == SINTER_F16)));
-    define(&writer, "CAN_PAIR", number(can_pair(&gemm)));
-    define(&writer, "PAIRED", word_argument(&writer, is_paired(&gemm)));
-    define(&writer, "LOAD_STAGES", constant(load_stages));
-    // A spare place lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
-    bool spare = target->warpgroup_mma && gemm.tile_columns != WIDEST_TILE && ring > 2;
-    define(&writer, "LEAD", constant(ring - 1 - spare));
-    // Two blocks of wide tiles on a core have no registers for a second step of weights.
-    define(&writer, "FETCH_EARLY", constant(gemm.tile_columns != WIDE_TILE || gemm.resident == 1));
-    define(&writer, "WHOLE_STEPS", constant(gemm.depth == gemm.steps * gemm.step_stages * STAGE_DEPTH));
-    TRY(writer_finish(&writer, all_tiles(&gemm) + split_tiles(&gemm) * (gemm.splits - 1),
-                      (const char *[]){gemm_order_text, tensor_gemm_text, NULL}, sink));
-    return split_tiles(&gemm) && !is_paired(&gemm) ? lower_merge(&gemm, sink) : SINTER_OK;
+sinter_status cuda_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    return suits_kernels(target, group) ? lower_in_slices(target, group, lower_slice, sink)
+                                        : generate_product(target, group, sink);
 }

@@ -14,9 +14,10 @@ static sinter_status prepare_function(sinter_device *device, struct cuda_kernel 
     if (max_threads < shape->threads)
         return FAIL(SINTER_UNSUPPORTED, "a kernel needs %d threads in a block, and can have %d", shape->threads,
                     max_threads);
-    // Kernels can share a core, as an early launch needs, only if they divide its cache alike.
+    // Under PDL, two kernels can share an SM only if they divide its L1 cache alike.
     enum { SMALL_SHARED_BYTES = 32 << 10, SHARED_PERCENT = 50 };
-    if (shape->shared_bytes < SMALL_SHARED_BYTES)
+    if (shape->shared_bytes < SMALL_SHARED_BYTES &&
+        shape->shared_bytes <= shared_budget(&device->target, shape->blocks_per_sm * 100 / SHARED_PERCENT))
         TRY(CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_SHARED_CARVEOUT, SHARED_PERCENT));
     return CU(device, FuncSetAttribute, kernel->function, CU_FUNCTION_DYNAMIC_SHARED_BYTES, shape->shared_bytes);
 }
@@ -63,13 +64,13 @@ static sinter_status launch_kernel(sinter_device *device, const struct launch *l
                                .shared_bytes = (unsigned)launch->shared_bytes,
                                .stream = state->stream,
                                .attributes = attributes + !early,
-                               .attribute_count = early + launch->paired};
+                               .attribute_count = early + launch->clustered};
     const struct cuda_kernel *kernel = launch->kernel->handle;
     return CU_WORK(device, LaunchKernelEx, &config, kernel->function, (void *[]){arguments}, NULL);
 }
 
 static sinter_status launch_all(sinter_device *device, const struct plan *plan) {
-    bool can_overlap = device->target.generation >= 90;
+    bool can_overlap = device->target.features & FEATURE_PDL;
     for (int i = 0; i < plan->launch_count; i++) {
         sinter_status status = launch_kernel(device, &plan->launches[i], can_overlap && i > 0);
         if (status != SINTER_OK)

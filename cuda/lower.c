@@ -38,14 +38,14 @@ void write_wgmma(struct writer *writer, const char *name, int columns, enum wgmm
 }
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { FIRST_WITH_TENSOR_CORES = 75, THREADS = 512, SHARED_BYTES = 64 << 10 };
+    enum { THREADS = 512, SHARED_BYTES = 64 << 10 };
     struct turned_group turned;
     group = turn_convolution(group, &turned);
-    bool able = target->generation >= FIRST_WITH_TENSOR_CORES && target->subgroup == WARP &&
-                target->max_threads >= THREADS && target->shared_bytes >= SHARED_BYTES;
-    if (able && group->anchor == ANCHOR_PRODUCT && gemm_suits_tensor_cores(target, group))
-        return lower_in_slices(target, group, lower_gemm, sink);
-    if (able && group->anchor == ANCHOR_ATTENTION && attention_suits_tensor_cores(target, group))
-        return lower_attention(target, group, sink);
+    bool able = (target->features & FEATURE_MMA_F16) && target->subgroup == WARP && target->max_threads >= THREADS &&
+                target->shared_bytes >= SHARED_BYTES;
+    if (able && group->anchor == ANCHOR_PRODUCT)
+        return cuda_lower_product(target, group, sink);
+    if (able && group->anchor == ANCHOR_ATTENTION)
+        return cuda_lower_attention(target, group, sink);
     return generate_group(target, group, sink);
 }

@@ -4,15 +4,12 @@
 
 #include "kernels/generate.h"
 
-enum { FIRST_WITH_BF16 = 80, WARP = 32, WARPGROUP = 128 };
+enum { WARP = 32, WARPGROUP = 128 };
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
 
-// Each pair says whether tensor cores can take a group, and lowers it.
-bool gemm_suits_tensor_cores(const struct target *target, const struct group *group);
-sinter_status lower_gemm(const struct target *target, const struct group *group, struct launch_sink *sink);
-bool attention_suits_tensor_cores(const struct target *target, const struct group *group);
-sinter_status lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
+// Each takes the portable kernels for a group that does not suit its own.
+group_lowering cuda_lower_product, cuda_lower_attention;
 
 // Writes mma.kernel, for operands of type F16 or BF16. Warpgroups need RING and BARRIERS to be defined first.
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups);

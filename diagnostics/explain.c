@@ -1,5 +1,6 @@
 #include "diagnostics/explain.h"
 
+#include "backend/tuning.h"
 #include "diagnostics/traffic.h"
 
 #include <inttypes.h>
@@ -21,6 +22,7 @@ struct explainer {
     int *writer;                 // for each root, the latest group that holds a node that writes it, plus one
     int *first_note, *next_note; // of the rewrites' log, by node and by note: an index, plus one
     int number;                  // of the group
+    int next_launch;
     const struct group *group;
     struct member members[MAX_GROUP_NODES];
 };
@@ -50,7 +52,7 @@ static bool is_stored(const struct graph *graph, const struct group *group, int 
 }
 
 static struct member study_member(struct explainer *explainer, int position) {
-    const struct graph *graph = explainer->about->graph;
+    const struct graph *graph = &explainer->about->schedule->graph;
     const struct group *group = explainer->group;
     struct member member = {.index = group->nodes[position], .stored = is_stored(graph, group, position)};
     const struct node *node = &graph->nodes[member.index];
@@ -107,14 +109,14 @@ static void add_rewrites(struct explainer *explainer, const struct member *membe
 
 static void add_kind(struct explainer *explainer) {
     text_clear(&explainer->scratch);
-    group_describe(explainer->group, explainer->about->graph, &explainer->scratch);
+    group_describe(explainer->group, &explainer->about->schedule->graph, &explainer->scratch);
     const char *label = text_string(&explainer->scratch);
     text_printf(explainer->text, "%.*s", (int)strcspn(label, ":"), label);
 }
 
 static void add_node(struct explainer *explainer, const struct member *member) {
     text_clear(&explainer->scratch);
-    node_describe(&explainer->about->graph->nodes[member->index], &explainer->scratch);
+    node_describe(&explainer->about->schedule->graph.nodes[member->index], &explainer->scratch);
     text_add_escaped(explainer->text, explainer->notation, text_string(&explainer->scratch));
     text_add(explainer->text, member->stored ? "" : ", never stored");
 }
@@ -122,6 +124,31 @@ static void add_node(struct explainer *explainer, const struct member *member) {
 static void add_feeders(struct text *text, const struct member *member) {
     for (int i = 0; i < member->feeder_count; i++)
         text_printf(text, "%s%d", i ? ", " : "", member->feeders[i]);
+}
+
+static void add_launches(struct explainer *explainer) {
+    const struct explanation *about = explainer->about;
+    struct text *text = explainer->text;
+    bool json = explainer->notation == AS_JSON;
+    int first = explainer->next_launch, i = first;
+    for (; i < about->launch_count && about->launches[i].group == explainer->number; i++) {
+        const struct launch *launch = &about->launches[i];
+        if (json)
+            text_printf(text, "%s{\"blocks\": %" PRId64 ", \"threads\": %d", i == first ? ", \"launches\": [" : ", ",
+                        launch->blocks, launch->threads);
+        else
+            text_printf(text, "    launch of %" PRId64 " x %d threads", launch->blocks, launch->threads);
+        if (launch->choice.candidates) {
+            text_printf(text,
+                        json ? ", \"candidate\": %d, \"candidates\": %d, \"config\": \"" : ", candidate %d of %d: ",
+                        launch->choice.candidate, launch->choice.candidates);
+            choice_print(&launch->choice, text);
+            text_add(text, json ? "\"" : "");
+        }
+        text_add(text, json ? "}" : explainer->notation == AS_DOT ? "\\l" : "\n");
+    }
+    text_add(text, json && i > first ? "]" : "");
+    explainer->next_launch = i;
 }
 
 static void group_as_text(struct explainer *explainer, int64_t bytes) {
@@ -144,6 +171,7 @@ static void group_as_text(struct explainer *explainer, int64_t bytes) {
         }
         text_add(text, "\n");
     }
+    add_launches(explainer);
 }
 
 static void group_as_dot(struct explainer *explainer) {
@@ -156,6 +184,7 @@ static void group_as_dot(struct explainer *explainer) {
         add_rewrites(explainer, &explainer->members[i]);
         text_add(text, "\\l");
     }
+    add_launches(explainer);
     text_add(text, "\"];\n");
     for (int i = 0; i < explainer->group->node_count; i++) {
         const struct member *member = &explainer->members[i];
@@ -174,7 +203,7 @@ static void group_as_json(struct explainer *explainer, int64_t bytes) {
     text_printf(text, "\", \"bytes\": %" PRId64 ", \"nodes\": [", bytes);
     for (int i = 0; i < explainer->group->node_count; i++) {
         const struct member *member = &explainer->members[i];
-        const struct node *node = &explainer->about->graph->nodes[member->index];
+        const struct node *node = &explainer->about->schedule->graph.nodes[member->index];
         const int64_t *ne = node->layout.ne;
         text_printf(text, "%s{\"op\": \"%s\", \"name\": ", i ? ", " : "", op_table[node->op].name);
         text_add_quoted(text, AS_JSON, node->name);
@@ -189,13 +218,15 @@ static void group_as_json(struct explainer *explainer, int64_t bytes) {
         add_rewrites(explainer, member);
         text_add(text, "}");
     }
-    text_add(text, "]}");
+    text_add(text, "]");
+    add_launches(explainer);
+    text_add(text, "}");
 }
 
 static void add_heading(const struct explanation *about, enum notation notation, struct text *text) {
     int nodes = 0;
-    for (int i = 0; i < about->graph->count; i++)
-        nodes += node_has_work(about->graph, i);
+    for (int i = 0; i < about->schedule->graph.count; i++)
+        nodes += node_has_work(&about->schedule->graph, i);
     if (notation == AS_JSON)
         text_add(text, "{\"title\": \"");
     if (notation == AS_DOT)
@@ -209,7 +240,7 @@ static void add_heading(const struct explanation *about, enum notation notation,
 }
 
 sinter_status explain(const struct explanation *explanation, enum notation notation, struct text *text) {
-    size_t nodes = (size_t)explanation->graph->count;
+    size_t nodes = (size_t)explanation->schedule->graph.count;
     int *tables = allocate(2 * nodes + (size_t)explanation->schedule->rewrites.count, sizeof *tables);
     if (!tables)
         return SINTER_NO_MEMORY;
@@ -228,8 +259,8 @@ sinter_status explain(const struct explanation *explanation, enum notation notat
         if (notation == AS_DOT)
             group_as_dot(&explainer);
         else
-            (notation == AS_JSON ? group_as_json : group_as_text)(&explainer,
-                                                                  group_bytes(explainer.group, explanation->graph));
+            (notation == AS_JSON ? group_as_json : group_as_text)(
+                &explainer, group_bytes(explainer.group, &explanation->schedule->graph));
     }
     text_add(text, notation == AS_JSON ? "]}\n" : notation == AS_DOT ? "}\n" : "\n");
     bool failed = text->failed || explainer.scratch.failed;

@@ -62,21 +62,28 @@ static bool is_profiling(void) {
     return inspection.table.wanted || inspection.trace.wanted;
 }
 
-static sinter_status explain_plan(const sinter_device *device, const struct plan *plan) {
+static sinter_status explain_launches(sinter_device *device, const struct graph *graph, const struct plan *plan) {
+    if (!inspection.explanations.wanted)
+        return SINTER_OK;
     char title[64];
     struct text text = {0};
+    struct schedule unplaced;
     (void)snprintf(title, sizeof title, "plan %" PRId64 " on %s", device->counters.plans, device->info.name);
-    sinter_status status = explain(&(struct explanation){title, &plan->schedule.graph, &plan->schedule, plan->fusion},
-                                   inspection.explanations.notation, &text);
+    TRY(fuse(graph, plan->fusion, &unplaced));
+    os_lock(&inspection.lock);
+    sinter_status status =
+        explain(&(struct explanation){title, &unplaced, plan->fusion, plan->launches, plan->launch_count},
+                inspection.explanations.notation, &text);
     output_deliver(&inspection.explanations, &text);
+    os_unlock(&inspection.lock);
+    schedule_free(&unplaced);
     return status;
 }
 
 static sinter_status inspect_plan(sinter_device *device, struct plan *plan) {
     os_lock(&inspection.lock);
-    sinter_status status = inspection.explanations.wanted ? explain_plan(device, plan) : SINTER_OK;
-    if (status == SINTER_OK && is_profiling())
-        status = profile_add_plan(&inspection.profile, device, &plan->schedule.graph, plan);
+    sinter_status status =
+        is_profiling() ? profile_add_plan(&inspection.profile, device, &plan->schedule.graph, plan) : SINTER_OK;
     os_unlock(&inspection.lock);
     return status;
 }
@@ -135,7 +142,7 @@ static void read_settings(void) {
     inspection.observer = (struct observer){0};
     if (!inspection.verdict.wanted && !inspection.explanations.wanted && !is_profiling())
         return;
-    inspection.observer = (struct observer){inspection.verdict.wanted, inspect_plan, inspect_run};
+    inspection.observer = (struct observer){inspection.verdict.wanted, inspect_plan, explain_launches, inspect_run};
     if (!inspection.has_handlers && (atexit(write_summaries) != 0 || !os_on_fork(start_afresh_in_child)))
         log_always("no summary can be written at exit");
     inspection.has_handlers = true;

@@ -121,7 +121,8 @@ static double dots_limit(const struct truth *truth, int index, const sinter_devi
     if (!device)
         return PRODUCT_LIMIT;
     const struct target *target = &device->target;
-    bool has_bf16 = target->generation >= 80, has_f16 = target->generation >= 75 || target->matrix.m;
+    bool has_bf16 = target->features & FEATURE_MMA_BF16,
+         has_f16 = (target->features & FEATURE_MMA_F16) || target->matrix.m;
     if (node->op == OP_FLASH_ATTN_EXT && has_f16)
         return fmin(F16_LIMIT + 3 * rounding_cost(truth, index), PRODUCT_LIMIT);
     if (!op_is_product(node->op))

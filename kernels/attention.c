@@ -8,6 +8,26 @@ EMBED_TEXT(exact_attention_text, "kernels/portable/exact_attention.kernel");
 EMBED_TEXT(attention_text, "kernels/portable/attention.kernel");
 EMBED_TEXT(tiled_attention_text, "kernels/portable/tiled_attention.kernel");
 
+int64_t gqa_heads(const struct group *group) {
+    const struct attention *attention = &group->attention;
+    const struct operand *k = &group->operands[attention->k], *v = &group->operands[attention->v];
+    bool one_mask = attention->mask == NONE || group->operands[attention->mask].ne[2] == 1;
+    return one_mask && k->ne[2] == v->ne[2] ? attention->heads / k->ne[2] : 1;
+}
+
+struct problem attention_problem(const struct group *group) {
+    const struct attention *attention = &group->attention;
+    const struct operand *k = &group->operands[attention->k];
+    int64_t queries = group->operands[attention->q].ne[1], gqa = gqa_heads(group);
+    return (struct problem){WORK_ATTENTION,
+                            k->type,
+                            power_of_two_above(queries),
+                            power_of_two_above(attention->keys),
+                            k->ne[0],
+                            power_of_two_above(attention->rows / queries / gqa),
+                            gqa};
+}
+
 static void write_row_function(struct writer *writer, const char *name, int slot) {
     const struct operand *operand = &writer->group->operands[slot];
     CODE(writer,
@@ -115,48 +135,74 @@ static bool is_narrow(const struct operand *cache) {
     return cache->type != SINTER_F32 && rows_are_vectors(cache);
 }
 
-static sinter_status generate_pass(const struct target *target, const struct group *group, int64_t splits, bool merging,
-                                   struct launch_sink *sink) {
-    enum { TEAM = 8, FEW_ROWS = 256, SHORT_CACHE = 512, SMALL_HEAD = 128 };
+enum { TEAM = 8, FEW_ROWS = 256, SMALL_HEAD = 128 };
+
+// The teams of one subgroup, or else one team.
+static int crew_threads(const struct target *target) {
+    return (int)max64(target->subgroup, TEAM);
+}
+
+// A block has one row, and each of its teams takes `stages` keys at a time.
+static void list_row_candidates(const struct target *target, const struct group *group, struct candidates *candidates) {
+    const struct operand *k = &group->operands[group->attention.k], *v = &group->operands[group->attention.v];
+    bool small = max64(k->ne[0], v->ne[0]) <= SMALL_HEAD;
+    int ahead = small && is_narrow(k) && is_narrow(v) ? 2 : 1, crew = crew_threads(target);
+    const int wanted[] = {group->attention.rows <= FEW_ROWS && small ? 512 : 128, 128, 256, small ? 512 : 256};
+    for (int i = 0; i < COUNT_OF(wanted); i++) {
+        int threads = fitting_threads(target, wanted[i]);
+        while (threads > crew && 4 * (threads + threads / crew * (v->ne[0] + 2) + 4) > target->shared_bytes)
+            threads /= 2;
+        // If even one crew is too much, the launch says so.
+        int shared_bytes = (int)min64(4 * (v->ne[0] + 2) * (threads / crew), target->shared_bytes);
+        add_candidate(target, candidates,
+                      (struct kernel_config){FAMILY_PORTABLE, SINTER_F32, 1, threads / TEAM, (int)k->ne[0], ahead,
+                                             threads, 1, shared_bytes});
+    }
+}
+
+static sinter_status generate_rows(const struct target *target, const struct group *group,
+                                   const struct config_choice *choice, bool merging, struct launch_sink *sink) {
     const struct attention *attention = &group->attention;
     const struct operand *k = &group->operands[attention->k], *v = &group->operands[attention->v];
-    bool simple = is_narrow(k) && is_narrow(v), small = max64(k->ne[0], v->ne[0]) <= SMALL_HEAD;
-    int crew = (int)max64(target->subgroup, TEAM);
-    int64_t partial_words = v->ne[0] + 2, keys = attention->keys;
     struct writer writer;
     writer_start(&writer, target, group);
-    int threads = writer_threads(&writer, attention->rows <= FEW_ROWS && small ? 512 : 128);
-    while (threads > crew && 4 * (threads + threads / crew * partial_words + 4) > target->shared_bytes)
-        threads = writer_threads(&writer, threads / 2);
-
+    writer_configure(&writer, choice);
     reserve_team_space(&writer, TEAM);
-    define_shared(&writer, "PARTIALS", threads / crew * partial_words);
-    write_attention(&writer, splits, merging);
+    define_shared(&writer, "PARTIALS", choice->config.threads / crew_threads(target) * (v->ne[0] + 2));
+    write_attention(&writer, choice->splits, merging);
     write_prefetch(&writer);
-    bool prefetch = simple && splits == 1 && attention->rows <= FEW_ROWS && keys <= SHORT_CACHE;
+    bool prefetch = is_narrow(k) && is_narrow(v) && choice->splits == 1 && attention->rows <= FEW_ROWS &&
+                    attention->keys <= target->thresholds->short_cache;
     define(&writer, "TEAM", constant(TEAM));
-    define(&writer, "CREW", constant(crew));
-    define(&writer, "AHEAD", constant(simple && small ? 2 : 1));
-    define(&writer, "PREFETCHED_KEYS", word_argument(&writer, prefetch ? keys : 0));
+    define(&writer, "CREW", constant(crew_threads(target)));
+    define(&writer, "AHEAD", constant(choice->config.stages));
+    define(&writer, "PREFETCHED_KEYS", word_argument(&writer, prefetch ? attention->keys : 0));
     define(&writer, "SHARING_HEADS", word_argument(&writer, attention->heads / k->ne[2]));
-    return writer_finish(&writer, merging ? merging_blocks(&writer) : attention->rows * splits,
+    return writer_finish(&writer, merging ? merging_blocks(&writer) : attention->rows * choice->splits,
                          (const char *[]){attention_text, NULL}, sink);
 }
 
-static sinter_status generate_tiles(const struct target *target, const struct group *group, struct launch_sink *sink) {
+static void list_tile_candidates(const struct target *target, struct candidates *candidates) {
+    for (int tile = 64; tile >= 32; tile /= 2)
+        add_candidate(target, candidates,
+                      (struct kernel_config){FAMILY_PORTABLE, SINTER_F32, tile, tile, tile / 2, 1, tile * tile / 16, 2,
+                                             8 * tile * tile});
+}
+
+static sinter_status generate_tiles(const struct target *target, const struct group *group,
+                                    const struct config_choice *choice, struct launch_sink *sink) {
     enum { MOST_CHUNKS = 4 };
     const struct attention *attention = &group->attention;
-    int side = target->max_threads >= 256 && target->shared_bytes >= 32 << 10 ? 16 : 8, tile = 4 * side;
+    int tile = choice->config.tile_m;
     int64_t queries = group->operands[attention->q].ne[1], families = attention->rows / queries;
     int64_t chunks = divide_up(group->operands[attention->v].ne[0], tile), slices = divide_up(chunks, MOST_CHUNKS);
     struct writer writer;
     writer_start(&writer, target, group);
-    writer_threads(&writer, side * side);
-    writer.resident = 2;
-    define_shared(&writer, "TILES", (int64_t)2 * tile * tile);
+    writer_configure(&writer, choice);
+    define_shared(&writer, "TILES", choice->config.shared_bytes / 4);
     write_attention(&writer, 1, false);
     write_exact_attention(&writer, false);
-    define(&writer, "SIDE", constant(side));
+    define(&writer, "SIDE", constant(tile / 4));
     define(&writer, "V_CHUNKS", constant(divide_up(chunks, slices)));
     define(&writer, "SLICES", constant(slices));
     define(&writer, "FAMILIES", word_argument(&writer, families));
@@ -166,12 +212,20 @@ static sinter_status generate_tiles(const struct target *target, const struct gr
 }
 
 sinter_status generate_attention(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    enum { UNSPLIT_KEYS = 512, FEWEST_KEYS = 256, FEWEST_TILED_QUERIES = 32 };
+    enum { MIN_SPLIT_KEYS = 256, MIN_TILED_QUERIES = 32 };
     int64_t keys = group->attention.keys, queries = group->operands[group->attention.q].ne[1];
-    if (queries >= FEWEST_TILED_QUERIES && queries < 1 << 30 && keys < 1 << 28)
-        return generate_tiles(target, group, sink);
-    int64_t splits =
-        keys <= UNSPLIT_KEYS ? 1 : min64(keys / FEWEST_KEYS, max64(target->cores / group->attention.rows, 1));
-    TRY(generate_pass(target, group, splits, false, sink));
-    return splits > 1 ? generate_pass(target, group, splits, true, sink) : SINTER_OK;
+    bool tiled = queries >= MIN_TILED_QUERIES && queries < 1 << 30 && keys < 1 << 28;
+    struct candidates candidates = {0};
+    if (tiled)
+        list_tile_candidates(target, &candidates);
+    else
+        list_row_candidates(target, group, &candidates);
+    struct config_choice choice = choose_config(target, attention_problem(group), &candidates);
+    if (choice.splits == ANY)
+        choice.splits = keys <= target->thresholds->short_cache ? 1 : (int)(target->sm_count / group->attention.rows);
+    choice.splits = tiled ? 1 : (int)max64(min64(choice.splits, keys / MIN_SPLIT_KEYS), 1);
+    if (tiled)
+        return generate_tiles(target, group, &choice, sink);
+    TRY(generate_rows(target, group, &choice, false, sink));
+    return choice.splits > 1 ? generate_rows(target, group, &choice, true, sink) : SINTER_OK;
 }

@@ -4,10 +4,13 @@
 
 #include "kernels/hooks.h"
 
-enum { SCRATCH_ALIGNMENT = 256 };
+enum {
+    SCRATCH_ALIGNMENT = 256,
+    MIN_LAST_WAVE_SPLITS = 3, // after a full wave, fewer splits would not pay for adding them up
+};
 
 typedef sinter_status group_lowering(const struct target *target, const struct group *group, struct launch_sink *sink);
-group_lowering generate_product, generate_attention, generate_routine;
+group_lowering generate_matvec, generate_gemm, generate_product, generate_attention, generate_routine;
 
 // See portable/product.kernel for what a task is.
 int64_t part_tasks(const struct part *part);
@@ -22,21 +25,23 @@ bool weights_exceed_f16(const struct group *group);
 int64_t columns_per_matrix(const struct group *group);
 // The most columns that a GEMM gains by having in one tile.
 int64_t columns_worth_a_tile(const struct group *group);
-// For columns that choose their matrices: whether enough choose alike to be worth a GEMM.
-bool is_worth_grouping(const struct group *group);
+// False for a mat-vec.
+bool is_gemm(const struct group *group);
+struct problem product_problem(const struct group *group);
+// For a grouped GEMM, this is the most that it could need.
+int64_t count_column_tiles(const struct group *group, int tile_columns);
 // See portable/grouping.kernel. The list of columns takes `grouped_bytes` at the start of the scratch space.
-int64_t grouped_tiles(const struct group *group, int tile_columns);
 int64_t grouped_bytes(const struct group *group, int tile_columns);
 sinter_status generate_grouping(const struct target *target, const struct group *group, int tile_columns,
                                 struct launch_sink *sink);
 // Writes portable/columns.kernel, which a GEMM puts after the product. A choice of matrices must have been grouped.
 void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_columns);
-// A tensor-core GEMM narrows its whole input into scratch space, so a large one goes a slice of its columns at a time.
-sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
-                              struct launch_sink *sink);
 // Writes the input, the steps and the tables, and then portable/product.kernel and portable/epilogue.kernel.
 void write_product(struct writer *writer, struct term depth);
 
+struct problem attention_problem(const struct group *group);
+// GQA packing: how many neighbouring heads share their keys, values and mask, and so can lie in one tile of rows.
+int64_t gqa_heads(const struct group *group);
 // Defines the sizes, parameters and operands that every attention kernel uses, and `q_row`, `k_row` and `v_row`;
 // then writes portable/attention_result.kernel.
 void write_attention(struct writer *writer, int64_t splits, bool merging);

@@ -6,13 +6,6 @@
 
 EMBED_TEXT(cache_copy_text, "kernels/portable/cache_copy.kernel");
 
-int64_t packed_heads(const struct group *group) {
-    const struct attention *attention = &group->attention;
-    const struct operand *k = &group->operands[attention->k], *v = &group->operands[attention->v];
-    bool one_mask = attention->mask == NONE || group->operands[attention->mask].ne[2] == 1;
-    return one_mask && k->ne[2] == v->ne[2] ? attention->heads / k->ne[2] : 1;
-}
-
 bool tiles_are_f16(const struct group *group) {
     const struct operand *k = &group->operands[group->attention.k], *v = &group->operands[group->attention.v];
     return group->attention.copies ||
@@ -75,7 +68,7 @@ static sinter_status generate_copies(const struct target *target, const struct g
 static int64_t keys_in_a_round(const struct group *group, int64_t splits, bool copying) {
     enum { FEWEST_SPLITS = 3, COPY_BYTES = 64 << 20, GRAIN = 256 };
     const struct attention *attention = &group->attention;
-    int64_t most = max64(splits, FEWEST_SPLITS) * MOST_SPLIT_KEYS / GRAIN, grains = divide_up(attention->keys, GRAIN);
+    int64_t most = max64(splits, FEWEST_SPLITS) * MAX_SPLIT_KEYS / GRAIN, grains = divide_up(attention->keys, GRAIN);
     int64_t result_bytes = 4 * attention->rows * group->operands[attention->v].ne[0];
     if (copying)
         most = max64(min64(most, max64(COPY_BYTES, 2 * result_bytes) / copied_bytes(group, GRAIN)), 1);

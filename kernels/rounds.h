@@ -5,14 +5,12 @@
 
 #include "kernels/generate.h"
 
-enum { MOST_SPLIT_KEYS = 32768 }; // bounds a block's bitmap of open keys
+enum { MAX_SPLIT_KEYS = 32768 }; // bounds a block's bitmap of open keys
 
 // `splits` is how many would fill the device. With `copying`, each round first narrows its keys and values to F16 in
 // scratch space, for blocks that would otherwise each do so.
 sinter_status lower_in_rounds(const struct target *target, const struct group *group, int64_t splits, bool copying,
                               group_lowering *lower, struct launch_sink *sink);
-// How many neighbouring heads share their keys, values and mask, and so can lie in one tile of rows.
-int64_t packed_heads(const struct group *group);
 // True if the keys and the values are F16, in aligned vectors, in the cache or in a copy.
 bool tiles_are_f16(const struct group *group);
 

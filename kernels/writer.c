@@ -50,16 +50,20 @@ static bool needs_wide_index(const struct group *group) {
 }
 
 void writer_start(struct writer *writer, const struct target *target, const struct group *group) {
-    *writer = (struct writer){.target = target, .group = group, .resident = 1, .term_count = HEAD_TERMS};
+    *writer = (struct writer){.target = target, .group = group, .launch.blocks_per_sm = 1, .term_count = HEAD_TERMS};
     writer->wide = target->wide_index || (group && needs_wide_index(group));
     for (int i = 0; group && i < group->operand_count; i++)
         bind_region(writer, &group->operands[i].region, operand_is_written(&group->operands[i]));
 }
 
 int writer_threads(struct writer *writer, int wanted) {
-    while (wanted > writer->target->max_threads)
-        wanted /= 2;
-    return writer->launch.threads = wanted;
+    return writer->launch.threads = fitting_threads(writer->target, wanted);
+}
+
+void writer_configure(struct writer *writer, const struct config_choice *choice) {
+    writer->launch.choice = *choice;
+    writer->launch.threads = choice->config.threads;
+    writer->launch.blocks_per_sm = choice->config.blocks_per_sm;
 }
 
 void define_shared(struct writer *writer, const char *name, int64_t words) {
@@ -153,7 +157,7 @@ static void write_head(struct writer *writer) {
     CODE(writer,
          "#define THREADS $u\n#define SHARED_WORDS $\n#define MEMORY_COUNT $\n#define WORD_COUNT $\n"
          "#define RESIDENT $\n#define SUBGROUP $\n#define WIDE_INDEX $\n#define Index $\n",
-         launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count, writer->resident,
+         launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count, launch->blocks_per_sm,
          writer->target->subgroup, writer->wide, writer->wide ? "u64" : "u32");
     CODE(writer, "$$$$$\n// Generated for this group.\n", writer->target->prelude, common_text,
          used_types(writer->group), elements_text, positions_text);
@@ -168,6 +172,7 @@ sinter_status writer_finish(struct writer *writer, int64_t blocks, const char *c
     launch->blocks = blocks;
     launch->words = writer->words;
     launch->shared_bytes = (int)max64(launch->shared_bytes, 16);
+    launch->blocks_per_sm = occupancy(writer->target, launch->threads, launch->shared_bytes, launch->blocks_per_sm);
     for (; *templates; templates++)
         CODE(writer, *templates);
     write_head(writer);

@@ -13,7 +13,6 @@ struct writer {
     int term_count, term_capacity;
     bool wide, too_large, no_memory;
     bool narrows; // a product's weights are multiplied as F16
-    int resident; // blocks that should fit on a core at once
     int rope_word[MAX_PARTS];
 };
 
@@ -21,8 +20,10 @@ void writer_start(struct writer *writer, const struct target *target, const stru
 // Both return the slot.
 int bind_region(struct writer *writer, const struct region *region, bool written);
 int bind_scratch(struct writer *writer, int64_t offset, int64_t bytes, bool written);
-// The most threads, up to `wanted`, that the target allows. Both are powers of two.
+// Gives the launch its fitting_threads(), and returns them.
 int writer_threads(struct writer *writer, int wanted);
+// Gives the launch its threads, and asks for its occupancy.
+void writer_configure(struct writer *writer, const struct config_choice *choice);
 // Reserves shared memory, aligned for vectors, and defines `name` as its first word.
 void define_shared(struct writer *writer, const char *name, int64_t words);
 // Words at the start of shared memory for team reductions, if teams this wide need them.

@@ -251,7 +251,9 @@ sinter_status opencl_survey(sinter_device *device) {
         .max_threads = (int)min64(threads, MAX_BLOCK_THREADS),
         .shared_bytes = (int)min64(shared, MAX_SHARED_BYTES),
         .subgroup = state->subgroup,
-        .cores = (int)max64(1, query_number(state->id, CL_DEVICE_MAX_COMPUTE_UNITS)),
+        .sm_count = (int)max64(1, query_number(state->id, CL_DEVICE_MAX_COMPUTE_UNITS)),
+        .features = FEATURE_REGISTER_CAP,
+        .thresholds = &default_thresholds,
     };
     device->max_buffer_size =
         query_number(state->id, CL_DEVICE_MAX_MEM_ALLOC_SIZE) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;

@@ -5,7 +5,7 @@
 #include "backend/plan.h"
 #include "backend/plan_cache.h"
 #include "backend/registry.h"
-#include "cuda/compiler.h"
+#include "cuda/targets.h"
 #include "diagnostics/check.h"
 #include "diagnostics/rewrite_check.h"
 #include "fusion/rewrite.h"
@@ -478,7 +478,7 @@ static sinter_status ignore_launch(struct launch_sink *sink, const struct launch
 
 static void lowers_for_cuda(struct scene *s) {
     tests_run++;
-    struct target target = cuda_target(90, 132, 227 << 10);
+    struct target target = cuda_target(90, 132);
     struct schedule schedule;
     CHECK(fuse(&s->graph, true, &schedule) == SINTER_OK && schedule.count > 0);
     for (int g = 0; g < schedule.count; g++)

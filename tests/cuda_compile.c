@@ -65,7 +65,7 @@ static void count_outcome(sinter_status status, const char *case_name) {
     os_lock(&run.lock);
     *(status == SINTER_OK ? &run.passed : &run.failed) += 1;
     if (status != SINTER_OK)
-        printf("sm_%d %s: FAIL  %s\n", cards[run.card].target.generation, case_name, sinter_last_error());
+        printf("sm_%d %s: FAIL  %s\n", cards[run.card].target.compute_capability, case_name, sinter_last_error());
     (void)fflush(stdout);
     os_unlock(&run.lock);
 }
@@ -86,7 +86,7 @@ static void collect_sources(struct scene *scene) {
 
 static sinter_status compile_text(const char *text) {
     struct blob binary = {0};
-    sinter_status status = cuda_compile(cards[run.card].target.generation, text, &binary);
+    sinter_status status = cuda_compile(cards[run.card].target.compute_capability, text, &binary);
     free(binary.data);
     return status == SINTER_OK && !binary.size ? FAIL(SINTER_INVALID, "the binary is empty") : status;
 }
@@ -113,8 +113,8 @@ static void compile_source(void *context, int index) {
         return;
     sinter_status status = compile_apart(source->text);
     char path[PATH_SIZE];
-    (void)snprintf(path, sizeof path, "%s-sm_%d-%d.cu", program_invocation_name, cards[run.card].target.generation,
-                   index);
+    (void)snprintf(path, sizeof path, "%s-sm_%d-%d.cu", program_invocation_name,
+                   cards[run.card].target.compute_capability, index);
     if (status != SINTER_OK && os_replace_file(path, &(struct blob){source->text, strlen(source->text)}, 1))
         set_message("its source is %s: %s", path, sinter_last_error());
     count_outcome(status, source->needed_by);
@@ -146,8 +146,8 @@ static void compile_chosen(void) {
     if (!needed)
         return;
     os_parallel(run.count, compile_source, NULL);
-    printf("sm_%d: %d of %d kernels in %.0f s\n", cards[run.card].target.generation, run.passed + run.failed - before,
-           needed, os_seconds() - start);
+    printf("sm_%d: %d of %d kernels in %.0f s\n", cards[run.card].target.compute_capability,
+           run.passed + run.failed - before, needed, os_seconds() - start);
     (void)fflush(stdout);
 }
 
@@ -160,7 +160,7 @@ int main(int count, char **arguments) {
         if (compile_text("extern \"C\" __global__ void sinter_kernel() {}") == SINTER_OK) {
             collect_suite();
         } else {
-            printf("sm_%d: SKIPPED  %s\n", cards[run.card].target.generation, sinter_last_error());
+            printf("sm_%d: SKIPPED  %s\n", cards[run.card].target.compute_capability, sinter_last_error());
             skipped++;
         }
     }

@@ -1,7 +1,7 @@
 #include "tests/dry_run.h"
 
 #include "backend/kernel_cache.h"
-#include "cuda/compiler.h"
+#include "cuda/targets.h"
 #include "harness/trial.h"
 
 #include <stdio.h>
@@ -11,28 +11,28 @@
 extern const char vulkan_prelude[], opencl_prelude[];
 
 #ifdef HAVE_vulkan
-static struct card vulkan_card(const char *name, int cores, int shared_bytes, struct matrix_shape matrix) {
+static struct card vulkan_card(const char *name, int sm_count, int shared_bytes, struct matrix_shape matrix) {
     return (struct card){name,
                          &vulkan_driver,
                          {.prelude = vulkan_prelude,
                           .max_threads = 1024,
                           .shared_bytes = shared_bytes,
                           .subgroup = matrix.subgroup,
-                          .cores = cores,
-                          .ignores_resident = true,
+                          .sm_count = sm_count,
+                          .thresholds = &default_thresholds,
                           .matrix = matrix}};
 }
 #endif
 
 int list_cards(struct card cards[MAX_CARDS]) {
     const struct card all[] = {
-        {"sm_61", &cuda_driver, cuda_target(61, 20, 48 << 10)},
-        {"sm_75", &cuda_driver, cuda_target(75, 40, 64 << 10)},
-        {"sm_80", &cuda_driver, cuda_target(80, 108, 163 << 10)},
-        {"sm_86", &cuda_driver, cuda_target(86, 28, 99 << 10)},
-        {"sm_89", &cuda_driver, cuda_target(89, 128, 99 << 10)},
-        {"sm_90", &cuda_driver, cuda_target(90, 132, 227 << 10)},
-        {"sm_120", &cuda_driver, cuda_target(120, 170, 99 << 10)},
+        {"sm_61", &cuda_driver, cuda_target(61, 20)},
+        {"sm_75", &cuda_driver, cuda_target(75, 40)},
+        {"sm_80", &cuda_driver, cuda_target(80, 108)},
+        {"sm_86", &cuda_driver, cuda_target(86, 28)},
+        {"sm_89", &cuda_driver, cuda_target(89, 128)},
+        {"sm_90", &cuda_driver, cuda_target(90, 132)},
+        {"sm_120", &cuda_driver, cuda_target(120, 170)},
 #ifdef HAVE_vulkan
         vulkan_card("vulkan-h100", 132, 48 << 10, (struct matrix_shape){16, 16, 16, 32, true}),
         vulkan_card("vulkan-small", 3, 48 << 10, (struct matrix_shape){16, 16, 16, 32, false}),
@@ -42,7 +42,13 @@ int list_cards(struct card cards[MAX_CARDS]) {
 #ifdef HAVE_opencl
         {"opencl-h100",
          &opencl_driver,
-         {.prelude = opencl_prelude, .max_threads = 1024, .shared_bytes = 48 << 10, .subgroup = 32, .cores = 132}},
+         {.prelude = opencl_prelude,
+          .max_threads = 1024,
+          .shared_bytes = 48 << 10,
+          .subgroup = 32,
+          .sm_count = 132,
+          .features = FEATURE_REGISTER_CAP,
+          .thresholds = &default_thresholds}},
 #endif
     };
     memcpy(cards, all, sizeof all);

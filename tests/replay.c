@@ -41,7 +41,7 @@ static sinter_status print_launches(sinter_device *device, struct plan *plan) {
         const struct dry_kernel *kernel = launch->kernel->handle;
         printf("%s\t%s\t%s\t%016" PRIx64 "\t%016" PRIx64 "\t%" PRId64 "x%d%s\t%d\n", device->identity, run.case_name,
                run.fusion ? "fused" : "unfused", kernel->hash.low, hash_arguments(launch), launch->blocks,
-               launch->threads, launch->paired ? " paired" : "", launch->shared_bytes);
+               launch->threads, launch->clustered ? " paired" : "", launch->shared_bytes);
         if (run.folder)
             TRY(save_source(kernel));
     }

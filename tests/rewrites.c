@@ -12,7 +12,7 @@ static void explain_as(const struct scene *of, enum notation notation) {
     struct fused_scene fused;
     text_clear(&said);
     if (fuse_scene(&fused, of, PLACE_APART, true) == SINTER_OK)
-        explain(&(struct explanation){of->name, &fused.schedule.graph, &fused.schedule, true}, notation, &said);
+        explain(&(struct explanation){of->name, &fused.schedule, true, NULL, 0}, notation, &said);
     schedule_free(&fused.schedule);
 }
 

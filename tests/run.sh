@@ -14,6 +14,7 @@ wanted=("${@:2+${#full[@]}}") known=() started=()
 logs=$build/test-logs
 ops=$build/test-backend-ops
 lowest_limits=(--wide-index --max-threads 64 --shared-bytes 16384 --subgroup 0)
+configured_ops=MUL_MAT,MUL_MAT_ID,CONV_2D,FLASH_ATTN_EXT,LLAMA_LAYER
 summary='^([0-9]+) passed, ([0-9]+) failed(, ([0-9]+) skipped( by design)?)?$'
 # Each commit takes other samples, so that all cases have their turn. A failure's log gives the command that repeats it.
 turn=$((16#$(git rev-parse --verify -q HEAD 2>/dev/null | cut -c 1-7 | grep . || echo 0)))
@@ -127,6 +128,10 @@ for back_end in opencl vulkan cuda; do
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}"
         [[ $back_end == cuda ]] || start "$back_end-no-features" "$ops" -b "$back_end" --no-features
         start "$back_end-narrow-subgroup" "$ops" -b "$back_end" --subgroup 4 --cores 132
+        for candidate in 1 2 3 4 5 6; do
+            SINTER_CONFIG="candidate=$candidate splits=$candidate" \
+                start "$back_end-candidate-$candidate" "$ops" -b "$back_end" -o "$configured_ops"
+        done
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 100
         start "$back_end-fuzz-lowest-limits" "$build/test-fuzz" -b "${back_end}0" --first 101 --count 50 --lowest-limits
         start "$back_end-processes" "$build/test-processes" "${back_end}0"
@@ -134,6 +139,8 @@ for back_end in opencl vulkan cuda; do
         # Other limits mean other kernels, and PoCL compiles four times as slowly as the rest.
         share=$(one_in "$([[ $back_end == opencl ]] && echo 29 || echo 7)")
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}" --cores 132 --shard "$share"
+        [[ $back_end == opencl ]] || SINTER_CONFIG="candidate=$((turn % 5 + 1)) splits=2" \
+            start "$back_end-candidate" "$ops" -b "$back_end" -o "$configured_ops" --shard "$(one_in 7)"
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 3 --fused-only
     fi
 done
@@ -144,11 +151,14 @@ start cpu "$ops" -b cpu "${full[@]}"
 for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
     start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
 done
-for program in emulator cpu_threads reference harness rewrites backend drivers api misuse; do
+for program in emulator configs cpu_threads reference harness rewrites backend drivers api misuse; do
     start "$program" "$build/test-$program"
 done
 start cpu-fuzz "$build/test-fuzz" --count $((${#full[@]} ? 100000 : 2000))
 if ((${#full[@]})); then
+    for candidate in 1 2 3 4 5 6; do
+        SINTER_CONFIG="candidate=$candidate splits=$candidate" start "emulator-candidate-$candidate" "$build/test-emulator"
+    done
     start fuzz-plans "$build/test-fuzz" --count 500000 --plans-only
     for checker in threads oclgrind validation; do
         start "$checker" tests/checkers.sh "$build" "$checker"

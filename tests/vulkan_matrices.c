@@ -93,9 +93,9 @@ static bool is_selected(struct scene *scene) {
 
 // Three cores leave most work whole, and many make it split.
 static void run_whole_and_split(sinter_device *device, struct scene *s, void (*list)(struct scene *s)) {
-    device->target.cores = 3;
+    device->target.sm_count = 3;
     list(s);
-    device->target.cores = 132;
+    device->target.sm_count = 132;
     list(s);
 }
 

@@ -21,14 +21,15 @@ static const char usage[] =
     "  --full          also the cases of `sinter bench --full`\n"
     "  --unfused       with fusion off\n"
     "  --dot, --json   Graphviz, or a line of JSON for each case\n"
-    "  --source GROUP  the group's generated kernels instead, for the device that -b names or the best one\n"
-    "  -b DEVICE       such as cuda0 or vulkan0\n";
+    "  -b DEVICE       also its launches and their configurations, on a device such as cuda0 or vulkan0\n"
+    "  --config RULES  force configurations, as SINTER_CONFIG does: 'gemm: tile_n=64 splits=2'\n"
+    "  --source GROUP  the group's generated kernels instead, for the device that -b names or the best one\n";
 
 struct request {
     struct launch_sink sink;
     struct selection selection;
     enum notation notation;
-    bool unfused;
+    bool unfused, needs_device;
     long source_of; // a group, or NONE
     const char *device_name;
     sinter_device *device;
@@ -76,8 +77,19 @@ static sinter_status add_group_sources(struct request *request, const char *titl
     return SINTER_OK;
 }
 
+static sinter_status add_groups(struct request *request, const struct scene *scene, const struct plan *plan) {
+    struct fused_scene fused;
+    sinter_status status = fuse_scene(&fused, scene, PLACE_APART, !request->unfused);
+    if (status == SINTER_OK)
+        status = explain(
+            &(struct explanation){scene->name, &fused.schedule, !request->unfused, plan->launches, plan->launch_count},
+            request->notation, &request->text);
+    schedule_free(&fused.schedule);
+    return status;
+}
+
 // A kernel depends on where its operands lie and how they are packed, so the case is planned for real.
-static sinter_status add_sources(struct request *request, const struct scene *scene) {
+static sinter_status add_planned(struct request *request, const struct scene *scene) {
     sinter_device *device = request->device;
     struct trial trial;
     struct plan *plan = NULL;
@@ -86,21 +98,12 @@ static sinter_status add_sources(struct request *request, const struct scene *sc
     if (status == SINTER_OK)
         status = plan_build(device, &trial.graph, !request->unfused, &plan);
     if (status == SINTER_OK) {
-        status = add_group_sources(request, scene->name, plan);
+        status = request->source_of == NONE ? add_groups(request, scene, plan)
+                                            : add_group_sources(request, scene->name, plan);
         plan_free(device, plan);
     }
     os_unlock(&device->lock);
     trial_close(&trial);
-    return status;
-}
-
-static sinter_status add_groups(struct request *request, const struct scene *scene) {
-    struct fused_scene fused;
-    sinter_status status = fuse_scene(&fused, scene, PLACE_APART, !request->unfused);
-    if (status == SINTER_OK)
-        status = explain(&(struct explanation){scene->name, &fused.schedule.graph, &fused.schedule, !request->unfused},
-                         request->notation, &request->text);
-    schedule_free(&fused.schedule);
     return status;
 }
 
@@ -109,7 +112,7 @@ static void explain_case(void *context, struct scene *scene, enum method method)
     (void)method;
     text_clear(&request->text);
     if (request->status == SINTER_OK)
-        request->status = request->source_of == NONE ? add_groups(request, scene) : add_sources(request, scene);
+        request->status = request->device ? add_planned(request, scene) : add_groups(request, scene, &(struct plan){0});
     if (request->status == SINTER_OK && request->text.failed)
         request->status = SINTER_NO_MEMORY;
     if (request->status == SINTER_OK)
@@ -118,7 +121,7 @@ static void explain_case(void *context, struct scene *scene, enum method method)
 
 static sinter_status explain_cases(struct request *request) {
     TRY(selection_settle(&request->selection));
-    if (request->source_of != NONE) {
+    if (request->needs_device) {
         TRY(device_open_named(request->device_name, &request->device));
         if (!request->device->driver->lower)
             return FAIL(SINTER_UNSUPPORTED, "%s runs no generated source: name a CUDA, Vulkan or OpenCL device with -b",
@@ -130,13 +133,11 @@ static sinter_status explain_cases(struct request *request) {
 
 // Returns an exit status, or 0 to go on.
 static int read_options(struct request *request, int count, char **arguments) {
-    static const struct option options[] = {{"full", no_argument, NULL, 'F'},
-                                            {"unfused", no_argument, NULL, 'u'},
-                                            {"json", no_argument, NULL, AS_JSON},
-                                            {"dot", no_argument, NULL, AS_DOT},
-                                            {"source", required_argument, NULL, 's'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"full", no_argument, NULL, 'F'},         {"unfused", no_argument, NULL, 'u'},
+        {"json", no_argument, NULL, AS_JSON},     {"dot", no_argument, NULL, AS_DOT},
+        {"source", required_argument, NULL, 's'}, {"config", required_argument, NULL, 'c'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     for (int option; (option = getopt_long(count, arguments, "b:p:h", options, NULL)) != -1;) {
         char *end = NULL;
         if (option == '?' || option == 'h')
@@ -147,11 +148,14 @@ static int read_options(struct request *request, int count, char **arguments) {
             return mistake("--source takes a group's number, not '%s'", optarg);
         if (option == 'p' && filter_set_params(&request->selection.filter, optarg) != SINTER_OK)
             return complain();
+        if (option == 'c')
+            setenv("SINTER_CONFIG", optarg, true);
         if (option == AS_JSON || option == AS_DOT)
             request->notation = option;
         request->device_name = option == 'b' ? optarg : request->device_name;
         request->selection.full |= option == 'F';
         request->unfused |= option == 'u';
+        request->needs_device |= option == 'b' || option == 'c' || option == 's';
     }
     if (optind + 1 != count)
         return mistake("name a case, or several with commas between them");
@@ -159,8 +163,6 @@ static int read_options(struct request *request, int count, char **arguments) {
         return mistake("a model's graph is built by its host: use `sinter run --explain`");
     if (request->source_of != NONE && request->notation == AS_DOT)
         return mistake("--source has no Graphviz form");
-    if (request->source_of == NONE && request->device_name)
-        return mistake("-b is for --source: the groups are the same on every device");
     request->selection.filter.ops = arguments[optind];
     return 0;
 }

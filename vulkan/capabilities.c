@@ -369,8 +369,8 @@ sinter_status vulkan_create_device(sinter_device *device) {
         .max_threads = state->can.max_threads,
         .shared_bytes = state->can.shared_bytes,
         .subgroup = state->can.subgroup,
-        .cores = count_cores(&report),
-        .ignores_resident = true,
+        .sm_count = count_cores(&report),
+        .thresholds = &default_thresholds,
     };
     device->max_buffer_size = largest_buffer(&report);
     TRY(choose_matrices(&report, compiler, device));

@@ -6,10 +6,10 @@
 EMBED_TEXT(copy_text, "vulkan/copy.kernel");
 EMBED_TEXT(copying_text, "vulkan/copying.kernel");
 
-enum { COPY_THREADS = 256, COPY_BLOCKS_FOR_EACH_CORE = 8 };
+enum { COPY_THREADS = 256, COPY_BLOCKS_PER_SM = 8 };
 
 static int64_t count_shares(const struct target *target, struct copy copy) {
-    int64_t room = (int64_t)target->cores * COPY_BLOCKS_FOR_EACH_CORE / copy.sets;
+    int64_t room = (int64_t)target->sm_count * COPY_BLOCKS_PER_SM / copy.sets;
     return max64(min64(divide_up(copy.pieces, COPY_THREADS), room), 1);
 }
 

@@ -3,6 +3,7 @@
 #include "vulkan/lower.h"
 
 #include "base/os.h"
+#include "kernels/gemm_plan.h"
 
 EMBED_TEXT(matrix_gemm_input_text, "vulkan/gemm_input.kernel");
 EMBED_TEXT(matrix_gemm_image_text, "vulkan/gemm_image.kernel");
@@ -11,109 +12,97 @@ EMBED_TEXT(matrix_gemm_text, "vulkan/gemm.kernel");
 EMBED_TEXT(fragment_gemm_text, "vulkan/fragment_gemm.kernel");
 EMBED_TEXT(matrix_gemm_merge_text, "vulkan/gemm_merge.kernel");
 
-enum { SUBGROUPS = GEMM_SUBGROUPS_DOWN * GEMM_SUBGROUPS_ACROSS, MOST_SPLITS = 16, PLANE_CHANNELS = 32 };
+enum { SUBGROUPS = GEMM_SUBGROUPS_DOWN * GEMM_SUBGROUPS_ACROSS, PLANE_CHANNELS = 32 };
 
 struct gemm {
-    const struct target *target;
-    const struct group *group;
-    bool fragments;
-    bool defers;        // the epilogue, to the launch that adds up splits
-    struct copy images; // no sets unless a convolution reads a narrowed copy
-    int threads, tile_rows, tile_columns, step, stages, vectors;
-    int64_t depth; // counts the channels that fill up a copy's last plane
-    int chunk;     // neighbouring pieces of a column in the narrowed input
-    int64_t steps, tiles, first_tiles[MAX_PARTS + 1];
-    int64_t splits, whole_tiles, whole_tasks; // the first tiles, and their tasks, are not split
+    struct gemm_plan plan;
+    bool defers;         // the epilogue, to the launch that adds up splits
+    struct copy images;  // no sets unless a convolution reads a narrowed copy
+    int64_t depth;       // counts the channels that fill up a copy's last plane
+    int chunk;           // neighbouring pieces of a column in the narrowed input
+    int64_t whole_tasks; // those of the tiles that are not split
 };
 
 static const struct operand *weights_of(const struct group *group, int matrix) {
     return product_weights(group, matrix / 2, matrix % 2);
 }
 
-static bool is_gemm(const struct group *group) {
-    bool suits = columns_per_matrix(group) > MATVEC_COLUMNS || is_worth_grouping(group) || is_convolution(group);
+static bool suits_kernels(const struct group *group) {
+    bool suits = suits_tensor_cores(group);
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
         suits &= is_quantised(weights_of(group, matrix)->type) == is_quantised(weights_of(group, 0)->type);
-    return suits && group->product.depth > 0 && group->product.norm == NONE &&
-           group->product.precision != PRECISION_F32;
-}
-
-// A power of two times `narrowest`.
-static int choose_tile_columns(const struct group *group, int narrowest, int64_t widest) {
-    int64_t columns = columns_worth_a_tile(group);
-    while (narrowest < min64(columns, widest))
-        narrowest *= 2;
-    return narrowest;
-}
-
-// These two are false if the kernel does not suit the group or the device.
-static bool tile_for_matrices(struct gemm *gemm) {
-    const struct target *target = gemm->target;
-    int across = GEMM_SUBGROUPS_ACROSS * target->matrix.m, own_rows = GEMM_MATRICES_DOWN * target->matrix.m;
-    gemm->threads = SUBGROUPS * target->subgroup;
-    gemm->tile_rows = GEMM_SUBGROUPS_DOWN * own_rows;
-    // A thread loads one column only.
-    gemm->tile_columns =
-        choose_tile_columns(gemm->group, across, min64((int64_t)GEMM_MATRICES_ACROSS * across, gemm->threads));
-    gemm->step = GEMM_STEP;
-    gemm->chunk = 1;
-    int stage = (gemm->tile_rows + gemm->tile_columns) * (GEMM_STEP / 8 + 1);
-    int strips = SUBGROUPS * target->matrix.m * (own_rows / 4 + 1);
-    int spare_vectors = target->shared_bytes / 16 - ((gemm->tile_rows + gemm->tile_columns) / 4 + 1);
-    gemm->stages = GEMM_STAGES * stage <= spare_vectors ? GEMM_STAGES : 1;
-    gemm->vectors = (int)max64((int64_t)gemm->stages * stage, strips);
-    return gemm->vectors <= spare_vectors && gemm->threads <= target->max_threads &&
-           gemm->threads % gemm->tile_columns == 0;
-}
-
-static bool tile_for_fragments(struct gemm *gemm) {
-    enum { STAGE_DEPTH = 64, LINES = 2 * STAGE_DEPTH / 8 };
-    const struct group *group = gemm->group;
-    const struct operand *first = weights_of(group, 0);
-    struct gemm made = *gemm;
-    bool suits = gemm->target->matrix.fragments;
-    if (is_convolution(group)) {
-        int64_t planes = divide_up(first->ne[2], PLANE_CHANNELS);
-        made.images = (struct copy){group->product.columns / columns_per_matrix(group),
-                                    planes * (first->ne[0] * first->ne[1] + 1) * (PLANE_CHANNELS / 8)};
-        made.depth = group->product.depth / first->ne[2] * planes * PLANE_CHANNELS;
-        suits &= 2 * first->ne[2] >= PLANE_CHANNELS && copy_fits(made.images) && made.depth < INT32_MAX;
-    }
-    for (int matrix = 0; !is_convolution(group) && matrix < 2 * group->part_count; matrix++)
-        suits &= is_quantised(first->type) ||
-                 (weights_of(group, matrix)->type != SINTER_F32 && rows_are_vectors(weights_of(group, matrix)));
-    made.fragments = true;
-    made.threads = FRAGMENT_GEMM_SUBGROUPS * FRAGMENT_THREADS;
-    made.tile_rows = FRAGMENT_GEMM_SUBGROUPS * FRAGMENT_GEMM_DOWN * FRAGMENT_SIDE;
-    made.step = is_quantised(first->type) ? 2 * STAGE_DEPTH : STAGE_DEPTH;
-    made.chunk = made.step / 8;
-    int widest = FRAGMENT_GEMM_ACROSS * FRAGMENT_SIDE;
-    while (16 * (LINES * (widest + 1) + widest / 4 + 1) > gemm->target->shared_bytes)
-        widest /= 2;
-    made.tile_columns = choose_tile_columns(group, FRAGMENT_SIDE, widest);
-    made.vectors = LINES * (made.tile_columns + 1);
-    suits &= made.threads <= gemm->target->max_threads;
-    if (suits)
-        *gemm = made;
     return suits;
 }
 
-static int64_t count_splits(const struct gemm *gemm, int64_t room) {
-    return max64(min64(min64(room, gemm->steps * gemm->step / GEMM_FEWEST_SPLIT_DEPTH), MOST_SPLITS), 1);
+// A power of two times `narrowest`.
+static int widest_useful_tile(const struct group *group, int narrowest, int64_t widest) {
+    return narrowest * (int)power_of_two_above(divide_up(min64(columns_worth_a_tile(group), widest), narrowest));
 }
 
-// A few tiles after the last full wave would leave most cores idle, so their rows are split.
-static void split_last_wave(struct gemm *gemm, int64_t wave, int64_t column_tiles) {
-    const struct group *group = gemm->group;
-    int64_t whole_row_tiles = gemm->tiles / wave * wave / column_tiles;
-    int64_t left = gemm->tiles - whole_row_tiles * column_tiles, splits = left ? count_splits(gemm, wave / left) : 1;
-    if (splits < FEWEST_LAST_WAVE_SPLITS)
-        return;
-    gemm->splits = splits;
-    gemm->whole_tiles = gemm->tiles - left;
-    for (int p = 0; p < group->part_count && gemm->first_tiles[p] < whole_row_tiles; p++)
-        gemm->whole_tasks +=
-            min64((whole_row_tiles - gemm->first_tiles[p]) * gemm->tile_rows / 2, part_tasks(&group->parts[p]));
+// Of 16 bytes, in shared memory: the stages, whose place the strips of sums then take.
+static int count_vectors(const struct target *target, const struct kernel_config *config) {
+    enum { FRAGMENT_LINES = 16 };
+    if (config->family == FAMILY_FRAGMENTS)
+        return FRAGMENT_LINES * (config->tile_n + 1);
+    int strips = SUBGROUPS * target->matrix.m * (config->tile_m / GEMM_SUBGROUPS_DOWN / 4 + 1);
+    return (int)max64((int64_t)config->stages * (config->tile_m + config->tile_n) * (config->tile_k / 8 + 1), strips);
+}
+
+static void add_tile(const struct target *target, struct kernel_config config, struct candidates *candidates) {
+    int scales = config.tile_n + (config.family == FAMILY_FRAGMENTS ? 0 : config.tile_m);
+    config.shared_bytes = 16 * (count_vectors(target, &config) + scales / 4 + 1);
+    add_candidate(target, candidates, config);
+}
+
+static void list_matrix_candidates(const struct target *target, const struct group *group,
+                                   struct candidates *candidates) {
+    int across = GEMM_SUBGROUPS_ACROSS * target->matrix.m, threads = SUBGROUPS * target->subgroup;
+    int tile_m = GEMM_SUBGROUPS_DOWN * GEMM_MATRICES_DOWN * target->matrix.m;
+    // A thread loads one column only.
+    int widest = widest_useful_tile(group, across, min64((int64_t)GEMM_MATRICES_ACROSS * across, threads));
+    for (int tile_n = widest; tile_n >= across && threads % tile_n == 0; tile_n /= 2)
+        for (int stages = GEMM_STAGES; stages > 0; stages--)
+            add_tile(target,
+                     (struct kernel_config){FAMILY_COOPMAT, SINTER_F16, tile_m, tile_n, GEMM_STEP, stages, threads,
+                                            BLOCKS_PER_SM, 0},
+                     candidates);
+}
+
+// The kernel on fragments reads a convolution's images from a copy, in planes of channels.
+static struct copy image_copy(const struct group *group) {
+    const int64_t *ne = weights_of(group, 0)->ne;
+    return (struct copy){group->product.columns / columns_per_matrix(group),
+                         divide_up(ne[2], PLANE_CHANNELS) * (ne[0] * ne[1] + 1) * (PLANE_CHANNELS / 8)};
+}
+
+static int64_t copied_depth(const struct group *group) {
+    int64_t channels = weights_of(group, 0)->ne[2];
+    return group->product.depth / channels * round_up(channels, PLANE_CHANNELS);
+}
+
+static bool suits_fragments(const struct group *group) {
+    const struct operand *first = weights_of(group, 0);
+    if (is_convolution(group))
+        return 2 * first->ne[2] >= PLANE_CHANNELS && copy_fits(image_copy(group)) && copied_depth(group) < INT32_MAX;
+    bool suits = true;
+    for (int matrix = 0; !is_quantised(first->type) && matrix < 2 * group->part_count; matrix++)
+        suits &= weights_of(group, matrix)->type != SINTER_F32 && rows_are_vectors(weights_of(group, matrix));
+    return suits;
+}
+
+static void list_fragment_candidates(const struct target *target, const struct group *group,
+                                     struct candidates *candidates) {
+    enum {
+        TILE_M = FRAGMENT_GEMM_SUBGROUPS * FRAGMENT_GEMM_DOWN * FRAGMENT_SIDE,
+        THREADS = FRAGMENT_GEMM_SUBGROUPS * FRAGMENT_THREADS
+    };
+    int tile_k = is_quantised(weights_of(group, 0)->type) ? 128 : 64;
+    int widest = widest_useful_tile(group, FRAGMENT_SIDE, (int64_t)FRAGMENT_GEMM_ACROSS * FRAGMENT_SIDE);
+    for (int tile_n = widest; tile_n >= FRAGMENT_SIDE; tile_n /= 2)
+        add_tile(
+            target,
+            (struct kernel_config){FAMILY_FRAGMENTS, SINTER_F16, TILE_M, tile_n, tile_k, 2, THREADS, BLOCKS_PER_SM, 0},
+            candidates);
 }
 
 // NVIDIA's compiler stops unrolling in a kernel that grows too large, and then keeps its arrays in memory.
@@ -124,47 +113,48 @@ static bool is_too_large_for_epilogue(const struct group *group) {
     return large && group->part_count > 1;
 }
 
-static void share_out(struct gemm *gemm) {
-    const struct group *group = gemm->group;
-    gemm->defers = is_too_large_for_epilogue(group);
-    int64_t columns = columns_per_matrix(group);
-    for (int p = 0; p < group->part_count; p++)
-        gemm->first_tiles[p + 1] = gemm->first_tiles[p] + divide_up(part_tasks(&group->parts[p]), gemm->tile_rows / 2);
-    gemm->tiles =
-        gemm->first_tiles[group->part_count] *
-        (group->product.choice != NONE ? grouped_tiles(group, gemm->tile_columns)
-                                       : divide_up(columns, gemm->tile_columns) * (group->product.columns / columns));
-    gemm->steps = divide_up(gemm->depth, gemm->step);
-    int64_t wave = (int64_t)gemm->target->cores * BLOCKS_FOR_EACH_CORE;
-    gemm->splits = count_splits(gemm, wave / gemm->tiles);
-    if (gemm->tiles > wave && !gemm->defers && group->product.choice == NONE && columns == group->product.columns)
-        split_last_wave(gemm, wave, divide_up(columns, gemm->tile_columns));
+static struct gemm shape_gemm(const struct target *target, const struct group *group,
+                              const struct candidates *candidates) {
+    struct gemm gemm = {.plan = plan_gemm(target, group, candidates),
+                        .defers = is_too_large_for_epilogue(group),
+                        .depth = group->product.depth,
+                        .chunk = 1};
+    struct gemm_plan *plan = &gemm.plan;
+    const struct kernel_config *config = &plan->choice.config;
+    if (config->family == FAMILY_FRAGMENTS)
+        gemm.chunk = config->tile_k / 8;
+    if (config->family == FAMILY_FRAGMENTS && is_convolution(group)) {
+        gemm.images = image_copy(group);
+        gemm.depth = copied_depth(group);
+    }
+    // Partial sums are kept by task, so the tiles that share rows are split together.
+    bool by_rows = !gemm.defers && group->product.choice == NONE && columns_per_matrix(group) == group->product.columns;
+    plan_split_k(plan, gemm.depth, by_rows ? plan->column_tiles : plan->tiles);
+    int64_t whole_row_tiles = split_tiles(plan) ? plan->whole_tiles / plan->column_tiles : 0;
+    for (int p = 0; p < group->part_count && plan->first_tiles[p] < whole_row_tiles; p++)
+        gemm.whole_tasks +=
+            min64((whole_row_tiles - plan->first_tiles[p]) * config->tile_m / 2, part_tasks(&group->parts[p]));
+    return gemm;
 }
 
 static int64_t split_tasks(const struct gemm *gemm) {
-    return gemm->splits > 1 || gemm->defers ? product_tasks(gemm->group) - gemm->whole_tasks : 0;
+    return split_tiles(&gemm->plan) || gemm->defers ? product_tasks(gemm->plan.group) - gemm->whole_tasks : 0;
 }
 
 // The narrowed input holds a chunk of every column, and then the next chunk.
 static void start_launch(struct writer *writer, const struct gemm *gemm) {
-    const struct group *group = gemm->group;
-    int64_t columns = group->product.columns, offset = 0;
-    if (group->product.choice != NONE)
-        offset = round_up(grouped_bytes(group, gemm->tile_columns), SCRATCH_ALIGNMENT);
-    const struct {
-        const char *name;
-        int64_t bytes;
-    } pieces[] = {{"NARROWED", 2 * (columns * gemm->steps + gemm->tile_columns) * gemm->step},
-                  {"COLUMN_SCALES", 4 * columns},
-                  {"PARTIALS", 8 * gemm->splits * columns * split_tasks(gemm)}};
-    writer_start(writer, gemm->target, group);
+    const struct gemm_plan *plan = &gemm->plan;
+    const struct group *group = plan->group;
+    int64_t columns = group->product.columns, tile_k = plan->choice.config.tile_k;
+    const struct scratch_piece pieces[] = {
+        {"NARROWED", 2 * (columns * plan->k_tiles + plan->choice.config.tile_n) * tile_k},
+        {"COLUMN_SCALES", 4 * columns},
+        {"PARTIALS", 8 * columns * split_tasks(gemm) * plan->choice.splits}};
+    writer_start(writer, plan->target, group);
     writer->narrows = true;
-    for (int i = 0; i < COUNT_OF(pieces); i++) {
-        define(writer, pieces[i].name, constant(bind_scratch(writer, offset, pieces[i].bytes, true)));
-        offset += round_up(pieces[i].bytes, SCRATCH_ALIGNMENT);
-    }
+    int64_t offset = write_gemm_scratch(writer, plan, pieces, COUNT_OF(pieces));
     write_product(writer, word_argument(writer, group->product.depth));
-    define(writer, "WHOLE_STEPS", literal(gemm->depth % gemm->step ? "false" : "true"));
+    define(writer, "WHOLE_STEPS", literal(gemm->depth % tile_k ? "false" : "true"));
     write_halves(writer);
     define(writer, "QUANTISED", number(is_quantised(weights_of(group, 0)->type)));
     define(writer, "ALL_COLUMNS", index_argument(writer, columns));
@@ -173,9 +163,9 @@ static void start_launch(struct writer *writer, const struct gemm *gemm) {
     define(writer, "CHUNK", constant(gemm->chunk));
     CODE(writer, "#define NARROWED_AT(column, piece) "
                  "(16u * (((piece) / CHUNK * ALL_COLUMNS + (column)) * CHUNK + (piece) % CHUNK))\n");
-    define(writer, "STEP", constant(gemm->step));
-    define(writer, "STEPS", word_argument(writer, gemm->steps));
-    define(writer, "SPLITS", word_argument(writer, gemm->splits));
+    define(writer, "STEP", constant(tile_k));
+    define(writer, "STEPS", word_argument(writer, plan->k_tiles));
+    define(writer, "SPLITS", word_argument(writer, plan->choice.splits));
     define(writer, "COPIES", number(gemm->images.sets > 0));
     if (gemm->images.sets) {
         define(writer, "FILTERS", index_argument(writer, columns_per_matrix(group)));
@@ -193,9 +183,10 @@ static sinter_status lower_images(const struct gemm *gemm, bool checking, struct
 static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *sink) {
     struct writer writer;
     start_launch(&writer, gemm);
-    enum { KEPT = 4, ENOUGH_FOR_EACH_CORE = 8 };
-    int64_t enough_blocks = (int64_t)ENOUGH_FOR_EACH_CORE * gemm->target->cores;
-    int64_t pieces = gemm->steps * (gemm->step / 8), columns = gemm->group->product.columns;
+    enum { KEPT = 4, ENOUGH_PER_SM = 8 };
+    int64_t enough_blocks = (int64_t)ENOUGH_PER_SM * gemm->plan.target->sm_count;
+    int64_t pieces = gemm->plan.k_tiles * (gemm->plan.choice.config.tile_k / 8),
+            columns = gemm->plan.group->product.columns;
     // Neighbouring threads store whole sectors. They take several pieces each, if enough blocks remain.
     int threads = writer_threads(&writer, 256), block_columns = gemm->chunk > 1 ? 1 : 2;
     while (2 * block_columns * gemm->chunk <= threads &&
@@ -208,11 +199,6 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
                          sink);
 }
 
-static bool are_laid_out_alike(const struct operand *a, const struct operand *b) {
-    return a->type == b->type && a->tile == b->tile && rows_start_tiles(a) == rows_start_tiles(b) &&
-           rows_are_aligned(a, 8) == rows_are_aligned(b, 8);
-}
-
 // Matrices are taken `together` at a time. Defines LAYOUT(i), the first such set that is laid out as set i is, and
 // FOR_LAYOUTS(X), which spells out those first sets.
 static void write_layouts(struct writer *writer, int together) {
@@ -223,8 +209,8 @@ static void write_layouts(struct writer *writer, int together) {
     for (int set = 0; set < sets; set++) {
         int first = 0;
         for (int i = 0; i < together;) {
-            bool alike =
-                are_laid_out_alike(weights_of(group, first * together + i), weights_of(group, set * together + i));
+            bool alike = weights_are_laid_out_alike(weights_of(group, first * together + i),
+                                                    weights_of(group, set * together + i));
             first += !alike;
             i = alike ? i + 1 : 0;
         }
@@ -238,21 +224,21 @@ static void write_layouts(struct writer *writer, int together) {
     define_table(writer, "LAYOUT", layouts, sets);
 }
 
-static void write_matrix_tiles(struct writer *writer, const struct gemm *gemm) {
-    int own_rows = gemm->tile_rows / GEMM_SUBGROUPS_DOWN;
-    int lane_tasks = gemm->target->matrix.m * own_rows / 2 / gemm->target->subgroup;
+static void write_matrix_tiles(struct writer *writer, const struct kernel_config *config) {
+    int own_rows = config->tile_m / GEMM_SUBGROUPS_DOWN;
+    int lane_tasks = writer->target->matrix.m * own_rows / 2 / writer->target->subgroup;
     define(writer, "OWN_ROWS", constant(own_rows));
-    define(writer, "OWN_COLUMNS", constant(gemm->tile_columns / GEMM_SUBGROUPS_ACROSS));
-    define(writer, "STAGES", constant(gemm->stages));
+    define(writer, "OWN_COLUMNS", constant(config->tile_n / GEMM_SUBGROUPS_ACROSS));
+    define(writer, "STAGES", constant(config->stages));
     define(writer, "BATCH", constant(min64(GEMM_EPILOGUE_BATCH, lane_tasks)));
-    define_shared(writer, "LARGEST", gemm->tile_rows + 1);
+    define_shared(writer, "LARGEST", config->tile_m + 1);
     write_layouts(writer, 1);
 }
 
-static void write_fragment_tiles(struct writer *writer, const struct gemm *gemm) {
+static void write_fragment_tiles(struct writer *writer, const struct kernel_config *config) {
     define(writer, "BATCH", constant((int64_t)4 * FRAGMENT_GEMM_DOWN));
     CODE(writer, "#define FOR_RIGHTS(X)");
-    for (int j = 0; j < gemm->tile_columns / FRAGMENT_SIDE; j++)
+    for (int j = 0; j < config->tile_n / FRAGMENT_SIDE; j++)
         CODE(writer, " X($u)", j);
     CODE(writer, "\n");
     define_shared(writer, "LARGEST", 1);
@@ -261,42 +247,42 @@ static void write_fragment_tiles(struct writer *writer, const struct gemm *gemm)
 }
 
 static sinter_status lower_multiplication(const struct gemm *gemm, struct launch_sink *sink) {
-    const struct group *group = gemm->group;
+    const struct gemm_plan *plan = &gemm->plan;
+    const struct group *group = plan->group;
+    const struct kernel_config *config = &plan->choice.config;
     struct writer writer;
     start_launch(&writer, gemm);
-    writer.launch.threads = gemm->threads;
-    struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
-    bool narrows = is_convolution(group);
+    writer_configure(&writer, &plan->choice);
+    bool narrows = is_convolution(group), fragments = config->family == FAMILY_FRAGMENTS;
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
         narrows |= !is_aligned_f16(weights_of(group, matrix));
-    for (int p = 1; p <= group->part_count; p++)
-        first_tiles[p] = word_argument(&writer, gemm->first_tiles[p]);
-    define_table(&writer, "FIRST_TILE", first_tiles, group->part_count + 1);
+    write_first_tiles(&writer, plan);
     define(&writer, "NARROWS", number(narrows && !gemm->images.sets));
-    define(&writer, "WHOLE_TILES", word_argument(&writer, gemm->whole_tiles));
+    define(&writer, "WHOLE_TILES", word_argument(&writer, split_tiles(plan) ? plan->whole_tiles : 0));
     define(&writer, "DEFERS", number(gemm->defers));
-    define(&writer, "TILE_ROWS", constant(gemm->tile_rows));
-    write_column_tiles(&writer, gemm->tile_columns, columns_per_matrix(group));
-    define_shared(&writer, "TILE_SCALES", gemm->tile_columns);
-    write_matrices(&writer, gemm->vectors);
-    if (gemm->fragments)
-        write_fragment_tiles(&writer, gemm);
-    else
-        write_matrix_tiles(&writer, gemm);
-    const char *templates[] = {matrix_gemm_work_text, gemm->fragments ? fragment_gemm_text : matrix_gemm_text, NULL};
-    return writer_finish(&writer, gemm->whole_tiles + (gemm->tiles - gemm->whole_tiles) * gemm->splits, templates,
-                         sink);
+    define(&writer, "TILE_ROWS", constant(config->tile_m));
+    write_column_tiles(&writer, config->tile_n, columns_per_matrix(group));
+    define_shared(&writer, "TILE_SCALES", config->tile_n);
+    write_matrices(&writer, count_vectors(plan->target, config));
+    (fragments ? write_fragment_tiles : write_matrix_tiles)(&writer, config);
+    const char *templates[] = {matrix_gemm_work_text, fragments ? fragment_gemm_text : matrix_gemm_text, NULL};
+    return writer_finish(&writer, gemm_blocks(plan), templates, sink);
 }
 
 static sinter_status lower_slice(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    struct gemm gemm = {.target = target, .group = group, .depth = group->product.depth};
-    if (!is_gemm(group) || !(tile_for_fragments(&gemm) || tile_for_matrices(&gemm)))
+    struct candidates candidates = {0};
+    bool suits = suits_kernels(group);
+    if (suits && target->matrix.fragments && suits_fragments(group))
+        list_fragment_candidates(target, group, &candidates);
+    if (suits)
+        list_matrix_candidates(target, group, &candidates);
+    if (!candidates.count)
         return generate_product(target, group, sink);
-    share_out(&gemm);
+    struct gemm gemm = shape_gemm(target, group, &candidates);
     for (int checking = 0; gemm.images.sets && checking < 2; checking++)
         TRY(lower_images(&gemm, checking, sink));
     if (group->product.choice != NONE)
-        TRY(generate_grouping(target, group, gemm.tile_columns, sink));
+        TRY(generate_grouping(target, group, gemm.plan.choice.config.tile_n, sink));
     TRY(lower_input(&gemm, sink));
     TRY(lower_multiplication(&gemm, sink));
     if (!split_tasks(&gemm))
@@ -308,5 +294,6 @@ static sinter_status lower_slice(const struct target *target, const struct group
 }
 
 sinter_status vulkan_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    return is_gemm(group) ? lower_in_slices(target, group, lower_slice, sink) : generate_product(target, group, sink);
+    return suits_kernels(group) ? lower_in_slices(target, group, lower_slice, sink)
+                                : generate_product(target, group, sink);
 }

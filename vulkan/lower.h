@@ -13,11 +13,8 @@ enum {
     GEMM_STEP = 32,            // the depth between barriers: 32, 64 or 128
     GEMM_STAGES = 2,           // steps in shared memory, if they fit: 1 or 2
     GEMM_EPILOGUE_BATCH = 4,   // tasks that a thread finishes at once
-    GEMM_FEWEST_SPLIT_DEPTH = 256,
     ATTENTION_SUBGROUPS = 4,
-    ATTENTION_FEWEST_SPLIT_KEYS = 256,
-    FEWEST_LAST_WAVE_SPLITS = 3, // fewer would not pay for adding them up
-    BLOCKS_FOR_EACH_CORE = 2,    // work is split until there are about this many
+    BLOCKS_PER_SM = 2, // Vulkan does not say how many fit
 };
 
 // The same for the kernels that work on fragments.
@@ -27,14 +24,13 @@ enum {
     FRAGMENT_GEMM_SUBGROUPS = 4,
     FRAGMENT_GEMM_DOWN = 2,           // fragments along a subgroup's rows, which the kernel spells out
     FRAGMENT_GEMM_ACROSS = 8,         // along its columns, unless the product has few
-    FRAGMENT_ATTENTION_SUBGROUPS = 8, // for each core: in one block if there are enough of those, and else in two
+    FRAGMENT_ATTENTION_SUBGROUPS = 8, // for each SM: in one block if there are enough of those, and else in two
 };
 
 sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
 
 // Each takes the portable kernels for a group that does not suit its own.
-sinter_status vulkan_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink);
-sinter_status vulkan_lower_attention(const struct target *target, const struct group *group, struct launch_sink *sink);
+group_lowering vulkan_lower_product, vulkan_lower_attention;
 
 static inline bool is_aligned_f16(const struct operand *operand) {
     return operand->type == SINTER_F16 && is_aligned_half(operand);

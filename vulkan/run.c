@@ -136,7 +136,7 @@ static sinter_status record_launch(struct recorder *recorder, const struct launc
     const struct vulkan_state *state = recorder->device->state;
     double block_work = work / (double)launch->blocks;
     int64_t slice = max64((int64_t)((double)state->can.submission_work / block_work),
-                          (int64_t)recorder->device->target.cores * MIN_BLOCKS_PER_CORE);
+                          (int64_t)recorder->device->target.sm_count * MIN_BLOCKS_PER_CORE);
     slice = min64(slice, state->can.max_blocks);
     VkCommandBuffer bound = VK_NULL_HANDLE;
     for (int64_t first = 0; first < launch->blocks; first += slice) {

@@ -1,8 +1,9 @@
 // Runs the tensor-core kernels without a GPU, by compiling them as C++ over models of their instructions.
 // This checks their indices, layouts and barriers; only a card can check the models themselves.
 // usage: test-emulator [--full | REGEX]
+#include "backend/tuning.h"
 #include "base/process.h"
-#include "cuda/compiler.h"
+#include "cuda/targets.h"
 #include "harness/filter.h"
 #include "harness/timing.h"
 #include "tests/ops/cases.h"
@@ -74,7 +75,7 @@ static sinter_status run_plan(sinter_device *device, struct plan *plan) {
             bytes[i] = launch->memory[i].bytes;
         }
         const char *fault = ((emulation)launch->kernel->handle)(memory, bytes, launch->words, (uint32_t)launch->blocks,
-                                                                1 + launch->paired);
+                                                                1 + launch->clustered);
         if (fault)
             return FAIL(SINTER_INVALID, "%s in %s", fault, plan->labels[launch->group]);
     }
@@ -147,16 +148,15 @@ int main(int count, char **arguments) {
     device.arena = &arena;
     scene.visitor = &device;
     if (!mkdtemp(run.folder) || setenv("SINTER_CACHE_DIR", "/dev/null/no-cache", 1) ||
-        driver.open(&device) != SINTER_OK)
+        driver.open(&device) != SINTER_OK || tuning_load(&device) != SINTER_OK)
         return 1;
-    // Few cores make a block take many steps, and many make the work split.
-    static const struct {
-        int generation, cores, shared_bytes;
-    } cards[] = {{90, 4, 227 << 10}, {86, 48, 99 << 10}, {75, 12, 64 << 10}};
+    // Few SMs make a block take many steps, and many make the work split.
+    static const struct { int generation, sm_count; } cards[] = {{90, 4}, {86, 48}, {75, 12}};
     for (int i = 0; i < COUNT_OF(cards); i++) {
         device_forget_plans(&device);
-        device.target = cuda_target(cards[i].generation, cards[i].cores, cards[i].shared_bytes);
+        device.target = cuda_target(cards[i].generation, cards[i].sm_count);
         device.target.prelude = emulated_prelude;
+        device.target.rules = &device.rules;
         (void)snprintf(device.identity, sizeof device.identity, "sm_%d", cards[i].generation);
         every_case(&scene);
     }

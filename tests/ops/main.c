@@ -180,8 +180,8 @@ static void add_device(struct suite *suite, sinter_device *device) {
     lower(&device->target.max_threads, suite->limits.max_threads);
     lower(&device->target.shared_bytes, suite->limits.shared_bytes);
     lower(&device->target.subgroup, suite->limits.subgroup);
-    if (suite->limits.cores != AS_REPORTED)
-        device->target.cores = suite->limits.cores;
+    if (suite->limits.sm_count != AS_REPORTED)
+        device->target.sm_count = suite->limits.sm_count;
     device->target.wide_index |= suite->limits.wide_index;
     device_forget_plans(device);
     suite->devices[suite->device_count++] = device;
@@ -269,7 +269,7 @@ static bool apply_option(struct suite *suite, int option, const char *flag) {
     case 'S':
         return set_limit(suite, flag, &suite->limits.shared_bytes, 16384);
     case 'C':
-        return set_limit(suite, flag, &suite->limits.cores, 1);
+        return set_limit(suite, flag, &suite->limits.sm_count, 1);
     case 'G':
         return set_limit(suite, flag, subgroup, 0) && *subgroup % 4 == 0 && (*subgroup & (*subgroup - 1)) == 0;
     default:

@@ -103,6 +103,12 @@ on_the_cuda_stand_in() {
     check "a card's name stays text" "${reports[@]}" wrong_bench table.csv chart.svg
     unset STAND_IN_NAME
     check "a group's source" gives 0 'sinter_kernel' "" "${stand_ins[@]}" "$sinter" explain -b cuda0 --source 0 CHAIN
+    check "a group's configuration" gives 0 'candidate 0 of .*: matvec type=q4_K m=2048 n=1 k=2048 batch=1: quantised .*threads=512' \
+        "" "${stand_ins[@]}" "$sinter" explain -b cuda0 MUL_MAT_ADD
+    check "a forced configuration" gives 0 '"config": "matvec .* threads=256 ' "" \
+        "${stand_ins[@]}" "$sinter" explain -b cuda0 --json --config 'Matvec: threads = 256' MUL_MAT_ADD
+    check "a malformed configuration" gives 1 "" "SINTER_CONFIG: a configuration has no field 'tile'" \
+        "${stand_ins[@]}" "$sinter" explain -b cuda0 --config tile=64 MUL_MAT_ADD
     check "no such group" gives 1 "" 'are 0 to 0' "${stand_ins[@]}" "$sinter" explain -b cuda0 --source 1 CHAIN
 }
 
@@ -360,7 +366,6 @@ mistakes() {
     mistaken 'run --explain' explain model.gguf
     mistaken "number, not 'first'" explain --source first CHAIN
     mistaken 'no Graphviz' explain --source 0 --dot CHAIN
-    mistaken 'is for --source' explain -b cpu CHAIN
     check "no such command" gives 2 "" "^sinter: there is no command 'walk'" "$sinter" help walk
 }
 

@@ -1,0 +1,73 @@
+#include "cuda/targets.h"
+
+#include "base/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+EMBED_TEXT(cuda_prelude_text, "cuda/prelude.kernel");
+
+// Measured on an H100.
+static const struct thresholds hopper = {.short_row = 1024,
+                                         .long_row = 8192,
+                                         .shallow_gemm = 1024,
+                                         .short_gemm = 2048,
+                                         .pipeline_bytes = 160 << 10,
+                                         .min_split_keys = 128,
+                                         .short_cache = 512};
+
+enum { AMPERE = FEATURE_MMA_F16 | FEATURE_MMA_BF16 };
+
+// A card takes the last row that is no newer than itself. Shared memory is in KiB.
+static const struct row {
+    int compute_capability, block_shared, sm_shared, reserved_shared, sm_threads;
+    unsigned features;
+    const struct thresholds *thresholds;
+} rows[] = {
+    {50, 48, 64, 0, 2048, 0, &hopper},
+    {61, 48, 96, 0, 2048, 0, &hopper},
+    {62, 48, 64, 0, 2048, 0, &hopper},
+    {70, 96, 96, 0, 2048, 0, &hopper},
+    {75, 64, 64, 0, 1024, FEATURE_MMA_F16, &hopper},
+    {80, 163, 164, 1, 2048, AMPERE, &hopper},
+    {86, 99, 100, 1, 1536, AMPERE, &hopper},
+    {87, 163, 164, 1, 1536, AMPERE, &hopper},
+    {89, 99, 100, 1, 1536, AMPERE, &hopper},
+    {90, 227, 228, 1, 2048, AMPERE | FEATURE_PDL | FEATURE_WGMMA, &hopper},
+    {100, 227, 228, 1, 2048, AMPERE | FEATURE_PDL, &hopper},
+    {110, 227, 228, 1, 1536, AMPERE | FEATURE_PDL, &hopper},
+    {120, 99, 100, 1, 1536, AMPERE | FEATURE_PDL, &hopper},
+};
+
+struct target cuda_target(int compute_capability, int sm_count) {
+    const struct row *row = rows + COUNT_OF(rows) - 1;
+    while (row > rows && row->compute_capability > compute_capability)
+        row--;
+    unsigned unwanted = switch_is_on("SINTER_CUDA_WGMMA", true) ? 0 : FEATURE_WGMMA;
+    return (struct target){.prelude = cuda_prelude_text,
+                           .max_threads = 1024,
+                           .shared_bytes = row->block_shared << 10,
+                           .subgroup = 32,
+                           .sm_count = sm_count,
+                           .sm = {row->sm_threads, row->sm_shared << 10, row->reserved_shared << 10},
+                           .features = (row->features & ~unwanted) | FEATURE_REGISTER_CAP | FEATURE_Q8_INPUT,
+                           .thresholds = row->thresholds,
+                           .compute_capability = compute_capability};
+}
+
+sinter_status cuda_target_of_card(int compute_capability, int sm_count, struct target *target) {
+    const char *held = getenv("SINTER_CUDA_TARGET");
+    struct target own = *target = cuda_target(compute_capability, sm_count);
+    if (!held || !held[0])
+        return SINTER_OK;
+    char *end;
+    long wanted = strtol(held + strspn(held, "smSM_ "), &end, 10);
+    if (end[strspn(end, " \r")] || wanted < rows[0].compute_capability || wanted > INT32_MAX)
+        return FAIL(SINTER_INVALID, "SINTER_CUDA_TARGET must name a generation such as sm_86, not '%s'", held);
+    *target = cuda_target((int)wanted, sm_count);
+    target->compute_capability = compute_capability;
+    target->features &= own.features;
+    target->sm.shared_bytes = (int)min64(target->sm.shared_bytes, own.sm.shared_bytes);
+    target->sm.threads = (int)min64(target->sm.threads, own.sm.threads);
+    return SINTER_OK;
+}

@@ -1,0 +1,113 @@
+#include "kernels/gemm_plan.h"
+
+bool suits_tensor_cores(const struct group *group) {
+    const struct product *product = &group->product;
+    return is_gemm(group) && product->depth > 0 && product->norm == NONE && product->precision != PRECISION_F32;
+}
+
+bool weights_are_laid_out_alike(const struct operand *a, const struct operand *b) {
+    return a->type == b->type && a->tile == b->tile && rows_start_tiles(a) == rows_start_tiles(b) &&
+           rows_are_aligned(a, 8) == rows_are_aligned(b, 8);
+}
+
+bool parts_are_laid_out_alike(const struct group *group, int part, int other) {
+    return weights_are_laid_out_alike(product_weights(group, part, 0), product_weights(group, other, 0)) &&
+           weights_are_laid_out_alike(product_weights(group, part, 1), product_weights(group, other, 1));
+}
+
+// A tile has the rows of one part.
+static int64_t count_row_tiles(const struct group *group, int parts, int tile_m) {
+    int64_t tiles = 0;
+    for (int p = 0; p < parts; p++)
+        tiles += divide_up(part_tasks(&group->parts[p]), tile_m / 2);
+    return tiles;
+}
+
+int64_t count_gemm_tiles(const struct group *group, int tile_m, int tile_n) {
+    return count_row_tiles(group, group->part_count, tile_m) * count_column_tiles(group, tile_n);
+}
+
+struct gemm_plan plan_gemm(const struct target *target, const struct group *group,
+                           const struct candidates *candidates) {
+    struct gemm_plan plan = {.target = target, .group = group};
+    plan.choice = choose_config(target, product_problem(group), candidates);
+    for (int p = 1; p <= group->part_count; p++)
+        plan.first_tiles[p] = count_row_tiles(group, p, plan.choice.config.tile_m);
+    plan.column_tiles = count_column_tiles(group, plan.choice.config.tile_n);
+    plan.tiles = plan.whole_tiles = plan.first_tiles[group->part_count] * plan.column_tiles;
+    return plan;
+}
+
+enum { MAX_SPLITS = 16 };
+
+// In the time that a block takes over one tile of the depth.
+static double estimate_time(const struct gemm_plan *plan, int64_t wave, int splits) {
+    const double start_and_end = 1.5, merging = 2;
+    return (double)divide_up(split_tiles(plan) * splits, wave) *
+           ((double)divide_up(plan->k_tiles, splits) + start_and_end + (splits > 1) * merging);
+}
+
+static int64_t best_splits(const struct gemm_plan *plan, int64_t wave) {
+    int min_depth = plan->target->thresholds->min_split_depth, best = 1;
+    if (min_depth) {
+        int64_t splits = min64(wave / split_tiles(plan), plan->k_tiles * plan->choice.config.tile_k / min_depth);
+        return plan->whole_tiles && splits < MIN_LAST_WAVE_SPLITS ? 1 : splits;
+    }
+    for (int splits = 2; splits <= min64(plan->k_tiles, MAX_SPLITS); splits++)
+        if (estimate_time(plan, wave, splits) < estimate_time(plan, wave, best))
+            best = splits;
+    return best;
+}
+
+void plan_split_k(struct gemm_plan *plan, int64_t depth, int64_t grain) {
+    struct config_choice *choice = &plan->choice;
+    int64_t wave = (int64_t)plan->target->sm_count * choice->config.blocks_per_sm;
+    plan->k_tiles = divide_up(depth, choice->config.tile_k);
+    plan->whole_tiles = plan->tiles / wave * wave / grain * grain;
+    // Splitting more than a wave would gain nothing, and take scratch space without bound.
+    bool may_split = split_tiles(plan) && split_tiles(plan) <= wave;
+    int64_t splits = !may_split ? 1 : choice->splits == ANY ? best_splits(plan, wave) : choice->splits;
+    choice->splits = (int)max64(min64(splits, min64(plan->k_tiles, MAX_SPLITS)), 1);
+    if (choice->splits == 1)
+        plan->whole_tiles = plan->tiles;
+}
+
+int64_t write_gemm_scratch(struct writer *writer, const struct gemm_plan *plan, const struct scratch_piece *pieces,
+                           int count) {
+    int64_t offset = plan->group->product.choice != NONE ? grouped_bytes(plan->group, plan->choice.config.tile_n) : 0;
+    for (const struct scratch_piece *piece = pieces; piece < pieces + count; offset += piece++->bytes) {
+        offset = round_up(offset, SCRATCH_ALIGNMENT);
+        define(writer, piece->name, constant(bind_scratch(writer, offset, piece->bytes, true)));
+    }
+    return round_up(offset, SCRATCH_ALIGNMENT);
+}
+
+void write_first_tiles(struct writer *writer, const struct gemm_plan *plan) {
+    struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
+    for (int p = 1; p <= plan->group->part_count; p++)
+        first_tiles[p] = word_argument(writer, plan->first_tiles[p]);
+    define_table(writer, "FIRST_TILE", first_tiles, plan->group->part_count + 1);
+}
+
+sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
+                              struct launch_sink *sink) {
+    enum { MOST_BYTES = 128 << 20, FEWEST_COLUMNS = 8, WIDEST_TILE = 256 };
+    int64_t columns = group->product.columns, most = max64(MOST_BYTES / 2 / group->product.depth, FEWEST_COLUMNS);
+    if (columns <= most || group->product.window.size[0])
+        return lower(target, group, sink);
+    // A slice holds whole runs of the columns that share a matrix, or lies within one.
+    int64_t shared = columns_per_matrix(group), unit = shared, span = columns;
+    if (shared > most || group->product.choice != NONE) {
+        span = shared > most ? shared : columns;
+        for (unit = WIDEST_TILE; unit > most;)
+            unit /= 2;
+    }
+    int64_t units = divide_up(span, unit), step = divide_up(units, divide_up(units, most / unit)) * unit;
+    struct group slice = *group;
+    struct product *product = &slice.product;
+    for (product->all_columns = columns; product->first_column < columns; product->first_column += product->columns) {
+        product->columns = min64(step, span - product->first_column % span);
+        TRY(lower(target, &slice, sink));
+    }
+    return SINTER_OK;
+}

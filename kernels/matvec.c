@@ -1,0 +1,253 @@
+// Launches for the two mat-vecs. In their configurations, a team of threads takes `tile_m` rows and `tile_k` of their
+// depth at a time, with `stages` such loads in flight.
+#include "kernels/generate.h"
+
+#include "base/os.h"
+
+EMBED_TEXT(matvec_text, "kernels/portable/matvec.kernel");
+EMBED_TEXT(quantised_matvec_text, "kernels/portable/quantised_matvec.kernel");
+
+struct float_weights {
+    bool aligned, f32, one_byte; // all of them
+    int run;                     // that a thread loads at once
+    int columns;                 // that share them
+};
+
+static struct float_weights survey_weights(const struct group *group) {
+    struct float_weights all = {true, true, true, 8, 1};
+    for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
+        const struct operand *weights = product_weights(group, matrix / 2, matrix % 2);
+        all.aligned &= rows_are_vectors(weights);
+        all.one_byte &= type_info(weights->type)->bytes == 1;
+        all.f32 &= weights->type == SINTER_F32;
+    }
+    all.run = all.aligned && all.f32 ? 4 : 8;
+    all.columns = all.aligned ? (int)columns_per_matrix(group) : 1;
+    return all;
+}
+
+// Otherwise each of a team's sums costs barriers.
+static bool sums_by_shuffles(const struct target *target) {
+    return target->subgroup >= 8;
+}
+
+// The threads that add up their sums before any goes to shared memory.
+static int grain_of(const struct target *target, int team) {
+    return (int)min64(team, sums_by_shuffles(target) ? target->subgroup : 32);
+}
+
+static int partial_words(const struct target *target, const struct kernel_config *config, int team) {
+    return config->threads / grain_of(target, team) * config->tile_n * (config->tile_m + 1);
+}
+
+struct team_shape {
+    int threads, team, tasks, ahead, blocks_per_sm;
+};
+
+static void add_float_candidate(const struct target *target, const struct float_weights *weights,
+                                struct team_shape shape, struct candidates *candidates) {
+    int threads = fitting_threads(target, shape.threads), team = (int)min64(shape.team, threads);
+    // As many bytes in flight as with 16-bit weights.
+    int ahead = shape.ahead * (weights->aligned && weights->one_byte ? 2 : 1);
+    struct kernel_config config = {FAMILY_PORTABLE,  SINTER_F32,          2 * shape.tasks,
+                                   weights->columns, team * weights->run, ahead,
+                                   threads,          shape.blocks_per_sm, 0};
+    config.shared_bytes = 4 * partial_words(target, &config, team);
+    add_candidate(target, candidates, config);
+}
+
+// A team with several tasks reads the input once for all of them. It is the smallest that still fills the device.
+static bool shape_shared_input(const struct target *target, const struct group *group, int columns,
+                               struct team_shape *shape) {
+    *shape = (struct team_shape){512, columns > 1 ? 64 : 256, 4, 1, columns > 1 ? 1 : 2};
+    for (int p = 0; p < group->part_count; p++)
+        while (part_tasks(&group->parts[p]) % shape->tasks)
+            shape->tasks /= 2;
+    int64_t teams = product_tasks(group) / shape->tasks * (group->product.columns / columns);
+    int64_t filling_threads = (int64_t)target->sm_count * shape->blocks_per_sm * shape->threads / 8 * 7;
+    for (; shape->team <= shape->threads && 8 * (int64_t)shape->team <= group->product.depth; shape->team *= 2)
+        if (teams * shape->team >= filling_threads)
+            return shape->tasks > 1;
+    return false;
+}
+
+static void list_float_candidates(const struct target *target, const struct group *group,
+                                  const struct float_weights *weights, struct candidates *candidates) {
+    enum { SHORT_ROW = 128, LONG_ROW = 2048, LONG_F32_ROW = 4096 };
+    static const struct team_shape by_depth[] = {
+        {128, 8, 1, 2, 1}, {128, 32, 1, 4, 1}, {128, 128, 1, 2, 1}, {512, 512, 1, 1, 1}};
+    int64_t depth = group->product.depth;
+    struct team_shape shape;
+    // One column of input is little beside two rows of F32.
+    if (weights->aligned && (weights->columns > 1 || !weights->f32) && sums_by_shuffles(target) &&
+        shape_shared_input(target, group, weights->columns, &shape))
+        add_float_candidate(target, weights, shape, candidates);
+    int best = depth <= SHORT_ROW                         ? 0
+               : depth < LONG_ROW || weights->columns > 2 ? 1
+               : weights->f32 && depth >= LONG_F32_ROW    ? 3
+                                                          : 2;
+    for (int i = 0; i < COUNT_OF(by_depth); i++) {
+        shape = by_depth[(best + i) % COUNT_OF(by_depth)];
+        shape.ahead = !weights->aligned ? 1 : weights->f32 ? 2 * shape.ahead : shape.ahead;
+        add_float_candidate(target, weights, shape, candidates);
+    }
+}
+
+static sinter_status finish_float_matvec(struct writer *writer, const struct float_weights *weights,
+                                         struct launch_sink *sink) {
+    const struct group *group = writer->group;
+    const struct kernel_config *config = &writer->launch.choice.config;
+    int team = config->tile_k / weights->run, tasks = config->tile_m / 2, grain = grain_of(writer->target, team);
+    int64_t column_blocks = divide_up(product_tasks(group) / tasks, config->threads / team);
+    reserve_team_space(writer, grain);
+    define_shared(writer, "PARTIALS", partial_words(writer->target, config, team));
+    write_product(writer, word_argument(writer, group->product.depth));
+    write_prefetch(writer);
+    define(writer, "TEAM", constant(team));
+    define(writer, "GRAIN", constant(grain));
+    define(writer, "TASKS", constant(tasks));
+    define(writer, "ALIGNED", constant(weights->aligned));
+    define(writer, "RUN", constant(weights->run));
+    define(writer, "AHEAD", constant(config->stages));
+    define(writer, "COLUMNS", constant(config->tile_n));
+    define(writer, "COLUMN_BLOCKS", word_argument(writer, column_blocks));
+    return writer_finish(writer, column_blocks * (group->product.columns / config->tile_n),
+                         (const char *[]){matvec_text, NULL}, sink);
+}
+
+// How a block of quantised_matvec.kernel divides its work and its shared memory.
+struct crews {
+    int team, teams, crew_teams, limbs;
+    int64_t slices, most_jobs, column_runs;
+};
+
+static int quantised_team(const struct target *target) {
+    return (int)min64(target->subgroup ? target->subgroup : 16, 32);
+}
+
+static struct crews form_crews(const struct target *target, int64_t depth, const struct kernel_config *config) {
+    enum { PARTIAL_WORDS = 2048 };
+    struct crews crews = {.team = quantised_team(target), .limbs = type_info(config->operand_type)->bytes};
+    int64_t slices = divide_up(depth, config->tile_k);
+    crews.teams = config->threads / crews.team;
+    crews.crew_teams = (int)divide_up(slices, divide_up(slices, crews.teams));
+    crews.slices = round_up(slices, crews.crew_teams);
+    crews.column_runs = divide_up(depth / 16, 8) * 9;
+    crews.most_jobs = min64(config->threads / config->tile_n, max64(PARTIAL_WORDS / (2 * crews.slices), MAX_PARTS));
+    return crews;
+}
+
+static void add_quantised_candidate(const struct target *target, int64_t depth, struct kernel_config config,
+                                    struct candidates *candidates) {
+    struct crews crews = form_crews(target, depth, &config);
+    int64_t words = crews.column_runs * (4 * crews.limbs + 2) + 2 * crews.most_jobs * crews.slices + crews.teams + 12;
+    words = config.tile_n * words + (crews.team > target->subgroup ? config.threads : 0);
+    config.shared_bytes = (int)min64(4 * words, INT32_MAX);
+    add_candidate(target, candidates, config);
+}
+
+// Adds none if the input does not fit in shared memory.
+static void list_quantised_candidates(const struct target *target, const struct group *group, int columns,
+                                      sinter_type input_type, struct candidates *candidates) {
+    enum { SM_THREADS = 1024 };
+    int64_t depth = group->product.depth;
+    const struct thresholds *thresholds = target->thresholds;
+    // One block takes the SM if rounding the input, which every block does, is much of the work. So it does without a
+    // cap on registers, as the compiler must still leave enough for one whole block.
+    bool alone = group->product.columns == 1;
+    bool whole_sm =
+        target->max_threads >= SM_THREADS && depth > thresholds->short_row &&
+        (target->features & FEATURE_REGISTER_CAP ? columns > 1 || (alone && depth >= thresholds->long_row) : alone);
+    int threads = whole_sm                         ? SM_THREADS
+                  : depth <= thresholds->short_row ? 256
+                                                   : 512,
+        unit = 32 * quantised_team(target);
+    int tile_k = depth > unit && (columns == 1 || !whole_sm) ? 2 * unit : unit;
+    struct kernel_config config = {
+        FAMILY_QUANTISED, input_type, 2, columns, tile_k, 1, fitting_threads(target, threads), whole_sm ? 1 : 2, 0};
+    add_quantised_candidate(target, depth, config, candidates);
+    for (config.threads = 256; candidates->count && config.threads <= SM_THREADS; config.threads *= 2) {
+        config.blocks_per_sm = config.threads == SM_THREADS ? 1 : 2;
+        for (config.tile_k = unit; config.tile_k <= (depth > unit ? 2 * unit : unit); config.tile_k *= 2)
+            add_quantised_candidate(target, depth, config, candidates);
+    }
+}
+
+// Fills in where each part's jobs start, and returns how many a block has.
+static int64_t count_jobs(const struct group *group, int64_t blocks, int64_t first_jobs[MAX_PARTS + 1]) {
+    first_jobs[0] = 0;
+    for (int p = 0; p < group->part_count; p++)
+        first_jobs[p + 1] = first_jobs[p] + divide_up(part_tasks(&group->parts[p]), blocks);
+    return first_jobs[group->part_count];
+}
+
+static sinter_status finish_quantised_matvec(struct writer *writer, struct launch_sink *sink) {
+    const struct group *group = writer->group;
+    const struct kernel_config *config = &writer->launch.choice.config;
+    struct crews crews = form_crews(writer->target, group->product.depth, config);
+    int columns = config->tile_n;
+    int64_t column_sets = group->product.columns / columns, first_jobs[MAX_PARTS + 1];
+    int64_t wave = min64(divide_up((int64_t)writer->target->sm_count * config->blocks_per_sm, column_sets),
+                         divide_up(product_tasks(group), crews.teams / crews.crew_teams));
+    int64_t blocks = wave * divide_up(product_tasks(group), wave * crews.most_jobs);
+    while (count_jobs(group, blocks, first_jobs) > crews.most_jobs)
+        blocks += wave;
+    // Several columns are bound by arithmetic, not by memory. They get all the registers, and round more at a time.
+    if (columns > 1)
+        writer->launch.blocks_per_sm = 1;
+    int piece_quads = columns > 1 ? 2 : 1;
+    reserve_team_space(writer, crews.team);
+    define_shared(writer, "QUANTS", 4 * crews.column_runs * columns * crews.limbs);
+    define_shared(writer, "SCALES", 2 * crews.column_runs * columns);
+    define_shared(writer, "SQUARES", (int64_t)crews.teams * columns);
+    define_shared(writer, "PARTIALS", 2 * crews.most_jobs * crews.slices * columns);
+    write_product(writer, constant(group->product.depth));
+    write_prefetch(writer);
+    struct term jobs[MAX_PARTS + 1] = {constant(0)};
+    for (int p = 1; p <= group->part_count; p++)
+        jobs[p] = word_argument(writer, first_jobs[p]);
+    define_table(writer, "FIRST_JOB", jobs, group->part_count + 1);
+    define(writer, "TEAM", constant(crews.team));
+    define(writer, "CREW_TEAMS", constant(crews.crew_teams));
+    define(writer, "LANE_UNITS", constant(config->tile_k / 32 / crews.team));
+    define(writer, "SLICES", constant(crews.slices));
+    define(writer, "COLUMNS", constant(columns));
+    define(writer, "DIGITS", constant(crews.limbs));
+    define(writer, "COLUMN_RUNS", constant(crews.column_runs));
+    define(writer, "PIECE_QUADS", constant(piece_quads));
+    int64_t thread_quads = min64(divide_up(group->product.depth / 4, config->threads), 8);
+    define(writer, "INPUT_AHEAD", constant(divide_up(thread_quads, piece_quads)));
+    define(writer, "COLUMN_BLOCKS", word_argument(writer, blocks));
+    return writer_finish(writer, blocks * column_sets, (const char *[]){quantised_matvec_text, NULL}, sink);
+}
+
+// Every candidate rounds the input alike, so that tuning cannot change the precision.
+static void list_integer_candidates(const struct target *target, const struct group *group,
+                                    struct candidates *candidates) {
+    bool may_be_q8 = group->product.precision == PRECISION_Q8;
+    // Reading the weights once for all columns matters more than the input's second byte.
+    const int columns[] = {(int)columns_per_matrix(group), 1};
+    for (int i = 0; i < COUNT_OF(columns) && !candidates->count; i++) {
+        if (!may_be_q8 || !(target->features & FEATURE_Q8_INPUT))
+            list_quantised_candidates(target, group, columns[i], SINTER_I16, candidates);
+        if (may_be_q8 && !candidates->count)
+            list_quantised_candidates(target, group, columns[i], SINTER_I8, candidates);
+    }
+}
+
+sinter_status generate_matvec(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    const struct product *product = &group->product;
+    struct candidates candidates = {0};
+    struct float_weights weights = survey_weights(group);
+    if (is_quantised(product_weights(group, 0, 0)->type) && product->depth && product->precision != PRECISION_F32)
+        list_integer_candidates(target, group, &candidates);
+    if (!candidates.count)
+        list_float_candidates(target, group, &weights, &candidates);
+    struct config_choice choice = choose_config(target, product_problem(group), &candidates);
+    choice.splits = 1;
+    struct writer writer;
+    writer_start(&writer, target, group);
+    writer_configure(&writer, &choice);
+    return choice.config.family == FAMILY_QUANTISED ? finish_quantised_matvec(&writer, sink)
+                                                    : finish_float_matvec(&writer, &weights, sink);
+}

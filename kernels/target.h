@@ -1,0 +1,64 @@
+// What the generator knows about a GPU. Drivers fill it in; tests may lower its limits.
+#ifndef SINTER_TARGET_H
+#define SINTER_TARGET_H
+
+#include "base/base.h"
+
+// What the blocks on one SM (multiprocessor, compute unit or Xe core) share. Zeros if the driver does not say.
+struct sm_limits {
+    int threads, shared_bytes;
+    int reserved_bytes; // of shared memory, that each block takes besides its own
+};
+
+enum feature {
+    FEATURE_MMA_F16 = 1 << 0,      // mma.sync
+    FEATURE_MMA_BF16 = 1 << 1,     // likewise
+    FEATURE_WGMMA = 1 << 2,        // with TMA's bulk copies, and clusters
+    FEATURE_PDL = 1 << 3,          // programmatic dependent launch: a kernel may start while the one before it runs
+    FEATURE_REGISTER_CAP = 1 << 4, // the compiler leaves registers for several blocks on an SM
+    FEATURE_Q8_INPUT = 1 << 5,     // a quantised mat-vec may round its input to 8 bits, as ggml's does on this back end
+};
+
+// Subgroups of this width multiply `m` x `k` by `k` x `n`, in F16 with sums in F32.
+struct matrix_shape {
+    int m, n, k, subgroup;
+    bool fragments; // they lie in registers as vulkan/fragments.kernel expects
+};
+
+// Where one configuration overtakes another.
+struct thresholds {
+    int short_row, long_row; // the depths at which a quantised mat-vec takes larger blocks
+    int shallow_gemm;        // up to this depth, two blocks on an SM hide each other's epilogues
+    int short_gemm;          // up to this depth, narrower tiles of plain weights fill the card better than split-K
+    int pipeline_bytes;      // of an SM's shared memory, that a GEMM's stages may take from its L1 cache
+    int min_split_depth;     // split-K stays within one wave and leaves this depth. With 0, a cost model decides
+    int min_split_keys;      // that split-KV leaves to a block
+    int short_cache;         // the keys up to which latency is all
+};
+extern const struct thresholds default_thresholds;
+
+struct config_rules;
+
+struct target {
+    const char *prelude; // the dialect: see docs/kernels.md
+    int max_threads;     // in a block; at least 64
+    int shared_bytes;    // in a block; at least 16384
+    int subgroup;        // the width of SHUFFLE_XOR, a power of two from 4 to 64; or 0 if there is none
+    int sm_count;
+    struct sm_limits sm;
+    unsigned features;
+    struct matrix_shape matrix; // Vulkan: its cooperative matrices, or zeros
+    const struct thresholds *thresholds;
+    const struct config_rules *rules; // forced and tuned configurations, or NULL
+    int compute_capability;           // CUDA: what to compile for, such as 90
+    bool wide_index;                  // forces 64-bit indices, for tests
+};
+
+// The most threads, up to `wanted`, that a block can have. Both are powers of two.
+int fitting_threads(const struct target *target, int wanted);
+// The shared memory that each of this many blocks on an SM can have.
+int shared_budget(const struct target *target, int blocks);
+// How many such blocks run at once on an SM, up to `wanted`. Launch bounds see to their registers.
+int occupancy(const struct target *target, int threads, int shared_bytes, int wanted);
+
+#endif

@@ -1,0 +1,151 @@
+// Kernel configurations, planned for cards that are not here: that each fits its card, and that rules choose them.
+#include "backend/tuning.h"
+#include "base/escape.h"
+#include "cuda/targets.h"
+#include "harness/layer.h"
+#include "tests/check.h"
+#include "tests/dry_run.h"
+#include "tests/ops/cases.h"
+
+#include <stdlib.h>
+
+static struct {
+    struct card cards[MAX_CARDS];
+    int card_count, most_candidates;
+    struct config_choice last; // that a launch made
+} run;
+
+static bool blocks_fit(const struct target *target, const struct launch *launch, int blocks) {
+    const struct sm_limits *sm = &target->sm;
+    return blocks >= 1 && launch->threads <= target->max_threads && launch->shared_bytes <= target->shared_bytes &&
+           (!sm->threads || (blocks * launch->threads <= sm->threads &&
+                             blocks * (launch->shared_bytes + sm->reserved_bytes) <= sm->shared_bytes));
+}
+
+static sinter_status check_launches(sinter_device *device, struct plan *plan) {
+    for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++) {
+        int blocks = (int)max64(launch->blocks_per_sm, launch->choice.config.blocks_per_sm);
+        if (!blocks_fit(&device->target, launch, blocks))
+            return FAIL(SINTER_INVALID, "%d blocks of %d threads and %d shared bytes do not fit on an SM of %s, in %s",
+                        blocks, launch->threads, launch->shared_bytes, device->identity, plan->labels[launch->group]);
+        run.most_candidates = (int)max64(run.most_candidates, launch->choice.candidates);
+        if (launch->choice.candidates)
+            run.last = launch->choice;
+    }
+    return SINTER_OK;
+}
+
+static void every_candidate_fits(struct scene *scene) {
+    sinter_device *device = scene->visitor;
+    struct config_choice *rule = device->target.rules->list;
+    run.most_candidates = 1;
+    for (rule->candidate = 0; rule->candidate < run.most_candidates; rule->candidate++)
+        CHECK(dry_run(device, scene, true, false) == SINTER_OK);
+}
+
+static sinter_device *device_with_rules(const char *card_name, const char *text) {
+    static struct config_rules rules;
+    const struct card *card = run.cards;
+    while (strcmp(card->name, card_name) != 0)
+        card++;
+    sinter_device *device = dry_device(card, check_launches);
+    rules.count = 0;
+    device->target.rules = rules_parse(text, &rules) == SINTER_OK ? &rules : NULL;
+    return device;
+}
+
+static void launches_fit(const struct card *card) {
+    static struct scene scene = {.visit = every_candidate_fits};
+    static const int tokens[] = {1, 4, 8, 32, 128, 512};
+    scene.visitor = device_with_rules(card->name, "candidate=0");
+    every_case(&scene);
+    for (int i = 0; i < COUNT_OF(tokens); i++) {
+        layer_case(&scene,
+                   (struct layer){LLAMA, 8192, 64, 8, 128, 28672, SINTER_Q4_K, SINTER_Q6_K, tokens[i], 4096, true});
+        layer_case(&scene,
+                   (struct layer){QWEN3, 2560, 16, 4, 256, 9728, SINTER_F16, SINTER_F16, tokens[i], 4096, true});
+    }
+}
+
+static void plan_scene(struct scene *scene) {
+    CHECK(dry_run(scene->visitor, scene, true, false) == SINTER_OK);
+}
+
+// For a product of quantised weights and 100 tokens.
+static struct config_choice choice_under(const char *card, const char *rules) {
+    static struct scene scene = {.visit = plan_scene};
+    scene.visitor = device_with_rules(card, rules);
+    run.last = (struct config_choice){0};
+    CASE(&scene, "MUL_MAT", "%s", card) {
+        int matrix = weights(&scene, TENSOR(SINTER_Q4_K, 4096, 4096));
+        mul_mat(&scene, matrix, input(&scene, F32(4096, 100)));
+    }
+    return run.last;
+}
+
+static void stages_follow_shared_memory(void) {
+    static const struct {
+        const char *card;
+        int stages;
+    } expected[] = {{"sm_90", 5}, {"sm_80", 4}, {"sm_86", 3}, {"sm_75", 2}};
+    for (int i = 0; i < COUNT_OF(expected); i++) {
+        struct kernel_config config = choice_under(expected[i].card, "").config;
+        CHECK(config.tile_n == 128 && config.blocks_per_sm == 2 && config.stages == expected[i].stages);
+    }
+}
+
+static void rules_choose(void) {
+    struct config_choice choice = choice_under("sm_90", "gemm type=Q4_K n=128: tile_n=64, blocks_per_sm = 1, splits=3");
+    CHECK(choice.config.tile_n == 64 && choice.config.blocks_per_sm == 1 && choice.splits == 3);
+    CHECK(choice_under("sm_90", "mma").config.family == FAMILY_MMA);
+    CHECK(choice_under("sm_90", "n=64: tile_n=32; attention: tile_n=32\r\ntile_n=64\ntile_n=32").config.tile_n == 64);
+    // The card has no such candidate, so the rule does not hold.
+    choice = choice_under("sm_86", "wgmma splits=7");
+    CHECK(choice.candidate == 0 && choice.splits == choice_under("sm_86", "").splits);
+    CHECK(choice_under("sm_90", "splits=1000").splits == 16 && choice_under("sm_90", "splits=0").splits == 1);
+}
+
+static void printed_choices_are_rules(void) {
+    struct config_choice choice = choice_under("sm_90", "candidate=3 splits=4");
+    struct text text = {0};
+    choice_print(&choice, &text);
+    struct config_choice again = choice_under("sm_90", text_string(&text));
+    bool names_problem = strstr(text_string(&text), "gemm type=q4_K m=4096 n=128 k=4096 batch=1: wgmma operands=bf16 ");
+    text_free(&text);
+    CHECK(names_problem && again.candidate == 3 && again.splits == 4);
+}
+
+static void malformed_rules_are_named(void) {
+    static const char *const cases[][2] = {{"gem: tile_n=64", "'gem' is not"},
+                                           {"tile=64", "no field 'tile'"},
+                                           {"tile_n=-1", "cannot be '-1'"},
+                                           {"tile_n=", "cannot be ''"},
+                                           {"tile_n=9999999999", "cannot be"},
+                                           {"type=q4", "cannot be 'q4'"},
+                                           {"=", "is not"}};
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        CHECK(!device_with_rules("sm_90", cases[i][0])->target.rules && strstr(sinter_last_error(), cases[i][1]));
+}
+
+static void cards_can_be_held_to_another_row(void) {
+    struct target target;
+    setenv("SINTER_CUDA_TARGET", "sm_86", true);
+    CHECK(cuda_target_of_card(90, 132, &target) == SINTER_OK && target.compute_capability == 90);
+    CHECK(target.shared_bytes == 99 << 10 && target.features == cuda_target(86, 132).features);
+    setenv("SINTER_CUDA_TARGET", "sm_90", true);
+    CHECK(cuda_target_of_card(75, 40, &target) == SINTER_OK && target.features == cuda_target(75, 40).features);
+    setenv("SINTER_CUDA_TARGET", "ampere", true);
+    CHECK(cuda_target_of_card(90, 132, &target) == SINTER_INVALID);
+}
+
+int main(void) {
+    run.card_count = list_cards(run.cards);
+    for (int i = 0; i < run.card_count; i++)
+        RUN(launches_fit(&run.cards[i]));
+    RUN(stages_follow_shared_memory());
+    RUN(rules_choose());
+    RUN(printed_choices_are_rules());
+    RUN(malformed_rules_are_named());
+    RUN(cards_can_be_held_to_another_row());
+    return finish_tests();
+}
