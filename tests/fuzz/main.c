@@ -130,7 +130,7 @@ static void name_the_graph(int signal_number) {
     (void)sigaction(signal_number, &run.handlers[signal_number], NULL);
 }
 
-static bool number(const char *text, char end, long least, long *value) {
+static bool read_number(const char *text, char end, long least, long *value) {
     char *rest;
     *value = strtol(text, &rest, 10);
     return rest != text && *rest == end && *value >= least && *value <= INT32_MAX;
@@ -142,12 +142,12 @@ static bool apply_option(int option) {
         options.device_name = optarg;
         return true;
     case 'N':
-        return number(optarg, '\0', 1, &options.count);
+        return read_number(optarg, '\0', 1, &options.count);
     case 'F':
-        return number(optarg, '\0', 0, &options.first);
+        return read_number(optarg, '\0', 0, &options.first);
     case 'S':
-        return number(optarg, '/', 1, &options.shard) &&
-               number(strchr(optarg, '/') + 1, '\0', options.shard, &options.shards);
+        return read_number(optarg, '/', 1, &options.shard) &&
+               read_number(strchr(optarg, '/') + 1, '\0', options.shard, &options.shards);
     case 'L':
         return options.lowest_limits = true;
     case 'P':
