@@ -146,7 +146,7 @@ static sinter_status lower_pass(const struct attention_plan *plan, bool merging,
         write_wgmma(&writer, "multiply_keys", config->tile_n, ROWS_DESCRIBED);
         write_wgmma(&writer, "multiply_values", v_slice(plan), COLUMNS_TRANSPOSED);
     }
-    define(&writer, "DECODES", number(decodes));
+    define(&writer, "DECODES", bare_number(decodes));
     if (decodes) {
         define(&writer, "WARP_WORDS", constant(warp_words(plan, config)));
         define_rows(&writer, "K", attention->k);

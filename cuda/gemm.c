@@ -190,12 +190,12 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     write_product(writer, word_argument(writer, group->product.depth));
     write_mma(writer, gemm->half, warpgroups);
     define_table(writer, "PART_ORDER", orders, group->part_count);
-    define(writer, "QUANTISED", number(gemm->quantised));
-    define(writer, "WIDE_WEIGHTS", number(gemm->f32));
+    define(writer, "QUANTISED", bare_number(gemm->quantised));
+    define(writer, "WIDE_WEIGHTS", bare_number(gemm->f32));
     define(writer, "WEIGHT_BYTES", constant(gemm->weight_bytes));
-    define(writer, "SCALES_IMAGES", number(gemm->scales_images));
+    define(writer, "SCALES_IMAGES", bare_number(gemm->scales_images));
     define(writer, "IMAGE_SHARES", constant(IMAGE_SHARES));
-    define(writer, "SCALED", number(gemm->scaled));
+    define(writer, "SCALED", bare_number(gemm->scaled));
     define(writer, "STEP_STAGES", constant(gemm->step_k_blocks));
     define(writer, "STEPS", word_argument(writer, gemm->plan.k_tiles));
     define(writer, "COLUMN_TILES", word_argument(writer, gemm->plan.column_tiles));
@@ -281,8 +281,8 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     write_prefetch(&writer);
     define(&writer, "LOAD_WEIGHTS",
            literal(streams_weights(gemm, gemm->tile_n) ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
-    define(&writer, "GAINS", number(gemm->f32 || (gemm->quantised && gemm->half == SINTER_F16)));
-    define(&writer, "CAN_PAIR", number(can_cluster(gemm)));
+    define(&writer, "GAINS", bare_number(gemm->f32 || (gemm->quantised && gemm->half == SINTER_F16)));
+    define(&writer, "CAN_PAIR", bare_number(can_cluster(gemm)));
     define(&writer, "PAIRED", word_argument(&writer, is_clustered(gemm)));
     define(&writer, "LOAD_STAGES", constant(stage_k_blocks(gemm, gemm->tile_n)));
     // A spare stage lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.

@@ -9,7 +9,7 @@ EMBED_TEXT(mma_text, "cuda/mma.kernel");
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups) {
     define(writer, "HALF", type_name(half));
     CODE(writer, "#define HALF_NAME \"$\"\n", type_info(half)->name);
-    define(writer, "WARPGROUPS", number(warpgroups));
+    define(writer, "WARPGROUPS", bare_number(warpgroups));
     CODE(writer, instructions_text);
     CODE(writer, mma_text);
 }

@@ -118,7 +118,7 @@ void write_exact_attention(struct writer *writer, bool narrows) {
         if (narrows)
             write_row_function(writer, side ? "tile_v" : "tile_k", attention->copies ? attention->copies + side : slot);
     }
-    define(writer, "TILE_CELLS", number(attention->cells != NONE && !attention->copies));
+    define(writer, "TILE_CELLS", bare_number(attention->cells != NONE && !attention->copies));
     CODE(writer, exact_attention_text);
 }
 

@@ -37,7 +37,7 @@ sinter_status generate_gemm(const struct target *target, const struct group *gro
     define(&writer, "SIDE", constant(tile / share));
     define(&writer, "SHARE", constant(share));
     define(&writer, "STEP", constant(choice.config.tile_k));
-    define(&writer, "SEVERAL_ROUNDS", number(share == 8));
+    define(&writer, "SEVERAL_ROUNDS", bare_number(share == 8));
     define(&writer, "TASK_TILES", word_argument(&writer, task_tiles));
     write_column_tiles(&writer, tile, matrix_columns);
     return writer_finish(&writer, task_tiles * count_column_tiles(group, tile), (const char *[]){gemm_text, NULL},

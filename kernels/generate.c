@@ -89,7 +89,7 @@ static void write_reductions(struct writer *writer, int width) {
     define_table(writer, "ROW_ITEMS", items, group->part_count);
     define_table(writer, "REDUCTION", codes, group->part_count);
     define_table(writer, "PARAMETER", parameters, group->part_count);
-    define(writer, "IN_SERIES", number(group->in_series));
+    define(writer, "IN_SERIES", bare_number(group->in_series));
 }
 
 // Rows are measured as they are, and the few that need scaling or centring again. Where a barrier in that branch would
@@ -97,7 +97,7 @@ static void write_reductions(struct writer *writer, int width) {
 static void define_team(struct writer *writer, int team) {
     int subgroup = writer->target->subgroup;
     define(writer, "TEAM", constant(team));
-    define(writer, "TRIES_PLAIN_FRAME", number(subgroup >= team || (subgroup && team == writer->launch.threads)));
+    define(writer, "TRIES_PLAIN_FRAME", bare_number(subgroup >= team || (subgroup && team == writer->launch.threads)));
 }
 
 enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };
@@ -125,7 +125,7 @@ static sinter_status generate_long_rows(const struct target *target, const struc
     define(&writer, "KEPT", constant(KEPT));
     define_team(&writer, threads);
     define(&writer, "PIECES", word_argument(&writer, pieces));
-    define(&writer, "RECORDING", number(recording));
+    define(&writer, "RECORDING", bare_number(recording));
     write_row_hooks(&writer, width);
     return writer_finish(&writer, blocks, (const char *[]){reductions_text, long_row_text, NULL}, sink);
 }

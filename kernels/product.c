@@ -110,7 +110,7 @@ static void write_input(struct writer *writer) {
 
 static void write_choice(struct writer *writer) {
     const struct group *group = writer->group;
-    define(writer, "CHOOSES", number(group->product.choice != NONE));
+    define(writer, "CHOOSES", bare_number(group->product.choice != NONE));
     if (group->product.choice == NONE)
         return;
     int ids = group->steps[group->product.choice].operand;
@@ -176,7 +176,7 @@ static void write_window(struct writer *writer) {
     define(writer, "IMAGE_TYPE", type_name(image->type));
     define(writer, "IMAGE_SLOT", constant(slot));
     define(writer, "IMAGE_START(column)", (struct term){"at$(ctx, column)", slot});
-    define(writer, "TURNED", number(window->turned));
+    define(writer, "TURNED", bare_number(window->turned));
     if (window->turned) {
         define(writer, "BY_DEPTH", constant(divisor_argument(writer, group->product.depth)));
         define(writer, "BY_PLACES", constant(divisor_argument(writer, window->places[0] * window->places[1])));
@@ -196,7 +196,7 @@ static void write_rechecks(struct writer *writer) {
     bool narrows_range = writer->narrows && weights_exceed_f16(writer->group);
     define(writer, "NARROWS_RANGE", boolean(narrows_range));
     define(writer, "WEIGHS_VALUES", boolean(product->weighs_values));
-    define(writer, "RECHECKS", number(narrows_range || product->weighs_values || product->norm != NONE));
+    define(writer, "RECHECKS", bare_number(narrows_range || product->weighs_values || product->norm != NONE));
     CODE(writer, epilogue_text);
 }
 
@@ -204,7 +204,7 @@ void write_product(struct writer *writer, struct term depth) {
     const struct product *product = &writer->group->product;
     define(writer, "FIRST_COLUMN",
            product->all_columns ? index_argument(writer, product->first_column) : literal("to_index(0u)"));
-    define(writer, "CONVOLVES", number(is_convolution(writer->group)));
+    define(writer, "CONVOLVES", bare_number(is_convolution(writer->group)));
     define(writer, "DEPTH", depth);
     write_helpers(writer);
     write_part_tables(writer);

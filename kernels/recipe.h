@@ -29,7 +29,7 @@ static inline struct term literal(const char *text) {
 }
 
 // For `#if`, and for parts of names.
-static inline struct term number(int64_t value) {
+static inline struct term bare_number(int64_t value) {
     return (struct term){"$", value};
 }
 
@@ -40,7 +40,8 @@ static inline struct term same_term(struct term term) {
 // TERMS("at$(ctx, $)", slot, "p") is the recipe for a text with up to eight integers, static strings or terms.
 #define TERMS(...) \
     ((struct recipe){(const struct term[]){TERMS_OF(ARITY(__VA_ARGS__))(__VA_ARGS__)}, 1 + ARITY(__VA_ARGS__)})
-#define AS_TERM(x) _Generic((x), struct term : same_term, char * : literal, const char * : literal, default : number)(x)
+#define AS_TERM(x) \
+    _Generic((x), struct term : same_term, char * : literal, const char * : literal, default : bare_number)(x)
 #define ARITY(...) TENTH(__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0, )
 #define TENTH(text, a, b, c, d, e, f, g, h, count, ...) count
 #define TERMS_OF(count) PASTE(TERMS_, count)

@@ -103,7 +103,7 @@ static sinter_status lower_pass(const struct attention_plan *plan, bool merging,
     if (fragments)
         write_fragments(&writer);
     define(&writer, "TILE_ROWS", constant(config->tile_m));
-    define(&writer, "HAS_SHORT_TILE", number(group->attention.keys % config->tile_n != 0 && fragments));
+    define(&writer, "HAS_SHORT_TILE", bare_number(group->attention.keys % config->tile_n != 0 && fragments));
     define(&writer, "K_PIECES", constant(count_pieces(plan->k)));
     define(&writer, "V_PIECES", constant(count_pieces(plan->v)));
     define(&writer, "PAD_LINE", constant(PAD_LINE));

@@ -156,7 +156,7 @@ static void start_launch(struct writer *writer, const struct gemm *gemm) {
     write_product(writer, word_argument(writer, group->product.depth));
     define(writer, "WHOLE_STEPS", literal(gemm->depth % tile_k ? "false" : "true"));
     write_halves(writer);
-    define(writer, "QUANTISED", number(is_quantised(weights_of(group, 0)->type)));
+    define(writer, "QUANTISED", bare_number(is_quantised(weights_of(group, 0)->type)));
     define(writer, "ALL_COLUMNS", index_argument(writer, columns));
     define(writer, "WHOLE_TASKS", word_argument(writer, gemm->whole_tasks));
     define(writer, "SPLIT_TASKS", word_argument(writer, split_tasks(gemm)));
@@ -166,7 +166,7 @@ static void start_launch(struct writer *writer, const struct gemm *gemm) {
     define(writer, "STEP", constant(tile_k));
     define(writer, "STEPS", word_argument(writer, plan->k_tiles));
     define(writer, "SPLITS", word_argument(writer, plan->choice.splits));
-    define(writer, "COPIES", number(gemm->images.sets > 0));
+    define(writer, "COPIES", bare_number(gemm->images.sets > 0));
     if (gemm->images.sets) {
         define(writer, "FILTERS", index_argument(writer, columns_per_matrix(group)));
         write_copy(writer, gemm->images, offset);
@@ -257,9 +257,9 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
         narrows |= !is_aligned_f16(weights_of(group, matrix));
     write_first_tiles(&writer, plan);
-    define(&writer, "NARROWS", number(narrows && !gemm->images.sets));
+    define(&writer, "NARROWS", bare_number(narrows && !gemm->images.sets));
     define(&writer, "WHOLE_TILES", word_argument(&writer, split_tiles(plan) ? plan->whole_tiles : 0));
-    define(&writer, "DEFERS", number(gemm->defers));
+    define(&writer, "DEFERS", bare_number(gemm->defers));
     define(&writer, "TILE_ROWS", constant(config->tile_m));
     write_column_tiles(&writer, config->tile_n, columns_per_matrix(group));
     define_shared(&writer, "TILE_SCALES", config->tile_n);

@@ -16,7 +16,7 @@ void write_matrices(struct writer *writer, int vectors) {
     define(writer, "COOP_M", constant(shape->m));
     define(writer, "COOP_N", constant(shape->n));
     define(writer, "COOP_K", constant(shape->k));
-    define(writer, "SMALL_MATRICES", number(shape->k < 16));
+    define(writer, "SMALL_MATRICES", bare_number(shape->k < 16));
     define(writer, "VECTORS", constant(vectors));
     CODE(writer, matrices_text);
 }

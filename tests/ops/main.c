@@ -308,7 +308,7 @@ int main(int count, char **arguments) {
         .shard = 1,
         .shards = 1,
         .limits = {
-            .max_threads = AS_REPORTED, .shared_bytes = AS_REPORTED, .subgroup = AS_REPORTED, .cores = AS_REPORTED}};
+            .max_threads = AS_REPORTED, .shared_bytes = AS_REPORTED, .subgroup = AS_REPORTED, .sm_count = AS_REPORTED}};
     static struct scene scene = {.wanted = is_selected, .visit = run_case, .visitor = &suite};
     if (!parse(&suite, count, arguments)) {
         (void)fputs(usage, stderr);
