@@ -61,13 +61,13 @@ bool disk_cache_read(const char *identity, const char *source, struct blob *bina
     return true;
 }
 
-void disk_cache_write(const char *identity, const char *source, const struct blob *binary) {
+bool disk_cache_write(const char *identity, const char *source, const struct blob *binary) {
     char path[PATH_SIZE];
     struct hash sum = checksum(binary->data, binary->size);
     struct blob pieces[] = {
         {(void *)source, strlen(source) + 1}, {(void *)identity, strlen(identity) + 1}, *binary, {&sum, sizeof sum}};
-    if (disk_cache_directory(path) && os_make_directories(path) && append_name(path, identity, source))
-        os_replace_file(path, pieces, COUNT_OF(pieces));
+    return disk_cache_directory(path) && os_make_directories(path) && append_name(path, identity, source) &&
+           os_replace_file(path, pieces, COUNT_OF(pieces));
 }
 
 // What a killed writer left behind has the suffix too, within its name.

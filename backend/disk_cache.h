@@ -10,7 +10,7 @@ enum { MAX_CACHE_BYTES = 512 << 20 };
 bool disk_cache_directory(char path[PATH_SIZE]);
 // The caller frees the binary.
 bool disk_cache_read(const char *identity, const char *source, struct blob *binary);
-void disk_cache_write(const char *identity, const char *source, const struct blob *binary);
+bool disk_cache_write(const char *identity, const char *source, const struct blob *binary);
 // Deletes the least recently used entries, until the rest fit. Returns what is left.
 struct directory_usage disk_cache_trim(int64_t max_bytes);
 

@@ -99,6 +99,7 @@ struct sinter_device {
     int buffer_count; // besides the arena
     struct cached_plan *plans;
     int plan_count, plan_capacity;
+    uint64_t plan_drops; // counts the changes that can make a plan wrong, for one that is not yet among them
     struct kernel **kernels;
     int kernel_count, kernel_capacity;
     uint64_t clock;

@@ -77,7 +77,7 @@ sinter_status plan_run_timed(sinter_device *device, struct plan *plan, struct sp
 
 sinter_status plan_run_once(sinter_device *device, const char *label, launch_emitter emit, void *context) {
     struct plan plan = {.labels = (char **)&label};
-    sinter_status status = launches_emit(device, &plan, emit, context);
+    sinter_status status = launches_emit(device, &plan, emit, context, false);
     if (status == SINTER_OK)
         status = plan_run(device, &plan);
     if (status == SINTER_OK)

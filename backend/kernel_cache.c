@@ -1,27 +1,22 @@
 #include "backend/kernel_cache.h"
 
-#include "backend/disk_cache.h"
+#include "backend/compilation.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KERNELS = 1024, COMPILES_BETWEEN_TRIMS = 64 };
+enum { MAX_KERNELS = 1024 };
 
+// It counts as one of the kernel's users. Another thread's batch may be waiting for the same kernel.
 struct pending_kernel {
     struct kernel *kernel;
     struct launch shape;
-    struct text source;
-    struct blob binary;
-    bool from_disk;
-    sinter_status status;
-    char message[MESSAGE_SIZE];
+    struct compilation *compilation;
+    bool compiled_here;
 };
 
-static sinter_status add_pending(struct kernel_batch *batch, const struct launch *launch, struct recipe recipe) {
-    sinter_device *device = batch->device;
+static sinter_status add_kernel(sinter_device *device, struct recipe recipe) {
     TRY(reserve((void *)&device->kernels, &device->kernel_capacity, device->kernel_count, sizeof(struct kernel *)));
-    TRY(reserve(&batch->pending, &batch->capacity, batch->count, sizeof *batch->pending));
     size_t term_bytes = (size_t)recipe.count * sizeof *recipe.terms, identity_size = strlen(device->identity) + 1;
     struct kernel *kernel = allocate(1, sizeof *kernel + term_bytes + identity_size);
     if (!kernel)
@@ -29,10 +24,23 @@ static sinter_status add_pending(struct kernel_batch *batch, const struct launch
     kernel->recipe = (struct recipe){memcpy(kernel->terms, recipe.terms, term_bytes), recipe.count};
     kernel->identity = memcpy(kernel->terms + recipe.count, device->identity, identity_size);
     device->kernels[device->kernel_count++] = kernel;
-    struct pending_kernel *pending = &batch->pending[batch->count++];
-    *pending = (struct pending_kernel){.kernel = kernel, .shape = *launch};
-    recipe_print(recipe, &pending->source);
-    return pending->source.failed ? SINTER_NO_MEMORY : SINTER_OK;
+    return SINTER_OK;
+}
+
+static sinter_status add_pending(struct kernel_batch *batch, const struct launch *launch) {
+    for (int i = 0; i < batch->count; i++)
+        if (batch->pending[i].kernel == launch->kernel)
+            return SINTER_OK;
+    TRY(reserve(&batch->pending, &batch->capacity, batch->count, sizeof *batch->pending));
+    struct text source = {0};
+    recipe_print(launch->kernel->recipe, &source);
+    struct compilation *compilation = source.failed ? NULL : compilation_claim(batch->device, source.data, false);
+    text_free(&source);
+    if (!compilation)
+        return SINTER_NO_MEMORY;
+    launch->kernel->users++;
+    batch->pending[batch->count++] = (struct pending_kernel){launch->kernel, *launch, compilation, false};
+    return SINTER_OK;
 }
 
 static bool has_key(const struct kernel *kernel, struct recipe recipe, const char *identity) {
@@ -45,72 +53,74 @@ sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, 
     while (index < device->kernel_count && !has_key(device->kernels[index], recipe, device->identity))
         index++;
     if (index == device->kernel_count)
-        TRY(add_pending(batch, launch, recipe));
+        TRY(add_kernel(device, recipe));
     launch->kernel = device->kernels[index];
     launch->kernel->users++;
     launch->kernel->last_use = ++device->clock;
-    return SINTER_OK;
+    return launch->kernel->handle ? SINTER_OK : add_pending(batch, launch);
+}
+
+static void try_pending(void *context, int index) {
+    struct kernel_batch *batch = context;
+    struct pending_kernel *pending = &batch->pending[index];
+    if (compilation_try(batch->device, pending->compilation))
+        pending->compiled_here = !pending->compilation->from_disk;
+}
+
+// The threads first do all that nobody else has begun.
+static sinter_status obtain_binaries(struct kernel_batch *batch) {
+    sinter_device *device = batch->device;
+    if (batch->unlocks)
+        os_unlock(&device->lock);
+    os_parallel(batch->count, try_pending, batch);
+    for (int i = 0; i < batch->count; i++)
+        compilation_await(batch->pending[i].compilation);
+    if (batch->unlocks)
+        os_lock(&device->lock);
+    return device->failure == SINTER_OK ? SINTER_OK : FAIL(device->failure, "%s", device->failure_message);
 }
 
 // Whatever a driver calls a failure to build a kernel, the device is as it was. If it is lost, its next call says so.
-static sinter_status sparing_device(sinter_status status) {
+static sinter_status load_pending(sinter_device *device, const struct pending_kernel *pending) {
+    const struct compilation *compilation = pending->compilation;
+    void *handle = pending->kernel->handle;
+    sinter_status status = SINTER_OK;
+    if (!handle && compilation->status != SINTER_OK)
+        status = FAIL(compilation->status, "%s", compilation->message);
+    else if (!handle)
+        status = device->driver->load(device, &compilation->binary, &pending->shape, &handle);
+    if (status == SINTER_OK)
+        pending->kernel->handle = handle;
     return status == SINTER_DEVICE_FAILED ? SINTER_UNAVAILABLE : status;
 }
 
-// Where the decimal point is a comma, NVRTC's assembler reads 0.75 as 0.
-static void compile_pending(const sinter_device *device, struct pending_kernel *pending) {
-    os_locale hosts = os_use_c_locale();
-    pending->from_disk = false;
-    pending->status = sparing_device(device->driver->compile(device, pending->source.data, &pending->binary));
-    os_restore_locale(hosts);
-    if (pending->status == SINTER_OK)
-        disk_cache_write(device->identity, pending->source.data, &pending->binary);
-    else
-        (void)snprintf(pending->message, sizeof pending->message, "%s", sinter_last_error());
-}
-
-static void obtain_binary(void *context, int index) {
-    struct kernel_batch *batch = context;
-    struct pending_kernel *pending = &batch->pending[index];
-    pending->from_disk = disk_cache_read(batch->device->identity, pending->source.data, &pending->binary);
-    if (!pending->from_disk)
-        compile_pending(batch->device, pending);
-}
-
-static sinter_status load_pending(sinter_device *device, struct pending_kernel *pending) {
-    if (pending->status != SINTER_OK)
-        return FAIL(pending->status, "%s", pending->message);
-    void *handle = NULL;
-    TRY(sparing_device(device->driver->load(device, &pending->binary, &pending->shape, &handle)));
-    pending->kernel->handle = handle;
-    return SINTER_OK;
+// A driver may refuse a binary that an earlier process left on disk.
+static sinter_status compile_afresh(struct kernel_batch *batch, struct pending_kernel *pending) {
+    struct compilation *fresh = compilation_claim(batch->device, pending->compilation->source, true);
+    if (!fresh)
+        return SINTER_NO_MEMORY;
+    compilation_release(pending->compilation);
+    pending->compilation = fresh;
+    TRY(obtain_binaries(batch));
+    return load_pending(batch->device, pending);
 }
 
 static sinter_status build_pending(struct kernel_batch *batch) {
     sinter_device *device = batch->device;
     double start = os_seconds();
     int compiled = 0;
-    os_parallel(batch->count, obtain_binary, batch);
-    for (int i = 0; i < batch->count; i++) {
-        struct pending_kernel *pending = &batch->pending[i];
+    TRY(obtain_binaries(batch));
+    for (struct pending_kernel *pending = batch->pending; pending < batch->pending + batch->count; pending++) {
         sinter_status status = load_pending(device, pending);
-        if (status != SINTER_OK && status != SINTER_UNSUPPORTED && pending->from_disk) {
-            free(pending->binary.data);
-            pending->binary = (struct blob){0};
-            compile_pending(device, pending);
-            status = load_pending(device, pending);
-        }
-        if (status == SINTER_UNSUPPORTED && pending->status == SINTER_OK)
+        if (status != SINTER_OK && status != SINTER_UNSUPPORTED && pending->compilation->from_disk)
+            status = compile_afresh(batch, pending);
+        if (status == SINTER_UNSUPPORTED && pending->compilation->status == SINTER_OK)
             batch->oversized_threads = pending->shape.threads;
         TRY(status);
-        compiled += !pending->from_disk;
+        compiled += pending->compiled_here;
     }
-    int64_t before = device->counters.compiles;
     device->counters.compiles += compiled;
     device->counters.cache_reads += batch->count - compiled;
-    // Trimming looks at every file, so it follows the first compilation and then only some.
-    if (divide_up(before, COMPILES_BETWEEN_TRIMS) < divide_up(before + compiled, COMPILES_BETWEEN_TRIMS))
-        disk_cache_trim(MAX_CACHE_BYTES);
     log_info("%s: compiled %d kernels and read %d from the cache, in %.0f ms", device->info.name, compiled,
              batch->count - compiled, (os_seconds() - start) * 1e3);
     return SINTER_OK;
@@ -139,12 +149,12 @@ static void remove_kernel(sinter_device *device, int index) {
 void kernel_batch_end(struct kernel_batch *batch) {
     sinter_device *device = batch->device;
     for (int i = 0; i < batch->count; i++) {
-        text_free(&batch->pending[i].source);
-        free(batch->pending[i].binary.data);
+        batch->pending[i].kernel->users--;
+        compilation_release(batch->pending[i].compilation);
     }
     free(batch->pending);
     for (int i = device->kernel_count - 1; i >= 0; i--)
-        if (!device->kernels[i]->handle)
+        if (!device->kernels[i]->handle && !device->kernels[i]->users)
             remove_kernel(device, i);
     kernels_trim(device, MAX_KERNELS);
 }

@@ -54,9 +54,11 @@ static void drop_empty_launches(struct plan *plan) {
 }
 
 // A block that turns out too large for the compiled kernel is made smaller.
-sinter_status launches_emit(sinter_device *device, struct plan *plan, launch_emitter emit, void *context) {
+sinter_status launches_emit(sinter_device *device, struct plan *plan, launch_emitter emit, void *context,
+                            bool unlocks) {
     for (;;) {
-        struct builder builder = {.sink.add = add_launch, .plan = plan, .kernels.device = device};
+        struct builder builder = {.sink.add = add_launch, .plan = plan, .kernels = {.device = device, .unlocks = unlocks}};
+        int most_threads = device->target.max_threads;
         sinter_status status = emit(context, &device->target, &builder.sink);
         if (status == SINTER_OK)
             status = kernel_batch_build(&builder.kernels);
@@ -65,10 +67,10 @@ sinter_status launches_emit(sinter_device *device, struct plan *plan, launch_emi
         drop_empty_launches(plan);
         int too_many = builder.kernels.oversized_threads;
         kernel_batch_end(&builder.kernels);
-        if (status != SINTER_UNSUPPORTED || too_many <= FEWEST_THREADS || too_many > device->target.max_threads)
+        if (status != SINTER_UNSUPPORTED || too_many <= FEWEST_THREADS || too_many > most_threads)
             return status;
         log_info("%s: %s; trying blocks of %d threads", device->info.name, sinter_last_error(), too_many / 2);
-        device->target.max_threads = too_many / 2;
+        device->target.max_threads = (int)min64(device->target.max_threads, too_many / 2);
     }
 }
 
@@ -86,7 +88,7 @@ static sinter_status lower_groups(void *context, const struct target *target, st
 }
 
 sinter_status launches_lower(sinter_device *device, struct plan *plan) {
-    return launches_emit(device, plan, lower_groups, NULL);
+    return launches_emit(device, plan, lower_groups, NULL, true);
 }
 
 void launches_free(sinter_device *device, struct plan *plan) {

@@ -15,7 +15,7 @@ struct packed_range {
     int64_t offset, bytes;
     sinter_type type;
     bool packed, wanted;
-    bool pinned; // a graph needed it raw, so it stays raw
+    bool stays_raw; // a graph has needed it raw
 };
 
 static int first_range_ending_after(const struct buffer *buffer, int64_t offset) {
@@ -91,8 +91,8 @@ static void settle(struct buffer *buffer, bool applied) {
     for (int i = 0; i < buffer->range_count; i++) {
         struct packed_range range = buffer->ranges[i];
         range.packed = range.wanted = applied ? range.wanted : range.packed;
-        range.pinned &= !range.packed;
-        if (range.packed || range.pinned)
+        range.stays_raw &= !range.packed;
+        if (range.packed || range.stays_raw)
             buffer->ranges[kept++] = range;
     }
     buffer->range_count = kept;
@@ -111,7 +111,7 @@ static sinter_status check_operand(const struct operand *operand, struct changes
         struct packed_range *range = &buffer->ranges[i];
         if (!reads_as_packed(operand, range)) {
             range->wanted = false;
-            range->pinned = true;
+            range->stays_raw = true;
         }
         if (range->wanted != range->packed)
             TRY(note_change(changes, buffer));
@@ -142,6 +142,42 @@ static void describe_layout(struct operand *operand) {
     operand->region = operand->leaf;
 }
 
+static sinter_status emit_any_packing(void *context, const struct target *target, struct launch_sink *sink) {
+    const struct node *weights = context;
+    const struct type_info *type = type_info(weights->layout.type);
+    struct region tile = {weights->buffer, NO_NODE, 0, (int64_t)type->tile * type->bytes};
+    return generate_repack(target, weights->layout.type, &tile, true, sink);
+}
+
+// One kernel packs and unpacks every type.
+sinter_status prepare_packing(sinter_device *device, const struct graph *graph) {
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
+        struct node *weights = op_is_product(node->op) ? &graph->nodes[graph->nodes[node->sources[0]].root] : NULL;
+        if (!weights || !weights->buffer || weights->buffer->transient || type_info(weights->layout.type)->tile == 1)
+            continue;
+        struct plan never_run = {0};
+        sinter_status status = launches_emit(device, &never_run, emit_any_packing, weights, true);
+        launches_free(device, &never_run);
+        return status;
+    }
+    return SINTER_OK;
+}
+
+void describe_layouts(struct schedule *schedule) {
+    for (const struct group *group = schedule->groups; group < schedule->groups + schedule->count; group++)
+        for (int i = 0; i < group->operand_count; i++)
+            describe_layout(&group->operands[i]);
+}
+
+sinter_status copy_layouts(struct buffer *to, const struct buffer *from) {
+    to->ranges = allocate((size_t)from->range_count, sizeof *to->ranges);
+    if (!to->ranges)
+        return SINTER_NO_MEMORY;
+    for (to->range_count = 0; to->range_count < from->range_count; to->range_count++)
+        to->ranges[to->range_count] = from->ranges[to->range_count];
+    return SINTER_OK;
+}
+
 sinter_status pack_weights(sinter_device *device, struct schedule *schedule) {
     struct changes changes = {0};
     sinter_status status = decide_layouts(schedule, &changes);
@@ -150,14 +186,11 @@ sinter_status pack_weights(sinter_device *device, struct schedule *schedule) {
     const struct group *end = schedule->groups + schedule->count;
     for (int b = 0; status == SINTER_OK && b < changes.count; b++)
         settle(changes.buffers[b], true);
-    for (const struct group *group = schedule->groups; group < end; group++) {
-        for (int i = 0; i < group->operand_count; i++) {
-            if (status == SINTER_OK)
-                describe_layout(&group->operands[i]);
-            else
-                settle(group->operands[i].region.buffer, false);
-        }
-    }
+    for (const struct group *group = schedule->groups; status != SINTER_OK && group < end; group++)
+        for (int i = 0; i < group->operand_count; i++)
+            settle(group->operands[i].region.buffer, false);
+    if (status == SINTER_OK)
+        describe_layouts(schedule);
     free((void *)changes.buffers);
     return status;
 }

@@ -93,7 +93,8 @@ static void forget_schedule(struct plan *plan) {
     *plan = (struct plan){0};
 }
 
-static sinter_status fill_plan(sinter_device *device, const struct graph *graph, struct plan *plan) {
+// The plan is `stale` if another thread moved memory or repacked weights while this one waited for kernels.
+static sinter_status fill_plan(sinter_device *device, const struct graph *graph, struct plan *plan, bool *stale) {
     double start = os_seconds();
     int64_t arena_bytes = 0;
     TRY(schedule_and_place(device, graph, plan, &arena_bytes));
@@ -106,7 +107,11 @@ static sinter_status fill_plan(sinter_device *device, const struct graph *graph,
     TRY(note_buffers(device, plan));
     if (device->driver->lower) {
         TRY(pack_weights(device, &plan->schedule));
+        uint64_t drops = device->plan_drops;
         TRY(launches_lower(device, plan));
+        *stale = device->plan_drops != drops;
+        if (*stale)
+            return SINTER_OK;
     }
     TRY(arena_accommodate(device, plan, &arena_bytes));
     for (struct buffer *buffer = device->arena; buffer; buffer = buffer->next)
@@ -120,17 +125,25 @@ static sinter_status fill_plan(sinter_device *device, const struct graph *graph,
     return SINTER_OK;
 }
 
+// A second try finds its kernels loaded, and so keeps the lock.
 sinter_status plan_build(sinter_device *device, const struct graph *graph, bool fusion, struct plan **plan) {
-    *plan = allocate(1, sizeof **plan);
-    if (!*plan)
-        return SINTER_NO_MEMORY;
-    (*plan)->fusion = fusion;
-    sinter_status status = fill_plan(device, graph, *plan);
-    if (status != SINTER_OK) {
-        plan_free(device, *plan);
-        *plan = NULL;
+    *plan = NULL;
+    if (device->driver->lower)
+        TRY(prepare_packing(device, graph));
+    for (;;) {
+        struct plan *tried = allocate(1, sizeof *tried);
+        if (!tried)
+            return SINTER_NO_MEMORY;
+        tried->fusion = fusion;
+        bool stale = false;
+        sinter_status status = fill_plan(device, graph, tried, &stale);
+        if (status == SINTER_OK && !stale)
+            *plan = tried;
+        else
+            plan_free(device, tried);
+        if (!stale)
+            return status;
     }
-    return status;
 }
 
 void plan_free(sinter_device *device, struct plan *plan) {

@@ -93,6 +93,7 @@ static bool plan_uses(const struct plan *plan, const struct buffer *buffer) {
 }
 
 void plans_drop(sinter_device *device, const struct buffer *buffer) {
+    device->plan_drops++;
     for (int i = device->plan_count - 1; i >= 0; i--)
         if (!buffer || plan_uses(device->plans[i].plan, buffer))
             remove_plan(device, i);

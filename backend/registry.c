@@ -1,7 +1,9 @@
 #include "backend/registry.h"
 
 #include "backend/arena.h"
+#include "backend/compilation.h"
 #include "backend/failure.h"
+#include "backend/forecast.h"
 #include "backend/kernel_cache.h"
 #include "backend/probe.h"
 #include "backend/tuning.h"
@@ -102,6 +104,8 @@ static void disown(struct back_end *back_end, sinter_device *device) {
 // No GPU driver survives a fork. The CPU device does, unless another thread was inside it.
 static void disown_after_fork(void) {
     bool interrupted = os_recover_lock(&registry_lock);
+    compilations_forget();
+    forecasts_forget();
     for (struct back_end *back_end = back_ends; back_end < back_ends + COUNT_OF(back_ends); back_end++) {
         if (back_end->listed && !back_end->count && !back_end->absence[0])
             memcpy(back_end->absence, FORKED, sizeof FORKED);
@@ -206,6 +210,7 @@ const char *registry_absence(const char *driver_name) {
 }
 
 static void stop_device(sinter_device *device) {
+    forecasts_cancel(device);
     os_lock(&device->lock);
     arena_release(device);
     wait_for_idle(device);

@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -69,9 +70,13 @@ static void *parallel_worker(void *argument) {
 }
 
 void os_parallel(int count, void (*work)(void *context, int index), void *context) {
+    os_parallel_on(count < 2 ? 1 : os_core_allowance(), count, work, context);
+}
+
+void os_parallel_on(int most_threads, int count, void (*work)(void *context, int index), void *context) {
     struct parallel_job job = {.count = count, .work = work, .context = context};
     pthread_t threads[31];
-    int wanted = count < 2 ? 0 : (int)min64(min64(count, os_core_allowance()) - 1, COUNT_OF(threads)), started = 0;
+    int wanted = (int)min64(min64(count, most_threads) - 1, COUNT_OF(threads)), started = 0;
     while (started < wanted && os_start_thread(&threads[started], parallel_worker, &job))
         started++;
     parallel_worker(&job);
@@ -97,6 +102,26 @@ bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument) {
 
 void os_join_thread(os_thread thread) {
     pthread_join(thread, NULL);
+}
+
+// On Linux this is a thread's own. It is not the lowest, as others may come to wait for the thread.
+void os_lower_priority(void) {
+    enum { STEPS = 10 };
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + STEPS);
+}
+
+// What C++ uses to destroy a thread's objects, which exit() does first of all.
+extern int on_thread_end(void (*function)(void *), void *argument, void *library) __asm__("__cxa_thread_atexit_impl")
+    __attribute__((weak));
+
+static void call(void *function) {
+    ((void (*)(void))function)();
+}
+
+void os_before_exit(void (*function)(void)) {
+    if (on_thread_end && syscall(SYS_gettid) == getpid())
+        on_thread_end(call, (void *)function, (void *)call);
+    (void)atexit(function);
 }
 
 void os_yield(void) {

@@ -30,6 +30,8 @@ double os_seconds(void);
 
 // Calls work(context, i) for each i below count, on up to one thread per core, and waits.
 void os_parallel(int count, void (*work)(void *context, int index), void *context);
+// The same, on at most this many threads, the caller's included.
+void os_parallel_on(int most_threads, int count, void (*work)(void *context, int index), void *context);
 
 // Differs in a forked child.
 long os_process_id(void);
@@ -38,6 +40,11 @@ typedef pthread_t os_thread;
 // The thread takes no signals, which are the host's to handle.
 bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument);
 void os_join_thread(os_thread thread);
+// For good, and for the threads and programs that this thread then starts.
+void os_lower_priority(void);
+// Has exit() call the function, perhaps more than once, before every exit handler registered so far. Asked on the main
+// thread, that thread's exit() calls it before those registered later, too, and this library is never unloaded.
+void os_before_exit(void (*function)(void));
 void os_yield(void);
 // Returns at once unless the time is positive.
 void os_pause(int64_t microseconds);

@@ -1,4 +1,5 @@
 // The back end's entry point, under one name for the archive and another for the plugin.
+#include "backend/forecast.h"
 #include "backend/registry.h"
 #include "plugin/audit.h"
 #include "plugin/device.h"
@@ -15,6 +16,7 @@ static void warn_left_out(const sinter_device *device) {
 
 static sinter_status offer_devices(struct host_registry *registry, const void *caller) {
     TRY(host_connect(caller));
+    forecasts_watch_for_exit();
     ports = allocate((size_t)registry_count(), sizeof *ports);
     if (!ports)
         return SINTER_NO_MEMORY;

@@ -1,7 +1,9 @@
 #include "plugin/stream.h"
 
+#include "backend/forecast.h"
 #include "plugin/audit.h"
 #include "plugin/import.h"
+#include "plugin/ops.h"
 #include "plugin/shadow.h"
 #include "plugin/snapshot.h"
 #include "plugin/transfer.h"
@@ -14,6 +16,7 @@ struct stream {
     struct importer importer;
     struct album album;
     struct search pinned;
+    struct batch_limits limits;
     bool fusion;
 };
 
@@ -62,8 +65,22 @@ static void on_wait(struct host_stream *face) {
     port_wait(port_of(face));
 }
 
+// llama.cpp has its largest batch scheduled before it runs any. The slice's first attention shows it.
+static void note_batch(struct batch_limits *limits, const struct host_graph *slice) {
+    for (int i = 0; i < slice->node_count; i++) {
+        const struct host_tensor *node = slice->nodes[i];
+        const struct op_mapping *mapping = find_mapping(node);
+        if (mapping && (mapping->op == OP_FLASH_ATTN_EXT || mapping->op == OP_SOFT_MAX) && node->sources[1]) {
+            const int64_t *ne = node->sources[0]->ne;
+            *limits = (struct batch_limits){max64(limits->tokens, ne[1] * ne[3]), max64(limits->sequences, ne[3])};
+            return;
+        }
+    }
+}
+
 static void on_prepare_slice(struct host_stream *face, const struct host_graph *slice) {
     struct stream *stream = stream_of(face);
+    note_batch(&stream->limits, slice);
     pin_parted_owners(&stream->pinned, slice);
     stream->importer.guests.search = (struct search){0};
 }
@@ -91,8 +108,11 @@ static sinter_status start_slice(struct stream *stream, const struct host_graph 
     uid = 0;
     if (!stream->importer.delay)
         TRY(album_add(&stream->album, slice, &stream->importer.ledger, &uid));
-    return stream->importer.graph.count ? device_compute(device, &stream->importer.graph, uid, stream->fusion)
-                                        : SINTER_OK;
+    if (!stream->importer.graph.count)
+        return SINTER_OK;
+    TRY(device_compute(device, &stream->importer.graph, uid, stream->fusion));
+    forecast_from(device, &stream->importer.graph, stream->fusion, stream->limits);
+    return SINTER_OK;
 }
 
 static enum host_status on_compute(struct host_stream *face, const struct host_graph *slice) {

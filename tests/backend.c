@@ -362,7 +362,9 @@ static void fusion_gives_way_when_memory_is_short(void) {
     full.memory = report_little_memory;
     device->driver = &full;
     device_memory(device, &free_bytes, &total_bytes);
+    os_lock(&device->lock);
     sinter_status status = plan_build(device, &graph, true, &plan);
+    os_unlock(&device->lock);
     device->driver = real;
     graph_free(&graph);
     CHECK(status == SINTER_OK && plan->schedule.count == 3 && arena_size(device) <= 1 << 20);

@@ -2,7 +2,7 @@
 
 HARNESS := $(call objects,harness)
 CASES := $(filter-out %/main.o,$(call objects,tests/ops))
-UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness rewrites backend drivers cuda_compile configs replay cuda_faults processes misuse)
+UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness rewrites backend drivers cuda_compile configs replay cuda_faults processes stalls misuse)
 # Sources that see only what a user does: the header and a library.
 AS_A_USER = $(CPPFLAGS) $(CFLAGS) -I. -Iinclude -Wall -Wextra -Wpedantic $(LDFLAGS)
 
@@ -71,9 +71,10 @@ $(patsubst %,$(BUILD)/cpu/%.o,avx2 avx512 neon portable): private ALL_CFLAGS += 
 test-sanitized:
 	$(MAKE) BUILD=$(BUILD)/sanitized BACK_ENDS=cuda SIMD_CFLAGS='-g0 -fno-sanitize=all' \
 		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
-		$(SANITIZED) $(addprefix $(BUILD)/sanitized/test-,cuda_faults processes)
+		$(SANITIZED) $(addprefix $(BUILD)/sanitized/test-,cuda_faults processes stalls)
 	@export ASAN_OPTIONS=allocator_may_return_null=1 SINTER_CACHE_DIR=$(BUILD)/sanitized/cache; \
 	run() { "$$@" >$$1.log 2>&1 || { grep -v ': OK' $$1.log; exit 1; }; }; \
 	for program in $(SANITIZED); do SINTER_DEVICES=cpu run $$program; done; \
 	export LD_LIBRARY_PATH=$(BUILD)/sanitized/stand-ins/driver:$(BUILD)/sanitized/stand-ins/13000; \
-	run $(BUILD)/sanitized/test-cuda_faults; run $(BUILD)/sanitized/test-processes cpu cuda0
+	run $(BUILD)/sanitized/test-cuda_faults; run $(BUILD)/sanitized/test-processes cpu cuda0; \
+	run $(BUILD)/sanitized/test-stalls

@@ -172,11 +172,12 @@ int cuDeviceGetPCIBusId(char *id, int size, int device) {
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    const int values[][2] = {{CU_DEVICE_CORES, 28},
-                             {CU_DEVICE_INTEGRATED, stand_in_setting("STAND_IN_INTEGRATED", -1) == device},
-                             {CU_DEVICE_MAJOR, card() / 10},
-                             {CU_DEVICE_MINOR, card() % 10},
-                             {CU_DEVICE_SHARED_BYTES, card() < 70 ? 48 << 10 : 64 << 10}};
+    const int values[][2] = {
+        {CU_DEVICE_CORES, stand_in_setting("STAND_IN_CORES", 28)},
+        {CU_DEVICE_INTEGRATED, stand_in_setting("STAND_IN_INTEGRATED", -1) == device},
+        {CU_DEVICE_MAJOR, card() / 10},
+        {CU_DEVICE_MINOR, card() % 10},
+        {CU_DEVICE_SHARED_BYTES, stand_in_setting("STAND_IN_SHARED_KIB", card() < 70 ? 48 : 64) << 10}};
     for (size_t i = 0; i < sizeof values / sizeof *values; i++) {
         *value = values[i][1];
         if (values[i][0] == attribute)

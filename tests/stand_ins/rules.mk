@@ -9,4 +9,4 @@ $(filter %/libcuda.so.1,$(STAND_INS)): tests/stand_ins/cuda.c $(STAND_IN_HEADERS
 $(filter-out %/libcuda.so.1,$(STAND_INS)): tests/stand_ins/nvrtc.c $(STAND_IN_HEADERS)
 	$(call build_stand_in,-DTOOLKIT=$(notdir $(@D)))
 
-$(BUILD)/test-cuda_faults $(BUILD)/test-processes: | $(STAND_INS)
+$(BUILD)/test-cuda_faults $(BUILD)/test-processes $(BUILD)/test-stalls: | $(STAND_INS)

@@ -5,6 +5,8 @@
 //   STAND_IN_CARDS         how many such cards there are
 //   STAND_IN_INTEGRATED    the number of a card that is an integrated GPU
 //   STAND_IN_MEBIBYTES     each card's memory
+//   STAND_IN_CORES         each card's multiprocessors
+//   STAND_IN_SHARED_KIB    the shared memory that a block can have
 //   STAND_IN_NAME          the card's name
 //   STAND_IN_KERNELS       "fault" makes every kernel fail after its launch has returned; "idle" makes it do nothing
 //   STAND_IN_MAX_THREADS   the largest block that a compiled kernel can have

@@ -1,0 +1,107 @@
+#include "backend/compilation.h"
+
+#include "backend/disk_cache.h"
+#include "backend/warm.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CLAIMED, RUNNING, FINISHED };
+enum { WRITES_BETWEEN_TRIMS = 64 };
+
+static os_mutex lock = OS_MUTEX_INIT;
+static struct compilation *claimed;
+static atomic_int running;
+
+static struct compilation *add_compilation(const sinter_device *device, const char *source, bool skips_disk) {
+    size_t source_size = strlen(source) + 1, identity_size = strlen(device->identity) + 1;
+    struct compilation *added = allocate(1, sizeof *added + source_size + identity_size);
+    if (!added)
+        return NULL;
+    memcpy(added->source, source, source_size);
+    added->identity = memcpy(added->source + source_size, device->identity, identity_size);
+    added->skips_disk = skips_disk;
+    added->next = claimed;
+    return claimed = added;
+}
+
+struct compilation *compilation_claim(const sinter_device *device, const char *source, bool skips_disk) {
+    os_lock(&lock);
+    struct compilation *found = claimed;
+    while (found && (found->skips_disk != skips_disk || strcmp(found->source, source) != 0 ||
+                     strcmp(found->identity, device->identity) != 0))
+        found = found->next;
+    if (!found)
+        found = add_compilation(device, source, skips_disk);
+    if (found)
+        found->claims++;
+    os_unlock(&lock);
+    return found;
+}
+
+// Where the decimal point is a comma, NVRTC's assembler reads 0.75 as 0. Compilers write temporary files, too.
+static void compile(const sinter_device *device, struct compilation *compilation) {
+    static atomic_int writes;
+    os_signals before;
+    os_hold_write_signals(&before);
+    os_locale hosts = os_use_c_locale();
+    compilation->status = device->driver->compile(device, compilation->source, &compilation->binary);
+    os_restore_locale(hosts);
+    os_drop_write_signals(&before);
+    if (compilation->status != SINTER_OK) {
+        (void)snprintf(compilation->message, sizeof compilation->message, "%s", sinter_last_error());
+        return;
+    }
+    compilation->on_disk = disk_cache_write(compilation->identity, compilation->source, &compilation->binary);
+    if (is_warming())
+        log_always(compilation->on_disk ? WARM_COMPILED : WARM_UNSAVED);
+    // Trimming looks at every file, so it follows the first write and then only some.
+    if (compilation->on_disk && writes++ % WRITES_BETWEEN_TRIMS == 0)
+        disk_cache_trim(MAX_CACHE_BYTES);
+}
+
+bool compilation_try(const sinter_device *device, struct compilation *compilation) {
+    if (!atomic_compare_exchange_strong(&compilation->stage, &(int){CLAIMED}, RUNNING))
+        return false;
+    running++;
+    compilation->on_disk = compilation->from_disk =
+        !compilation->skips_disk && disk_cache_read(compilation->identity, compilation->source, &compilation->binary);
+    if (!compilation->from_disk)
+        compile(device, compilation);
+    running--;
+    compilation->stage = FINISHED;
+    os_wake(&compilation->stage, INT_MAX);
+    return true;
+}
+
+void compilation_await(struct compilation *compilation) {
+    while (compilation->stage == RUNNING)
+        os_sleep_while(&compilation->stage, RUNNING);
+}
+
+void compilation_release(struct compilation *compilation) {
+    if (!compilation)
+        return;
+    os_lock(&lock);
+    if (--compilation->claims == 0) {
+        struct compilation **link = &claimed;
+        while (*link != compilation)
+            link = &(*link)->next;
+        *link = compilation->next;
+        free(compilation->binary.data);
+        free(compilation);
+    }
+    os_unlock(&lock);
+}
+
+int compilations_running(void) {
+    return running;
+}
+
+void compilations_forget(void) {
+    os_recover_lock(&lock);
+    claimed = NULL;
+    running = 0;
+}

@@ -1,0 +1,36 @@
+// Gets a kernel's binary from the disk cache or the compiler, once, however many threads want it.
+// Nothing here needs or takes a device's lock.
+#ifndef SINTER_COMPILATION_H
+#define SINTER_COMPILATION_H
+
+#include "backend/driver.h"
+
+struct compilation {
+    // Valid once it has finished.
+    sinter_status status;
+    char message[MESSAGE_SIZE];
+    struct blob binary;
+    bool from_disk, on_disk;
+
+    atomic_int stage;
+    int claims;
+    bool skips_disk;
+    struct compilation *next;
+    const char *identity;
+    char source[];
+};
+
+// Shares the compilation of anyone else who has claimed this source for a device of this identity.
+// NULL comes with a message.
+struct compilation *compilation_claim(const sinter_device *device, const char *source, bool skips_disk);
+// Does the work on this thread, and returns true, unless another thread has begun it.
+bool compilation_try(const sinter_device *device, struct compilation *compilation);
+// Waits until it has finished. It must have been tried.
+void compilation_await(struct compilation *compilation);
+void compilation_release(struct compilation *compilation);
+// In the whole process.
+int compilations_running(void);
+// For a forked child, which has none of the threads that were compiling.
+void compilations_forget(void);
+
+#endif
