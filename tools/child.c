@@ -92,12 +92,20 @@ static void end_by(int number) {
     (void)raise(number);
 }
 
-sinter_status child_run_checked(char *const *command, int *exit_status) {
+sinter_status make_private_folder(char *path, size_t size) {
     const char *temporary = getenv("TMPDIR");
+    if (!temporary || temporary[0] != '/' || (size_t)snprintf(path, size, "%s/sinter-XXXXXX", temporary) >= size)
+        (void)snprintf(path, size, "/tmp/sinter-XXXXXX");
+    if (mkdtemp(path))
+        return SINTER_OK;
+    set_message("cannot make %s: %s", path, strerror(errno));
+    path[0] = '\0';
+    return SINTER_UNAVAILABLE;
+}
+
+sinter_status child_run_checked(char *const *command, int *exit_status) {
     char folder[PATH_SIZE], mark[PATH_SIZE + 8];
-    (void)snprintf(folder, sizeof folder, "%s/sinter-XXXXXX", temporary && temporary[0] == '/' ? temporary : "/tmp");
-    if (!mkdtemp(folder))
-        return FAIL(SINTER_UNAVAILABLE, "--check cannot make %s: %s", folder, strerror(errno));
+    TRY(make_private_folder(folder, sizeof folder));
     (void)snprintf(mark, sizeof mark, "%s/fault", folder);
     int ending = 0;
     sinter_status status = setenv(FAULT_MARK_VARIABLE, mark, true) ? SINTER_NO_MEMORY : run_beside(command, &ending);

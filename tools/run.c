@@ -1,9 +1,11 @@
-// `sinter run`: starts a ggml program with the plugin loaded and chosen.
+// `sinter run` and `sinter warm`: start a ggml program with the plugin loaded and chosen.
+#include "backend/warm.h"
 #include "base/escape.h"
 #include "base/os.h"
 #include "tools/child.h"
 #include "tools/commands.h"
 #include "tools/hosts.h"
+#include "tools/warm.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -30,16 +32,27 @@ static const char usage[] =
     "  --dry-run         print the environment and the command, and do not run it\n"
     "  --json            the same, as JSON\n";
 
+static const char warm_usage[] =
+    "[OPTIONS] PROGRAM [ARGUMENTS]\n"
+    "Compiles the kernels that `sinter run` would need for the same arguments, and exits, as in\n"
+    "`sinter warm llama serve -m model.gguf -np 8`. It needs the GPU, and runs the model briefly.\n\n"
+    "  -b DEVICE,...  such as cuda0; by default each GPU\n"
+    "  --host KIND    llama, llama-bench, sd or whisper, if the program's name does not say\n"
+    "  --dry-run      print the environment and the command, and do not run it\n"
+    "  --json         print JSON\n\n"
+    "The other options of `sinter run` are ignored.\n";
+
 // Option i sets variable i. A dry run shows them all.
-static const char *const variables[] = {"SINTER_DEVICES", "SINTER_EXPLAIN",      "SINTER_PROFILE",
-                                        "SINTER_TRACE",   "SINTER_CHECK",        WAIT_VARIABLE,
-                                        PLUGIN_VARIABLE,  LLAMA_DEVICE_VARIABLE, ENCODER_VARIABLE};
+static const char *const variables[] = {"SINTER_DEVICES", "SINTER_EXPLAIN", "SINTER_PROFILE", "SINTER_TRACE",
+                                        "SINTER_CHECK",   WAIT_VARIABLE,    PLUGIN_VARIABLE,  LLAMA_DEVICE_VARIABLE,
+                                        ENCODER_VARIABLE, WARM_VARIABLE};
 enum { DEVICES, EXPLAIN, PROFILE, TRACE, CHECK, SETTING_COUNT };
 
 struct launcher {
     const char *settings[SETTING_COUNT];
     const struct host_kind *host;
-    bool dry, json;
+    bool warms, dry, json;
+    struct rehearsal rehearsal;
     int exit_status;
 };
 
@@ -114,7 +127,7 @@ static sinter_status start(struct launcher *launcher, const struct host_command 
         TRY(set_variable(ENCODER_VARIABLE, text_string(&chosen->encoder)));
     if (chosen->value.length && chosen->by_variable)
         TRY(set_variable(given->kind->device.variable, text_string(&chosen->value)));
-    char **command = allocate((size_t)count + 5, sizeof(char *)), **next = command;
+    char **command = allocate((size_t)count + 5 + MOST_ADDED_WORDS, sizeof(char *)), **next = command;
     if (!command)
         return SINTER_NO_MEMORY;
     for (int i = 0; i < count; i++) {
@@ -129,7 +142,10 @@ static sinter_status start(struct launcher *launcher, const struct host_command 
         *next++ = (char *)chosen->draft_flag;
         *next++ = (char *)text_string(&chosen->names);
     }
+    memcpy((void *)next, (const void *)launcher->rehearsal.added,
+           (size_t)launcher->rehearsal.added_count * sizeof *next);
     sinter_status status = launcher->dry               ? print_command(launcher->json, command)
+                           : launcher->warms           ? rehearsal_run(&launcher->rehearsal, command, launcher->json)
                            : launcher->settings[CHECK] ? child_run_checked(command, &launcher->exit_status)
                                                        : child_become(command);
     free((void *)command);
@@ -144,7 +160,7 @@ static void rest_if_on_cpu(const char *devices) {
 
 static sinter_status launch(struct launcher *launcher, char *const *words, int count) {
     TRY(find_plugin());
-    for (int i = 0; i < SETTING_COUNT; i++)
+    for (int i = 0; i < (launcher->warms ? DEVICES + 1 : SETTING_COUNT); i++)
         TRY(set_variable(variables[i], launcher->settings[i]));
     struct host_command command = host_read_command(words, launcher->host);
     if (command.use == CHOOSES_ALONE) {
@@ -157,8 +173,11 @@ static sinter_status launch(struct launcher *launcher, char *const *words, int c
     struct chosen_devices chosen = {0};
     sinter_status status = command.use == TAKES_A_DEVICE ? host_choose_devices(&command, &chosen) : SINTER_OK;
     rest_if_on_cpu(text_string(&chosen.names));
+    if (status == SINTER_OK && launcher->warms)
+        status = rehearsal_prepare(&launcher->rehearsal, &command);
     if (status == SINTER_OK)
         status = start(launcher, &command, count, &chosen);
+    rehearsal_end(&launcher->rehearsal);
     chosen_devices_free(&chosen);
     return status;
 }
@@ -169,7 +188,7 @@ static bool is_stray_value(const char *word) {
     return !strcmp(word, "once") || !strcmp(ending, ".json") || !strcmp(ending, ".dot") || !strcmp(ending, ".txt");
 }
 
-static int run(int count, char **arguments) {
+static int read_and_launch(int count, char **arguments, bool warms) {
     static const struct option options[] = {{"explain", optional_argument, NULL, EXPLAIN},
                                             {"profile", optional_argument, NULL, PROFILE},
                                             {"trace", required_argument, NULL, TRACE},
@@ -179,7 +198,7 @@ static int run(int count, char **arguments) {
                                             {"json", no_argument, NULL, 'j'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
-    struct launcher launcher = {0};
+    struct launcher launcher = {.warms = warms};
     // The plus leaves the program's own options alone.
     for (int option; (option = getopt_long(count, arguments, "+b:h", options, NULL)) != -1;) {
         if (option == '?' || option == 'h')
@@ -195,11 +214,20 @@ static int run(int count, char **arguments) {
         if (option == 'b' || option < SETTING_COUNT)
             launcher.settings[option == 'b' ? DEVICES : option] = optarg ? optarg : "1";
         launcher.json |= option == 'j';
-        launcher.dry |= option == 'n' || option == 'j';
+        launcher.dry |= option == 'n' || (option == 'j' && !warms);
     }
     if (optind == count)
         return mistake("name a program to run");
     return launch(&launcher, arguments + optind, count - optind) == SINTER_OK ? launcher.exit_status : complain();
 }
 
+static int run(int count, char **arguments) {
+    return read_and_launch(count, arguments, false);
+}
+
+static int warm(int count, char **arguments) {
+    return read_and_launch(count, arguments, true);
+}
+
+const struct command warm_command = {"warm", "compile the kernels that such a run will need", warm_usage, warm};
 const struct command run_command = {"run", "run llama.cpp, stable-diffusion.cpp or whisper.cpp on Sinter", usage, run};

@@ -237,6 +237,14 @@ places_other_models() {
         on_few_threads python3 "$here/other_models.py" "$(sinter_serve)" "$1" ${vision:+"$vision"}
 }
 
+# The stand-in's kernels compute nothing, but are planned, compiled and cached as a card's are.
+a_warmed_server_compiles_nothing() {
+    local folder=${plugin%/*}
+    rm -rf "$files/warm-cache"
+    on_stand_ins env SINTER_CACHE_DIR="$files/warm-cache" SINTER_DEVICES=cuda python3 "$here/warm.py" "$folder/sinter" 3 \
+        "$host/bin/llama-server" -m "$1" -np 3 -kvu -c 1024 -ub 64 -t 1 -fit off | grep -v ' passed, '
+}
+
 test_model() {
     local device=$1 weights model kinds=(f16 q4_k_m) no_mmap=(--no-mmap)
     "$host/bin/llama-completion" --help | grep -e --no-mmap >/dev/null || no_mmap=(--load-mode none)
@@ -302,6 +310,8 @@ if [[ -d ${plugin%/*}/stand-ins ]]; then
     check "three cards overlap their batches" \
         on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=3 "$files/pipeline" SINTER_CUDA{0,1,2}
     [[ -z $quantised ]] || check "--fit fills two small cards" fits_two_small_cards "$(find_model f16 "$host")"
+    [[ -z $quantised || (-z $current && ${FULL:-} != 1) ]] ||
+        check "a warmed server compiles nothing" a_warmed_server_compiles_nothing "$quantised"
 else
     skip "failing cards: make test-programs builds their stand-ins"
 fi

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests `sinter run`, `explain` and `bench`, and the variables that explain, profile and check inside a host.
+# Tests `sinter run`, `warm`, `explain` and `bench`, and the variables that explain, profile and check inside a host.
 # usage: run.sh BUILD        FULL=1 adds OpenCL, and LLAMA_PREFIX a real llama.cpp
 # shellcheck disable=SC2317 # functions are called through check
 set -uo pipefail
@@ -348,6 +348,61 @@ run_command() {
     done
 }
 
+# usage: has_ended FILE     The file holds a process's id.
+has_ended() {
+    for _ in {1..50}; do
+        grep -qs '^State:.[^Z]' "/proc/$(<"$1")/status" || return 0
+        sleep 0.1
+    done
+    kill "$(<"$1")" && false
+}
+
+an_interrupted_warming_fails() {
+    local status=0 warmer
+    mkfifo ready
+    # shellcheck disable=SC2016 # for the inner shell
+    env "$@" --host llama ./script-server -dev SINTER_CUDA0 'sleep 60 & echo $! >left; echo >ready; wait' >out 2>err &
+    warmer=$!
+    read -r <ready && rm ready && kill "$warmer"
+    wait "$warmer" || status=$?
+    ((status == 1)) && matches 'stopped by a signal' err && has_ended left
+}
+
+# tests/plugin/warm.py tries it on a real server.
+# shellcheck disable=SC2016 # for the inner shells
+warm_command() {
+    local warm=(TMPDIR="$work/temporary" SINTER_CACHE_DIR="$work/warm-cache" "$sinter" warm) card=(-dev SINTER_CUDA0)
+    local dry=(DEVICES=1SINTER_CUDA0 "${warm[@]}" --dry-run) ran='echo "sinter: warm: a graph ran"'
+    mkdir temporary
+    printf '#!/bin/sh\neval "$3"\n' >script-server && chmod +x script-server
+    check "a server listens on a socket file" gives 0 "SINTER_WARM=1 .* --port 80 --host $work/temporary/.*\\.sock " . \
+        "${dry[@]}" ./llama serve --port 80
+    check "whose path must be short" gives 0 ' --host /tmp/sinter-' . DEVICES=1SINTER_CUDA0 TMPDIR="/$(printf %099d 0)" \
+        "$sinter" warm --dry-run ./llama serve
+    check "and without TLS" gives 0 "--ssl-key-file ''$" . LLAMA_ARG_SSL_KEY_FILE=key "${dry[@]}" ./llama serve
+    check "a chat is cut short" gives 0 '-n 99 --prompt .* --predict 4 .*--single-turn$' . "${dry[@]}" ./llama-cli -n 99
+    check "but keeps its prompt" gives 0 '-p hello --predict' . "${dry[@]}" ./llama completion -p hello
+    check "a benchmark runs once" gives 0 '--repetitions 1$' . "${dry[@]}" ./llama bench -r 5
+    check "no image is overwritten" gives 0 "-o a.png --steps 2 --output $work/temporary/" . "${dry[@]}" ./sd-cli -o a.png
+    check "a run's diagnostics are left out" gives 0 '^GGML_BACKEND_PATH=' . "${dry[@]}" --check --profile ./llama-cli
+    check "another server is refused" gives 1 "" 'would wait for requests' "${dry[@]}" --host sd ./script-server --backend X
+    check "so is a command without a model" gives 1 "" 'runs no model' "${warm[@]}" ./llama quantize
+    check "kernels are counted" gives 0 '"compiled": 2,' . "${stand_ins[@]:0:1}" "${warm[@]}" --json \
+        sh -c "$ran"'; "$0" explain -b cuda0 --source 0 CHAIN' "$sinter"
+    check "a program that computes nothing" gives 1 "" 'computed nothing on Sinter' "${warm[@]}" ./llama-cli "${card[@]}"
+    check "a program that fails" gives 1 "" 'sh ended with status 7' "${warm[@]}" sh -c "$ran; exit 7"
+    check "its last words" gives 1 "" '^    why$' "${warm[@]}" sh -c "$ran; printf why; exit 7"
+    check "a server that fails" gives 1 "" 'ended by a signal' "${warm[@]}" --host llama ./script-server "${card[@]}" 'kill $$'
+    check "a program that is missing" gives 1 "" 'cannot run ./none: No such' "${warm[@]}" ./none
+    check "a cache that cannot be written" gives 1 "" 'cannot write to /dev/null/x' SINTER_CACHE_DIR=/dev/null/x "$sinter" warm true
+    check "a kernel that cannot be saved" gives 1 "" 'could not be saved' "${stand_ins[@]:0:1}" "${warm[@]}" \
+        sh -c "$ran"'; SINTER_CACHE_DIR=/dev/null/x "$0" explain -b cuda0 --source 0 CHAIN' "$sinter"
+    check "a program's children end too" gives 0 '^compiled: 0' . "${warm[@]}" sh -c "$ran"'; sleep 60 & echo $! >left'
+    check "they have ended" has_ended left
+    check "an interruption" an_interrupted_warming_fails "${warm[@]}"
+    check "warming leaves no files" rmdir temporary
+}
+
 # usage: mistaken REASON COMMAND ARGUMENTS...
 mistaken() {
     check "mistaken: ${*:2}" gives 2 "" "^sinter $2: .*$1" "$sinter" "${@:2}"
@@ -370,7 +425,7 @@ mistakes() {
 }
 
 check "help" gives 0 '^usage: sinter COMMAND' "" "$sinter" help
-for command in run bench explain doctor; do
+for command in run warm bench explain doctor; do
     check "help $command" gives 0 "^usage: sinter $command " "" "$sinter" help "$command"
     check "$command --help" gives 0 "^usage: sinter $command " "" "$sinter" "$command" --help
     check "$command with a mistake" gives 2 "" "^sinter $command: .*--wrong" "$sinter" "$command" --wrong
@@ -391,5 +446,6 @@ explain_command
 bench_command
 run_command
 checked_runs
+warm_command
 echo "$passed passed, $failed failed, $skipped skipped"
 ((failed == 0))
