@@ -13,9 +13,10 @@ enum { MAX_HOME_BUFFERS = 64, SPAN_BITS = 56 };
 struct value {
     struct interval place; // its home's addresses; then its place in the arena, and once it is dead a gap there
     struct interval gap;   // the end of a buffer of the arena, if it was the first to use that
-    int first, last;       // the groups that use it; 0 is before the graph, and group g is g + 1
-    int next_to_die;       // a root with the same last use, or NO_NODE
-    bool used, movable, moved, written, listed;
+    int root;
+    int first, last;           // the groups that use it; 0 is before the graph, and group g is g + 1
+    struct value *next_to_die; // with the same last use
+    bool movable, moved, written, listed;
     struct buffer *buffer;
     int64_t offset, bytes;
 };
@@ -23,9 +24,10 @@ struct value {
 struct placer {
     const struct graph *graph;
     struct schedule *schedule;
-    struct value *values; // by root
-    int *order, count;    // the used roots, by first use
-    int *first_to_die;    // by time: a root, or NO_NODE
+    struct value *values; // in order of first use
+    int count;
+    struct value **value_of;     // by root; NULL if it is unused or does not matter
+    struct value **first_to_die; // by time
     const struct buffer *home_buffers[MAX_HOME_BUFFERS];
     int home_buffer_count;
     struct interval *at_home[2]; // the live values that are fixed, and those that are movable
@@ -34,28 +36,7 @@ struct placer {
     int arena_buffers;
 };
 
-static void use(struct placer *placer, int root, int time, bool written) {
-    const struct node *node = &placer->graph->nodes[root];
-    struct value *value = &placer->values[root];
-    if (!value->used) {
-        *value = (struct value){.first = node->op == OP_NONE ? 0 : time,
-                                .used = true,
-                                .movable = !node->kept,
-                                .buffer = node->buffer,
-                                .offset = node->home,
-                                .bytes = layout_span(&node->layout)};
-        placer->order[placer->count++] = root;
-    }
-    value->written |= written;
-    value->last = node->kept && value->written ? INT32_MAX : time;
-}
-
-static void use_if_fixed(struct placer *placer, int node, int time, bool written) {
-    if (node != NO_NODE && placer->graph->nodes[placer->graph->nodes[node].root].kept)
-        use(placer, placer->graph->nodes[node].root, time, written);
-}
-
-// The count of them, if it is not one.
+// Gives the count of home buffers for any other buffer.
 static int home_buffer_number(const struct placer *placer, const struct buffer *buffer) {
     int number = 0;
     while (number < placer->home_buffer_count && placer->home_buffers[number] != buffer)
@@ -67,6 +48,49 @@ static void note_home_buffer(struct placer *placer, const struct buffer *buffer)
     int number = home_buffer_number(placer, buffer);
     if (buffer && number == placer->home_buffer_count && number < MAX_HOME_BUFFERS)
         placer->home_buffers[placer->home_buffer_count++] = buffer;
+}
+
+static void find_home_buffers(struct placer *placer) {
+    const struct group *end = placer->schedule->groups + placer->schedule->count;
+    for (const struct group *group = placer->schedule->groups; group < end; group++)
+        for (int i = 0; i < group->operand_count; i++)
+            if (group->operands[i].region.value != NO_NODE)
+                note_home_buffer(placer, placer->graph->nodes[group->operands[i].region.value].buffer);
+}
+
+// Weights and caches usually lie in buffers that hold no temporary, and then they can clash with nothing.
+static bool matters(const struct placer *placer, const struct node *root) {
+    return !root->kept || home_buffer_number(placer, root->buffer) < placer->home_buffer_count;
+}
+
+static size_t count_values(const struct placer *placer) {
+    size_t count = 0;
+    for (int i = 0; i < placer->graph->count; i++)
+        count += placer->graph->nodes[i].root == i && matters(placer, &placer->graph->nodes[i]);
+    return count;
+}
+
+static void use(struct placer *placer, int root, int time, bool written) {
+    const struct node *node = &placer->graph->nodes[root];
+    struct value *value = placer->value_of[root];
+    if (!value && !matters(placer, node))
+        return;
+    if (!value) {
+        value = placer->value_of[root] = &placer->values[placer->count++];
+        *value = (struct value){.root = root,
+                                .first = node->op == OP_NONE ? 0 : time,
+                                .movable = !node->kept,
+                                .buffer = node->buffer,
+                                .offset = node->home,
+                                .bytes = layout_span(&node->layout)};
+    }
+    value->written |= written;
+    value->last = node->kept && value->written ? INT32_MAX : time;
+}
+
+static void use_if_fixed(struct placer *placer, int node, int time, bool written) {
+    if (node != NO_NODE && placer->graph->nodes[placer->graph->nodes[node].root].kept)
+        use(placer, placer->graph->nodes[node].root, time, written);
 }
 
 static void find_lifetimes(struct placer *placer) {
@@ -81,24 +105,18 @@ static void find_lifetimes(struct placer *placer) {
             for (int s = 0; s < MAX_SOURCES; s++)
                 use_if_fixed(placer, graph->nodes[group->nodes[i]].sources[s], g + 1, false);
         }
-        for (int i = 0; i < group->operand_count; i++) {
-            int root = group->operands[i].region.value;
-            if (root == NO_NODE)
-                continue;
-            use(placer, root, g + 1, operand_is_written(&group->operands[i]));
-            note_home_buffer(placer, graph->nodes[root].buffer);
-        }
+        for (const struct operand *operand = group->operands; operand < group->operands + group->operand_count;
+             operand++)
+            if (operand->region.value != NO_NODE)
+                use(placer, operand->region.value, g + 1, operand_is_written(operand));
     }
 }
 
 static void list_deaths(struct placer *placer) {
-    for (int time = 0; time <= placer->schedule->count; time++)
-        placer->first_to_die[time] = NO_NODE;
-    for (int i = 0; i < placer->count; i++) {
-        struct value *value = &placer->values[placer->order[i]];
+    for (struct value *value = placer->values; value < placer->values + placer->count; value++) {
         if (value->last <= placer->schedule->count) {
             value->next_to_die = placer->first_to_die[value->last];
-            placer->first_to_die[value->last] = placer->order[i];
+            placer->first_to_die[value->last] = value;
         }
     }
 }
@@ -112,26 +130,23 @@ static struct operand at_home(const struct graph *graph, struct operand operand)
     return operand;
 }
 
-static bool belongs_to(const struct placer *placer, const struct operand *operand, int root) {
-    struct region whole = node_region(placer->graph, root);
-    return regions_overlap(&operand->region, &whole);
-}
-
 static bool is_one_to_one(const struct operand *operand) {
     return operand->access == ACCESS_READ || operand->access == ACCESS_WRITE;
 }
 
 // True if, in the group where one value dies and the other is born, each position overwrites only what it has read.
-static bool may_overwrite(const struct placer *placer, int dying, int born) {
-    const struct group *group = &placer->schedule->groups[placer->values[born].first - 1];
-    if (runs_alone(group->anchor) || placer->values[dying].first == placer->values[born].first)
+static bool may_overwrite(const struct placer *placer, const struct value *dying, const struct value *born) {
+    const struct group *group = &placer->schedule->groups[born->first - 1];
+    if (runs_alone(group->anchor) || dying->first == born->first)
         return false;
+    struct region old_bytes = node_region(placer->graph, dying->root),
+                  new_bytes = node_region(placer->graph, born->root);
     for (const struct step *new = group->steps; new < group->steps + group->step_count; new ++) {
-        if (new->operand == NONE || !belongs_to(placer, &group->operands[new->operand], born))
+        if (new->operand == NONE || !regions_overlap(&group->operands[new->operand].region, &new_bytes))
             continue;
         struct operand write = at_home(placer->graph, group->operands[new->operand]);
         for (const struct step *old = group->steps; old < group->steps + group->step_count; old++) {
-            if (old->operand == NONE || !belongs_to(placer, &group->operands[old->operand], dying))
+            if (old->operand == NONE || !regions_overlap(&group->operands[old->operand].region, &old_bytes))
                 continue;
             struct operand read = at_home(placer->graph, group->operands[old->operand]);
             if (regions_overlap(&read.region, &write.region) &&
@@ -149,8 +164,7 @@ static struct value *next_clash(const struct placer *placer, const struct value 
     do
         after = (struct value *)intervals_overlapping(placer->at_home[movable], newer->place.start, newer->place.end,
                                                       (struct interval *)after);
-    while (after && after->last == newer->first &&
-           may_overwrite(placer, (int)(after - placer->values), (int)(newer - placer->values)));
+    while (after && after->last == newer->first && may_overwrite(placer, after, newer));
     return after;
 }
 
@@ -231,10 +245,10 @@ static void leave_gap(struct placer *placer, struct value *value) {
 static sinter_status sweep(struct placer *placer, sinter_status (*on_birth)(struct placer *, struct value *),
                            void (*on_death)(struct placer *, struct value *)) {
     for (int i = 0, time = 0; i < placer->count; i++) {
-        struct value *value = &placer->values[placer->order[i]];
+        struct value *value = &placer->values[i];
         for (; time < value->first; time++)
-            for (int root = placer->first_to_die[time]; root != NO_NODE; root = placer->values[root].next_to_die)
-                on_death(placer, &placer->values[root]);
+            for (struct value *dead = placer->first_to_die[time]; dead; dead = dead->next_to_die)
+                on_death(placer, dead);
         TRY(on_birth(placer, value));
     }
     return SINTER_OK;
@@ -248,7 +262,7 @@ static sinter_status settle_in_arena(const struct placer *placer, struct buffer 
         return SINTER_NO_MEMORY;
     }
     *arena_bytes = 0;
-    for (struct value *value = placer->values; value < placer->values + placer->graph->count; value++) {
+    for (struct value *value = placer->values; value < placer->values + placer->count; value++) {
         if (!value->moved || !value->bytes)
             continue;
         int64_t buffer = value->offset / placer->pitch;
@@ -266,12 +280,16 @@ static void resolve(const struct placer *placer, struct region *region, struct b
     if (!region->bytes) {
         *region = (struct region){arena, NO_NODE, 0, 0};
     } else if (region->value != NO_NODE) {
-        const struct value *value = &placer->values[region->value];
+        const struct value *value = placer->value_of[region->value];
         *region = (struct region){value->buffer, NO_NODE, value->offset + region->offset, region->bytes};
     }
 }
 
 static sinter_status place(struct placer *placer, struct buffer *arena, int64_t *arena_bytes) {
+    find_home_buffers(placer);
+    placer->values = allocate(count_values(placer), sizeof *placer->values);
+    if (!placer->values)
+        return SINTER_NO_MEMORY;
     find_lifetimes(placer);
     list_deaths(placer);
     TRY(sweep(placer, take_home, leave_home));
@@ -289,15 +307,14 @@ sinter_status place_values(struct schedule *schedule, struct buffer *arena, int6
     largest_buffer = min64(largest_buffer, MAX_TENSOR_SIZE) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
     struct placer placer = {.graph = graph,
                             .schedule = schedule,
-                            .values = allocate((size_t)graph->count, sizeof(struct value)),
-                            .order = allocate((size_t)graph->count, sizeof(int)),
-                            .first_to_die = allocate((size_t)schedule->count + 1, sizeof(int)),
+                            .value_of = allocate((size_t)graph->count, sizeof(struct value *)),
+                            .first_to_die = allocate((size_t)schedule->count + 1, sizeof(struct value *)),
                             .largest_buffer = largest_buffer,
                             .pitch = largest_buffer + BUFFER_ALIGNMENT}; // so that gaps of two buffers never join
     sinter_status status =
-        placer.values && placer.order && placer.first_to_die ? place(&placer, arena, arena_bytes) : SINTER_NO_MEMORY;
+        placer.value_of && placer.first_to_die ? place(&placer, arena, arena_bytes) : SINTER_NO_MEMORY;
     free(placer.values);
-    free(placer.order);
-    free(placer.first_to_die);
+    free((void *)placer.value_of);
+    free((void *)placer.first_to_die);
     return status;
 }

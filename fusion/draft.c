@@ -11,6 +11,20 @@ void draft_start(struct draft *draft, const struct graph *graph, const int *refe
     draft->group = (struct group){.product = {.input = NONE, .norm = NONE, .choice = NONE}};
 }
 
+void draft_save(const struct draft *draft, struct checkpoint *checkpoint) {
+    checkpoint->refusal = draft->refusal;
+    checkpoint->group = draft->group;
+    for (int i = 0; i < draft->group.step_count; i++)
+        checkpoint->step_parts[i] = draft->steps[i].part;
+}
+
+void draft_restore(struct draft *draft, const struct checkpoint *checkpoint) {
+    draft->refusal = checkpoint->refusal;
+    draft->group = checkpoint->group;
+    for (int i = 0; i < draft->group.step_count; i++)
+        draft->steps[i].part = checkpoint->step_parts[i];
+}
+
 int draft_refuse(struct draft *draft, const char *reason) {
     if (!draft->refusal)
         draft->refusal = reason;
@@ -60,6 +74,22 @@ static void check_part(struct draft *draft, const struct part *part) {
         draft_refuse(draft, "a rotation cannot follow two products");
 }
 
+// Finding which stores are needed is slow, so they are discounted only while the operands exceed a limit.
+static bool operands_fit(const struct draft *draft) {
+    int operands = draft->group.operand_count, rank = 0;
+    for (int i = 0; i < operands; i++)
+        rank += draft->operands[i].map.rank;
+    for (int i = 0; operands > MAX_OPERANDS || rank > MAX_TOTAL_RANK; i++) {
+        if (i == draft->group.operand_count)
+            return false;
+        if (!operand_is_needed(draft, &draft->operands[i])) {
+            operands--;
+            rank -= draft->operands[i].map.rank;
+        }
+    }
+    return true;
+}
+
 void draft_check(struct draft *draft) {
     struct group *group = &draft->group;
     if (draft->refusal || runs_alone(group->anchor))
@@ -67,14 +97,8 @@ void draft_check(struct draft *draft) {
     group->anchor = group->parts[0].anchor;
     for (int p = 0; p < group->part_count; p++)
         check_part(draft, &group->parts[p]);
-    int operands = 0, rank = 0;
-    for (int i = 0; i < group->operand_count; i++) {
-        bool needed = operand_is_needed(draft, &draft->operands[i]);
-        operands += needed;
-        rank += needed ? draft->operands[i].map.rank : 0;
-    }
     int formulas = count_steps(draft->steps, group->step_count, STEP_FORMULA);
-    if (group->part_count > MAX_PARTS || formulas > MAX_FORMULAS || operands > MAX_OPERANDS || rank > MAX_TOTAL_RANK)
+    if (group->part_count > MAX_PARTS || formulas > MAX_FORMULAS || !operands_fit(draft))
         draft_refuse(draft, "the group is full");
 }
 
@@ -98,7 +122,7 @@ static void drop_unneeded_stores(struct draft *draft) {
     int new_operand[MAX_DRAFT_OPERANDS], new_step[MAX_STEPS], operands = 0, steps = 0;
     for (int i = 0; i < group->operand_count; i++) {
         new_operand[i] = operand_is_needed(draft, &draft->operands[i]) ? operands++ : NONE;
-        if (new_operand[i] != NONE)
+        if (new_operand[i] != NONE && new_operand[i] != i)
             draft->operands[new_operand[i]] = draft->operands[i];
     }
     for (int i = 0; i < group->step_count; i++) {

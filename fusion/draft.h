@@ -17,6 +17,16 @@ struct draft {
     struct operand operands[MAX_DRAFT_OPERANDS];
 };
 
+// What it takes to undo a join. Steps and operands are only added, apart from the part that a step belongs to.
+struct checkpoint {
+    const char *refusal;
+    struct group group;
+    int step_parts[MAX_STEPS];
+};
+
+void draft_save(const struct draft *draft, struct checkpoint *checkpoint);
+void draft_restore(struct draft *draft, const struct checkpoint *checkpoint);
+
 void draft_start(struct draft *draft, const struct graph *graph, const int *references, bool may_absorb_norm);
 // Adds the node's steps. The first node of a draft always succeeds.
 void draft_lower(struct draft *draft, int node);

@@ -14,30 +14,34 @@ enum {
     PULL_DEPTH = 3 // levels of passed producers that a joining node may bring along
 };
 
-struct candidate {
-    struct draft draft;
-    int passed[WINDOW], passed_count; // nodes left behind, in order
+// The nodes of the window that have not joined, in order.
+struct passed {
+    int nodes[WINDOW], count;
+};
+
+// A node that has work. Every window that holds it asks what it reads, so that is kept together.
+struct work {
+    int node;
+    bool may_have_siblings;
+    int read_count, reads[MAX_SOURCES]; // the roots of its sources
 };
 
 struct fuser {
     const struct graph *graph;
     struct schedule *schedule;
-    int *work, work_count; // the nodes that have work
+    struct work *work;
+    int work_count;
     int *references;
-    int *group_of; // NONE until placed
-    struct candidate now, before;
+    int *group_of;   // NONE until placed
+    int *written_by; // by root: the number of the latest draft with a member that writes it
+    int draft_number;
+    struct draft draft;
+    struct passed passed;
 };
 
 static int source_root(const struct graph *graph, int node, int source) {
     int index = graph->nodes[node].sources[source];
     return index == NO_NODE ? NO_NODE : graph->nodes[index].root;
-}
-
-static bool reads_result_of(const struct graph *graph, int node, int member) {
-    for (int s = 0; s < MAX_SOURCES; s++)
-        if (source_root(graph, node, s) == graph->nodes[member].root)
-            return true;
-    return false;
 }
 
 // Products of one input, or norms of one earlier group's results, such as the heads of q and k.
@@ -52,20 +56,28 @@ static bool are_siblings(const struct fuser *fuser, int node, int member) {
     return maker != NONE && maker == fuser->group_of[source_root(graph, member, 0)];
 }
 
-static bool is_related(const struct fuser *fuser, int node) {
-    const struct group *group = &fuser->now.draft.group;
-    for (int i = 0; i < group->node_count; i++)
-        if (reads_result_of(fuser->graph, node, group->nodes[i]) || are_siblings(fuser, node, group->nodes[i]))
+static bool is_related(const struct fuser *fuser, const struct work *work) {
+    const struct group *group = &fuser->draft.group;
+    for (int i = 0; i < work->read_count; i++)
+        if (fuser->written_by[work->reads[i]] == fuser->draft_number)
+            return true;
+    for (int i = 0; work->may_have_siblings && i < group->node_count; i++)
+        if (are_siblings(fuser, work->node, group->nodes[i]))
             return true;
     return false;
 }
 
-static bool take_from_passed(struct candidate *candidate, int node) {
-    for (int i = 0; i < candidate->passed_count; i++) {
-        if (candidate->passed[i] != node)
+static void mark_results(struct fuser *fuser, int first_member) {
+    for (int i = first_member; i < fuser->draft.group.node_count; i++)
+        fuser->written_by[fuser->graph->nodes[fuser->draft.group.nodes[i]].root] = fuser->draft_number;
+}
+
+static bool take_from_passed(struct passed *passed, int node) {
+    for (int i = 0; i < passed->count; i++) {
+        if (passed->nodes[i] != node)
             continue;
-        candidate->passed_count--;
-        memmove(candidate->passed + i, candidate->passed + i + 1, (size_t)(candidate->passed_count - i) * sizeof(int));
+        passed->count--;
+        memmove(passed->nodes + i, passed->nodes + i + 1, (size_t)(passed->count - i) * sizeof(int));
         return true;
     }
     return false;
@@ -73,55 +85,61 @@ static bool take_from_passed(struct candidate *candidate, int node) {
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by PULL_DEPTH
 static void join(struct fuser *fuser, int node, int depth) {
-    struct candidate *now = &fuser->now;
-    for (int s = 0; s < MAX_SOURCES && depth < PULL_DEPTH && !now->draft.refusal; s++) {
+    struct draft *draft = &fuser->draft;
+    struct passed *passed = &fuser->passed;
+    for (int s = 0; s < MAX_SOURCES && depth < PULL_DEPTH && !draft->refusal; s++) {
         int producer = source_root(fuser->graph, node, s);
-        if (producer != NO_NODE && fuser->references[producer] == 1 && take_from_passed(now, producer))
+        if (producer != NO_NODE && fuser->references[producer] == 1 && take_from_passed(passed, producer))
             join(fuser, producer, depth + 1);
     }
-    for (int i = 0; i < now->passed_count && now->passed[i] < node && !now->draft.refusal; i++)
-        now->draft.refusal = order_conflict(fuser->graph, now->passed[i], node);
+    for (int i = 0; i < passed->count && passed->nodes[i] < node && !draft->refusal; i++)
+        draft->refusal = order_conflict(fuser->graph, passed->nodes[i], node);
     // A producer brought along lands after members that were written later than it.
-    for (int i = 0; i < now->draft.group.node_count && !now->draft.refusal; i++)
-        if (now->draft.group.nodes[i] > node)
-            now->draft.refusal = order_conflict(fuser->graph, node, now->draft.group.nodes[i]);
-    if (!now->draft.refusal)
-        draft_lower(&now->draft, node);
+    for (int i = 0; i < draft->group.node_count && !draft->refusal; i++)
+        if (draft->group.nodes[i] > node)
+            draft->refusal = order_conflict(fuser->graph, node, draft->group.nodes[i]);
+    if (!draft->refusal)
+        draft_lower(draft, node);
 }
 
 static bool try_to_join(struct fuser *fuser, int node) {
-    fuser->before = fuser->now;
+    struct checkpoint checkpoint;
+    struct passed passed = fuser->passed;
+    draft_save(&fuser->draft, &checkpoint);
     join(fuser, node, 0);
-    draft_check(&fuser->now.draft);
-    const char *refusal = fuser->now.draft.refusal;
-    if (refusal)
-        fuser->now = fuser->before;
+    draft_check(&fuser->draft);
+    const char *refusal = fuser->draft.refusal;
+    if (refusal) {
+        draft_restore(&fuser->draft, &checkpoint);
+        fuser->passed = passed;
+    }
+    mark_results(fuser, checkpoint.group.node_count);
     if (!refusal || !fuser->schedule->refusals[node])
         fuser->schedule->refusals[node] = refusal;
     return !refusal;
 }
 
 static void grow(struct fuser *fuser, int first, int window, bool may_absorb_norm) {
-    struct candidate *now = &fuser->now;
-    now->passed_count = 0;
-    draft_start(&now->draft, fuser->graph, fuser->references, may_absorb_norm);
-    draft_lower(&now->draft, fuser->work[first]);
-    draft_check(&now->draft);
-    for (int i = first + 1; i < fuser->work_count && i < first + window; i++) {
-        int node = fuser->work[i];
-        if (fuser->group_of[node] == NONE && !(is_related(fuser, node) && try_to_join(fuser, node)))
-            now->passed[now->passed_count++] = node;
-    }
+    fuser->passed.count = 0;
+    fuser->draft_number++;
+    draft_start(&fuser->draft, fuser->graph, fuser->references, may_absorb_norm);
+    draft_lower(&fuser->draft, fuser->work[first].node);
+    draft_check(&fuser->draft);
+    mark_results(fuser, 0);
+    const struct work *end = fuser->work + min64(fuser->work_count, first + window);
+    for (const struct work *work = fuser->work + first + 1; work < end; work++)
+        if (fuser->group_of[work->node] == NONE && !(is_related(fuser, work) && try_to_join(fuser, work->node)))
+            fuser->passed.nodes[fuser->passed.count++] = work->node;
 }
 
 static sinter_status make_group(struct fuser *fuser, int first, bool fusion) {
     struct schedule *schedule = fuser->schedule;
     grow(fuser, first, fusion ? WINDOW : 1, true);
-    if (!draft_can_close(&fuser->now.draft))
+    if (!draft_can_close(&fuser->draft))
         grow(fuser, first, WINDOW, false);
     TRY(reserve(&schedule->groups, &schedule->capacity, schedule->count, sizeof(struct group)));
     struct group *group = &schedule->groups[schedule->count];
-    TRY(draft_close(&fuser->now.draft, group));
+    TRY(draft_close(&fuser->draft, group));
     bool follows = fusion && schedule->count && group->operand_count && series_can_take(group - 1, group);
     for (int i = 0; i < group->node_count; i++)
         fuser->group_of[group->nodes[i]] = schedule->count - follows;
@@ -137,11 +155,13 @@ static void survey(struct fuser *fuser) {
         fuser->group_of[i] = NONE;
         if (!node_has_work(graph, i))
             continue;
-        fuser->work[fuser->work_count++] = i;
-        fuser->references[graph->nodes[i].root] += graph->nodes[i].root != i;
+        const struct node *node = &graph->nodes[i];
+        struct work *work = &fuser->work[fuser->work_count++];
+        *work = (struct work){.node = i, .may_have_siblings = op_is_product(node->op) || node->op == OP_RMS_NORM};
+        fuser->references[node->root] += node->root != i;
         for (int s = 0; s < MAX_SOURCES; s++)
-            if (graph->nodes[i].sources[s] != NO_NODE)
-                fuser->references[source_root(graph, i, s)]++;
+            if (node->sources[s] != NO_NODE)
+                fuser->references[work->reads[work->read_count++] = source_root(graph, i, s)]++;
     }
 }
 
@@ -162,18 +182,21 @@ static sinter_status make_groups(bool fusion, struct schedule *schedule) {
     schedule->refusals = allocate(count, sizeof(char *));
     struct fuser *fuser = allocate(1, sizeof *fuser);
     int *tables = allocate(3 * count, sizeof(int));
-    sinter_status status = schedule->refusals && fuser && tables ? SINTER_OK : SINTER_NO_MEMORY;
+    struct work *work = allocate(count, sizeof *work);
+    sinter_status status = schedule->refusals && fuser && tables && work ? SINTER_OK : SINTER_NO_MEMORY;
     if (status == SINTER_OK) {
         fuser->graph = graph;
         fuser->schedule = schedule;
-        fuser->work = tables;
+        fuser->work = work;
+        fuser->written_by = tables;
         fuser->references = tables + count;
         fuser->group_of = tables + 2 * count;
         survey(fuser);
     }
     for (int i = 0; status == SINTER_OK && i < fuser->work_count; i++)
-        if (fuser->group_of[fuser->work[i]] == NONE)
+        if (fuser->group_of[fuser->work[i].node] == NONE)
             status = make_group(fuser, i, fusion);
+    free(work);
     free(tables);
     free(fuser);
     return status;
@@ -210,8 +233,12 @@ void group_describe(const struct group *group, const struct graph *graph, struct
         text_add(text, matvec ? "mat-vec" : group->in_series ? "series" : names[group->anchor]);
     for (int i = 0; i < group->node_count; i++) {
         const struct node *node = &graph->nodes[group->nodes[i]];
-        text_printf(text, "%s%s", i ? ", " : ": ", op_table[node->op].name);
-        if (node->name[0])
-            text_printf(text, " '%s'", node->name);
+        text_add(text, i ? ", " : ": ");
+        text_add(text, op_table[node->op].name);
+        if (!node->name[0])
+            continue;
+        text_add(text, " '");
+        text_add(text, node->name);
+        text_add(text, "'");
     }
 }

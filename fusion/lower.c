@@ -83,9 +83,13 @@ int load_from_memory(const struct lowering *at, const struct operand *operand, i
     return draft_step(at->draft, step);
 }
 
-static struct operand in_order(const struct lowering *at, const struct operand *operand) {
-    struct operand ordered = *operand;
-    if (at->order.rank && !map_compose(&at->order, &operand->map, &ordered.map))
+// The operand itself, or, if the node takes its positions in another order, a copy in `ordered` that follows it.
+static const struct operand *in_order(const struct lowering *at, const struct operand *operand,
+                                      struct operand *ordered) {
+    if (!at->order.rank)
+        return operand;
+    *ordered = *operand;
+    if (!map_compose(&at->order, &operand->map, &ordered->map))
         draft_refuse(at->draft, "it reads a result of the group in an order that its other operands cannot follow");
     return ordered;
 }
@@ -108,10 +112,11 @@ static void follow_order(struct lowering *at, const struct operand *read) {
 }
 
 static int load(struct lowering *at, const struct operand *unordered, int row) {
-    struct operand operand = in_order(at, unordered);
-    int held = legal_read(at->draft, &operand);
+    struct operand ordered;
+    const struct operand *operand = in_order(at, unordered, &ordered);
+    int held = legal_read(at->draft, operand);
     if (held == NONE)
-        return load_from_memory(at, &operand, row);
+        return load_from_memory(at, operand, row);
     merge_with_part(at, at->draft->steps[held].part);
     return held;
 }
@@ -152,7 +157,8 @@ static int scaled(const struct lowering *at, int value, float factor) {
 // Rounds to the destination's type first, so that later steps see what they would have loaded.
 static void store(const struct lowering *at, const struct operand *unordered, int value, int row) {
     struct draft *draft = at->draft;
-    const struct operand ordered = in_order(at, unordered), *operand = &ordered;
+    struct operand ordered;
+    const struct operand *operand = in_order(at, unordered, &ordered);
     if (draft->refusal)
         return;
     sinter_type held = draft->steps[value].type;
@@ -208,14 +214,17 @@ static void lower_element(struct lowering *at) {
     const struct node *node = at->node;
     if (lower_on_row_value(at))
         return;
-    for (int s = 0; s < op_table[node->op].required_sources; s++) {
-        struct operand source = source_operand(at, s, ACCESS_READ);
-        map_repeated(&source, node->layout.ne);
-        follow_order(at, &source);
+    struct operand sources[2];
+    int count = 1 + has_source(at, 1), values[2] = {NONE, NONE};
+    for (int s = 0; s < count; s++) {
+        sources[s] = source_operand(at, s, ACCESS_READ);
+        map_repeated(&sources[s], node->layout.ne);
+        if (s < op_table[node->op].required_sources)
+            follow_order(at, &sources[s]);
     }
-    int x = load_repeated(at, 0, node->layout.ne);
-    int y = has_source(at, 1) ? load_repeated(at, 1, node->layout.ne) : NONE;
-    store_result(at, element(at, node->op, x, y, node->params.k));
+    for (int s = 0; s < count; s++)
+        values[s] = load(at, &sources[s], NONE);
+    store_result(at, element(at, node->op, values[0], values[1], node->params.k));
 }
 
 // As small integers, which pass through every step unchanged, even as floats.

@@ -123,7 +123,8 @@ void map_shared(struct operand *operand, int dim, int64_t count) {
 
 void map_cycled(struct operand *operand, int dim, int64_t count) {
     map_append(&operand->map, operand->ne[dim], operand->stride[dim]);
-    map_append(&operand->map, count / max64(operand->ne[dim], 1), 0);
+    if (count != operand->ne[dim])
+        map_append(&operand->map, count / max64(operand->ne[dim], 1), 0);
 }
 
 void map_repeated(struct operand *operand, const int64_t ne[4]) {

@@ -94,6 +94,7 @@ void replace_node(struct rewriter *rewriter, int index, const struct node_reques
 
 void drop_node(struct rewriter *rewriter, int index) {
     struct node *node = node_at(rewriter, index);
+    rewriter->dropped_any = true;
     node->op = OP_VIEW;
     for (int s = 0; s < MAX_SOURCES; s++)
         node->sources[s] = NO_NODE;
@@ -104,14 +105,31 @@ void follow_with_added(struct rewriter *rewriter, int index, int first) {
     rewriter->added_count[index] = rewriter->graph->count - first;
 }
 
-// Walking backwards, `upcoming` holds each root's next touch.
-static void survey(struct rewriter *rewriter, int *upcoming) {
+// Makes the rewriter's tables, in one allocation that `next_touch` owns.
+static sinter_status survey(struct rewriter *rewriter) {
+    size_t count = (size_t)rewriter->graph->count;
+    int *tables = allocate(7 * count, sizeof *tables);
+    if (!tables)
+        return SINTER_NO_MEMORY;
+    *rewriter = (struct rewriter){.graph = rewriter->graph,
+                                  .log = rewriter->log,
+                                  .count = (int)count,
+                                  .next_touch = tables,
+                                  .last_touch = tables + count,
+                                  .stand_in = tables + 2 * count,
+                                  .first_added = tables + 3 * count,
+                                  .added_count = tables + 4 * count,
+                                  .work = tables + 5 * count};
+    int *upcoming = tables + 6 * count; // by root: its next touch, walking backwards
     for (int i = 0; i < rewriter->count; i++)
         upcoming[i] = rewriter->last_touch[i] = NO_NODE;
     for (int i = rewriter->count - 1; i >= 0; i--) {
         const struct node *node = node_at(rewriter, i);
         rewriter->next_touch[i] = upcoming[node->root];
-        for (int s = 0; s <= MAX_SOURCES && node_has_work(rewriter->graph, i); s++) {
+        if (!node_has_work(rewriter->graph, i))
+            continue;
+        rewriter->work[rewriter->work_count++] = i;
+        for (int s = 0; s <= MAX_SOURCES; s++) {
             int used = s < MAX_SOURCES ? node->sources[s] : i;
             if (used == NO_NODE)
                 continue;
@@ -120,6 +138,7 @@ static void survey(struct rewriter *rewriter, int *upcoming) {
             upcoming[root] = i;
         }
     }
+    return SINTER_OK;
 }
 
 // Fills `number` with each node's place, once the added nodes have been moved to where they take effect.
@@ -163,31 +182,35 @@ static sinter_status put_in_order(const struct rewriter *rewriter) {
     return SINTER_OK;
 }
 
-static sinter_status run_pass(struct graph *graph, struct rewrite_log *log, void (*pass)(struct rewriter *, int)) {
-    size_t count = (size_t)graph->count;
-    int *tables = allocate(6 * count, sizeof *tables);
-    if (!tables)
-        return SINTER_NO_MEMORY;
-    struct rewriter rewriter = {
-        graph, log, graph->count, tables, tables + count, tables + 2 * count, tables + 3 * count, tables + 4 * count};
-    survey(&rewriter, tables + 5 * count);
-    for (int i = 0; i < rewriter.count && graph->status == SINTER_OK; i++)
-        if (node_has_work(graph, i))
-            pass(&rewriter, i);
-    for (int i = 0; i < rewriter.count; i++)
+// Most passes change nothing, and then the next one uses the same tables. Every change adds a node or drops one.
+static sinter_status run_pass(struct rewriter *rewriter, void (*pass)(struct rewriter *, int)) {
+    struct graph *graph = rewriter->graph;
+    if (!rewriter->next_touch)
+        TRY(survey(rewriter));
+    for (int i = rewriter->work_count - 1; i >= 0 && graph->status == SINTER_OK; i--)
+        if (!rewriter->dropped_any || node_has_work(graph, rewriter->work[i]))
+            pass(rewriter, rewriter->work[i]);
+    TRY(graph_status(graph));
+    if (graph->count == rewriter->count && !rewriter->dropped_any)
+        return SINTER_OK;
+    for (int i = 0; i < rewriter->count; i++)
         for (int s = 0; s < MAX_SOURCES; s++)
-            node_at(&rewriter, i)->sources[s] = source_of(&rewriter, i, s);
-    sinter_status status = graph->status == SINTER_OK ? put_in_order(&rewriter) : graph_status(graph);
-    free(tables);
-    return status;
+            node_at(rewriter, i)->sources[s] = source_of(rewriter, i, s);
+    TRY(put_in_order(rewriter));
+    free(rewriter->next_touch);
+    rewriter->next_touch = NULL;
+    return SINTER_OK;
 }
 
 sinter_status rewrite_and_log(struct graph *graph, struct rewrite_log *log) {
     static void (*const passes[])(struct rewriter *, int) = {
         rewrite_attention, rewrite_convolution, rewrite_volume, rewrite_copy, rewrite_product, rewrite_recurrence};
-    for (int i = 0; i < COUNT_OF(passes); i++)
-        TRY(run_pass(graph, log, passes[i]));
-    return SINTER_OK;
+    struct rewriter rewriter = {.graph = graph, .log = log};
+    sinter_status status = SINTER_OK;
+    for (int i = 0; i < COUNT_OF(passes) && status == SINTER_OK; i++)
+        status = run_pass(&rewriter, passes[i]);
+    free(rewriter.next_touch);
+    return status;
 }
 
 sinter_status rewrite(struct graph *graph) {

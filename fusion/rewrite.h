@@ -24,6 +24,8 @@ struct rewriter {
     int *stand_in;    // by node: a view with its old shape, if a rewrite changed that
     int *first_added; // by node: the added nodes that follow it
     int *added_count;
+    int *work, work_count; // the nodes that had work at the start of the pass, last first
+    bool dropped_any;
 };
 
 // Each is offered every node with work, in order. Their helpers return a refusal: why the rewrite does not apply, or

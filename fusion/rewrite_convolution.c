@@ -99,10 +99,10 @@ static const char *restate_volume(struct rewriter *rewriter, struct chain chain,
 }
 
 void rewrite_convolution(struct rewriter *rewriter, int im2col) {
-    const struct node patches = *node_at(rewriter, im2col);
-    bool is_volume = patches.op == OP_IM2COL_3D;
-    if ((patches.op != OP_IM2COL && !is_volume) || patches.root != im2col)
+    bool is_volume = node_at(rewriter, im2col)->op == OP_IM2COL_3D;
+    if ((node_at(rewriter, im2col)->op != OP_IM2COL && !is_volume) || node_at(rewriter, im2col)->root != im2col)
         return;
+    const struct node patches = *node_at(rewriter, im2col);
     struct chain chain = {.im2col = im2col};
     struct layout result;
     struct node_request request = node_request(is_volume ? OP_CONV_3D : OP_CONV_2D);

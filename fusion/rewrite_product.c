@@ -193,8 +193,11 @@ void rewrite_product(struct rewriter *rewriter, int product) {
     const struct node *node = node_at(rewriter, product);
     if (!op_is_product(node->op) || node->root != product || !is_plain(node))
         return;
-    struct cut cut = {0};
-    for (int link = product; link != NO_NODE && cut.link_count < MOST_LINKS; link = next_link(rewriter, link))
+    struct cut cut; // its arrays are large, and seldom used
+    cut.piece_count = cut.use_count = 0;
+    cut.links[0] = product;
+    cut.link_count = 1;
+    for (int link = product; cut.link_count < MOST_LINKS && (link = next_link(rewriter, link)) != NO_NODE;)
         cut.links[cut.link_count++] = link;
     const char *refusal = find_uses(rewriter, &cut);
     if (!cut.piece_count)

@@ -59,8 +59,10 @@ static struct node_request convolve_plane(struct rewriter *rewriter, const struc
 }
 
 void rewrite_volume(struct rewriter *rewriter, int index) {
+    if (node_at(rewriter, index)->op != OP_CONV_3D)
+        return;
     const struct node node = *node_at(rewriter, index);
-    if (node.op != OP_CONV_3D || node.root != index || !layout_elements(&node_at(rewriter, node.sources[0])->layout))
+    if (node.root != index || !layout_elements(&node_at(rewriter, node.sources[0])->layout))
         return;
     struct node_request whole = {.sources = {source_of(rewriter, index, 0), source_of(rewriter, index, 1)},
                                  .params = node.params,

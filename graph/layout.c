@@ -20,7 +20,8 @@ sinter_status layout_check(const struct layout *layout) {
 }
 
 static int64_t blocks_along(const struct layout *layout, int d) {
-    return d ? layout->ne[d] : layout->ne[0] / type_info(layout->type)->block;
+    int block = d ? 1 : type_info(layout->type)->block;
+    return block == 1 ? layout->ne[d] : layout->ne[d] / block; // planning asks often, and dividing is slow
 }
 
 sinter_status layout_check_strides(const struct layout *layout) {
@@ -47,20 +48,12 @@ sinter_status layout_make_contiguous(struct layout *layout) {
     return SINTER_OK;
 }
 
-int64_t shape_elements(const int64_t ne[4]) {
-    return ne[0] * ne[1] * ne[2] * ne[3];
-}
-
-int64_t layout_elements(const struct layout *layout) {
-    return shape_elements(layout->ne);
-}
-
 int64_t layout_span(const struct layout *layout) {
     if (!layout_elements(layout))
         return 0;
-    int64_t span = type_info(layout->type)->bytes;
-    for (int d = 0; d < 4; d++)
-        span += (blocks_along(layout, d) - 1) * layout->nb[d];
+    int64_t span = type_info(layout->type)->bytes + (blocks_along(layout, 0) - 1) * layout->nb[0];
+    for (int d = 1; d < 4; d++)
+        span += (layout->ne[d] - 1) * layout->nb[d];
     return span;
 }
 

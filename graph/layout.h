@@ -13,8 +13,14 @@ sinter_status layout_check_strides(const struct layout *layout);
 // Checks the type and shape, and gives the layout contiguous strides.
 sinter_status layout_make_contiguous(struct layout *layout);
 
-int64_t shape_elements(const int64_t ne[4]);
-int64_t layout_elements(const struct layout *layout);
+static inline int64_t shape_elements(const int64_t ne[4]) {
+    return ne[0] * ne[1] * ne[2] * ne[3];
+}
+
+static inline int64_t layout_elements(const struct layout *layout) {
+    return shape_elements(layout->ne);
+}
+
 // The bytes from the first element to the end of the last.
 int64_t layout_span(const struct layout *layout);
 bool layout_is_contiguous(const struct layout *layout);
