@@ -97,10 +97,10 @@ struct directory_usage {
 // Deletes the least recently touched files whose names hold the marker, until the rest fit. Returns what is left.
 struct directory_usage os_trim_directory(const char *path, const char *marker, int64_t max_bytes);
 
-// Declares `const char name[]`: the text of a file in the source tree, ending in NUL.
-#define EMBED_TEXT(name, path)                                                                              \
-    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n.incbin \"" path "\"\n" \
-            ".byte 0\n.popsection");                                                                        \
+// Declares `const char name[]`: a `#line` that names a file of kernel text in the source tree, its text, and a NUL.
+#define EMBED_TEXT(name, path)                                                                     \
+    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n"              \
+            ".ascii \"#line 1 \\\"" path "\\\"\\n\"\n.incbin \"" path "\"\n.byte 0\n.popsection"); \
     extern const char name[] /* NOLINT(bugprone-macro-parentheses) */
 
 #endif

@@ -69,6 +69,32 @@ static void write_partials(struct writer *writer, int64_t splits, bool merging) 
     define(writer, "LATER_ROUNDS", word_argument(writer, attention->later_rounds));
 }
 
+// Where the cache holds a key of a row. The key may lie past the last, and a list's entry may name no cell.
+static void write_addressing(struct writer *writer) {
+    const struct attention *attention = &writer->group->attention;
+    CODE(writer, "FUNCTION u32 cell_of(Context ctx, Index row, u32 key) {\n");
+    if (attention->cells == NONE)
+        CODE(writer, "    return key;\n}\n");
+    else
+        CODE(writer,
+             "    u32 cell = LOAD_U32(CELLS_SLOT, 4u * (CELLS_START(row) + SMALLER(key, KEYS - 1u) * CELLS_STRIDE));\n"
+             "    return cell < $ ? cell : 0u;\n}\n",
+             word_argument(writer, writer->group->operands[attention->k].ne[1]));
+}
+
+// A scaled dot becomes a score in two steps, as kernels skip the second where a tile's mask is all zeros.
+static void write_score_transform(struct writer *writer) {
+    const struct attention *attention = &writer->group->attention;
+    struct term softcap = float_argument(writer, attention->params.softcap);
+    define(writer, "TRANSFORMS_SCORES", constant(attention->params.softcap != 0));
+    CODE(writer, "FUNCTION float transform_score(Context ctx, float score) {\n");
+    if (attention->params.softcap != 0)
+        CODE(writer, "    score = strict_multiply($, tanhf(score / $));\n", softcap, softcap);
+    CODE(writer, "    return score;\n}\n"
+                 "FUNCTION float mask_score(float score, float mask, float slope) {\n"
+                 "    return mask == -INFINITE ? mask : fmaf(slope, mask, score);\n}\n");
+}
+
 void write_attention(struct writer *writer, int64_t splits, bool merging) {
     const struct attention *attention = &writer->group->attention;
     const struct operand *operands = writer->group->operands;
@@ -87,12 +113,10 @@ void write_attention(struct writer *writer, int64_t splits, bool merging) {
     define(writer, "K_SIZE", constant(operands[attention->k].ne[0]));
     define(writer, "V_SIZE", constant(operands[attention->v].ne[0]));
     define(writer, "KEYS", word_argument(writer, attention->keys));
-    if (attention->cells != NONE)
-        define(writer, "CACHE_CELLS", word_argument(writer, operands[attention->k].ne[1]));
+    write_addressing(writer);
     define(writer, "HEADS", constant(divisor_argument(writer, attention->heads)));
     define(writer, "SCALE", float_argument(writer, attention->params.scale));
-    define(writer, "HAS_SOFTCAP", constant(attention->params.softcap != 0));
-    define(writer, "SOFTCAP", float_argument(writer, attention->params.softcap));
+    write_score_transform(writer);
     define(writer, "SLOPE_FIRST", float_argument(writer, slope.first));
     define(writer, "SLOPE_SPLIT", float_argument(writer, slope.split));
     define(writer, "ROWS", index_argument(writer, attention->rows));

@@ -33,6 +33,18 @@ static const char *const decoders[TYPE_LIMIT] = {
 const char type_definitions[] = "";
 _Static_assert(TYPE_LIMIT < 64, "a term has a bit for each type");
 
+// A file's text starts with a `#line` that names it. Another leads back, so that a compiler's messages point into
+// the file, or else into the source as it is printed.
+static void print_text(const char *text, struct text *source) {
+    text_add(source, text);
+    if (strncmp(text, "#line", strlen("#line")) != 0)
+        return;
+    int line = 2;
+    for (size_t i = 0; i < source->length; i++)
+        line += source->data[i] == '\n';
+    text_printf(source, "#line %d \"generated\"\n", line);
+}
+
 // Defines CODEBOOK_name(i), over the driver's copy if there is one and else over a table in the text.
 static void print_codebook(sinter_type type, struct text *source) {
     struct codebook book = codebook_of(type);
@@ -56,7 +68,8 @@ static void print_floats(uint64_t used, struct text *source) {
     for (int type = 0; type < TYPE_LIMIT; type++)
         if ((used >> type & 1) && is_float(type))
             text_printf(source, " || (type) == %du", type);
-    text_printf(source, ")\n%s", floats_text);
+    text_add(source, ")\n");
+    print_text(floats_text, source);
 }
 
 static void print_types(uint64_t used, struct text *source) {
@@ -75,14 +88,16 @@ static void print_types(uint64_t used, struct text *source) {
         if (quantised >> type & 1)
             text_printf(source, " X(%s, %du, %du, %du)", type_info(type)->name, type, type_info(type)->block,
                         type_info(type)->bytes);
-    text_printf(source, "\n%s%s", blocks_text, levels_text);
+    text_add(source, "\n");
+    print_text(blocks_text, source);
+    print_text(levels_text, source);
     for (int type = 0; type < TYPE_LIMIT; type++) {
         if (quantised >> type & 1) {
             print_codebook(type, source);
-            text_add(source, decoders[type]);
+            print_text(decoders[type], source);
         }
     }
-    text_add(source, formats_text);
+    print_text(formats_text, source);
 }
 
 // Returns the term after it and its own.
@@ -99,7 +114,7 @@ static const struct term *print_term(const struct term *term, struct text *sourc
         else
             text_printf(source, "%" PRId64, term->number);
     }
-    text_add(source, text);
+    print_text(text, source);
     return next;
 }
 
