@@ -9,7 +9,7 @@
 enum {
     CU_OUT_OF_MEMORY = 2,
     CU_NO_DEVICE = 100,
-    CU_DEVICE_CORES = 16,
+    CU_DEVICE_SM_COUNT = 16,
     CU_DEVICE_INTEGRATED = 18,
     CU_DEVICE_MAJOR = 75,
     CU_DEVICE_MINOR = 76,
@@ -22,7 +22,7 @@ enum {
     CU_HOST_PORTABLE = 1,
     CU_CAPTURE_RELAXED = 2,
     CU_LAUNCH_CLUSTER = 4,
-    CU_LAUNCH_EARLY = 6, // programmatic stream serialisation
+    CU_LAUNCH_PDL = 6, // programmatic stream serialisation
 };
 
 struct cu_launch_attribute {

@@ -138,7 +138,7 @@ static sinter_status lower_pass(const struct attention_plan *plan, bool merging,
     define_shared(&writer, "OPEN", MAX_SPLIT_KEYS / 32);
     define_shared(&writer, "MIXED", MAX_SPLIT_KEYS / 16 / 32);
     define_shared(&writer, "BARRIERS", 4 * config->stages + 2);
-    define(&writer, "RING", constant(config->stages));
+    define(&writer, "STAGES", constant(config->stages));
     write_attention(&writer, plan->choice.splits, merging);
     write_exact_attention(&writer, true);
     write_mma(&writer, SINTER_F16, wgmma);
@@ -161,8 +161,8 @@ static sinter_status lower_pass(const struct attention_plan *plan, bool merging,
     define(&writer, "RESULT_IN_PAIRS", constant(rows_are_aligned(&group->operands[attention->result], 2)));
     bool aligned = attention->mask != NONE && rows_are_aligned(&group->operands[attention->mask], 8);
     define(&writer, "MASK_IS_ALIGNED", boolean(aligned));
-    define(&writer, "PACKED", word_argument(&writer, plan->gqa));
-    define(&writer, "CACHES", word_argument(&writer, plan->kv_heads));
+    define(&writer, "GQA_HEADS", word_argument(&writer, plan->gqa));
+    define(&writer, "KV_HEADS", word_argument(&writer, plan->kv_heads));
     define(&writer, "QUERY_COUNT", word_argument(&writer, plan->queries));
     const char *kind = decodes ? decode_attention_text : wgmma ? warpgroup_attention_text : warp_attention_text;
     return writer_finish(&writer, merging ? merging_blocks(&writer) : plan->blocks * plan->choice.splits,

@@ -42,7 +42,7 @@ static sinter_status read_limits(sinter_device *device) {
     TRY(CU(device, DriverGetVersion, &version));
     TRY(CU(device, DeviceGetAttribute, &major, CU_DEVICE_MAJOR, card));
     TRY(CU(device, DeviceGetAttribute, &minor, CU_DEVICE_MINOR, card));
-    TRY(CU(device, DeviceGetAttribute, &sm_count, CU_DEVICE_CORES, card));
+    TRY(CU(device, DeviceGetAttribute, &sm_count, CU_DEVICE_SM_COUNT, card));
     TRY(CU(device, DeviceGetAttribute, &shared_bytes, CU_DEVICE_SHARED_BYTES, card));
     TRY(cuda_compiler_open(version, 10 * major + minor, compiler, sizeof compiler));
     struct target *target = &device->target;

@@ -1,4 +1,4 @@
-// Launches for a product on tensor cores: one narrows the input, one multiplies, and one may add up splits.
+// Launches for a product on tensor cores: one narrows the input, one multiplies, and one may add up split-K.
 #include "cuda/lower.h"
 
 #include "base/os.h"
@@ -191,12 +191,12 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
     write_mma(writer, gemm->half, warpgroups);
     define_table(writer, "PART_ORDER", orders, group->part_count);
     define(writer, "QUANTISED", bare_number(gemm->quantised));
-    define(writer, "WIDE_WEIGHTS", bare_number(gemm->f32));
+    define(writer, "F32_WEIGHTS", bare_number(gemm->f32));
     define(writer, "WEIGHT_BYTES", constant(gemm->weight_bytes));
     define(writer, "SCALES_IMAGES", bare_number(gemm->scales_images));
     define(writer, "IMAGE_SHARES", constant(IMAGE_SHARES));
     define(writer, "SCALED", bare_number(gemm->scaled));
-    define(writer, "STEP_STAGES", constant(gemm->step_k_blocks));
+    define(writer, "STEP_K_BLOCKS", constant(gemm->step_k_blocks));
     define(writer, "STEPS", word_argument(writer, gemm->plan.k_tiles));
     define(writer, "COLUMN_TILES", word_argument(writer, gemm->plan.column_tiles));
     write_column_tiles(writer, gemm->tile_n, columns_per_matrix(group));
@@ -207,10 +207,10 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool wa
 // The columns that a block scales: as many as leave enough blocks to fill the card, or as give every thread some work.
 // It takes two at least, so that neighbouring threads store whole sectors of 32 bytes.
 static int block_columns(const struct gemm *gemm, int threads) {
-    enum { BLOCKS_PER_SM = 8 };
+    enum { ENOUGH_PER_SM = 8 };
     int columns = 8;
     while (columns > 2 && 4 * all_k_blocks(gemm) * columns > threads &&
-           all_columns(gemm) / columns < (int64_t)BLOCKS_PER_SM * gemm->target->sm_count)
+           all_columns(gemm) / columns < (int64_t)ENOUGH_PER_SM * gemm->target->sm_count)
         columns /= 2;
     return columns;
 }
@@ -258,7 +258,7 @@ static sinter_status lower_image_scales(const struct gemm *gemm, bool combining,
 
 static void write_tiles(struct writer *writer, const struct gemm *gemm) {
     write_first_tiles(writer, &gemm->plan);
-    define(writer, "SPLITS", word_argument(writer, gemm->plan.choice.splits));
+    define(writer, "SPLIT_K", word_argument(writer, gemm->plan.choice.splits));
     define(writer, "WHOLE_TILES", word_argument(writer, gemm->plan.whole_tiles));
     CODE(writer, gemm_tile_text);
 }
@@ -273,7 +273,7 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     define_shared(&writer, "INPUTS", config->stages * stage_bytes(gemm, gemm->tile_n) / 4);
     if (wgmma)
         define_shared(&writer, "BARRIERS", (int64_t)4 * config->stages);
-    define(&writer, "RING", constant(config->stages));
+    define(&writer, "STAGES", constant(config->stages));
     write_common(&writer, gemm, wgmma);
     if (wgmma)
         write_wgmma(&writer, "multiply", gemm->tile_n, ROWS_IN_REGISTERS);
@@ -282,14 +282,14 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     define(&writer, "LOAD_WEIGHTS",
            literal(streams_weights(gemm, gemm->tile_n) ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
     define(&writer, "GAINS", bare_number(gemm->f32 || (gemm->quantised && gemm->half == SINTER_F16)));
-    define(&writer, "CAN_PAIR", bare_number(can_cluster(gemm)));
-    define(&writer, "PAIRED", word_argument(&writer, is_clustered(gemm)));
-    define(&writer, "LOAD_STAGES", constant(stage_k_blocks(gemm, gemm->tile_n)));
+    define(&writer, "CAN_CLUSTER", bare_number(can_cluster(gemm)));
+    define(&writer, "CLUSTERED", word_argument(&writer, is_clustered(gemm)));
+    define(&writer, "STAGE_K_BLOCKS", constant(stage_k_blocks(gemm, gemm->tile_n)));
     // A spare stage lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
     bool spare = wgmma && gemm->tile_n != WIDEST_TILE && config->stages > 2;
     define(&writer, "LEAD", constant(config->stages - 1 - spare));
     // Two blocks of wide tiles on an SM have no registers for a second step of weights.
-    define(&writer, "FETCH_EARLY", constant(gemm->tile_n != WIDE_TILE || config->blocks_per_sm == 1));
+    define(&writer, "DOUBLE_BUFFERS", constant(gemm->tile_n != WIDE_TILE || config->blocks_per_sm == 1));
     define(&writer, "WHOLE_STEPS", constant(gemm->depth % config->tile_k == 0));
     return writer_finish(&writer, gemm_blocks(&gemm->plan), (const char *[]){gemm_order_text, tensor_gemm_text, NULL},
                          sink);

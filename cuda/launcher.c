@@ -49,30 +49,31 @@ void cuda_unload_kernel(sinter_device *device, void *handle) {
     free(kernel);
 }
 
-// With `early`, the kernel may start while the one before it runs, and waits for it by itself.
-static sinter_status launch_kernel(sinter_device *device, const struct launch *launch, bool early) {
+// With PDL (programmatic dependent launch), the kernel may start while the one before it runs, and waits for it by
+// itself.
+static sinter_status launch_kernel(sinter_device *device, const struct launch *launch, bool pdl) {
     const struct cuda_state *state = device->state;
     uint64_t arguments[MAX_MEMORY + MAX_WORDS / 2 + 1];
     for (int i = 0; i < launch->memory_count; i++)
         arguments[i] = launch->memory[i].buffer->address + (uint64_t)launch->memory[i].offset;
     arguments[launch->memory_count + launch->word_count / 2] = 0;
     memcpy(arguments + launch->memory_count, launch->words, (size_t)launch->word_count * sizeof(uint32_t));
-    struct cu_launch_attribute attributes[] = {{.id = CU_LAUNCH_EARLY, .value.flag = 1},
+    struct cu_launch_attribute attributes[] = {{.id = CU_LAUNCH_PDL, .value.flag = 1},
                                                {.id = CU_LAUNCH_CLUSTER, .value.size = {2, 1, 1}}};
     struct cu_launch config = {.grid = {(unsigned)launch->blocks, 1, 1},
                                .block = {(unsigned)launch->threads, 1, 1},
                                .shared_bytes = (unsigned)launch->shared_bytes,
                                .stream = state->stream,
-                               .attributes = attributes + !early,
-                               .attribute_count = early + launch->clustered};
+                               .attributes = attributes + !pdl,
+                               .attribute_count = pdl + launch->clustered};
     const struct cuda_kernel *kernel = launch->kernel->handle;
     return CU_WORK(device, LaunchKernelEx, &config, kernel->function, (void *[]){arguments}, NULL);
 }
 
 static sinter_status launch_all(sinter_device *device, const struct plan *plan) {
-    bool can_overlap = device->target.features & FEATURE_PDL;
+    bool has_pdl = device->target.features & FEATURE_PDL;
     for (int i = 0; i < plan->launch_count; i++) {
-        sinter_status status = launch_kernel(device, &plan->launches[i], can_overlap && i > 0);
+        sinter_status status = launch_kernel(device, &plan->launches[i], has_pdl && i > 0);
         if (status != SINTER_OK)
             return FAIL(status, "%s (launching %s)", sinter_last_error(), plan->labels[plan->launches[i].group]);
     }

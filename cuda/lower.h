@@ -11,7 +11,7 @@ sinter_status cuda_lower(const struct target *target, const struct group *group,
 // Each takes the portable kernels for a group that does not suit its own.
 group_lowering cuda_lower_product, cuda_lower_attention;
 
-// Writes mma.kernel, for operands of type F16 or BF16. Warpgroups need RING and BARRIERS to be defined first.
+// Writes mma.kernel, for operands of type F16 or BF16. Warpgroups need STAGES and BARRIERS to be defined first.
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups);
 enum wgmma_form { ROWS_IN_REGISTERS, ROWS_DESCRIBED, COLUMNS_TRANSPOSED };
 // Writes `name(sums, a, descriptor, accumulate)`: one wgmma with this many columns.

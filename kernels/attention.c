@@ -120,13 +120,13 @@ void write_attention(struct writer *writer, int64_t splits, bool merging) {
     define(writer, "SLOPE_FIRST", float_argument(writer, slope.first));
     define(writer, "SLOPE_SPLIT", float_argument(writer, slope.split));
     define(writer, "ROWS", index_argument(writer, attention->rows));
-    define(writer, "SPLITS", word_argument(writer, splits));
+    define(writer, "KV_SPLITS", word_argument(writer, splits));
     define(writer, "SPLIT_KEYS", word_argument(writer, round_up(divide_up(attention->keys, max64(splits, 1)), 64)));
     define(writer, "MERGING", word_argument(writer, merging));
     CODE(writer, attention_result_text);
 }
 
-// The other block formats' least step is about F16's.
+// Among block formats only MXFP4 can hold values far below F16's least step, as the others' scales are F16.
 bool may_vanish_in_f16(sinter_type type) {
     return is_float(type) ? !fits_f16(type) : type == SINTER_MXFP4;
 }
@@ -161,7 +161,7 @@ static bool is_narrow(const struct operand *cache) {
 
 enum { TEAM = 8, FEW_ROWS = 256, SMALL_HEAD = 128 };
 
-// The teams of one subgroup, or else one team.
+// A crew is the teams of one subgroup, or one team where there are no subgroups.
 static int crew_threads(const struct target *target) {
     return (int)max64(target->subgroup, TEAM);
 }
@@ -176,7 +176,7 @@ static void list_row_candidates(const struct target *target, const struct group 
         int threads = fitting_threads(target, wanted[i]);
         while (threads > crew && 4 * (threads + threads / crew * (v->ne[0] + 2) + 4) > target->shared_bytes)
             threads /= 2;
-        // If even one crew is too much, the launch says so.
+        // If even one crew needs too much shared memory, writer_finish() gives the reason.
         int shared_bytes = (int)min64(4 * (v->ne[0] + 2) * (threads / crew), target->shared_bytes);
         add_candidate(target, candidates,
                       (struct kernel_config){FAMILY_PORTABLE, SINTER_F32, 1, threads / TEAM, (int)k->ne[0], ahead,

@@ -1,4 +1,4 @@
-// Cuts a GEMM's columns into tiles that share a matrix, first grouping them if each chooses its own.
+// Cuts a GEMM's columns into tiles that share a matrix, first sorting them by expert for a grouped GEMM.
 #include "kernels/generate.h"
 
 #include "base/os.h"

@@ -35,7 +35,7 @@ struct config_choice {
 };
 
 // A rule is a choice whose fields may be ANY. Of those for a problem, the first that a candidate meets holds.
-// Its `candidate` counts round, and ANY splits leaves those to the planner.
+// Its `candidate` is taken modulo their count. If its `splits` are ANY, the planner chooses them.
 enum { ANY = -1 };
 struct config_rules {
     struct config_choice *list;

@@ -40,7 +40,7 @@ struct gemm_plan plan_gemm(const struct target *target, const struct group *grou
 
 enum { MAX_SPLITS = 16 };
 
-// In the time that a block takes over one tile of the depth.
+// The time of the last wave, in units of one block's step along the depth.
 static double estimate_time(const struct gemm_plan *plan, int64_t wave, int splits) {
     const double start_and_end = 1.5, merging = 2;
     return (double)divide_up(split_tiles(plan) * splits, wave) *

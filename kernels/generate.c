@@ -92,8 +92,8 @@ static void write_reductions(struct writer *writer, int width) {
     define(writer, "IN_SERIES", bare_number(group->in_series));
 }
 
-// Rows are measured as they are, and the few that need scaling or centring again. Where a barrier in that branch would
-// be met by only some teams, or by a compiler that runs a block as loops, every row takes the longer way at once.
+// A team first sums its row unscaled, and sums again the rare row that needs scaling or centring. That branch holds a
+// barrier, so where only some teams would meet it, or the compiler runs a block as loops, every row is scaled at once.
 static void define_team(struct writer *writer, int team) {
     int subgroup = writer->target->subgroup;
     define(writer, "TEAM", constant(team));

@@ -25,7 +25,7 @@ bool weights_exceed_f16(const struct group *group);
 int64_t columns_per_matrix(const struct group *group);
 // The most columns that a GEMM gains by having in one tile.
 int64_t columns_worth_a_tile(const struct group *group);
-// False for a mat-vec.
+// True if a product has enough columns for each matrix to be tiled. Otherwise it is a mat-vec.
 bool is_gemm(const struct group *group);
 struct problem product_problem(const struct group *group);
 // For a grouped GEMM, this is the most that it could need.
@@ -34,7 +34,7 @@ int64_t count_column_tiles(const struct group *group, int tile_columns);
 int64_t grouped_bytes(const struct group *group, int tile_columns);
 sinter_status generate_grouping(const struct target *target, const struct group *group, int tile_columns,
                                 struct launch_sink *sink);
-// Writes portable/columns.kernel, which a GEMM puts after the product. A choice of matrices must have been grouped.
+// Writes portable/columns.kernel, which a GEMM puts after the product. Experts need generate_grouping() first.
 void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_columns);
 // Writes the input, the steps and the tables, and then portable/product.kernel and portable/epilogue.kernel.
 void write_product(struct writer *writer, struct term depth);
@@ -45,7 +45,8 @@ int64_t gqa_heads(const struct group *group);
 // Defines the sizes, parameters and operands that every attention kernel uses, and `q_row`, `k_row` and `v_row`;
 // then writes portable/attention_result.kernel.
 void write_attention(struct writer *writer, int64_t splits, bool merging);
-// Follows that in a kernel that may have to take a row again. `narrows` says that it multiplies in F16.
+// Goes after write_attention() in a kernel that may have to redo a row in F32. `narrows` says that it multiplies in
+// F16.
 void write_exact_attention(struct writer *writer, bool narrows);
 bool may_vanish_in_f16(sinter_type type);
 // True if a launch must merge what the first one delivers.

@@ -26,7 +26,7 @@ static void write_map(struct writer *writer, int index) {
     CODE(writer, "    return at;\n}\n");
 }
 
-// In the order that positions.kernel expects.
+// Adds RoPE's arguments in the order that positions.kernel expects, and returns the first.
 static int rope_arguments(struct writer *writer, const struct part *part) {
     struct rope_constants rope = part->turning;
     const float floats[] = {rope.log2_ratio, rope.freq_scale, rope.ramp_start,
@@ -198,7 +198,7 @@ static void write_value(struct writer *writer, const struct body *body, int inde
         return;
     }
     if (step->code == STEP_ROPE) {
-        CODE(writer, "    Floats v$ = rope_turn(ctx, $u, lanes, v$, to_f32($(v$.v[0])), $, $u);\n", index,
+        CODE(writer, "    Floats v$ = rope_rotate(ctx, $u, lanes, v$, to_f32($(v$.v[0])), $, $u);\n", index,
              writer->rope_word[step->part], step->a, is_integer(writer->group->steps[step->b].type) ? "to_i32" : "",
              step->b, step->operand == NONE ? "false" : "true", step->operand == NONE ? 0 : step->operand);
         return;

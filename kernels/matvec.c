@@ -8,9 +8,9 @@ EMBED_TEXT(matvec_text, "kernels/portable/matvec.kernel");
 EMBED_TEXT(quantised_matvec_text, "kernels/portable/quantised_matvec.kernel");
 
 struct float_weights {
-    bool aligned, f32, one_byte; // all of them
-    int run;                     // that a thread loads at once
-    int columns;                 // that share them
+    bool aligned, f32, one_byte; // true of every matrix
+    int run;                     // the weights that a thread loads at once
+    int columns;                 // the columns that share one load of the weights
 };
 
 static struct float_weights survey_weights(const struct group *group) {
@@ -26,7 +26,7 @@ static struct float_weights survey_weights(const struct group *group) {
     return all;
 }
 
-// Otherwise each of a team's sums costs barriers.
+// Without shuffles, each of a team's sums costs barriers.
 static bool sums_by_shuffles(const struct target *target) {
     return target->subgroup >= 8;
 }
@@ -47,7 +47,7 @@ struct team_shape {
 static void add_float_candidate(const struct target *target, const struct float_weights *weights,
                                 struct team_shape shape, struct candidates *candidates) {
     int threads = fitting_threads(target, shape.threads), team = (int)min64(shape.team, threads);
-    // As many bytes in flight as with 16-bit weights.
+    // 8-bit weights load twice as far ahead, to keep as many bytes in flight as 16-bit weights do.
     int ahead = shape.ahead * (weights->aligned && weights->one_byte ? 2 : 1);
     struct kernel_config config = {FAMILY_PORTABLE,  SINTER_F32,          2 * shape.tasks,
                                    weights->columns, team * weights->run, ahead,
@@ -78,7 +78,7 @@ static void list_float_candidates(const struct target *target, const struct grou
         {128, 8, 1, 2, 1}, {128, 32, 1, 4, 1}, {128, 128, 1, 2, 1}, {512, 512, 1, 1, 1}};
     int64_t depth = group->product.depth;
     struct team_shape shape;
-    // One column of input is little beside two rows of F32.
+    // Sharing the input gains nothing for one column and F32 weights, whose two rows are most of the traffic.
     if (weights->aligned && (weights->columns > 1 || !weights->f32) && sums_by_shuffles(target) &&
         shape_shared_input(target, group, weights->columns, &shape))
         add_float_candidate(target, weights, shape, candidates);
@@ -212,7 +212,7 @@ static sinter_status finish_quantised_matvec(struct writer *writer, struct launc
     define(writer, "LANE_UNITS", constant(config->tile_k / 32 / crews.team));
     define(writer, "SLICES", constant(crews.slices));
     define(writer, "COLUMNS", constant(columns));
-    define(writer, "DIGITS", constant(crews.limbs));
+    define(writer, "LIMBS", constant(crews.limbs));
     define(writer, "COLUMN_RUNS", constant(crews.column_runs));
     define(writer, "PIECE_QUADS", constant(piece_quads));
     int64_t thread_quads = min64(divide_up(group->product.depth / 4, config->threads), 8);
@@ -225,7 +225,7 @@ static sinter_status finish_quantised_matvec(struct writer *writer, struct launc
 static void list_integer_candidates(const struct target *target, const struct group *group,
                                     struct candidates *candidates) {
     bool may_be_q8 = group->product.precision == PRECISION_Q8;
-    // Reading the weights once for all columns matters more than the input's second byte.
+    // Where shared memory is short, the input loses its second limb before the columns stop sharing their weights.
     const int columns[] = {(int)columns_per_matrix(group), 1};
     for (int i = 0; i < COUNT_OF(columns) && !candidates->count; i++) {
         if (!may_be_q8 || !(target->features & FEATURE_Q8_INPUT))

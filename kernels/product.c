@@ -110,13 +110,13 @@ static void write_input(struct writer *writer) {
 
 static void write_choice(struct writer *writer) {
     const struct group *group = writer->group;
-    define(writer, "CHOOSES", bare_number(group->product.choice != NONE));
+    define(writer, "HAS_EXPERTS", bare_number(group->product.choice != NONE));
     if (group->product.choice == NONE)
         return;
     int ids = group->steps[group->product.choice].operand;
     define(writer, "SKIPPED_ID", (struct term){"($)", SKIPPED_ID});
-    define(writer, "MATRICES", word_argument(writer, group->product.matrices));
-    CODE(writer, "#define MATRIX_ID(column) load_integer(ctx, $, $u, at$(ctx, FIRST_COLUMN + (column)))\n",
+    define(writer, "EXPERTS", word_argument(writer, group->product.matrices));
+    CODE(writer, "#define EXPERT_ID(column) load_integer(ctx, $, $u, at$(ctx, FIRST_COLUMN + (column)))\n",
          type_name(group->operands[ids].type), ids, ids);
 }
 
@@ -176,7 +176,7 @@ static void write_window(struct writer *writer) {
     define(writer, "IMAGE_TYPE", type_name(image->type));
     define(writer, "IMAGE_SLOT", constant(slot));
     define(writer, "IMAGE_START(column)", (struct term){"at$(ctx, column)", slot});
-    define(writer, "TURNED", bare_number(window->turned));
+    define(writer, "SWAPPED", bare_number(window->turned));
     if (window->turned) {
         define(writer, "BY_DEPTH", constant(divisor_argument(writer, group->product.depth)));
         define(writer, "BY_PLACES", constant(divisor_argument(writer, window->places[0] * window->places[1])));

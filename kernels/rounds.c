@@ -12,7 +12,8 @@ bool tiles_are_f16(const struct group *group) {
            (k->type == SINTER_F16 && v->type == SINTER_F16 && rows_are_vectors(k) && rows_are_vectors(v));
 }
 
-// In scratch space from `offset`, with each row filled up to whole vectors. Lists of cells make one for each batch.
+// Describes a cache's F16 copy in scratch space, with rows padded to whole vectors. With lists of cells, each batch
+// has a copy of its own.
 static struct operand copy_of(const struct group *group, int slot, int64_t keys, int64_t offset) {
     const struct attention *attention = &group->attention;
     const int64_t *q = group->operands[attention->q].ne, *cache = group->operands[slot].ne;

@@ -50,7 +50,7 @@ static sinter_status generate_pass(const struct target *target, const struct gro
     enum { FEWEST_THREADS = 64 };
     struct writer writer;
     writer_start(&writer, target, group);
-    writer.wide |= pass->items > INT32_MAX;
+    writer.wide_index |= pass->items > INT32_MAX;
     int team = team_size(target, pass), threads = writer_threads(&writer, (int)max64(team, FEWEST_THREADS));
     union op_params params = pass_params(group, pass);
     if (team > 1)

@@ -24,16 +24,16 @@ void write_terms(struct writer *writer, struct recipe terms) {
 }
 
 int bind_region(struct writer *writer, const struct region *region, bool written) {
-    writer->wide |= region->bytes > INT32_MAX;
+    writer->wide_index |= region->bytes > INT32_MAX;
     writer->launch.memory[writer->launch.memory_count] =
         (struct binding){region->buffer, region->offset, region->bytes, written};
     return writer->launch.memory_count++;
 }
 
 int bind_scratch(struct writer *writer, int64_t offset, int64_t bytes, bool written) {
-    bool wide = writer->wide;
+    bool was_wide = writer->wide_index;
     int slot = bind_region(writer, &(struct region){NULL, NO_NODE, offset, bytes}, written);
-    writer->too_large |= writer->wide != wide && writer->launch.word_count;
+    writer->too_large |= writer->wide_index != was_wide && writer->launch.word_count;
     return slot;
 }
 
@@ -51,7 +51,7 @@ static bool needs_wide_index(const struct group *group) {
 
 void writer_start(struct writer *writer, const struct target *target, const struct group *group) {
     *writer = (struct writer){.target = target, .group = group, .launch.blocks_per_sm = 1, .term_count = HEAD_TERMS};
-    writer->wide = target->wide_index || (group && needs_wide_index(group));
+    writer->wide_index = target->wide_index || (group && needs_wide_index(group));
     for (int i = 0; group && i < group->operand_count; i++)
         bind_region(writer, &group->operands[i].region, operand_is_written(&group->operands[i]));
 }
@@ -86,7 +86,7 @@ static int add_word(struct writer *writer, uint32_t value) {
 
 static int add_index(struct writer *writer, int64_t value) {
     int word = add_word(writer, (uint32_t)value);
-    if (writer->wide)
+    if (writer->wide_index)
         add_word(writer, (uint32_t)(value >> 32));
     return word;
 }
@@ -110,7 +110,7 @@ struct term index_argument(struct writer *writer, int64_t value) {
 // Division by a multiply and a shift (Granlund and Montgomery), exact for dividends below 2^31.
 int divisor_argument(struct writer *writer, int64_t value) {
     int word = add_index(writer, value), shift = 0;
-    if (writer->wide)
+    if (writer->wide_index)
         return word;
     while (((int64_t)1 << shift) < value)
         shift++;
@@ -156,9 +156,9 @@ static void write_head(struct writer *writer) {
     writer->term_count = 0;
     CODE(writer,
          "#define THREADS $u\n#define SHARED_WORDS $\n#define MEMORY_COUNT $\n#define WORD_COUNT $\n"
-         "#define RESIDENT $\n#define SUBGROUP $\n#define WIDE_INDEX $\n#define Index $\n",
+         "#define BLOCKS_PER_SM $\n#define SUBGROUP $\n#define WIDE_INDEX $\n#define Index $\n",
          launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count, launch->blocks_per_sm,
-         writer->target->subgroup, writer->wide, writer->wide ? "u64" : "u32");
+         writer->target->subgroup, writer->wide_index, writer->wide_index ? "u64" : "u32");
     CODE(writer, "$$$$$\n// Generated for this group.\n", writer->target->prelude, common_text,
          used_types(writer->group), elements_text, positions_text);
     writer->term_count = count;

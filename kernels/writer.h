@@ -11,7 +11,7 @@ struct writer {
     uint32_t words[MAX_WORDS];
     struct term *terms;
     int term_count, term_capacity;
-    bool wide, too_large, no_memory;
+    bool wide_index, too_large, no_memory;
     bool narrows; // a product's weights are multiplied as F16
     int rope_word[MAX_PARTS];
 };

@@ -17,7 +17,7 @@ mapfile -t shell < <(files '*.sh' .ci/run)
 
 # Formatting and findings differ between releases, so the release is fixed.
 if [[ ${1:-} == --format ]]; then
-    clang-format-14 -i "${c_text[@]}" && ruff format --quiet "${python[@]}"
+    python3 scripts/needs.py --write && clang-format-14 -i "${c_text[@]}" && ruff format --quiet "${python[@]}"
     exit
 fi
 
@@ -32,6 +32,7 @@ check() {
     "${@:2}" || failed+=("$1")
 }
 check clang-format clang-format-14 --dry-run --Werror "${c_text[@]}"
+check "templates' needs" python3 scripts/needs.py
 check shellcheck shellcheck "${shell[@]}"
 check ruff ruff check --quiet "${python[@]}"
 check "ruff format" ruff format --quiet --check "${python[@]}"

@@ -109,7 +109,7 @@ static sinter_status emit_launch(void *context, const struct target *target, str
     const struct launch *launch = context;
     return sink->add(sink, launch,
                      TERMS("#define THREADS $u\n#define SHARED_WORDS $\n#define MEMORY_COUNT $\n#define WORD_COUNT $\n"
-                           "#define RESIDENT 1\n#define SUBGROUP $\n#define Index u32\n$$$",
+                           "#define BLOCKS_PER_SM 1\n#define SUBGROUP $\n#define Index u32\n$$$",
                            launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count,
                            target->subgroup,
                            ((struct term){launch->blocks > 1 ? "#define ECHO 1\n#define RESULTS $u\n"

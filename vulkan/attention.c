@@ -96,7 +96,7 @@ static sinter_status lower_pass(const struct attention_plan *plan, bool merging,
     write_exact_attention(&writer, true);
     write_halves(&writer);
     define(&writer, "TILE_KEYS", constant(config->tile_n));
-    define(&writer, "PACKED", word_argument(&writer, plan->gqa));
+    define(&writer, "GQA_HEADS", word_argument(&writer, plan->gqa));
     define(&writer, "QUERY_COUNT", word_argument(&writer, plan->queries));
     define_shared(&writer, "OPEN", open_words(plan));
     write_matrices(&writer, count_vectors(plan, config));
@@ -108,7 +108,7 @@ static sinter_status lower_pass(const struct attention_plan *plan, bool merging,
     define(&writer, "V_PIECES", constant(count_pieces(plan->v)));
     define(&writer, "PAD_LINE", constant(PAD_LINE));
     define(&writer, "MASK_IS_ALIGNED", boolean(mask != NONE && rows_are_aligned(&group->operands[mask], 8)));
-    define(&writer, "CACHES", word_argument(&writer, plan->kv_heads));
+    define(&writer, "KV_HEADS", word_argument(&writer, plan->kv_heads));
     const char *templates[] = {matrix_attention_work_text, fragments ? fragment_attention_text : matrix_attention_text,
                                NULL};
     return writer_finish(&writer, merging ? merging_blocks(&writer) : plan->blocks * plan->choice.splits, templates,

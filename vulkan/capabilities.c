@@ -13,11 +13,11 @@ EMBED_TEXT(vulkan_prelude, "vulkan/prelude.kernel");
 enum {
     MAX_BLOCK_THREADS = 1024,
     PREFERRED_SUBGROUP = 32,
-    ASSUMED_CORES = 16, // Vulkan has no common query for them
+    ASSUMED_SMS = 16, // Vulkan has no common query for them
 };
 
 // A submission is well under a second on a slow integrated GPU. Desktops reset the device after about two.
-static const int64_t submission_work_per_core = (int64_t)1 << 31;
+static const int64_t submission_work_per_sm = (int64_t)1 << 31;
 
 enum extension { PCI_BUS, MEMORY_BUDGET, SIZE_CONTROL, INTEGER_DOT, MATRICES, NV_CORES, AMD_CORES, EXTENSION_COUNT };
 static const char *const extension_names[EXTENSION_COUNT] = {
@@ -163,13 +163,13 @@ static int guaranteed_subgroup(const struct report *report) {
     return width >= 4 && width <= 64 && width * sizes->maxComputeWorkgroupSubgroups >= 64 ? (int)width : 0;
 }
 
-static int count_cores(const struct report *report) {
+static int count_sms(const struct report *report) {
     if (report->head.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
         return os_core_count();
     const VkPhysicalDeviceShaderCorePropertiesAMD *amd = &report->amd;
     uint32_t cores = report->nv.shaderSMCount +
                      amd->shaderEngineCount * amd->shaderArraysPerEngineCount * amd->computeUnitsPerShaderArray;
-    return cores ? (int)cores : ASSUMED_CORES;
+    return cores ? (int)cores : ASSUMED_SMS;
 }
 
 // A queue without graphics does not hold up the desktop.
@@ -206,7 +206,7 @@ static sinter_status choose_capabilities(const struct report *report, struct vul
     can->shared_bytes = (int)limits->maxComputeSharedMemorySize;
     can->argument_alignment = (int)max64(16, (int64_t)limits->minUniformBufferOffsetAlignment);
     can->submission_work =
-        count_cores(report) * (can->features & VULKAN_LARGE_SUBMISSIONS ? submission_work_per_core : 1024);
+        count_sms(report) * (can->features & VULKAN_LARGE_SUBMISSIONS ? submission_work_per_sm : 1024);
     int64_t threads = min64(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]);
     if (can->features & VULKAN_SUBGROUPS) {
         can->subgroup = guaranteed_subgroup(report);
@@ -369,7 +369,7 @@ sinter_status vulkan_create_device(sinter_device *device) {
         .max_threads = state->can.max_threads,
         .shared_bytes = state->can.shared_bytes,
         .subgroup = state->can.subgroup,
-        .sm_count = count_cores(&report),
+        .sm_count = count_sms(&report),
         .thresholds = &default_thresholds,
     };
     device->max_buffer_size = largest_buffer(&report);

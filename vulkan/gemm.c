@@ -165,7 +165,7 @@ static void start_launch(struct writer *writer, const struct gemm *gemm) {
                  "(16u * (((piece) / CHUNK * ALL_COLUMNS + (column)) * CHUNK + (piece) % CHUNK))\n");
     define(writer, "STEP", constant(tile_k));
     define(writer, "STEPS", word_argument(writer, plan->k_tiles));
-    define(writer, "SPLITS", word_argument(writer, plan->choice.splits));
+    define(writer, "SPLIT_K", word_argument(writer, plan->choice.splits));
     define(writer, "COPIES", bare_number(gemm->images.sets > 0));
     if (gemm->images.sets) {
         define(writer, "FILTERS", index_argument(writer, columns_per_matrix(group)));

@@ -6,8 +6,8 @@
 #include <string.h>
 
 enum {
-    WORK_PER_BYTE = 16,      // moving a byte takes about as long as this many multiply-adds
-    MIN_BLOCKS_PER_CORE = 4, // a thinner slice of a launch would take no less time
+    WORK_PER_BYTE = 16,    // moving a byte takes about as long as this many multiply-adds
+    MIN_BLOCKS_PER_SM = 4, // a thinner slice of a launch would take no less time
 };
 
 struct recording {
@@ -136,7 +136,7 @@ static sinter_status record_launch(struct recorder *recorder, const struct launc
     const struct vulkan_state *state = recorder->device->state;
     double block_work = work / (double)launch->blocks;
     int64_t slice = max64((int64_t)((double)state->can.submission_work / block_work),
-                          (int64_t)recorder->device->target.sm_count * MIN_BLOCKS_PER_CORE);
+                          (int64_t)recorder->device->target.sm_count * MIN_BLOCKS_PER_SM);
     slice = min64(slice, state->can.max_blocks);
     VkCommandBuffer bound = VK_NULL_HANDLE;
     for (int64_t first = 0; first < launch->blocks; first += slice) {
