@@ -118,11 +118,11 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
                         .group = group,
                         .quantised = is_quantised(type),
                         .f32 = type == SINTER_F32,
-                        .weight_bytes = is_float(type) ? type_info(type)->bytes : 0,
+                        .weight_bytes = is_quantised(type) ? 0 : type_info(type)->bytes,
                         .scales_images = is_convolution(group) && !fits_f16(first->type),
                         .half = bf16 ? SINTER_BF16 : SINTER_F16,
                         .depth = group->product.depth};
-    gemm.step_k_blocks = gemm.quantised ? 4 : 4 / gemm.weight_bytes;
+    gemm.step_k_blocks = gemm.weight_bytes ? 4 / gemm.weight_bytes : 4;
     gemm.scaled = !bf16 && (gemm.f32 || gemm.scales_images || input->code != STEP_LOAD ||
                             !fits_f16(group->operands[input->operand].type));
     if (is_convolution(group))
