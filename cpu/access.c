@@ -40,7 +40,7 @@ static void read_blocks(float *values, const struct operand *operand, const stru
     }
 }
 
-// The element size is spelled out so that each copy is one move.
+// The element size is a constant, so that each memcpy compiles to one move.
 static void copy_strided(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride, int64_t count,
                          int size) {
     for (int64_t i = 0; size == 4 && i < count; i++)

@@ -1,4 +1,4 @@
-// Flash attention. The result rows that use one key head form a family, and meet its keys a chunk at a time.
+// Flash attention. The result rows that share one KV head (a GQA group) form a family, and take its keys by chunks.
 // A large family goes a panel of rows at a time, as two GEMMs. A small one, as in generation, goes "singly": as dots
 // and sums that read the keys and values where they lie.
 #include "cpu/access.h"
@@ -9,8 +9,8 @@
 
 enum {
     CHUNK = 96,      // keys
-    SINGLE_ROWS = 8, // that go singly together, and so read each chunk from memory once
-    BAND_ROWS = 384, // that go as panels together, and so convert each chunk to F32 once
+    SINGLE_ROWS = 8, // rows that go singly in one task, which reads each chunk from memory once
+    BAND_ROWS = 384, // rows that go as panels in one task, which converts each chunk to F32 once
     MAX_PANELS = BAND_ROWS / MIN_PANEL_ROWS,
     FEWEST_MULTIPLIES = 1 << 16,
 };
@@ -23,7 +23,7 @@ struct attention_job {
     struct slope_constants slopes;
     int64_t key_size, value_size, keys, queries;
     int64_t key_pitch, value_pitch; // padded
-    int64_t sharing;                // neighbouring heads in a family
+    int64_t sharing;                // query heads for each KV head: the GQA ratio
     bool panels;
     int64_t band_rows, bands_per_family, bands, bands_per_task;
     int64_t queries_at, sums_at, stage_at, scores_at, masks_at; // offsets of private scratch
@@ -35,13 +35,13 @@ struct band {
     int count;
     int64_t rows[BAND_ROWS], masks[BAND_ROWS];
     float slopes[BAND_ROWS];
-    int64_t keys, values, cells; // offsets of the family's
+    int64_t keys, values, cells; // offsets of the family's keys, values and list of cells
     float *queries, *sums, *stage, *scores, *mask;
 };
 
 enum openness { ALL_MASKED, ALL_OPEN, MIXED };
 
-// Padded with zeros, and scaled so that its dot with a key is the score, or the argument of the cap's tanh.
+// Pads the query with zeros, and scales it so that its dot with a key is the score, or the soft cap's argument.
 static void read_query(const struct attention_job *job, float *query, int64_t row) {
     const struct softmax_params *params = &job->attention->params;
     read_rows(job->variant, query, 0, job->q, map_apply(&job->q->map, row), 1, job->key_size);
@@ -95,10 +95,10 @@ struct chunk {
 // Where a chunk's keys lie in the cache.
 struct cells {
     int64_t count, at[CHUNK];
-    bool neighbours; // only at[0] is then used
+    bool neighbours; // the cells are consecutive, and only at[0] is used
 };
 
-// Padding is closed, so it may stand for whichever cell keeps the others neighbours.
+// The mask closes a list's padding, so a padding entry may stand for whichever cell keeps the chunk consecutive.
 static void find_cells(const struct band *band, int64_t key, struct cells *cells) {
     const struct attention_job *job = band->job;
     cells->count = min64(CHUNK, job->keys - key);
@@ -207,7 +207,7 @@ struct panel {
     struct panel_softmax softmax;
 };
 
-// Leaves the mask as a panel, if it is mixed. The scores are overwritten.
+// If the chunk is partly masked, leaves its mask as a panel. The scores are overwritten.
 static enum openness read_panel_mask(const struct band *band, const struct panel *panel, int64_t key, int64_t count) {
     const struct variant *variant = band->job->variant;
     float *rows = band->scores;

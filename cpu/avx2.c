@@ -61,13 +61,13 @@ INLINE ints add_pairs(shorts vector) {
     return (ints)_mm256_madd_epi16((__m256i)vector, _mm256_set1_epi16(1));
 }
 
-// The multiplier wants its first operand unsigned, so a signed weight hands its sign to the input.
+// maddubs takes its first operand as unsigned, so a signed weight's sign is moved to the input.
 INLINE struct dot dot_add(struct dot dot, bytes weights, bytes input, int bits, int step, int steps) {
     __m256i w = (__m256i)weights, x = (__m256i)input;
     shorts pairs = (shorts)(bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w))
                                       : _mm256_maddubs_epi16(w, x));
     dot.recent = starts_short_run(bits, step) ? pairs : dot.recent + pairs;
-    // The empty statements fix the order of the sums, which compilers otherwise put off until the registers overflow.
+    // The empty asm statements fix the order of the sums, which compilers otherwise put off until registers spill.
     if (steps > 2)
         __asm__ volatile("" : "+x"(dot.recent));
     if (step + 1 == steps || starts_short_run(bits, step + 1)) {
@@ -80,7 +80,7 @@ INLINE struct dot dot_add(struct dot dot, bytes weights, bytes input, int bits, 
 INLINE ints add_neighbours(ints a, ints b, int largest) {
     if (largest <= INT16_MAX)
         return add_pairs((shorts)_mm256_packs_epi32((__m256i)a, (__m256i)b));
-    // As floats, each pick is one instruction.
+    // Shuffled as floats, each pick is one instruction.
     return (ints)_mm256_shuffle_ps((floats)a, (floats)b, _MM_SHUFFLE(2, 0, 2, 0)) +
            (ints)_mm256_shuffle_ps((floats)a, (floats)b, _MM_SHUFFLE(3, 1, 3, 1));
 }

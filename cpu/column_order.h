@@ -7,12 +7,12 @@
 // Neighbouring places whose columns use one matrix.
 struct column_slice {
     int64_t first, count;
-    int64_t matrix; // the count of matrices, for ids that name none; one more for SKIPPED_ID
+    int64_t matrix; // for ids out of range, the count of matrices; for SKIPPED_ID, one more than that
 };
 
 // Each array lies in the job's shared scratch.
 struct column_order {
-    int64_t widest; // slice
+    int64_t widest; // the most columns in a slice
     int64_t slice_count;
     struct column_slice *slices;
     int32_t *column_at, *place_of;
@@ -21,7 +21,7 @@ struct column_order {
     } offsets;
 };
 
-// For a product that has a choice.
+// Claims scratch memory, for a product with expert ids.
 void order_lay_out(struct column_order *order, struct job *job, int64_t widest);
 void order_columns(struct column_order *order, const struct job *job);
 

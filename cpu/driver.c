@@ -104,7 +104,7 @@ static void start_job(struct job *job) {
     runners[job->group->anchor](job);
 }
 
-// Done before the first group runs, so that running out of memory leaves every tensor as it was.
+// Scratch is reserved before the first group runs, so that running out of memory leaves every tensor as it was.
 static sinter_status reserve_scratch(struct cpu *cpu, const struct schedule *schedule, int threads) {
     int64_t needed = CACHE_LINE;
     for (int g = 0; g < schedule->count; g++) {

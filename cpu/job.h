@@ -30,7 +30,7 @@ static inline int64_t claim_bytes(int64_t *used, int64_t bytes) {
     return offset;
 }
 
-// The floats come out padded.
+// Claims room for a padded array of floats.
 static inline int64_t claim_floats(int64_t *used, int64_t count) {
     return claim_bytes(used, count * (int64_t)sizeof(float));
 }
@@ -49,7 +49,7 @@ static inline int64_t items_per_task(const struct job *job, int64_t count, int64
     return max64(max64(fewest, 1), divide_up(count, (int64_t)job->threads * TASKS_PER_THREAD));
 }
 
-// Of two positive numbers.
+// The greatest common divisor of two positive numbers.
 static inline int64_t greatest_divisor(int64_t a, int64_t b) {
     for (int64_t rest = a % b; rest > 0; rest = a % b) {
         a = b;

@@ -1,7 +1,7 @@
 // Groups that are only their steps: maps and row reductions.
 #include "cpu/program.h"
 
-enum { FEWEST_POSITIONS = 8192 }; // in a task
+enum { FEWEST_POSITIONS = 8192 }; // that are worth a task of their own
 
 struct map_job {
     struct program programs[MAX_PARTS];

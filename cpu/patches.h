@@ -5,7 +5,7 @@
 #include "cpu/access.h"
 #include "fusion/group.h"
 
-// Of the image that starts at `offset`: rows from `first_row`, and their values from `first_value`.
+// A tile of the im2col matrix of the image at `offset`: rows from `first_row`, and their values from `first_value`.
 struct patches {
     const struct window *window;
     const struct operand *image;

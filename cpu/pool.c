@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-// Longer than the gap between two groups, and far shorter than the gap between two requests.
+// An idle thread spins for longer than the gap between two groups, and far less than that between two requests.
 static const double SPIN_SECONDS = 200e-6;
 enum { SPINS_PER_YIELD = 128 };
 
@@ -16,7 +16,7 @@ static void relax(void) {
 #endif
 }
 
-// False if it is time to sleep instead.
+// Returns false if the time to spin ran out, and the thread should sleep.
 static bool spin_until(const struct thread_pool *pool, bool (*ready)(const struct thread_pool *)) {
     double deadline = 0;
     for (;;) {

@@ -17,7 +17,7 @@ struct pool_worker {
 
 // A zeroed pool is valid, and runs everything on the caller's thread.
 struct thread_pool {
-    // Idle workers watch this line, and the caller the next.
+    // Idle workers poll this cache line, and the caller polls the next.
     _Alignas(CACHE_LINE) atomic_int unclaimed;
     atomic_int alarm, sleepers;
     atomic_bool stopping;

@@ -28,7 +28,7 @@ static __attribute__((noinline)) bytes look_up_by_call(bytes table, bytes indice
     return look_up_inline(table, indices);
 }
 
-// Known indices fold into a few moves. Copies for the others would take most of this file's compile time.
+// Constant indices fold into a few moves. Inlining the other case would take most of this file's compile time.
 INLINE bytes look_up(bytes table, bytes indices) {
     return __builtin_constant_p(indices[0]) ? look_up_inline(table, indices) : look_up_by_call(table, indices);
 }

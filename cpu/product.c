@@ -11,12 +11,12 @@ enum {
     // Up to this many columns, reading the weights for each costs less than making panels of them.
     QUANTISED_MATVEC_COLUMNS = 2,
     MATVEC_BLOCK_ROWS = 1024,
-    MATVEC_SHARED_ROWS = 64, // stay in the cache while each column takes its turn
+    MATVEC_SHARED_ROWS = 64, // rows that stay in the cache while each column uses them
     // A block's sums and its slice of the input stay in the second-level cache, and a panel in the first.
     GEMM_BLOCK_ROWS = 128,
     GEMM_BLOCK_COLUMNS = 256,
     FLOAT_PANEL_SIZE = 4096,
-    FEWEST_MULTIPLIES = 1 << 16, // in a task
+    FEWEST_MULTIPLIES = 1 << 16, // that are worth a task of their own
 };
 
 struct product_part {
@@ -77,7 +77,7 @@ static void dot_float_rows(const struct block *block) {
         block->sums, block->part->pitch, rows_at(block->weights, block->offset), block->rows, block->depth, &input);
 }
 
-// Asks for the first `bytes` of each row, in the second-level cache.
+// Prefetches the first `bytes` of each row into the second-level cache.
 static void prefetch_rows(struct rows rows, int64_t count, int64_t bytes) {
     for (int64_t row = 0; row < count; row++)
         for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE)
@@ -178,7 +178,7 @@ static void finish_block(const struct block *block, int thread, struct dots dots
     }
 }
 
-// `matrix` is what the weights' maps take.
+// The columns of one block. The slice's `matrix` is the position to give the weights' maps.
 static struct column_slice slice_at(const struct product_job *product, const struct product_part *part, int64_t index) {
     if (product->order)
         return product->order->slices[index];
@@ -287,7 +287,7 @@ static void choose_blocks(struct product_part *part, const struct job *job, cons
     part->block_rows = round_up(rows, unit);
     part->pitch = round_up(part->block_rows, max64(panel, PADDING));
     part->row_blocks = divide_up(source->row_length, part->block_rows);
-    // Blocks go out singly, which evens out the threads best, unless they are tiny or countless.
+    // A task is one block, which balances the threads best, unless blocks are tiny or very many.
     part->blocks_per_task =
         max64(FEWEST_MULTIPLIES / row_cost / part->block_rows, divide_up(part->row_blocks * slices, 1 << 20));
     count_tasks(part, slices);

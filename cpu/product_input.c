@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { FEWEST_VALUES = 16384 }; // in a task
+enum { FEWEST_VALUES = 16384 }; // that are worth a task of their own
 
 void input_lay_out(struct product_input *input, struct job *job) {
     const struct product *product = &job->group->product;

@@ -21,7 +21,7 @@ void input_lay_out(struct product_input *input, struct job *job);
 int64_t input_add_form(struct product_input *input, struct job *job, sinter_type type);
 void input_compute(struct product_input *input);
 
-// Padded with zeros.
+// One column of the input, as floats padded with zeros.
 static inline float *input_floats(const struct product_input *input, int64_t form, int64_t column) {
     return (float *)shared_at(input->program.job, form) + column * input->pitch;
 }

@@ -69,7 +69,7 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
     program->turns = claim_bytes(&job->shared_bytes, pairs * (int64_t)sizeof(double));
 }
 
-// In double and in whole turns, so that the angle stays accurate at any position.
+// Finds each RoPE pair's frequency, in double and in revolutions, so that the angle stays accurate at any position.
 static void find_turns(const struct program *program, const struct step *step) {
     const struct job *job = program->job;
     struct rope_constants rope = program->part.turning;
@@ -170,7 +170,7 @@ static const float *gather_dots(const struct evaluation *at, int s, float *value
     return values;
 }
 
-// Towards zero. C leaves NaN and values out of range undefined.
+// Converts to an integer, towards zero. A C cast would be undefined for NaN and for values out of range.
 static int64_t float_to_integer(float value) {
     return fabsf(value) < 0x1p63F ? (int64_t)value : 0;
 }
@@ -254,7 +254,7 @@ static double sum_of_squares(const struct variant *variant, const float *values,
 static void find_moments(const struct variant *variant, const float *values, int64_t count, double *mean,
                          double *squares) {
     variant->moments(values, count, mean, squares);
-    // A mean of over a thousand deviations is too roughly known in F32.
+    // F32 knows the mean too roughly once that exceeds a thousand standard deviations.
     if (squares_fit(*squares) && *mean * *mean * (double)count < 1e6 * *squares)
         return;
     *mean = *squares = 0;
@@ -275,7 +275,7 @@ static void add_moments(const struct variant *variant, struct row_summary *summa
     summary->count += (double)count;
 }
 
-// In several chains, which the processor overlaps.
+// Sums in several independent chains, which the processor overlaps.
 static double sum_of(const float *values, int64_t count) {
     enum { CHAINS = 8 };
     double sums[CHAINS] = {0}, sum = 0;
@@ -310,7 +310,7 @@ static void summarise(const struct evaluation *at, const struct step *step, stru
         summary->sum += sum_of(source, count);
 }
 
-// In double where F32 cannot hold the factor, or enough of the mean.
+// Works in double where F32 cannot hold the factor, or enough bits of the mean.
 static void normalise(const struct variant *variant, float *result, const float *values, double mean, double size,
                       int64_t count) {
     if (size > 1e-30 && size < 1e30 && fabs(mean) < 128 * size) {
@@ -409,7 +409,7 @@ static void begin_evaluation(struct evaluation *at, const struct program *progra
     at->long_row = NULL;
 }
 
-// A rehearsal stops at the reduction, and stores nothing.
+// A rehearsal is the first pass over a long row: it stops at the reduction, and stores nothing.
 static void evaluate(struct evaluation *at, struct tile tile, bool rehearsal) {
     const struct program *program = at->program;
     bool contiguous = tile.pitch == tile.length && (!at->dots.at[0] || at->dots.pitch == tile.length);

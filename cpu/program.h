@@ -34,12 +34,12 @@ struct dots {
     int64_t pitch;
 };
 
-// For a part with no reduction. The tile's runs hold whole heads.
+// Runs one tile of a part that has no reduction. The tile's runs hold whole heads.
 void program_run_tile(const struct program *program, int thread, struct tile tile, struct dots dots);
 
 // Gets values for `count` positions: whole rows, or a piece of one row that starts at a multiple of SPAN.
 typedef void consumer(const void *context, const float *values, int64_t first, int64_t count);
-// For a part that has rows. The consumer may be NULL.
+// Runs whole rows of a part that has them. The consumer may be NULL.
 void program_run_rows(const struct program *program, int thread, int64_t first_row, int64_t rows, consumer *consume,
                       const void *context);
 

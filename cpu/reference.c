@@ -10,7 +10,7 @@
 
 enum { MAX_SHARES = 256, SMALL_WORK = 1 << 16 };
 
-static double get_repeated(struct host_tensor tensor, const int64_t at[4]) {
+static double get_repeated(struct reference_tensor tensor, const int64_t at[4]) {
     const int64_t *ne = tensor.layout->ne;
     return host_get(tensor, AT(at[0] % ne[0], at[1] % ne[1], at[2] % ne[2], at[3] % ne[3]));
 }
@@ -94,7 +94,7 @@ static void element_row(const struct job *job, int64_t at[4], double *scratch) {
     }
 }
 
-static void quantise_block(struct host_tensor to, const int64_t to_at[4], struct host_tensor from,
+static void quantise_block(struct reference_tensor to, const int64_t to_at[4], struct reference_tensor from,
                            const int64_t at[4]) {
     double values[MAX_BLOCK];
     for (int i = 0; i < type_info(to.layout->type)->block; i++)
@@ -102,7 +102,8 @@ static void quantise_block(struct host_tensor to, const int64_t to_at[4], struct
     block_encode(to.layout->type, host_address(to, to_at), values);
 }
 
-void copy_element(struct host_tensor to, const int64_t to_at[4], struct host_tensor from, const int64_t from_at[4]) {
+void copy_element(struct reference_tensor to, const int64_t to_at[4], struct reference_tensor from,
+                  const int64_t from_at[4]) {
     sinter_type to_type = to.layout->type, from_type = from.layout->type;
     if (to_type == from_type)
         memmove(host_address(to, to_at), host_address(from, from_at), (size_t)type_info(to_type)->bytes);
@@ -125,7 +126,7 @@ static void copy_row(const struct job *job, int64_t at[4], double *scratch) {
 }
 
 // The row of the table that this row names, or -1 if there is no such row.
-static int64_t named_row(const struct job *job, const int64_t at[4], struct host_tensor table) {
+static int64_t named_row(const struct job *job, const int64_t at[4], struct reference_tensor table) {
     double id = get_repeated(job->sources[1], AT(at[1], at[2], at[3], 0));
     return id >= 0 && id < (double)table.layout->ne[1] ? (int64_t)id : -1;
 }
@@ -148,12 +149,12 @@ static void set_rows_row(const struct job *job, int64_t at[4], double *scratch) 
         copy_element(job->result, AT(at[0], id, at[2], at[3]), job->sources[0], at);
 }
 
-static void read_row(struct host_tensor tensor, const int64_t at[4], double *values) {
+static void read_row(struct reference_tensor tensor, const int64_t at[4], double *values) {
     for (int64_t i = 0; i < tensor.layout->ne[0]; i++)
         values[i] = host_get(tensor, AT(i, at[1], at[2], at[3]));
 }
 
-static void write_row(struct host_tensor tensor, const int64_t at[4], const double *values, double factor) {
+static void write_row(struct reference_tensor tensor, const int64_t at[4], const double *values, double factor) {
     for (int64_t i = 0; i < tensor.layout->ne[0]; i++)
         host_set(tensor, AT(i, at[1], at[2], at[3]), values[i] * factor);
 }
@@ -192,7 +193,7 @@ static void group_norm_row(const struct job *job, int64_t at[4], double *x) {
 
 static void total_row(const struct job *job, int64_t at[4], double *scratch) {
     (void)scratch;
-    struct host_tensor x = job->sources[0], y = job->sources[1];
+    struct reference_tensor x = job->sources[0], y = job->sources[1];
     double sum = 0;
     for (int64_t i = 0, place[4]; i < layout_elements(x.layout); i++) {
         element_at(x.layout, i, place);
@@ -204,7 +205,7 @@ static void total_row(const struct job *job, int64_t at[4], double *scratch) {
 }
 
 static void add_id_row(const struct job *job, int64_t at[4], double *x) {
-    struct host_tensor table = job->sources[1];
+    struct reference_tensor table = job->sources[1];
     double id = get_repeated(job->sources[2], AT(at[1], at[2], at[3], 0));
     bool exists = id >= 0 && id < (double)table.layout->ne[1];
     read_row(job->sources[0], at, x);
@@ -221,7 +222,7 @@ static void sum_row(const struct job *job, int64_t at[4], double *scratch) {
     host_set(job->result, at, job->node->op == OP_MEAN ? sum / (double)job->sources[0].layout->ne[0] : sum);
 }
 
-// Of pairs of a value and its index.
+// Compares two entries, each a value and its index.
 static int compare_entries(const void *first, const void *second) {
     const double *a = first, *b = second;
     if (!isnan(a[0]) != !isnan(b[0]))
@@ -250,8 +251,8 @@ static double mask_slope(double max_bias, int64_t head, int64_t heads) {
     return exp2(-max_bias * term / series);
 }
 
-// Scores to weights. A sink is one more score, whose weight is dropped. With nothing open, every weight is zero.
-static void normalise_scores(double *scores, int64_t count, struct host_tensor sinks, int64_t head) {
+// Softmax. A sink is one more score, whose weight is dropped. If every score is masked, every weight is zero.
+static void normalise_scores(double *scores, int64_t count, struct reference_tensor sinks, int64_t head) {
     double sink = sinks.layout ? host_get(sinks, AT(head, 0, 0, 0)) : -INFINITY, top = sink;
     for (int64_t i = 0; i < count; i++)
         top = fmax(top, scores[i]);
@@ -268,7 +269,7 @@ static void normalise_scores(double *scores, int64_t count, struct host_tensor s
 
 static void soft_max_row(const struct job *job, int64_t at[4], double *scores) {
     const struct softmax_params *params = &job->node->params.softmax;
-    struct host_tensor mask = job->sources[1];
+    struct reference_tensor mask = job->sources[1];
     double slope = mask_slope(params->max_bias, at[2], job->rows->ne[2]);
     for (; at[0] < job->rows->ne[0]; at[0]++)
         scores[at[0]] = element_value(OP_ADD_MASK, host_get(job->sources[0], at) * params->scale,
@@ -277,7 +278,7 @@ static void soft_max_row(const struct job *job, int64_t at[4], double *scores) {
     write_row(job->result, at, scores, 1);
 }
 
-// YaRN: how far a pair keeps its unscaled frequency. Pairs that turn often within the original context do.
+// YaRN: how far a pair keeps its unscaled frequency. Pairs that rotate often within the original context do.
 static double unscaled_share(const struct rope_params *rope, int pair) {
     if (rope->ext_factor == 0)
         return 0;
@@ -328,7 +329,7 @@ static void rope_row(const struct job *job, int64_t at[4], double *head) {
     write_row(job->result, at, head, 1);
 }
 
-// Four sums, as one would make the largest products wait on each addition.
+// Four accumulators: with one, the largest products would wait on each addition.
 static double dot(const double *a, const float *b, int64_t length) {
     double sums[4] = {0};
     int64_t i = 0;
@@ -394,7 +395,7 @@ static int64_t key_count(const struct job *job) {
 // A row of the result is head at[1] of query at[2].
 static void attention_row(const struct job *job, int64_t at[4], double *scores) {
     const struct softmax_params *params = &job->node->params.softmax;
-    struct host_tensor mask = job->sources[3];
+    struct reference_tensor mask = job->sources[3];
     int64_t size = job->sources[1].layout->ne[0], keys = key_count(job);
     double query[MAX_HEAD_SIZE] = {0}, sums[MAX_HEAD_SIZE] = {0};
     double slope = mask_slope(params->max_bias, at[1], job->rows->ne[1]);
@@ -505,10 +506,10 @@ static sinter_status run_job(struct job *job) {
 sinter_status reference_compute_node(const struct graph *graph, uint8_t *const *memory, int node) {
     if (!node_has_work(graph, node))
         return SINTER_OK;
-    struct job job = {.node = &graph->nodes[node], .result = host_tensor(graph, memory, node)};
+    struct job job = {.node = &graph->nodes[node], .result = reference_tensor(graph, memory, node)};
     job.weighs_values = node_weighs_values(graph, job.node);
     for (int s = 0; s < MAX_SOURCES; s++)
-        job.sources[s] = host_tensor(graph, memory, job.node->sources[s]);
+        job.sources[s] = reference_tensor(graph, memory, job.node->sources[s]);
     return run_job(&job);
 }
 

@@ -10,11 +10,11 @@ sinter_status reference_compute(const struct graph *graph, uint8_t *const *memor
 sinter_status reference_compute_node(const struct graph *graph, uint8_t *const *memory, int node);
 
 // A node's elements in host memory. An absent source has no layout.
-struct host_tensor {
+struct reference_tensor {
     const struct layout *layout;
     uint8_t *data;
 };
-struct host_tensor host_tensor(const struct graph *graph, uint8_t *const *memory, int node);
+struct reference_tensor reference_tensor(const struct graph *graph, uint8_t *const *memory, int node);
 
 // The indices of the element, or of the start of the row, with this number.
 void element_at(const struct layout *layout, int64_t element, int64_t at[4]);
@@ -22,10 +22,10 @@ void row_at(const struct layout *layout, int64_t row, int64_t at[4]);
 int64_t row_count(const struct layout *layout);
 
 // Where the element is; for a quantised type, its block.
-uint8_t *host_address(struct host_tensor tensor, const int64_t at[4]);
-double host_get(struct host_tensor tensor, const int64_t at[4]);
+uint8_t *host_address(struct reference_tensor tensor, const int64_t at[4]);
+double host_get(struct reference_tensor tensor, const int64_t at[4]);
 // Rounds to the tensor's type, which is not quantised. Integers are truncated.
-void host_set(struct host_tensor tensor, const int64_t at[4], double value);
+void host_set(struct reference_tensor tensor, const int64_t at[4], double value);
 
 // The same for bare bytes. `index` counts within the block, and is 0 for a plain type.
 double value_decode(sinter_type type, const uint8_t *bytes, int index);

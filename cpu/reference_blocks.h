@@ -7,7 +7,7 @@
 double half_at(const uint8_t *bytes);
 // Value i of a block, exactly.
 double block_decode(sinter_type type, const uint8_t *block, int i);
-// For the QUANTISING_TYPES.
+// Quantises a block of values, for one of the QUANTISING_TYPES.
 void block_encode(sinter_type type, uint8_t *block, const double *values);
 
 #endif

@@ -10,7 +10,7 @@
 
 struct job {
     const struct node *node;
-    struct host_tensor result, sources[MAX_SOURCES];
+    struct reference_tensor result, sources[MAX_SOURCES];
     // `at` is the start of a row of `rows`, and `scratch` has room for `scratch_size` values.
     void (*row)(const struct job *job, int64_t at[4], double *scratch);
     const struct layout *rows;
@@ -24,8 +24,9 @@ struct job {
 // Shares the rows out among threads.
 sinter_status run_rows(struct job *job, void (*row)(const struct job *, int64_t *, double *), const struct layout *rows,
                        int64_t scratch_size);
-// Exact where the types are the same. Into a quantised tensor it copies a whole block.
-void copy_element(struct host_tensor to, const int64_t to_at[4], struct host_tensor from, const int64_t from_at[4]);
+// Copies one element, exactly if the types are the same. Into a quantised tensor it copies a whole block.
+void copy_element(struct reference_tensor to, const int64_t to_at[4], struct reference_tensor from,
+                  const int64_t from_at[4]);
 
 // For the ops that move or generate values, and for those that slide a window.
 void formula_row(const struct job *job, int64_t at[4], double *scratch);

@@ -29,11 +29,11 @@ void value_encode(sinter_type type, uint8_t *bytes, double value) {
         integer_encode(type, bytes, fabs(value) < 0x1p63 ? (int64_t)value : 0);
 }
 
-struct host_tensor host_tensor(const struct graph *graph, uint8_t *const *memory, int index) {
+struct reference_tensor reference_tensor(const struct graph *graph, uint8_t *const *memory, int index) {
     if (index == NO_NODE)
-        return (struct host_tensor){0};
+        return (struct reference_tensor){0};
     const struct node *node = &graph->nodes[index];
-    return (struct host_tensor){&node->layout, memory[node->root] + node->offset};
+    return (struct reference_tensor){&node->layout, memory[node->root] + node->offset};
 }
 
 void element_at(const struct layout *layout, int64_t element, int64_t at[4]) {
@@ -53,17 +53,17 @@ int64_t row_count(const struct layout *layout) {
     return layout->ne[1] * layout->ne[2] * layout->ne[3];
 }
 
-uint8_t *host_address(struct host_tensor tensor, const int64_t at[4]) {
+uint8_t *host_address(struct reference_tensor tensor, const int64_t at[4]) {
     const int64_t *nb = tensor.layout->nb;
     int block = type_info(tensor.layout->type)->block;
     return tensor.data + (block > 1 ? at[0] / block : at[0]) * nb[0] + at[1] * nb[1] + at[2] * nb[2] + at[3] * nb[3];
 }
 
-double host_get(struct host_tensor tensor, const int64_t at[4]) {
+double host_get(struct reference_tensor tensor, const int64_t at[4]) {
     int block = type_info(tensor.layout->type)->block;
     return value_decode(tensor.layout->type, host_address(tensor, at), block > 1 ? (int)(at[0] % block) : 0);
 }
 
-void host_set(struct host_tensor tensor, const int64_t at[4], double value) {
+void host_set(struct reference_tensor tensor, const int64_t at[4], double value) {
     value_encode(tensor.layout->type, host_address(tensor, at), value);
 }

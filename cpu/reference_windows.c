@@ -4,14 +4,14 @@
 #include <float.h>
 #include <math.h>
 
-static bool is_inside(struct host_tensor tensor, const int64_t at[4]) {
+static bool is_inside(struct reference_tensor tensor, const int64_t at[4]) {
     for (int d = 0; d < 4; d++)
         if (at[d] < 0 || at[d] >= tensor.layout->ne[d])
             return false;
     return true;
 }
 
-static double padded(struct host_tensor tensor, const int64_t at[4]) {
+static double padded(struct reference_tensor tensor, const int64_t at[4]) {
     return is_inside(tensor, at) ? host_get(tensor, at) : 0;
 }
 
@@ -63,7 +63,7 @@ static double filtered(const struct job *job, int dims, const int64_t at[4], int
 
 // Every pixel of the source scatters a copy of the kernel. This adds up those that reach `at`.
 static double scattered(const struct job *job, const int64_t at[4]) {
-    struct host_tensor kernel = job->sources[0], image = job->sources[1];
+    struct reference_tensor kernel = job->sources[0], image = job->sources[1];
     const int64_t *ne = image.layout->ne, stride = job->node->params.window.stride[0];
     bool flat = job->node->op == OP_CONV_TRANSPOSE_1D;
     double sum = 0;

@@ -12,7 +12,7 @@
 #include "kernels/ops/scans.kernel"
 #include "kernels/ops/sorting.kernel"
 
-enum { LEAST_COST = 1 << 14 }; // of a task
+enum { LEAST_COST = 1 << 14 }; // that is worth a task of its own
 
 typedef void item_runner(Context ctx, Call call, int64_t first, int64_t end);
 

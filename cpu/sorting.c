@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-// Orders as the value does, with both zeros alike and NaN last.
+// An integer key that sorts as the value does, with both zeros alike and NaN last.
 static uint32_t sort_key(float value) {
     uint32_t middle = 1U << 31, magnitude = f32_bits(value) & ~middle;
     return isnan(value) ? UINT32_MAX : value < 0 ? middle - magnitude : middle + magnitude;

@@ -29,7 +29,7 @@
 #define BLOCK_BYTES(tensor) ((u32)type_info((int)TYPE(tensor))->bytes)
 #define f32_to_half f32_to_f16
 
-// These vectorise, and the library's do not.
+// These maths functions vectorise, and libm's do not.
 #define INLINE FUNCTION
 #include "cpu/simd/scalars.h"
 #define expf plain_exp
@@ -66,7 +66,7 @@ FUNCTION void write_float(Context ctx, Call call, u32 tensor, Index offset, floa
         write_floats(ctx, &call->tensors[tensor], &(struct run){(i64)offset, 1, 1}, &(float){value});
 }
 
-// To I32 or I64.
+// The tensor is I32 or I64.
 FUNCTION void write_integer(Context ctx, Call call, u32 tensor, Index offset, i64 value) {
     (void)ctx;
     if (TYPE(tensor) == SINTER_I64)

@@ -25,7 +25,7 @@ static bool always(void) {
     return true;
 }
 
-// Best first.
+// The variants, best first.
 static const struct {
     const struct variant *variant;
     bool (*runs_here)(void);

@@ -8,9 +8,9 @@ enum {
     CACHE_LINE = 64,
     PADDING = 16, // floats in the widest vector. A "padded" array can be used up to a multiple of this
     MIN_PANEL_ROWS = 8,
-    MAX_PANEL_ROWS = 64, // every variant's `panel_rows` divides this, and is a multiple of the former
+    MAX_PANEL_ROWS = 64, // every variant's `panel_rows` divides this, and is a multiple of MIN_PANEL_ROWS
     SPAN = MAX_BLOCK,    // the depth that a quantised GEMM takes at a time
-    FEW_COLUMNS = 4,     // that share one reading of plain rows
+    FEW_COLUMNS = 4,     // columns that share one reading of unquantised rows
     MAX_SPAN_BYTES = 272,
     MAX_PANEL_BYTES = MAX_PANEL_ROWS * SPAN * 2,
 };
@@ -39,7 +39,7 @@ struct columns {
     int64_t step, pitch, count;
 };
 
-// A panel is `panel_rows` rows of weights, turned so that a vector holds one place in each of several rows.
+// A panel is `panel_rows` rows of weights, transposed so that a vector holds one place in each of several rows.
 // A GEMM adds column c of its result, `panel_rows` floats, to sums + c * pitch.
 struct block_kernels {
     // `count` is a multiple of 32, and at most SPAN. The rest of the span becomes zero.
@@ -97,7 +97,7 @@ struct variant {
     // Writes exp(value - shift), and returns the sum.
     float (*exponentials)(float *result, const float *values, float shift, int64_t count);
 
-    // Of position * turns[i] whole turns, times the gain. All are padded.
+    // The cosine and sine of position * turns[i] revolutions, times the gain. All the arrays are padded.
     void (*sines)(float *cosines, float *sines, const double *turns, double position, float gain, int64_t count);
     // Pair i is values[i] and values[i + pairs] if `split`, else values[2 * i] and the next.
     void (*rotate)(float *result, const float *values, const float *cosines, const float *sines, int64_t pairs,
@@ -111,10 +111,10 @@ struct variant {
 
 extern const struct variant portable_variant, avx2_variant, avx512_variant, neon_variant;
 
-// The best that this processor runs, or the one that SINTER_CPU_VARIANT names.
+// The best variant that this processor runs, or the one that SINTER_CPU_VARIANT names.
 sinter_status choose_variant(const struct variant **variant);
 
-// Exact. Decodes the SPAN values of a whole span.
+// Dequantises the SPAN values of a whole span, exactly.
 void decode_span(float *values, sinter_type type, const uint8_t *blocks);
 
 #endif

@@ -45,7 +45,7 @@ int draft_operand(struct draft *draft, const struct operand *operand) {
     return draft->group.operand_count++;
 }
 
-// As when a later member works in place.
+// True if a later store replaces every element of this one, as when a member works in place.
 static bool is_overwritten(const struct draft *draft, const struct operand *write) {
     const struct operand *end = draft->operands + draft->group.operand_count;
     for (const struct operand *later = write + 1; write->access != ACCESS_WRITE_ANY && later < end; later++)

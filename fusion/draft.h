@@ -1,4 +1,4 @@
-// A group under construction. Lowering turns nodes into its steps; the legality check guards every access.
+// A group under construction. Nodes are translated into its steps; the legality check guards every access.
 #ifndef SINTER_DRAFT_H
 #define SINTER_DRAFT_H
 
@@ -29,7 +29,7 @@ void draft_restore(struct draft *draft, const struct checkpoint *checkpoint);
 
 void draft_start(struct draft *draft, const struct graph *graph, const int *references, bool may_absorb_norm);
 // Adds the node's steps. The first node of a draft always succeeds.
-void draft_lower(struct draft *draft, int node);
+void draft_add_node(struct draft *draft, int node);
 // Checks what must hold between nodes, such as all parts having the same anchor.
 void draft_check(struct draft *draft);
 // False if a value of a product's input is needed outside, which no kernel can give.
@@ -37,7 +37,7 @@ bool draft_can_close(const struct draft *draft);
 // Drops the stores that nothing needs and copies out the rest. A group with nothing to write has no operands.
 sinter_status draft_close(struct draft *draft, struct group *group);
 
-// For lowering. Once the draft is refused, these return NONE and do nothing.
+// For the translators. Once the draft is refused, these return NONE and do nothing.
 int draft_refuse(struct draft *draft, const char *reason);
 int draft_step(struct draft *draft, struct step step);
 int draft_operand(struct draft *draft, const struct operand *operand);
@@ -50,7 +50,7 @@ int legal_read(struct draft *draft, const struct operand *read);
 void legal_write(struct draft *draft, const struct operand *write, int part);
 // Why `later` may not run before `earlier`, or NULL if it may.
 const char *order_conflict(const struct graph *graph, int earlier, int later);
-// True unless the result is private to the draft.
+// True if something outside the draft may read what this store writes.
 bool store_is_needed(const struct draft *draft, const struct operand *write);
 
 #endif

@@ -99,7 +99,7 @@ static void join(struct fuser *fuser, int node, int depth) {
         if (draft->group.nodes[i] > node)
             draft->refusal = order_conflict(fuser->graph, node, draft->group.nodes[i]);
     if (!draft->refusal)
-        draft_lower(draft, node);
+        draft_add_node(draft, node);
 }
 
 static bool try_to_join(struct fuser *fuser, int node) {
@@ -123,7 +123,7 @@ static void grow(struct fuser *fuser, int first, int window, bool may_absorb_nor
     fuser->passed.count = 0;
     fuser->draft_number++;
     draft_start(&fuser->draft, fuser->graph, fuser->references, may_absorb_norm);
-    draft_lower(&fuser->draft, fuser->work[first].node);
+    draft_add_node(&fuser->draft, fuser->work[first].node);
     draft_check(&fuser->draft);
     mark_results(fuser, 0);
     const struct work *end = fuser->work + min64(fuser->work_count, first + window);

@@ -16,7 +16,7 @@ struct schedule {
 // Without `fusion`, every node is its own group. Takes time linear in the node count.
 sinter_status fuse(const struct graph *graph, bool fusion, struct schedule *schedule);
 void schedule_free(struct schedule *schedule);
-// Such as "mat-vec: RMS_NORM 'norm', MUL, MUL_MAT 'q'".
+// Adds a label, such as "mat-vec: RMS_NORM 'norm', MUL, MUL_MAT 'q'".
 void group_describe(const struct group *group, const struct graph *graph, struct text *text);
 
 #endif

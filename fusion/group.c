@@ -18,7 +18,7 @@ int count_steps(const struct step *steps, int step_count, enum step_code code) {
     return count;
 }
 
-// The pair that makes this many full turns over the original context.
+// YaRN's correction dimension: the pair that makes this many full rotations over the original context.
 static double pair_with_turns(const struct rope_params *rope, double turns) {
     return rope->dims * log(rope->original_context / (turns * 2 * M_PI)) / (2 * log((double)rope->freq_base));
 }

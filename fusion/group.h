@@ -12,8 +12,8 @@ enum {
     MAX_STEPS = 96,
     MAX_GROUP_NODES = 24,
     MAX_OPERANDS = 16,
-    MAX_TOTAL_RANK = 48, // bounds a launch's arguments, which hold four words for each digit of each map
-    MAX_FORMULAS = 3,    // likewise, as each has the shapes of its tensors
+    MAX_TOTAL_RANK = 48, // of a group's maps. Each digit takes four words of a launch's arguments
+    MAX_FORMULAS = 3,    // each formula puts the shapes of its tensors among those arguments
     MATVEC_COLUMNS = 4,  // a product with more columns is a GEMM
 };
 
@@ -33,7 +33,7 @@ enum step_code {
     STEP_INDEX,   // the number that `operand`'s map gives
     STEP_FORMULA, // `op`'s formula, over `tensors` operands from `operand`, whose map gives the element wanted
     STEP_SOURCE,  // makes no value: a formula or a routine uses `operand`
-    STEP_ROPE, // `a` turned by position `b`, with frequency factors `operand` (or NONE). A float `b` may differ by pair
+    STEP_ROPE, // `a` rotated by position `b`, with frequency factors `operand` or NONE. A float `b` may differ by pair
     STEP_RMS_NORM, // `a` over its row's root mean square, with epsilon k[0]
     STEP_NORM,     // `a` less its row's mean, over the deviation, likewise
     STEP_L2_NORM,  // `a` over its row's length, or over k[0] if that is more
@@ -55,7 +55,7 @@ struct step {
     };
 };
 
-// Pair i turns by position * 2^(i * log2_ratio) / factor * (freq_scale + ramp * ramp_gain), and grows by `gain`.
+// Pair i rotates by position * 2^(i * log2_ratio) / factor * (freq_scale + ramp * ramp_gain), and grows by `gain`.
 // The ramp is 1 - (i - ramp_start) * ramp_slope, held within [0, 1].
 struct rope_constants {
     float log2_ratio, freq_scale, ramp_start, ramp_slope, ramp_gain, gain;
@@ -83,13 +83,13 @@ struct window {
 
 // A weight operand's map takes a column, or its id if there is a choice, to the start of its matrix.
 struct product {
-    int64_t depth, columns;
-    int input; // a step of INPUT_PART
+    int64_t depth, columns; // K and N
+    int input;              // a step of INPUT_PART
     // An RMS_NORM step of INPUT_PART, or NONE. Only multiplications follow it, so it may scale the dots instead.
     int norm;
-    int choice; // a CHOICE step of INPUT_PART, or NONE
-    int64_t
-        matrices; // to choose from. A column whose id names none of them has NaN for its dots, or zeros for SKIPPED_ID
+    int choice; // the expert ids of a grouped product: a CHOICE step of INPUT_PART, or NONE
+    // How many experts the ids choose from. An id out of range gives its column NaN, or zeros for SKIPPED_ID.
+    int64_t matrices;
     enum precision precision; // see product_precision
     bool weighs_values;       // see node_weighs_values
     struct window window;

@@ -19,7 +19,7 @@ int legal_read(struct draft *draft, const struct operand *read) {
 }
 
 void legal_write(struct draft *draft, const struct operand *write, int part) {
-    // A node on its own is as its author wrote it.
+    // The first node overlaps its own sources only as the graph asked, so there is nothing to check.
     if (draft->group.node_count == 0)
         return;
     for (int i = 0; i < draft->group.step_count && !draft->refusal; i++) {

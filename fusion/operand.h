@@ -23,7 +23,7 @@ struct composer {
     const struct index_map *second;
     int64_t reached[MAX_RANK]; // the most that each digit of the second map may now be
 };
-// For a first map whose offsets start at `start`. Returns where those of the result do.
+// Starts on a first map whose offsets count from `start`. Returns the offset that those of the result count from.
 int64_t composer_start(struct composer *composer, const struct index_map *second, int64_t start);
 bool composer_add(struct composer *composer, int64_t size, int64_t stride, struct index_map *result);
 bool map_compose(const struct index_map *first, const struct index_map *second, struct index_map *result);
@@ -58,18 +58,17 @@ struct operand {
     struct region leaf;
 
     // Set by backend/, once the plan is placed.
-    bool constant;   // nothing in the plan writes these bytes
     int tile;        // blocks interleaved by the packed layout; 1 when raw
     int64_t skipped; // elements between region.offset and the first, since a packed view must start on a tile
 };
 
-// With an empty map.
+// Describes the node's bytes. The caller then fills in the map, which starts empty.
 struct operand make_operand(const struct graph *graph, int node, enum access access);
 // Maps the elements of a tensor of shape `ne`, in order, to the operand repeated over that shape.
 void map_repeated(struct operand *operand, const int64_t ne[4]);
 // Maps `count` items to the operand's dimension `dim`, each entry of which serves that many neighbours in turn.
 void map_shared(struct operand *operand, int dim, int64_t count);
-// The same, but the entries cycle.
+// The same, but item i takes entry i modulo the dimension's length.
 void map_cycled(struct operand *operand, int dim, int64_t count);
 // True if every position means the same bytes in both.
 bool same_elements(const struct operand *a, const struct operand *b);

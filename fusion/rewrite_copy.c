@@ -9,7 +9,7 @@ struct read {
     int64_t offset;
 };
 
-// `from` takes an element of the copy to one of its source.
+// Restates a view of the copy as one of the copy's source. `from` maps the copy's elements to the source's.
 static bool see_through(const struct node *view, const struct index_map *from, struct read *read) {
     int64_t bytes = type_info(view->layout.type)->bytes;
     struct composer composer;
@@ -31,7 +31,7 @@ static bool rows_start_vectors(const struct layout *layout, int64_t offset) {
     return offset % VECTOR_BYTES == 0;
 }
 
-// A copy that brings a reader's neighbouring values together is worth making.
+// False if this layout would make the reader's loads strided, so that the copy is worth making.
 static bool suits_reader(const struct node *reader, const struct layout *layout) {
     int d = 0;
     while (d < 3 && layout->ne[d] == 1)

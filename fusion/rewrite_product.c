@@ -8,7 +8,7 @@ enum { MOST_LINKS = 4, MOST_USES = 12, IN_PLACE = MAX_SOURCES };
 // Some rows of the weights, and so the same stretch of every column of the result.
 struct piece {
     int64_t first, rows;
-    int node;   // its latest link
+    int node;   // the piece's copy of the latest link
     bool gains; // a reader could join it
 };
 
@@ -34,7 +34,8 @@ static bool is_kept(const struct rewriter *rewriter, int node) {
     return node_at(rewriter, node_at(rewriter, node)->root)->kept;
 }
 
-// Its other operand is a leaf, as a result might itself be cut later, unaware of its new readers.
+// The element-wise op that alone reads `link`, or NO_NODE. Its other operand must be a leaf: a result might itself be
+// split later, by a rewrite that knows nothing of the readers added here.
 static int next_link(const struct rewriter *rewriter, int link) {
     int next = sole_reader(rewriter, link, 0);
     if (next == NO_NODE || !op_table[node_at(rewriter, next)->op].expression || !is_plain(node_at(rewriter, next)) ||
@@ -50,7 +51,7 @@ static int next_link(const struct rewriter *rewriter, int link) {
     return divides && node_at(rewriter, other->root)->op == OP_NONE ? next : NO_NODE;
 }
 
-// Its number, or NONE if it overlaps another or is one too many.
+// Finds or adds the piece with these rows. Gives NONE if it overlaps another or is one too many.
 static int find_piece(struct cut *cut, int64_t first, int64_t rows) {
     for (int p = 0; p < cut->piece_count; p++) {
         const struct piece *piece = &cut->pieces[p];
@@ -115,7 +116,7 @@ static const char *find_uses(const struct rewriter *rewriter, struct cut *cut) {
     return first_refusal;
 }
 
-// A mat-vec gains by any launch that is saved. Siblings cost a GEMM more, so there every piece must gain.
+// A mat-vec gains by any launch that is saved. A GEMM is slower in pieces, so there each piece must save one.
 static const char *why_no_gain(const struct cut *cut, const struct layout *result) {
     int gaining = 0;
     for (int p = 0; p < cut->piece_count; p++)
@@ -145,7 +146,7 @@ static int view_of_piece(struct rewriter *rewriter, int node, int dim, const str
     return graph_view(rewriter->graph, node, &layout, piece->first * layout.nb[dim]);
 }
 
-// The pieces share out the home of the whole.
+// Adds one piece's copy of a link. Its home is that piece's share of the whole link's.
 static int add_link(struct rewriter *rewriter, int link, const struct piece *piece) {
     const struct node whole = *node_at(rewriter, link);
     bool is_product = op_is_product(whole.op);

@@ -3,7 +3,7 @@
 #include "fusion/draft.h"
 #include "fusion/rewrite.h"
 
-// With more tokens, a delta rule's many teams would spend more on repeating the norms than a launch costs.
+// Every team of the delta rule repeats the norms of q and k. With more tokens than this, that costs more than a launch.
 enum { MOST_READERS = 8, MOST_NORMALISED_TOKENS = 8 };
 
 static const struct node *source_at(const struct rewriter *rewriter, int node, int source) {
@@ -235,7 +235,7 @@ static void update_in_place(struct rewriter *rewriter, int node) {
     take_over_store(rewriter, node, &shape);
 }
 
-// The next follower, if it has this op and alone reads all of the last, which it then becomes. Else 0.
+// If a node with this op alone reads all of `*last`, makes that node `*last` and returns it. Else gives 0.
 static int follow(const struct rewriter *rewriter, int *last, enum op op) {
     int next = sole_reader(rewriter, *last, 0);
     if (next == NO_NODE || node_at(rewriter, next)->op != op || node_at(rewriter, next)->root != next ||

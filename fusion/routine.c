@@ -101,7 +101,7 @@ static struct pass only_pass(const struct step *call, const struct operand *tens
         return holding_rows(ROUTINE_RWKV_WKV7, sequences * first[1], first[0], first[0], first[2] / sequences);
     case OP_LIGHTNING_INDEXER:
         pass = holding_rows(ROUTINE_LIGHTNING_INDEXER, rows_of(&tensors[RESULT]), result[0], first[0], first[1]);
-        pass.team = (int)min64(pass.team, 8); // its sums would otherwise cost more than its products
+        pass.team = (int)min64(pass.team, 8); // a larger team would spend more on reductions than on products
         return pass;
     case OP_RWKV_WKV6:
     case OP_GATED_LINEAR_ATTN:

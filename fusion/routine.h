@@ -5,7 +5,7 @@
 
 #include "fusion/group.h"
 
-// Those that are not an op of their own. X(routine, required sources, most sources, rule, file), as in ROUTINE_OPS.
+// Routines that are not an op of their own. X(routine, required sources, most sources, rule, file), as in ROUTINE_OPS.
 #define INNER_ROUTINES(X) \
     X(QUANTISE, 0, 0, given, quantising) X(SORT_RUNS, 0, 0, given, sorting) X(MERGE_RUNS, 0, 0, given, sorting)
 #define ROUTINES(X) ROUTINE_OPS(X) INNER_ROUTINES(X)
@@ -25,7 +25,7 @@ enum {
     MAX_PASSES = 32,
 
     // The sizes of items.
-    HELD_ROWS = 4, // they share the loads of a token, and their sums overlap in time
+    HELD_ROWS = 4, // rows of state in one item: they share a token's loads, and their sums overlap in time
     CONVOLVED_TOKENS = 16,
     SUMMED_PIECE = 1024,
     SORTED_RUN = 16,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ROWS = 8 }; // one block does all the work
+enum { MOST_ROWS = 8 }; // one thread block runs a whole series
 
 static bool is_small(const struct group *group) {
     bool small = group->anchor == ANCHOR_ROW;
@@ -23,7 +23,7 @@ static int formulas(const struct group *group) {
     return count_steps(group->steps, group->step_count, STEP_FORMULA);
 }
 
-// Each series is a kernel to compile, so they are kept to the neighbours of a sort, where small groups crowd.
+// Each series is one more kernel to compile, so series form only beside a sort, where small groups are many.
 bool series_can_take(const struct group *series, const struct group *next) {
     return is_small(series) && is_small(next) && (group_sorts(series) || group_sorts(next)) &&
            series->part_count + next->part_count <= MAX_PARTS && series->step_count + next->step_count <= MAX_STEPS &&

@@ -8,7 +8,7 @@
 
 #include "base/base.h"
 
-// In one piece, so that a driver can upload them at once.
+// The codebooks share one struct, so that a driver can upload them at once.
 struct codebooks {
     uint32_t iq1[2048], iq2_xxs[256], iq2_xs[512], iq2_s[1024], iq3_xxs[256], iq3_s[512];
 };

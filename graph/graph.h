@@ -20,7 +20,7 @@ struct node {
     int64_t home;
     struct layout layout;
     union op_params params;
-    char name[NAME_SIZE]; // last, as the plan cache hashes what precedes it
+    char name[NAME_SIZE]; // last, as the plan cache compares what precedes it
 };
 
 // The first failure sticks: later calls add nothing and return NO_NODE.
@@ -68,7 +68,7 @@ bool node_quantises(const struct graph *graph, const struct node *node);
 bool node_weighs_values(const struct graph *graph, const struct node *node);
 // Keeps every result that no node reads.
 sinter_status graph_keep_unread(struct graph *graph);
-// Such as "ADD 'sum' f32 [64,4,1,1]".
+// Adds a description, such as "ADD 'sum' f32 [64,4,1,1]".
 void node_describe(const struct node *node, struct text *text);
 
 #endif

@@ -27,7 +27,7 @@ bool layout_is_contiguous(const struct layout *layout);
 // False if two elements might share an address, which a destination must not allow.
 bool layout_is_disjoint(const struct layout *layout);
 bool same_shape(const struct layout *a, const struct layout *b);
-// Such as "f32 [64,4,1,1]".
+// Adds a description, such as "f32 [64,4,1,1]".
 void layout_describe(const struct layout *layout, struct text *text);
 
 #endif

@@ -107,7 +107,7 @@ static sinter_status rule_argsort(const struct op_call *call, struct layout *res
     return first_indices(call->sources[0], call->sources[0]->ne[0], result);
 }
 
-// The caller's layout says how many are wanted.
+// The first dimension of the caller's layout is k.
 static sinter_status rule_top_k(const struct op_call *call, struct layout *result) {
     return first_indices(call->sources[0], result->ne[0], result);
 }

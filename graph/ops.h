@@ -56,7 +56,7 @@
 #define GELU_TANH(v) ((v) * LOGISTIC(1.5957691216f * (v) * (1.0f + 0.044715f * (v) * (v))))
 #define GELU_EXACT(v) (0.5f * (v) * (1.0f + erff(0.70710678f * (v))))
 #define RAMP_OF_SIX(v) ((v) < -3.0f ? 0.0f : (v) > 3.0f ? 1.0f : ((v) + 3.0f) / 6.0f)
-// Series serve near zero, where the plain forms cancel.
+// Near zero these use Taylor series, as the plain forms cancel there.
 #define EXP_LESS_ONE(v) (fabsf(v) < 0.03f ? (v) * (1.0f + (v) * (0.5f + (v) / 6.0f)) : expf(v) - 1.0f)
 #define LOG_OF_ONE_PLUS(v) ((v) < 0.02f ? (v) * (1.0f - (v) * (0.5f - (v) / 3.0f)) : logf(1.0f + (v)))
 
@@ -147,14 +147,14 @@ enum op {
 
 enum { MAX_SOURCES = 7, PARAM_WORDS = 16, ELEMENT_PARAMS = 4, MAX_HEAD_SIZE = 576 };
 enum {
-    MAX_SORTED = 1024,     // in one launch; longer rows are merged
+    MAX_SORTED = 1024,     // values in a row that one launch sorts; longer rows take a merge sort
     MAX_INDEXED = 1 << 30, // values in a row whose indices are a result
     MAX_HELD = 256,        // values in a row that a routine keeps in registers
-    MAX_TAPS = 8,          // over an SSM_WINDOW
-    HC_STREAMS = 4,        // that DSV4_HC_COMB mixes
+    MAX_TAPS = 8,          // of the convolution over an SSM_WINDOW
+    HC_STREAMS = 4,        // residual streams that DSV4_HC_COMB mixes
 };
 
-// In these modes a token has four positions, and the sections say which of them turns each pair.
+// In these modes a token has four positions, and the sections say which of them rotates each pair.
 enum { ROPE_SECTIONED = 8, ROPE_VISION = 24, ROPE_INTERLEAVED = 40 };
 
 struct rope_params {
@@ -163,10 +163,10 @@ struct rope_params {
     float freq_base, freq_scale, ext_factor, attn_factor, beta_fast, beta_slow;
     int32_t sections[4];
     int32_t fractional_ramp; // YaRN's bounds are not rounded to whole pairs
-    int32_t reversed;        // each pair turns the other way
+    int32_t reversed;        // each pair rotates the other way, as in ROPE_BACK
 };
 
-// How many of a head's values turn.
+// How many of a head's values RoPE rotates.
 static inline int32_t rope_span(const struct rope_params *rope) {
     return rope->mode == ROPE_VISION ? 2 * rope->dims : rope->dims;
 }
@@ -175,8 +175,8 @@ static inline int32_t rope_span(const struct rope_params *rope) {
 struct window_params {
     int32_t stride[3], pad[3], dilation[3];
     int32_t size[2];  // pooling
-    int32_t channels; // where they share a dimension with something else
-    int32_t averages; // pooling: rather than taking the largest
+    int32_t channels; // for the 3-D ops and COL2IM_1D, where channels share a dimension with something else
+    int32_t averages; // pooling takes the mean, rather than the maximum
     int32_t is_2d;    // IM2COL
 };
 
@@ -187,7 +187,7 @@ struct pad_params {
 enum { SAMPLE_NEAREST, SAMPLE_LINEAR, SAMPLE_CUBIC, SAMPLE_CORNERS = 1 << 8, SAMPLE_ANTIALIAS = 1 << 9 };
 enum { TRI_UPPER_AND_DIAGONAL, TRI_UPPER, TRI_LOWER_AND_DIAGONAL, TRI_LOWER };
 
-// ggml's ranks, from the finest down.
+// ggml's values for a request for precision. A lower one keeps more bits.
 enum precision {
     PRECISION_ANY = 0,
     PRECISION_F32 = 10,
@@ -197,7 +197,7 @@ enum precision {
     PRECISION_Q4 = 40
 };
 
-// The coarsest that a product may use.
+// The coarsest precisions that a product may use for its accumulator and its input.
 struct precision_params {
     int32_t accumulator, input;
 };
@@ -216,12 +216,12 @@ enum { STATE_STORE, CONVOLUTION, BIAS, ACTIVATION, MAX_FOLLOWERS };
 struct recurrence_params {
     float epsilon;
     int32_t snapshots;                // how many of the last tokens leave their state, for the two ops that take ids
-    int32_t newest_last;              // rather than first. With fewer tokens, the oldest snapshots are not written
+    int32_t newest_last;              // the newest snapshot is last. With fewer tokens, the oldest are not written
     int32_t normalises;               // GATED_DELTA_NET: q and k pass through L2_NORM
     int32_t followers[MAX_FOLLOWERS]; // 0 where there is none
 };
 
-// The largest member comes first, so that `= {0}` clears every byte that the plan cache hashes.
+// The largest member comes first, so that `= {0}` clears every byte that the plan cache compares.
 union op_params {
     int32_t words[PARAM_WORDS]; // as formulas read them
     float k[ELEMENT_PARAMS];    // element-wise ops; a norm's epsilon; FILL's value; ARANGE's start, stop and step
@@ -256,7 +256,7 @@ union op_params {
 
 struct layout {
     sinter_type type;
-    int32_t unused; // spells out the padding, which is hashed
+    int32_t unused; // spells out the padding, which the plan cache compares
     int64_t ne[4];
     int64_t nb[4];
 };
@@ -288,7 +288,7 @@ static inline bool op_is_product(enum op op) {
 // The coarsest that a product's input may become: F32, in which case F32 weights stay so too; F16; or Q8.
 enum precision product_precision(const struct op_call *call);
 
-// How many keys each query meets.
+// How many keys each query is scored against.
 static inline int64_t attention_keys(const struct op_call *call) {
     return call->sources[5] ? call->sources[5]->ne[0] : call->sources[1]->ne[1];
 }

@@ -77,7 +77,7 @@ uint16_t f32_to_bf16(float value) {
 }
 
 float f8_e4m3_to_f32(uint8_t bits) {
-    // In F16's places, whose bias is 8 greater.
+    // The bits move to F16's fields. Its exponent bias is 8 greater, which the factor undoes.
     return (bits & 0x7f) == 0x7f ? NAN : f16_to_f32((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7)) * 0x1p8F;
 }
 

@@ -63,7 +63,7 @@ static inline int type_alignment(sinter_type type) {
 // The formats that CPY and SET_ROWS can make from floats. X(type, bits of a code)
 #define QUANTISING_TYPES(X) \
     X(Q1_0, 1) X(Q2_0, 2) X(Q4_0, 4) X(Q4_1, 4) X(Q5_0, 5) X(Q5_1, 5) X(Q8_0, 8) X(IQ4_NL, 4) X(MXFP4, 4)
-// 0 for any other type.
+// The bits of a code in one of those formats, or 0 for any other type.
 int quantising_bits(sinter_type type);
 
 static inline uint32_t f32_bits(float value) {

@@ -37,7 +37,7 @@ static const struct block_scale {
 };
 
 struct filling {
-    struct host_tensor tensor;
+    struct reference_tensor tensor;
     const struct fill *fill;
     uint64_t seed;
     int shares;
@@ -127,7 +127,7 @@ static void fill_share(void *context, int share) {
         fill_row(filling, row);
 }
 
-void fill_tensor(struct host_tensor tensor, const struct fill *fill, uint64_t seed) {
+void fill_tensor(struct reference_tensor tensor, const struct fill *fill, uint64_t seed) {
     struct filling filling = {tensor, fill, seed, (int)divide_up(layout_elements(tensor.layout), SHARE_ELEMENTS)};
     os_parallel(filling.shares, fill_share, &filling);
 }

@@ -37,6 +37,6 @@ struct fill {
 fill_formula ramp_formula, causal_formula;
 
 // The same seed gives the same contents.
-void fill_tensor(struct host_tensor tensor, const struct fill *fill, uint64_t seed);
+void fill_tensor(struct reference_tensor tensor, const struct fill *fill, uint64_t seed);
 
 #endif

@@ -9,7 +9,7 @@
 #define F32_LIMIT 1e-10
 #define F16_LIMIT 2e-6
 
-static double farthest_position(struct host_tensor positions) {
+static double farthest_position(struct reference_tensor positions) {
     double farthest = 0;
     for (int64_t i = 0; i < positions.layout->ne[0]; i++)
         farthest = fmax(farthest, fabs(host_get(positions, (int64_t[]){i, 0, 0, 0})));
@@ -52,7 +52,7 @@ static double own_limit(const struct truth *truth, const struct node *node) {
         return SOFT_MAX_LIMIT;
     case OP_ROPE:
         return ELEMENT_LIMIT +
-               pow(ROPE_DRIFT * farthest_position(host_tensor(truth->graph, truth->after, node->sources[1])), 2);
+               pow(ROPE_DRIFT * farthest_position(reference_tensor(truth->graph, truth->after, node->sources[1])), 2);
     default:
         return ELEMENT_LIMIT;
     }
@@ -63,11 +63,11 @@ static bool has_dots(enum op op) {
 }
 
 // A contiguous F32 copy with F16's bits and F32's range. Free its data.
-static struct host_tensor with_f16_bits(struct host_tensor from, struct layout *layout) {
+static struct reference_tensor with_f16_bits(struct reference_tensor from, struct layout *layout) {
     *layout = *from.layout;
     layout->type = SINTER_F32;
     layout_make_contiguous(layout);
-    struct host_tensor to = {layout, allocate(1, (size_t)layout_span(layout))};
+    struct reference_tensor to = {layout, allocate(1, (size_t)layout_span(layout))};
     for (int64_t i = 0, at[4]; to.data && i < layout_elements(layout); i++) {
         int exponent = 0;
         element_at(layout, i, at);
@@ -82,7 +82,7 @@ static struct host_tensor with_f16_bits(struct host_tensor from, struct layout *
 static double rounding_cost(const struct truth *truth, int index) {
     const struct node *node = &truth->graph->nodes[index];
     struct op_call call = node_call(truth->graph, node);
-    struct host_tensor want = host_tensor(truth->graph, truth->after, index);
+    struct reference_tensor want = reference_tensor(truth->graph, truth->after, index);
     if (layout_elements(want.layout) * attention_keys(&call) > 1 << 23)
         return 0;
     struct graph graph = {0};
@@ -90,7 +90,7 @@ static double rounding_cost(const struct truth *truth, int index) {
     uint8_t *memory[MAX_SOURCES + 1];
     for (int s = 0; s < MAX_SOURCES && graph.status == SINTER_OK; s++) {
         struct layout layout;
-        struct host_tensor source = host_tensor(truth->graph, truth->after, node->sources[s]);
+        struct reference_tensor source = reference_tensor(truth->graph, truth->after, node->sources[s]);
         source = s < 2 ? with_f16_bits(source, &layout) : source;
         memory[graph.count] = source.data;
         request.sources[s] = source.layout ? graph_leaf(&graph, source.layout, NULL, 0) : NO_NODE;
@@ -103,7 +103,7 @@ static double rounding_cost(const struct truth *truth, int index) {
     bool computed = bytes && memory[0] && memory[1] && reference_compute(&graph, memory) == SINTER_OK;
     for (int64_t i = 0, at[4]; computed && i < layout_elements(want.layout); i++) {
         element_at(want.layout, i, at);
-        double value = host_get(want, at), difference = host_get(host_tensor(&graph, memory, result), at) - value;
+        double value = host_get(want, at), difference = host_get(reference_tensor(&graph, memory, result), at) - value;
         differences += isfinite(difference) ? difference * difference : 0;
         squares += isfinite(difference) ? value * value : 0;
     }
@@ -145,7 +145,7 @@ static double dots_limit(const struct truth *truth, int index, const sinter_devi
 
 // A softmax turns its scores' absolute error into a relative one.
 static double mean_square_score(const struct truth *truth, const struct node *softmax) {
-    struct host_tensor scores = host_tensor(truth->graph, truth->after, softmax->sources[0]);
+    struct reference_tensor scores = reference_tensor(truth->graph, truth->after, softmax->sources[0]);
     double squares = 0;
     for (int64_t i = 0, at[4]; i < layout_elements(scores.layout); i++) {
         element_at(scores.layout, i, at);

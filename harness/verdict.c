@@ -37,11 +37,11 @@ static bool same_value(double a, double b) {
 }
 
 static sinter_status check_answer(const struct truth *truth, const struct note *note) {
-    struct host_tensor result = host_tensor(truth->graph, truth->after, note->node);
+    struct reference_tensor result = reference_tensor(truth->graph, truth->after, note->node);
     struct layout layout = *result.layout;
     layout.type = SINTER_F32;
     TRY(layout_make_contiguous(&layout));
-    struct host_tensor answer = {&layout, allocate(1, (size_t)layout_span(&layout))};
+    struct reference_tensor answer = {&layout, allocate(1, (size_t)layout_span(&layout))};
     if (!answer.data)
         return SINTER_NO_MEMORY;
     fill_tensor(answer, &note->fill, 0);
@@ -75,7 +75,7 @@ static sinter_status make_inputs(struct truth *truth, const struct scene *scene,
     for (const struct note *note = scene->notes; note < scene->notes + scene->note_count; note++) {
         hash_string(&hash, scene->name);
         if (note->kind == NOTE_CONTENTS)
-            fill_tensor(host_tensor(graph, truth->before, note->node), &note->fill, hash.low);
+            fill_tensor(reference_tensor(graph, truth->before, note->node), &note->fill, hash.low);
     }
     return SINTER_OK;
 }
@@ -128,12 +128,12 @@ int64_t truth_bytes(const struct scene *scene) {
 static void mark_writes(const struct truth *truth, int index, bool *written) {
     const struct node *node = &truth->graph->nodes[index];
     const struct type_info *type = type_info(node->layout.type);
-    struct host_tensor result = host_tensor(truth->graph, truth->after, index);
+    struct reference_tensor result = reference_tensor(truth->graph, truth->after, index);
     const struct layout *rows = node->op == OP_SET_ROWS ? &truth->graph->nodes[node->sources[0]].layout : result.layout;
     for (int64_t row = 0, at[4]; row < row_count(rows); row++) {
         row_at(rows, row, at);
         if (node->op == OP_SET_ROWS) {
-            struct host_tensor ids = host_tensor(truth->graph, truth->after, node->sources[1]);
+            struct reference_tensor ids = reference_tensor(truth->graph, truth->after, node->sources[1]);
             const int64_t id_at[4] = {at[1], at[2] % ids.layout->ne[1], at[3] % ids.layout->ne[2], 0};
             at[1] = integer_decode(ids.layout->type, host_address(ids, id_at));
         }

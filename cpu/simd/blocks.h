@@ -118,7 +118,7 @@ INLINE struct rows vector_rows(struct rows rows, int64_t vector) {
     return (struct rows){rows.at + vector * PIECES * rows.pitch, rows.pitch};
 }
 
-// How many quads a mat-vec takes at once, so that one's multiplies fill the waits of another's. Quads of short groups
+// How many quads a mat-vec takes at once, so that one's multiplies hide the latency of another's. Quads of short groups
 // lie along one vector of rows, as they share bytes of the weights. Others lie across vectors, and share the input.
 struct tiling {
     int across, along;
@@ -148,7 +148,7 @@ INLINE floats add_quad(floats sums, const struct dot dots[4], const struct quad 
     if (format.has_minimums)
         sums = multiply_add((floats)repeat_piece(terms->sum), quad->minimums, sums);
 #if defined(__x86_64__)
-    // Compilers otherwise put this work off until the registers overflow.
+    // Without this barrier, compilers put the work off until registers spill.
     if (DOT_QUADS > 1)
         __asm__ volatile("" : "+x"(sums));
 #endif
@@ -207,7 +207,7 @@ INLINE floats dot_tail(floats sums, struct rows weights, int64_t count, const st
 INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vectors, int64_t depth,
                         const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
     struct tiling tiling = tiling_of(format);
-    // Rows that go singly then go in every vector, which spares the loop.
+    // A leftover row is computed in every vector at once, so the loop needs no special case.
     vectors = tiling.across == STREAMS / PIECES ? tiling.across : vectors;
     floats sums[STREAMS / PIECES] = {0};
     for (int64_t left = depth; left > 0; left -= SPAN, rows.at += span_bytes(format), input += step) {
@@ -241,7 +241,7 @@ INLINE void dot_streams(float *dots, int64_t apart, struct rows rows, int vector
 INLINE void dot_block_rows(float *dots, struct rows weights, int64_t count, int64_t depth,
                            const struct input_span *input, int64_t step, unpacker *unpack, struct format format) {
     int64_t share = count / STREAMS;
-    // No earlier span has asked for the start of a stream.
+    // No earlier span has prefetched the start of a stream.
     for (int64_t byte = 0; byte < min64(PREFETCH_BYTES, share * weights.pitch); byte += CACHE_LINE)
         for (int64_t stream = 0; stream < STREAMS; stream++)
             __builtin_prefetch(weights.at + stream * share * weights.pitch + byte);
@@ -271,7 +271,7 @@ INLINE void store_turned(lanes (*to)[PANEL_VECTORS], int vector, lanes a, lanes 
 INLINE void pack_quads(struct block_panel *panel, int v, struct rows weights, int index, unpacker *unpack,
                        struct format format) {
     int runs = 4 * format.group / PIECE_BYTES;
-    // Piece p of q[j] is row 4p + j, so that turning the pieces leaves the rows in order.
+    // Piece p of q[j] is row 4p + j, so that transposing the pieces leaves the rows in order.
     struct quad q[4];
     REPEAT(format, j, 4, unpack(&q[j], (struct rows){weights.at + j * weights.pitch, 4 * weights.pitch}, index));
 #define FOUR(field) (lanes) field(q[0]), (lanes)field(q[1]), (lanes)field(q[2]), (lanes)field(q[3])

@@ -179,7 +179,7 @@ static void mask_scores(float *scores, const float *mask, int64_t count) {
     }
 }
 
-// Of values that are not positive, to within 4e-6. An exponent of -127 leaves no bits set, and so gives zero.
+// exp(x) for x <= 0, to within 4e-6. An exponent of -127 leaves no bits set, and so gives zero.
 INLINE floats attention_weights(floats x) {
     floats power = larger(repeat_float(-127), x * (float)M_LOG2E), rounded = power + (ROUNDER + 127);
     floats r = power - (rounded - (ROUNDER + 127));

@@ -12,7 +12,7 @@ INLINE floats widen_bf16(const uint8_t *at) {
     return (floats)(widen_words(at) << 16);
 }
 
-// Through F16, whose bias is 8 greater. The carry out of the one code for NaN fills up the exponent.
+// Widens E4M3 through F16, whose exponent bias is 8 greater. A carry out of the NaN code fills up the exponent.
 INLINE floats widen_f8_e4m3(const uint8_t *at) {
     int8_t __attribute__((vector_size(LANES))) codes;
     memcpy(&codes, at, sizeof codes);
@@ -66,7 +66,7 @@ INLINE void narrow(uint8_t *to, const float *values, int64_t count, sinter_type 
         float_store(type, to + i * float_bytes(type), values[i]);
 }
 
-// Far enough down the rows to hide the wait for memory.
+// The prefetch distance: far enough down the rows to hide memory's latency.
 INLINE int64_t bytes_ahead(struct rows rows, int64_t length, int taken) {
     return rows.pitch * (length <= 512 ? 16 : taken);
 }

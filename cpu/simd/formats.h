@@ -288,7 +288,7 @@ INLINE void unpack_q2_k(struct quad *quad, struct rows span, int index) {
     quad->minimums = f16_at(span, FACTORS + 2) * to_floats(codes >> 4);
 }
 
-// Third bits come first. The scales are about 32, with their low nibbles in 8 bytes and their top bit pairs in 4.
+// Third bits come first. The scales have an offset of 32, their low nibbles in 8 bytes and their top bits in 4.
 INLINE void unpack_q3_k(struct quad *quad, struct rows span, int index) {
     enum { PAIRS = 32, SCALES = 96, SCALE_TOPS = 104, FACTOR = 108 };
     UNROLL

@@ -4,7 +4,7 @@
 
 enum { PANEL_ROWS = PANEL_VECTORS * LANES };
 
-// The others build on this one.
+// The other kernel headers build on this one.
 #include "cpu/simd/scalars.h"
 
 #include "cpu/simd/blocks.h"

@@ -6,7 +6,7 @@
 #include "cpu/simd/formats.h"
 #include "graph/codebooks.h"
 
-// Doubled to make them whole, and about 12.
+// E2M1's values, doubled to make them whole, plus an offset of 12.
 static const uint8_t e2m1_levels[PIECE_BYTES] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
 static const int8_t iq4_levels[PIECE_BYTES] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                                1,    13,   25,  38,  53,  69,  89,  113};
@@ -86,7 +86,7 @@ INLINE floats odd_scales(floats steps, lanes codes) {
     return steps * to_floats((ints)(2 * codes + 1));
 }
 
-// In eighths, about 9.
+// The quants are in eighths, plus an offset of 9.
 INLINE void store_iq1(bytes quants[2], lanes indices, lanes lowered) {
     lanes entries = gather(codebooks.iq1, indices), lift = (lanes)(lowered == 0) & 0x02020202U;
     store_eights(quants, (bytes)((entries << 3 & 0x18181818U) | lift), (bytes)((entries >> 1 & 0x18181818U) | lift));

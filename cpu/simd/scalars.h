@@ -9,7 +9,7 @@
 // Adding this to a small float rounds it to an integer, which the sum's low bits then hold.
 #define ROUNDER 0x1.8p23F
 
-// Within 3 units in the last place. Results that would be nearly subnormal are zero, as those are slow to make.
+// exp(x), within 3 units in the last place. Results that would be nearly subnormal are zero, as those are slow.
 INLINE float plain_exp(float x) {
     const float lowest = -86.5F, highest = 89.0F, ln2_high = 0.693359375F, ln2_low = -2.12194440e-4F;
     float held = x < lowest ? lowest : x;
@@ -47,7 +47,7 @@ INLINE float plain_max(float a, float b) {
     return ((a > b) | (b != b)) ? a : b;
 }
 
-// Of an angle within a quarter turn of zero, given in turns.
+// The sine of an angle within a quarter revolution of zero, given in revolutions.
 INLINE float plain_sine(float turns) {
     float x = turns * (float)(2 * M_PI), s = x * x;
     return x +

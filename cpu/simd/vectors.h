@@ -2,7 +2,7 @@
 // crosses between them: most kernels give each piece a row of its own, so that one text fits every width.
 //
 // The variant then defines these, and includes kernels.h:
-//   DOT_QUADS, PREFETCH_BYTES   quads that a mat-vec takes at once, 1 or 2, and how far ahead it asks for weights
+//   DOT_QUADS, PREFETCH_BYTES   quads that a mat-vec takes at once, 1 or 2, and how far ahead it prefetches weights
 //   PANEL_VECTORS, BLOCK_COLUMNS, FLOAT_COLUMNS   a GEMM's tile of sums, which must fit the registers
 //   BYTE_OFFSET                 what dot_add needs added to signed 8-bit weights: 0 or 128
 //   load_pieces(at, pitch)      piece p from at + p * pitch

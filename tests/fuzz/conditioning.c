@@ -24,7 +24,7 @@ struct survey {
 };
 
 static struct survey survey(const struct shaken *run, int node) {
-    struct host_tensor tensor = host_tensor(run->graph, run->memory, node);
+    struct reference_tensor tensor = reference_tensor(run->graph, run->memory, node);
     struct survey found = {.short_values = true};
     int64_t count = layout_elements(tensor.layout);
     for (int64_t row = 0, at[4]; count && row < row_count(tensor.layout); row++) {
@@ -66,7 +66,7 @@ static double product_error(const struct shaken *run, const struct node *node) {
 }
 
 static void shake(struct shaken *run, int index, double relative, double absolute) {
-    struct host_tensor tensor = host_tensor(run->graph, run->memory, index);
+    struct reference_tensor tensor = reference_tensor(run->graph, run->memory, index);
     uint64_t signs = 0;
     for (int64_t row = 0, at[4], done = 0; row < row_count(tensor.layout); row++) {
         for (row_at(tensor.layout, row, at); at[0] < tensor.layout->ne[0]; at[0]++) {

@@ -1,9 +1,9 @@
 // Turns each op into steps. A node starts as a part of its own, which merges with every part whose value it reads.
-#include "fusion/lowering.h"
+#include "fusion/translate.h"
 
 #include <string.h>
 
-void begin_part(struct lowering *at, int64_t positions) {
+void begin_part(struct translation *at, int64_t positions) {
     struct group *group = &at->draft->group;
     if (group->part_count == MAX_DRAFT_PARTS) {
         draft_refuse(at->draft, "the group is full");
@@ -45,7 +45,7 @@ static void combine_parts(struct draft *draft, struct part *into, const struct p
     }
 }
 
-static void merge_with_part(struct lowering *at, int other) {
+static void merge_with_part(struct translation *at, int other) {
     struct group *group = &at->draft->group;
     int kept = (int)min64(at->part, other), gone = (int)max64(at->part, other);
     if (gone == INPUT_PART)
@@ -73,7 +73,7 @@ static int existing_load(const struct draft *draft, const struct operand *operan
     return NONE;
 }
 
-int load_from_memory(const struct lowering *at, const struct operand *operand, int row) {
+int load_from_memory(const struct translation *at, const struct operand *operand, int row) {
     int existing = existing_load(at->draft, operand, at->part);
     if (existing != NONE)
         return existing;
@@ -84,7 +84,7 @@ int load_from_memory(const struct lowering *at, const struct operand *operand, i
 }
 
 // The operand itself, or, if the node takes its positions in another order, a copy in `ordered` that follows it.
-static const struct operand *in_order(const struct lowering *at, const struct operand *operand,
+static const struct operand *in_order(const struct translation *at, const struct operand *operand,
                                       struct operand *ordered) {
     if (!at->order.rank)
         return operand;
@@ -95,7 +95,7 @@ static const struct operand *in_order(const struct lowering *at, const struct op
 }
 
 // A node that reads all of a result of the group, but in another order, takes its own positions in that order too.
-static void follow_order(struct lowering *at, const struct operand *read) {
+static void follow_order(struct translation *at, const struct operand *read) {
     const struct draft *draft = at->draft;
     struct index_map inverse;
     for (int i = draft->group.step_count - 1; i >= 0 && !at->order.rank; i--) {
@@ -111,7 +111,7 @@ static void follow_order(struct lowering *at, const struct operand *read) {
     }
 }
 
-static int load(struct lowering *at, const struct operand *unordered, int row) {
+static int load(struct translation *at, const struct operand *unordered, int row) {
     struct operand ordered;
     const struct operand *operand = in_order(at, unordered, &ordered);
     int held = legal_read(at->draft, operand);
@@ -121,14 +121,14 @@ static int load(struct lowering *at, const struct operand *unordered, int row) {
     return held;
 }
 
-static int load_repeated(struct lowering *at, int source, const int64_t ne[4]) {
+static int load_repeated(struct translation *at, int source, const int64_t ne[4]) {
     struct operand operand = source_operand(at, source, ACCESS_READ);
     map_repeated(&operand, ne);
     return load(at, &operand, NONE);
 }
 
 // Loads a vector that has one entry for each index of dimension 2, such as positions or sinks.
-static int load_along_dim2(struct lowering *at, int source) {
+static int load_along_dim2(struct translation *at, int source) {
     const int64_t *ne = at->node->layout.ne;
     struct operand operand = source_operand(at, source, ACCESS_READ);
     map_append(&operand.map, ne[0] * ne[1], 0);
@@ -136,13 +136,13 @@ static int load_along_dim2(struct lowering *at, int source) {
     return load(at, &operand, NONE);
 }
 
-int random_access_operand(const struct lowering *at, const struct operand *operand) {
+int random_access_operand(const struct translation *at, const struct operand *operand) {
     legal_read(at->draft, operand);
     return draft_operand(at->draft, operand);
 }
 
-// `k` may be NULL.
-static int element(const struct lowering *at, enum op op, int a, int b, const float k[ELEMENT_PARAMS]) {
+// Adds an ELEMENT step. Its parameters, `k`, may be NULL.
+static int element(const struct translation *at, enum op op, int a, int b, const float k[ELEMENT_PARAMS]) {
     struct step step = new_step(at, STEP_ELEMENT, a, b);
     step.op = op;
     for (int i = 0; k && i < ELEMENT_PARAMS; i++)
@@ -150,12 +150,12 @@ static int element(const struct lowering *at, enum op op, int a, int b, const fl
     return draft_step(at->draft, step);
 }
 
-static int scaled(const struct lowering *at, int value, float factor) {
+static int scaled(const struct translation *at, int value, float factor) {
     return element(at, OP_SCALE, value, NONE, (const float[ELEMENT_PARAMS]){factor});
 }
 
 // Rounds to the destination's type first, so that later steps see what they would have loaded.
-static void store(const struct lowering *at, const struct operand *unordered, int value, int row) {
+static void store(const struct translation *at, const struct operand *unordered, int value, int row) {
     struct draft *draft = at->draft;
     struct operand ordered;
     const struct operand *operand = in_order(at, unordered, &ordered);
@@ -173,26 +173,26 @@ static void store(const struct lowering *at, const struct operand *unordered, in
     draft_step(draft, step);
 }
 
-void store_result(const struct lowering *at, int value) {
+void store_result(const struct translation *at, int value) {
     struct operand result = make_operand(at->draft->graph, at->index, ACCESS_WRITE);
     map_repeated(&result, result.ne);
     store(at, &result, value, NONE);
 }
 
 // A tensor with one element in each row, as seen from every position of rows this long.
-static struct operand spread_over_rows(const struct lowering *at, int node, enum access access, int64_t length) {
+static struct operand spread_over_rows(const struct translation *at, int node, enum access access, int64_t length) {
     struct operand operand = make_operand(at->draft->graph, node, access);
     map_repeated(&operand, (int64_t[]){length, operand.ne[1], operand.ne[2], operand.ne[3]});
     return operand;
 }
 
-static void store_row_value(const struct lowering *at, int value, int64_t length) {
+static void store_row_value(const struct translation *at, int value, int64_t length) {
     struct operand result = spread_over_rows(at, at->index, ACCESS_WRITE_ROW, length);
     store(at, &result, value, NONE);
 }
 
 // A function of nothing but a row's sum is computed at every position of the row, and so can stay in its part.
-static bool lower_on_row_value(struct lowering *at) {
+static bool translate_on_row_value(struct translation *at) {
     const struct draft *draft = at->draft;
     const struct node *node = at->node;
     for (int i = 0; node->layout.ne[0] == 1 && !has_source(at, 1) && i < draft->group.step_count; i++) {
@@ -210,9 +210,9 @@ static bool lower_on_row_value(struct lowering *at) {
     return false;
 }
 
-static void lower_element(struct lowering *at) {
+static void translate_element(struct translation *at) {
     const struct node *node = at->node;
-    if (lower_on_row_value(at))
+    if (translate_on_row_value(at))
         return;
     struct operand sources[2];
     int count = 1 + has_source(at, 1), values[2] = {NONE, NONE};
@@ -227,7 +227,7 @@ static void lower_element(struct lowering *at) {
     store_result(at, element(at, node->op, values[0], values[1], node->params.k));
 }
 
-// As small integers, which pass through every step unchanged, even as floats.
+// Views a quantised or integer tensor as I8 or I16 pieces, which pass through every step unchanged, even as floats.
 static void view_as_pieces(struct operand *operand) {
     const struct type_info *type = type_info(operand->type);
     int pieces = type->bytes % 2 ? type->bytes : type->bytes / 2;
@@ -238,8 +238,8 @@ static void view_as_pieces(struct operand *operand) {
     operand->leaf = (struct region){0};
 }
 
-// For a result of shape `ne`. It reads `count` of the node's sources, from `first`.
-static int formula(const struct lowering *at, const int64_t ne[4], int first, int count, bool as_pieces) {
+// Adds a FORMULA step for a result of shape `ne`, which reads `count` of the node's sources, from `first`.
+static int formula(const struct translation *at, const int64_t ne[4], int first, int count, bool as_pieces) {
     struct operand place = {.type = SINTER_F32, .region.value = NO_NODE, .tile = 1};
     memcpy(place.ne, ne, sizeof place.ne);
     map_append(&place.map, shape_elements(ne), 1);
@@ -261,7 +261,7 @@ static int formula(const struct lowering *at, const int64_t ne[4], int first, in
     return draft_step(at->draft, step);
 }
 
-static void lower_formula(struct lowering *at) {
+static void translate_formula(struct translation *at) {
     struct operand result = make_operand(at->draft->graph, at->index, ACCESS_WRITE);
     bool as_pieces = !is_float(result.type);
     if (as_pieces)
@@ -272,11 +272,11 @@ static void lower_formula(struct lowering *at) {
     store(at, &result, formula(at, result.ne, 0, count, as_pieces), NONE);
 }
 
-static void lower_repeat(struct lowering *at) {
+static void translate_repeat(struct translation *at) {
     store_result(at, load_repeated(at, 0, at->node->layout.ne));
 }
 
-static void lower_copy(struct lowering *at) {
+static void translate_copy(struct translation *at) {
     struct operand from = source_operand(at, 0, ACCESS_READ);
     struct operand to = make_operand(at->draft->graph, at->index, ACCESS_WRITE);
     if (is_quantised(to.type)) {
@@ -291,7 +291,7 @@ static void lower_copy(struct lowering *at) {
 }
 
 // For rows of shape `ne`: loads each row's id, and maps the table as if every id were zero.
-static int load_row_ids(struct lowering *at, int source, const int64_t ne[4], struct operand *table) {
+static int load_row_ids(struct translation *at, int source, const int64_t ne[4], struct operand *table) {
     struct operand ids = source_operand(at, source, ACCESS_READ);
     map_append(&ids.map, ne[0], 0);
     for (int d = 1; d < 4; d++)
@@ -301,13 +301,13 @@ static int load_row_ids(struct lowering *at, int source, const int64_t ne[4], st
     return load(at, &ids, NONE);
 }
 
-static void lower_get_rows(struct lowering *at) {
+static void translate_get_rows(struct translation *at) {
     struct operand table = source_operand(at, 0, ACCESS_READ_ANY);
     int row = load_row_ids(at, 1, at->node->layout.ne, &table);
     store_result(at, load(at, &table, row));
 }
 
-static void lower_add_id(struct lowering *at) {
+static void translate_add_id(struct translation *at) {
     int x = load_repeated(at, 0, at->node->layout.ne);
     struct operand table = source_operand(at, 1, ACCESS_READ_ANY);
     int row = load_row_ids(at, 2, at->node->layout.ne, &table);
@@ -317,7 +317,7 @@ static void lower_add_id(struct lowering *at) {
     store_result(at, element(at, OP_ADD, x, added, NULL));
 }
 
-static void lower_set_rows(struct lowering *at) {
+static void translate_set_rows(struct translation *at) {
     const struct layout *rows = source_layout(at, 0);
     struct operand table = make_operand(at->draft->graph, at->index, ACCESS_WRITE_ANY);
     current_part(at)->positions = layout_elements(rows);
@@ -325,14 +325,14 @@ static void lower_set_rows(struct lowering *at) {
     store(at, &table, value, load_row_ids(at, 1, rows->ne, &table));
 }
 
-static int64_t reduced_length(const struct lowering *at) {
+static int64_t reduced_length(const struct translation *at) {
     const int64_t *ne = source_layout(at, 0)->ne;
     if (at->node->op == OP_GROUP_NORM)
         return ne[0] * ne[1] * (ne[2] / at->node->params.groups.count);
     return at->node->op == OP_SUM || at->node->op == OP_COUNT_EQUAL ? shape_elements(ne) : ne[0];
 }
 
-static int reduce(const struct lowering *at, struct step step) {
+static int reduce(const struct translation *at, struct step step) {
     struct part row = {.anchor = ANCHOR_ROW, .row_length = reduced_length(at), .dots = {NONE, NONE}};
     row.reduction = draft_step(at->draft, step);
     if (!at->draft->refusal)
@@ -340,12 +340,12 @@ static int reduce(const struct lowering *at, struct step step) {
     return row.reduction;
 }
 
-static int load_rows(struct lowering *at) {
+static int load_rows(struct translation *at) {
     current_part(at)->positions = layout_elements(source_layout(at, 0));
     return load_repeated(at, 0, source_layout(at, 0)->ne);
 }
 
-static void lower_sum(struct lowering *at) {
+static void translate_sum(struct translation *at) {
     const struct layout *x = source_layout(at, 0);
     current_part(at)->positions = layout_elements(x);
     int terms = at->node->op == OP_COUNT_EQUAL ? formula(at, x->ne, 0, 2, false) : load_rows(at);
@@ -355,7 +355,7 @@ static void lower_sum(struct lowering *at) {
 }
 
 // An operand with no bytes, whose map gives each position's index in one dimension of `ne`.
-static int index_operand(const struct lowering *at, const int64_t ne[4], int dim) {
+static int index_operand(const struct translation *at, const int64_t ne[4], int dim) {
     struct operand index = {.type = SINTER_F32, .region.value = NO_NODE, .tile = 1};
     for (int d = 0; d < 4; d++)
         map_append(&index.map, ne[d], d == dim);
@@ -363,7 +363,7 @@ static int index_operand(const struct lowering *at, const int64_t ne[4], int dim
 }
 
 // Each value stores its index at its rank. The result is a table of one-element rows, so ranks past its end drop out.
-static void lower_sort(struct lowering *at) {
+static void translate_sort(struct translation *at) {
     const int64_t *ne = source_layout(at, 0)->ne;
     int x = load_rows(at);
     struct step ranking = new_step(at, STEP_RANK, x, NONE);
@@ -382,7 +382,7 @@ static void lower_sort(struct lowering *at) {
     store(at, &table, draft_step(at->draft, index), row);
 }
 
-static void lower_norm(struct lowering *at) {
+static void translate_norm(struct translation *at) {
     enum op op = at->node->op;
     int x = load_repeated(at, 0, at->node->layout.ne);
     struct step step = new_step(at,
@@ -394,7 +394,7 @@ static void lower_norm(struct lowering *at) {
     store_result(at, reduce(at, step));
 }
 
-static int load_biased_mask(struct lowering *at) {
+static int load_biased_mask(struct translation *at) {
     const int64_t *ne = at->node->layout.ne;
     struct operand mask = source_operand(at, 1, ACCESS_READ);
     mask.ne[1] = ne[1];
@@ -409,7 +409,7 @@ static int load_biased_mask(struct lowering *at) {
     return element(at, OP_MUL, value, draft_step(at->draft, slope), NULL);
 }
 
-static void lower_soft_max(struct lowering *at) {
+static void translate_soft_max(struct translation *at) {
     int x = load_repeated(at, 0, at->node->layout.ne);
     x = scaled(at, x, at->node->params.softmax.scale);
     if (has_source(at, 1))
@@ -418,7 +418,7 @@ static void lower_soft_max(struct lowering *at) {
     store_result(at, reduce(at, new_step(at, STEP_SOFT_MAX, x, sink)));
 }
 
-static void lower_rope(struct lowering *at) {
+static void translate_rope(struct translation *at) {
     current_part(at)->head_size = at->node->layout.ne[0];
     const struct rope_params *rope = &at->node->params.rope;
     bool sectioned = rope->mode & ROPE_SECTIONED;
@@ -435,7 +435,7 @@ static void lower_rope(struct lowering *at) {
     store_result(at, draft_step(at->draft, step));
 }
 
-static void lower_attention(struct lowering *at) {
+static void translate_attention(struct translation *at) {
     struct draft *draft = at->draft;
     const int64_t *ne = at->node->layout.ne;
     int64_t heads = ne[1], queries = ne[2], batches = ne[3];
@@ -476,39 +476,39 @@ static void lower_attention(struct lowering *at) {
                                                 .params = at->node->params.softmax};
 }
 
-static lowering_function *lowering_for(const struct lowering *at) {
+static translator *translator_for(const struct translation *at) {
     // clang-format off
-    static lowering_function *const lowerings[OP_COUNT] = {
-        [OP_CPY] = lower_copy, [OP_REPEAT] = lower_repeat, [OP_ROPE] = lower_rope,
-        [OP_GET_ROWS] = lower_get_rows, [OP_SET_ROWS] = lower_set_rows, [OP_ADD_ID] = lower_add_id,
-        [OP_RMS_NORM] = lower_norm, [OP_NORM] = lower_norm, [OP_L2_NORM] = lower_norm, [OP_GROUP_NORM] = lower_norm,
-        [OP_SUM] = lower_sum, [OP_SUM_ROWS] = lower_sum, [OP_MEAN] = lower_sum, [OP_COUNT_EQUAL] = lower_sum,
-        [OP_SOFT_MAX] = lower_soft_max, [OP_ARGSORT] = lower_sort, [OP_TOP_K] = lower_sort,
-        [OP_MUL_MAT] = lower_mul_mat, [OP_MUL_MAT_ID] = lower_mul_mat, [OP_CONV_2D] = lower_convolution,
-        [OP_FLASH_ATTN_EXT] = lower_attention,
+    static translator *const translators[OP_COUNT] = {
+        [OP_CPY] = translate_copy, [OP_REPEAT] = translate_repeat, [OP_ROPE] = translate_rope,
+        [OP_GET_ROWS] = translate_get_rows, [OP_SET_ROWS] = translate_set_rows, [OP_ADD_ID] = translate_add_id,
+        [OP_RMS_NORM] = translate_norm, [OP_NORM] = translate_norm, [OP_L2_NORM] = translate_norm, [OP_GROUP_NORM] = translate_norm,
+        [OP_SUM] = translate_sum, [OP_SUM_ROWS] = translate_sum, [OP_MEAN] = translate_sum, [OP_COUNT_EQUAL] = translate_sum,
+        [OP_SOFT_MAX] = translate_soft_max, [OP_ARGSORT] = translate_sort, [OP_TOP_K] = translate_sort,
+        [OP_MUL_MAT] = translate_mul_mat, [OP_MUL_MAT_ID] = translate_mul_mat, [OP_CONV_2D] = translate_convolution,
+        [OP_FLASH_ATTN_EXT] = translate_attention,
     };
     // clang-format on
     enum op op = at->node->op;
     if (is_routine(at->draft->graph, at->index))
-        return lower_routine;
-    return lowerings[op] ? lowerings[op] : op_table[op].is_formula ? lower_formula : lower_element;
+        return translate_routine;
+    return translators[op] ? translators[op] : op_table[op].is_formula ? translate_formula : translate_element;
 }
 
-void draft_lower(struct draft *draft, int node) {
+void draft_add_node(struct draft *draft, int node) {
     struct group *group = &draft->group;
-    struct lowering at = {.draft = draft, .node = &draft->graph->nodes[node], .index = node};
-    lowering_function *lower = lowering_for(&at);
-    bool alone = lower == lower_attention || lower == lower_routine;
+    struct translation at = {.draft = draft, .node = &draft->graph->nodes[node], .index = node};
+    translator *translate = translator_for(&at);
+    bool alone = translate == translate_attention || translate == translate_routine;
     if (group->node_count == MAX_GROUP_NODES)
         draft_refuse(draft, "the group is full");
-    else if (group->node_count && (lower == lower_attention || group->anchor == ANCHOR_ATTENTION))
+    else if (group->node_count && (translate == translate_attention || group->anchor == ANCHOR_ATTENTION))
         draft_refuse(draft, "attention runs alone");
     else if (group->node_count && (alone || runs_alone(group->anchor)))
         draft_refuse(draft, "a routine runs alone");
-    else if (!alone && lower != lower_mul_mat && lower != lower_convolution)
+    else if (!alone && translate != translate_mul_mat && translate != translate_convolution)
         begin_part(&at, layout_elements(&at.node->layout));
     if (draft->refusal)
         return;
-    lower(&at);
+    translate(&at);
     group->nodes[group->node_count++] = node;
 }

@@ -1,5 +1,5 @@
 // Turns a product into steps: its shared input, the choice of its matrices, and its dot.
-#include "fusion/lowering.h"
+#include "fusion/translate.h"
 
 static bool depends_on(const struct draft *draft, int step, int on) {
     bool depends[MAX_STEPS] = {false};
@@ -45,7 +45,7 @@ static void absorb_norm(struct draft *draft, int input, struct product *product)
 }
 
 // The step that gives each column its matrix: the group's own, if that reads the same ids.
-static int lower_choice(const struct lowering *at) {
+static int translate_choice(const struct translation *at) {
     const struct draft *draft = at->draft;
     struct operand ids = source_operand(at, 2, ACCESS_READ_ANY);
     map_repeated(&ids, ids.ne);
@@ -58,7 +58,7 @@ static int lower_choice(const struct lowering *at) {
     return draft_step(at->draft, step);
 }
 
-static void lower_product_input(struct lowering *at) {
+static void translate_product_input(struct translation *at) {
     struct draft *draft = at->draft;
     const int64_t *ne = at->node->layout.ne;
     struct operand x = source_operand(at, 1, ACCESS_READ);
@@ -77,7 +77,7 @@ static void lower_product_input(struct lowering *at) {
     else if (shared->input == NONE)
         absorb_norm(draft, product.input, &product);
     if (at->node->op == OP_MUL_MAT_ID) {
-        product.choice = lower_choice(at);
+        product.choice = translate_choice(at);
         product.matrices = source_layout(at, 0)->ne[2];
     }
     if (shared->input == NONE)
@@ -90,7 +90,7 @@ static void lower_product_input(struct lowering *at) {
         draft_refuse(draft, "it asks for another precision than the group's products");
 }
 
-static void lower_dot(struct lowering *at, const struct operand *weights, int64_t rows) {
+static void translate_dot(struct translation *at, const struct operand *weights, int64_t rows) {
     begin_part(at, layout_elements(&at->node->layout));
     struct step step = new_step(at, STEP_DOT, NONE, NONE);
     step.operand = random_access_operand(at, weights);
@@ -103,8 +103,8 @@ static void lower_dot(struct lowering *at, const struct operand *weights, int64_
     store_result(at, dot);
 }
 
-// The kernel is the product's input, with a column for each filter of each image.
-void lower_convolution(struct lowering *at) {
+// An implicit GEMM: the kernel is the product's input, with a column for each filter of each image.
+void translate_convolution(struct translation *at) {
     struct product *product = &at->draft->group.product;
     const struct window_params *params = &at->node->params.window;
     const int64_t *ne = at->node->layout.ne;
@@ -127,10 +127,10 @@ void lower_convolution(struct lowering *at) {
                                       .stride = {params->stride[0], params->stride[1]},
                                       .pad = {params->pad[0], params->pad[1]},
                                       .dilation = {params->dilation[0], params->dilation[1]}};
-    lower_dot(at, &image, ne[0] * ne[1]);
+    translate_dot(at, &image, ne[0] * ne[1]);
 }
 
-void lower_mul_mat(struct lowering *at) {
+void translate_mul_mat(struct translation *at) {
     struct draft *draft = at->draft;
     const int64_t *ne = at->node->layout.ne;
     struct operand weights = source_operand(at, 0, ACCESS_READ_ANY);
@@ -147,6 +147,6 @@ void lower_mul_mat(struct lowering *at) {
             is_quantised(draft->operands[sibling->operand].type) != is_quantised(weights.type))
             draft_refuse(draft, "quantised and plain weights take different kernels");
     }
-    lower_product_input(at);
-    lower_dot(at, &weights, ne[0]);
+    translate_product_input(at);
+    translate_dot(at, &weights, ne[0]);
 }

@@ -1,7 +1,7 @@
 // Ops that run alone, as a function that makes its own loads and stores. rewrite_recurrence.c may have given one
 // followers, whose work it does too.
-#include "fusion/lowering.h"
 #include "fusion/routine.h"
+#include "fusion/translate.h"
 
 bool is_routine(const struct graph *graph, int index) {
     const struct node *node = &graph->nodes[index];
@@ -10,7 +10,7 @@ bool is_routine(const struct graph *graph, int index) {
     return op_table[node->op].is_routine || node_quantises(graph, node);
 }
 
-// For a tensor whose values lie together in runs of ne[0].
+// Gives the operand a new shape and strides. Its values must be contiguous in runs of ne[0].
 static void regard_as(struct operand *operand, const int64_t ne[3], int64_t stride1, int64_t stride2) {
     for (int d = 0; d < 4; d++) {
         operand->ne[d] = d < 3 ? ne[d] : 1;
@@ -29,7 +29,7 @@ static struct operand stored_states(const struct graph *graph, int store, int64_
 }
 
 // Every recurrence finds its states as [state, slot], and writes its outputs and its new states as two tensors.
-static void split_recurrence(const struct lowering *at, struct operand tensors[ROUTINE_TENSORS]) {
+static void split_recurrence(const struct translation *at, struct operand tensors[ROUTINE_TENSORS]) {
     const struct graph *graph = at->draft->graph;
     struct op_call call = node_call(graph, at->node);
     struct recurrence shape = recurrence_of(&call);
@@ -49,7 +49,7 @@ static void split_recurrence(const struct lowering *at, struct operand tensors[R
 }
 
 // The window itself is never stored. The routine gives its last follower's result, from the kernel and the bias.
-static void convolve_window(const struct lowering *at, struct operand tensors[ROUTINE_TENSORS]) {
+static void convolve_window(const struct translation *at, struct operand tensors[ROUTINE_TENSORS]) {
     const struct graph *graph = at->draft->graph;
     const int32_t *followers = at->node->params.recurrence.followers;
     for (int f = CONVOLUTION; f < MAX_FOLLOWERS; f++) {
@@ -63,7 +63,7 @@ static void convolve_window(const struct lowering *at, struct operand tensors[RO
     tensors[EXTRA_TENSOR] = stored_states(graph, followers[STATE_STORE], states[0] * states[1], at->node->layout.ne[2]);
 }
 
-void lower_routine(struct lowering *at) {
+void translate_routine(struct translation *at) {
     struct group *group = &at->draft->group;
     const struct node *node = at->node;
     struct operand tensors[ROUTINE_TENSORS];
