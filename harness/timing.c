@@ -89,6 +89,21 @@ sinter_status repeated_open(struct repeated_trial *run, sinter_device *device, c
     return warm_up(run, fusion);
 }
 
+sinter_status repeated_time(struct repeated_trial *run, double seconds, struct timing *timing) {
+    device_forget_plans(run->trial.device);
+    TRY(warm_up(run, run->fusion));
+    struct sampler sampler = {.start = repeated_start, .context = run};
+    TRY(sample_in_turn(seconds, run->trial.device, &sampler, 1, timing));
+    timing->seconds /= run->trial.copies;
+    return SINTER_OK;
+}
+
+int copies_past_cache(const sinter_device *device, const struct scene *scene, double seconds) {
+    int64_t bytes = max64(scene_bytes(scene), 1);
+    int64_t copies = min64(divide_up(PAST_CACHE_BYTES, bytes), device->max_buffer_size / 2 / bytes);
+    return (int)max64(min64(copies, (int64_t)fmin(MOST_COPIES, LONGEST_GRAPH_SECONDS / seconds)), 1);
+}
+
 // A scene, with fusion on or off for each of its timings.
 struct ways {
     const struct scene *scene;
@@ -118,14 +133,12 @@ static sinter_status time_copies(sinter_device *device, const struct ways *ways,
 // The first way, taken to be the slowest, sets the number of copies.
 static sinter_status time_ways(sinter_device *device, const struct ways *ways, struct timing *timings) {
     TRY(time_copies(device, ways, 1, 0, timings));
-    int64_t bytes = max64(scene_bytes(ways->scene), 1);
-    int64_t copies = min64(divide_up(PAST_CACHE_BYTES, bytes), device->max_buffer_size / 2 / bytes);
-    copies = max64(min64(copies, (int64_t)fmin(MOST_COPIES, LONGEST_GRAPH_SECONDS / timings->seconds)), 1);
+    int copies = copies_past_cache(device, ways->scene, timings->seconds);
     // The fewest samples of slow work have already filled the time.
     if (timings->seconds >= LONGEST_GRAPH_SECONDS)
         return SINTER_OK;
     struct timing of_copies[MOST_WAYS];
-    TRY(time_copies(device, ways, (int)copies, SAMPLING_SECONDS, of_copies));
+    TRY(time_copies(device, ways, copies, SAMPLING_SECONDS, of_copies));
     for (int i = 0; i < ways->count; i++)
         timings[i] = (struct timing){of_copies[i].seconds / (double)copies, of_copies[i].spread, timings[i].launches};
     return SINTER_OK;

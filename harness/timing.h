@@ -27,6 +27,10 @@ struct repeated_trial {
 sinter_status repeated_open(struct repeated_trial *run, sinter_device *device, const struct scene *scene,
                             const struct truth *truth, bool fusion, int copies);
 sinter_status repeated_start(void *repeated_trial);
+// Plans it afresh, and gives the time of one of its copies, from about so many seconds of samples.
+sinter_status repeated_time(struct repeated_trial *run, double seconds, struct timing *timing);
+// How many copies time_scene takes of a scene that runs for so many seconds.
+int copies_past_cache(const sinter_device *device, const struct scene *scene, double seconds);
 
 // The time of one run, within a graph of copies whose memory together is several times any cache.
 // Copies are fewer where that would take too long, since a cache then matters little.

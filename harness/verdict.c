@@ -80,7 +80,7 @@ static sinter_status make_inputs(struct truth *truth, const struct scene *scene,
     return SINTER_OK;
 }
 
-sinter_status truth_find(struct truth *truth, const struct scene *scene, uint64_t seed) {
+sinter_status truth_start(struct truth *truth, const struct scene *scene, uint64_t seed) {
     const struct graph *graph = &scene->graph;
     size_t count = (size_t)graph->count;
     *truth = (struct truth){graph, allocate(count, sizeof(uint8_t *)), allocate(count, sizeof(uint8_t *)),
@@ -97,7 +97,12 @@ sinter_status truth_find(struct truth *truth, const struct scene *scene, uint64_
         if (truth->before[i])
             memcpy(truth->after[i], truth->before[i], (size_t)layout_span(&graph->nodes[i].layout));
     }
-    TRY(reference_compute(graph, truth->after));
+    return SINTER_OK;
+}
+
+sinter_status truth_find(struct truth *truth, const struct scene *scene, uint64_t seed) {
+    TRY(truth_start(truth, scene, seed));
+    TRY(reference_compute(&scene->graph, truth->after));
     for (const struct note *note = scene->notes; note < scene->notes + scene->note_count; note++)
         if (note->kind == NOTE_ANSWER)
             TRY(check_answer(truth, note));

@@ -23,6 +23,8 @@ struct truth {
 
 // Fills the inputs, runs the reference, and checks it against the scene's worked answers. Free it even on failure.
 sinter_status truth_find(struct truth *truth, const struct scene *scene, uint64_t seed);
+// The first step of that: the results are still poison, for the caller to compute, and there are no limits.
+sinter_status truth_start(struct truth *truth, const struct scene *scene, uint64_t seed);
 void truth_free(struct truth *truth);
 // The host memory that truth_find() and one device's results take.
 int64_t truth_bytes(const struct scene *scene);
