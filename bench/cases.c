@@ -149,13 +149,48 @@ static void long_chains(struct scene *s) {
     }
 }
 
+// Adds a layer like the one whose nodes lie from `first` to `last`, which reads `x` in place of the node before those.
+static int repeat_layer(struct graph *graph, int first, int last, int x) {
+    enum { MOST_NODES = 128 };
+    int copies[MOST_NODES];
+    if (last - first + 1 >= MOST_NODES)
+        graph_fail(graph, FAIL(SINTER_INVALID, "a layer has too many nodes to repeat"));
+    copies[0] = x;
+    for (int i = first; i <= last && graph->status == SINTER_OK; i++) {
+        struct node node = graph->nodes[i];
+        x = copies[i - first + 1] = node.op == OP_NONE ? i : graph->count;
+        if (node.op == OP_NONE)
+            continue;
+        node.root = copies[node.root - first + 1];
+        for (int s = 0; s < MAX_SOURCES; s++)
+            node.sources[s] = node.sources[s] == NO_NODE ? NO_NODE : copies[node.sources[s] - first + 1];
+        sinter_status status = reserve(&graph->nodes, &graph->capacity, graph->count, sizeof node);
+        if (status == SINTER_OK)
+            graph->nodes[graph->count++] = node;
+        else
+            graph_fail(graph, status);
+    }
+    return x;
+}
+
+// The layers share their weights and caches, so the model takes the memory of one.
+static void whole_model(struct scene *s) {
+    const struct layer layer = with_tokens(llama_8b, 8, DECODE_KEYS);
+    s->full_only = true;
+    CASE(s, "PLAN", "layers=%d,width=%d,tokens=%d", HOST_LAYERS, layer.width, layer.tokens) {
+        int first = input(s, F32(layer.width, layer.tokens)) + 1, last = layer_whole(s, &layer, first - 1);
+        for (int i = 1, x = last; i < HOST_LAYERS; i++)
+            x = repeat_layer(&s->graph, first, last, x);
+    }
+}
+
 static const struct section {
     void (*cases)(struct scene *s);
     enum method method;
 } sections[] = {
     {fusions, FUSED_AND_UNFUSED}, {language_blocks, FUSED_AND_UNFUSED}, {diffusion_blocks, FUSED_AND_UNFUSED},
     {products, FUSED_ALONE},      {repeated_layers, HOST_REPEATING},    {hashed_layers, HOST_HASHING},
-    {long_chains, PLANNING},
+    {long_chains, PLANNING},      {whole_model, PLANNING_ALONE},
 };
 
 struct walk {
@@ -189,6 +224,36 @@ int each_case(const struct selection *selection, case_visitor *visit, void *cont
         sections[i].cases(&scene);
     }
     return walk.count;
+}
+
+static void layer_in(struct scene *s, sinter_type type, sinter_type fine_type, int tokens, int keys) {
+    struct layer layer = with_tokens(llama_8b, tokens, keys);
+    layer.type = type;
+    layer.fine_type = fine_type;
+    layer_case(s, layer);
+}
+
+// Q4_K_M gets every bucket of tokens. The other types, longer caches and experts get a token and a whole prompt.
+static void common_models(struct scene *s) {
+    static const sinter_type types[] = {SINTER_Q4_K, SINTER_Q4_0, SINTER_Q8_0, SINTER_F16};
+    enum { SHORT_CACHE = 1024, LONG_CACHE = 8192 };
+    for (int tokens = 1; tokens <= PROMPT_TOKENS; tokens *= 2) {
+        layer_in(s, llama_8b.type, llama_8b.fine_type, tokens, SHORT_CACHE);
+        if (tokens != 1 && tokens != PROMPT_TOKENS)
+            continue;
+        for (int keys = PROMPT_TOKENS; keys <= LONG_CACHE; keys *= 2)
+            layer_in(s, llama_8b.type, llama_8b.fine_type, tokens, keys);
+        for (int i = 0; i < COUNT_OF(types); i++)
+            layer_in(s, types[i], types[i], tokens, SHORT_CACHE);
+        struct experts experts = qwen3_30b;
+        experts.tokens = tokens;
+        experts_case(s, experts);
+    }
+}
+
+void each_common_model(case_visitor *visit, void *context) {
+    struct walk walk = {.method = FUSED_AND_UNFUSED, .visit = visit, .context = context};
+    common_models(&(struct scene){.visit = visit_case, .visitor = &walk});
 }
 
 static sinter_status settle_name(void *context, const char *name) {

@@ -14,6 +14,7 @@ enum method {
     HOST_REPEATING, // the host's time to start HOST_LAYERS copies, finding their plan by its uid
     HOST_HASHING,   // the same, by hashing the graph
     PLANNING,
+    PLANNING_ALONE, // with its kernels loaded, of a graph that is too large to run and check
 };
 
 struct selection {
@@ -30,5 +31,7 @@ void selection_free(struct selection *selection);
 typedef void case_visitor(void *context, struct scene *scene, enum method method);
 // Returns how many are selected. Without a visitor, none is built.
 int each_case(const struct selection *selection, case_visitor *visit, void *context);
+// The layers whose problems `sinter tune` takes if it is given none.
+void each_common_model(case_visitor *visit, void *context);
 
 #endif

@@ -1,7 +1,9 @@
 #include "bench/measure.h"
 
+#include "backend/plan.h"
 #include "diagnostics/traffic.h"
 
+#include <math.h>
 #include <stdio.h>
 
 enum { SEED = 1, HOST_SAMPLES = 51, PLAN_SAMPLES = 5 };
@@ -54,6 +56,31 @@ static sinter_status time_planning(sinter_device *device, const struct scene *sc
     return status;
 }
 
+// The first plan is not timed, as it packs the weights and loads the kernels.
+static sinter_status time_plans(sinter_device *device, const struct scene *scene, struct timing *timing) {
+    struct trial trial;
+    double samples[1 + HOST_SAMPLES];
+    int64_t launches = 0;
+    sinter_status status = trial_open(&trial, device, scene, PLACE_APART, 1);
+    os_lock(&device->lock);
+    for (int i = 0; status == SINTER_OK && i < COUNT_OF(samples); i++) {
+        struct plan *plan = NULL;
+        double start = os_seconds();
+        status = plan_build(device, &trial.graph, true, &plan);
+        samples[i] = os_seconds() - start;
+        if (status == SINTER_OK) {
+            launches = device->driver->lower ? plan->launch_count : plan->schedule.count;
+            plan_free(device, plan);
+        }
+    }
+    os_unlock(&device->lock);
+    trial_close(&trial);
+    TRY(status);
+    *timing = timing_of(samples + 1, HOST_SAMPLES);
+    timing->launches = launches;
+    return SINTER_OK;
+}
+
 static sinter_status check_and_time(sinter_device *device, const struct scene *scene, const struct truth *truth,
                                     enum method method, struct result *result) {
     TRY(check_on_device(device, scene, truth, PLACE_APART, true, &result->error));
@@ -73,8 +100,11 @@ static sinter_status check_and_time(sinter_device *device, const struct scene *s
 void measure_case(sinter_device *device, struct scene *scene, enum method method, struct result *result) {
     struct truth truth = {0};
     scene->runs = 1;
+    result->error = method == PLANNING_ALONE ? NAN : 0;
     if (!scene_fits(scene, device))
         result->outcome = SKIPPED;
+    else if (method == PLANNING_ALONE)
+        result->outcome = time_plans(device, scene, &result->fused) == SINTER_OK ? MEASURED : FAILED;
     else if (truth_find(&truth, scene, SEED) != SINTER_OK ||
              check_and_time(device, scene, &truth, method, result) != SINTER_OK)
         result->outcome = FAILED;

@@ -8,13 +8,17 @@
 
 enum outcome { MEASURED, SKIPPED, FAILED };
 
+static inline const char *outcome_name(enum outcome outcome) {
+    return outcome == MEASURED ? "ok" : outcome == SKIPPED ? "skipped" : "FAILED";
+}
+
 // A figure that does not apply is zero.
 struct result {
     const sinter_device *device;
     char name[SCENE_NAME_SIZE];
     enum outcome outcome;
     char problem[MESSAGE_SIZE];
-    double error; // the worst, against the reference
+    double error; // the worst, against the reference; NaN if nothing ran
     struct timing fused, unfused;
     int64_t fused_bytes, unfused_bytes;
     double flops;

@@ -46,8 +46,6 @@ static const struct {
     [CHANGE] = {"change_percent", "change", "%+.0f%%", 6},
 };
 
-static const char *const outcomes[] = {[MEASURED] = "ok", [SKIPPED] = "skipped", [FAILED] = "FAILED"};
-
 static double unless_zero(double value) {
     return value > 0 ? value : NAN;
 }
@@ -142,7 +140,7 @@ static void row_for_people(struct table *table, const struct result *result, con
             add_cell(table, c, cell);
     }
     if (result->outcome != MEASURED) {
-        text_printf(&table->text, " %s: ", outcomes[result->outcome]);
+        text_printf(&table->text, " %s: ", outcome_name(result->outcome));
         text_add_escaped(&table->text, table->notation, result->problem);
     }
     text_add(&table->text, "\n");
@@ -154,7 +152,7 @@ static void row_as_csv(struct table *table, const struct result *result, const d
     text_add_quoted(text, AS_CSV, result->device->info.description);
     text_add(text, ",");
     text_add_quoted(text, AS_CSV, result->name);
-    text_printf(text, ",%s,", outcomes[result->outcome]);
+    text_printf(text, ",%s,", outcome_name(result->outcome));
     for (int c = 0; c < column_count(table); c++)
         text_printf(text, isfinite(figures[c]) ? "%.6g," : ",", figures[c]);
     text_add_quoted(text, AS_CSV, result->problem);
@@ -165,7 +163,7 @@ static void row_as_json(struct table *table, const struct result *result, const 
     struct text *text = &table->text;
     text_printf(text, "%s\n  {\"device\": \"%s\", \"case\": ", table->rows ? "," : "", result->device->info.name);
     text_add_quoted(text, AS_JSON, result->name);
-    text_printf(text, ", \"status\": \"%s\"", outcomes[result->outcome]);
+    text_printf(text, ", \"status\": \"%s\"", outcome_name(result->outcome));
     for (int c = 0; c < column_count(table); c++)
         if (isfinite(figures[c]))
             text_printf(text, ", \"%s\": %.6g", columns[c].key, figures[c]);
