@@ -2,7 +2,7 @@
 
 HARNESS := $(call objects,harness)
 CASES := $(filter-out %/main.o,$(call objects,tests/ops))
-UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness rewrites backend drivers cuda_compile configs replay cuda_faults processes stalls misuse)
+UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness rewrites backend drivers cuda_compile configs contests replay cuda_faults processes stalls misuse)
 # Sources that see only what a user does: the header and a library.
 AS_A_USER = $(CPPFLAGS) $(CFLAGS) -I. -Iinclude -Wall -Wextra -Wpedantic $(LDFLAGS)
 
@@ -16,6 +16,7 @@ $(UNIT_TESTS): $(BUILD)/test-%: $(BUILD)/tests/%.o $(CASES) $(HARNESS) $(CORE) $
 
 $(BUILD)/test-cuda_compile $(BUILD)/test-configs: $(BUILD)/tests/dry_run.o
 $(BUILD)/test-replay: $(BUILD)/tests/dry_run.o $(BUILD)/bench/cases.o
+$(BUILD)/test-contests: $(patsubst %,$(BUILD)/bench/%.o,contest expected problems)
 
 include tests/stand_ins/rules.mk
 

@@ -154,6 +154,7 @@ done
 for program in emulator configs cpu_threads reference harness rewrites backend drivers api misuse; do
     start "$program" "$build/test-$program"
 done
+start contests "$build/test-contests"
 start cpu-fuzz "$build/test-fuzz" --count $((${#full[@]} ? 100000 : 2000))
 if ((${#full[@]})); then
     for candidate in 1 2 3 4 5 6; do

@@ -1,21 +1,78 @@
-// `sinter cache`: shows or clears the compiled kernels on disk.
+// `sinter cache`: shows or clears the compiled kernels and the tuned configurations on disk.
 #include "backend/disk_cache.h"
+#include "backend/tuning.h"
+#include "base/escape.h"
 #include "tools/commands.h"
 #include "tools/report.h"
 
+#include <dirent.h>
 #include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-static const char usage[] = "[--json] [clear]\n"
-                            "Shows where compiled kernels are kept, and how much room they take.\n\n"
-                            "  clear   delete them first. Other files in the directory stay\n"
-                            "  --json  print JSON\n";
+static const char usage[] =
+    "[--json] [clear]\n"
+    "Shows where compiled kernels are kept, how much room they take, and the winners of `sinter tune`.\n\n"
+    "  clear   delete the kernels and the winners first. Other files in the directory stay\n"
+    "  --json  print JSON\n";
+
+static void show_rule(const struct config_choice *rule, struct report *report) {
+    struct text problem = {0}, config = {0};
+    problem_print(&rule->problem, &problem);
+    config_print(rule, &config);
+    report_text(report, text_string(&problem), text_string(&config));
+    text_free(&problem);
+    text_free(&config);
+}
+
+static void show_winners(const char *path, struct report *report) {
+    struct text contents = {0};
+    struct config_rules rules = {0};
+    if (tuning_read(path, &contents, &rules) != SINTER_OK) {
+        report_text(report, "passed_over", sinter_last_error());
+    } else if (strncmp(text_string(&contents), "# ", 2) == 0) {
+        contents.data[strcspn(contents.data, "\n")] = '\0';
+        report_text(report, "device", contents.data + 2);
+    }
+    report_open(report, "configurations");
+    for (int i = 0; i < rules.count; i++)
+        show_rule(&rules.list[i], report);
+    report_close(report);
+    free(rules.list);
+    text_free(&contents);
+}
+
+static int is_tuning_file(const struct dirent *entry) {
+    const char *suffix = strstr(entry->d_name, TUNING_SUFFIX);
+    return suffix && strcmp(suffix, TUNING_SUFFIX) == 0;
+}
+
+static void show_tuning(const char *folder, struct report *report) {
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_tuning_file, alphasort);
+    if (count > 0)
+        report_open(report, "tuned");
+    for (int i = 0; i < count; i++) {
+        char path[PATH_SIZE + sizeof entries[i]->d_name];
+        (void)snprintf(path, sizeof path, "%s/%s", folder, entries[i]->d_name);
+        report_open(report, entries[i]->d_name);
+        show_winners(path, report);
+        report_close(report);
+        free(entries[i]);
+    }
+    if (count > 0)
+        report_close(report);
+    free((void *)entries);
+}
 
 static sinter_status show(bool clears, struct report *report) {
     char path[PATH_SIZE];
     if (!disk_cache_directory(path))
         return FAIL(SINTER_UNAVAILABLE, "there is no cache: set HOME or SINTER_CACHE_DIR");
     struct directory_usage left = disk_cache_trim(clears ? 0 : INT64_MAX);
+    if (clears && !left.error)
+        left.error = os_trim_directory(path, TUNING_SUFFIX, 0).error;
     if (left.error)
         return FAIL(SINTER_UNAVAILABLE, "cannot %s %s: %s", clears ? "clear" : "read", path, strerror(left.error));
     report_begin(report);
@@ -23,6 +80,7 @@ static sinter_status show(bool clears, struct report *report) {
     report_number(report, "kernels", left.files);
     report_number(report, "bytes", left.bytes);
     report_number(report, "limit", MAX_CACHE_BYTES);
+    show_tuning(path, report);
     report_end(report);
     return SINTER_OK;
 }
@@ -41,4 +99,5 @@ static int run(int count, char **arguments) {
     return show(clears, &report) == SINTER_OK ? 0 : complain();
 }
 
-const struct command cache_command = {"cache", "show or clear the compiled kernels on disk", usage, run};
+const struct command cache_command = {"cache", "show or clear the compiled kernels and tuned configurations", usage,
+                                      run};

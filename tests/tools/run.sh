@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests `sinter run`, `warm`, `explain` and `bench`, and the variables that explain, profile and check inside a host.
+# Tests `sinter run`, `warm`, `tune`, `explain` and `bench`, and the variables that explain, profile and check inside a host.
 # usage: run.sh BUILD        FULL=1 adds OpenCL, and LLAMA_PREFIX a real llama.cpp
 # shellcheck disable=SC2317 # functions are called through check
 set -uo pipefail
@@ -127,6 +127,7 @@ wrong_kernels() {
 
 explain_command() {
     check "explain" gives 0 '19 nodes in 5 groups' "" "$sinter" explain LLAMA_LAYER
+    check "a model of shared layers" gives 0 '608 nodes in 224 groups' "" "$sinter" explain -p layers=32 PLAN
     check "explain unfused" gives 0 'not fused with group 0: fusion is off' "" "$sinter" explain --unfused CHAIN
     check "explain in Graphviz" gives 0 'g0 -> g1 \[label="' "" "$sinter" explain --dot LLAMA_LAYER
     check "explain the benchmarks" gives 0 . "" "$sinter" explain --json "$("$sinter" bench --list | paste -sd,)"
@@ -158,7 +159,7 @@ bench_command() {
     check "bench no case" gives 1 "" 'no case matches' "$sinter" bench -b cpu -o NO_SUCH_OP
     check "one mistaken name among others" gives 1 "" "no case matches 'CHIAN'" "$sinter" bench --list -o "$case,CHIAN,DIT"
     check "each name is sought in the full list if need be" test "$("$sinter" bench --list -o PLAN,RMS_NORM_MUL | xargs)" = \
-        "$case PLAN(nodes=10000) PLAN(nodes=100000)"
+        "$case PLAN(nodes=10000) PLAN(nodes=100000) PLAN(layers=32,width=4096,tokens=8)"
     check "a bad pattern" gives 1 "" 'not a regular expression' "$sinter" bench -p '('
     check "a bad device" gives 1 "" "no device 'abacus'" "$sinter" bench -b cpu,abacus
     ((${FULL:-0} == 0)) || check "every method" gives 0 PLAN "" "$sinter" bench -b cpu -o HOST,PLAN
@@ -403,6 +404,53 @@ warm_command() {
     check "warming leaves no files" rmdir temporary
 }
 
+# usage: problems_stand_for_themselves TUNE...
+problems_stand_for_themselves() {
+    local problems
+    gives 0 '^experts type=q4_K' "" "$@" --list && mapfile -t problems <out && cp out listed &&
+        gives 0 . "" "$@" --list "${problems[@]}" && cmp -s out listed
+}
+
+# tests/contests.c judges the choice of winners, by a scripted clock. The stand-in's results are all wrong.
+# shellcheck disable=SC2016 # for the inner shell
+tune_command() {
+    local card=("${stand_ins[0]}" SINTER_CACHE_DIR="$work/tune-cache" TMPDIR="$work/temporary" "$sinter") file
+    local tune=("${card[@]}" tune -b cuda0) problem='matvec type=q4_K m=2048 n=1 k=2048 batch=1'
+    mkdir temporary
+    check "the CPU has nothing to tune" gives 1 "" 'CPU has nothing to tune' "$sinter" tune -b cpu
+    check "nor has a chain" gives 1 "" 'no product or attention' "${tune[@]}" -o CHAIN
+    check "a case's problems" gives 0 "^\[\"$problem\"\]$" "" "${tune[@]}" --list --json -o MUL_MAT_ADD
+    check "common models' problems" problems_stand_for_themselves "${tune[@]}"
+    check "a problem is rounded" gives 0 '^gemm type=f16 m=64 n=128 k=64 batch=1$' "" "${tune[@]}" --list 'gemm type=f16 m=64 n=99 k=64'
+    check "an impossible problem" gives 1 "" 'q4_K' "${tune[@]}" 'gemm type=q4_K m=64 n=8 k=100'
+    check "a problem that is too large" gives 1 'skipped: it needs' 'every problem was skipped' \
+        "${tune[@]}" 'matvec type=f16 m=4000000 n=1 k=65536'
+    check "a program's problems" gives 0 '^matvec type=' . "${tune[@]}" --list \
+        sh -c 'echo "sinter: warm: a graph ran"; "$0" cuda0 x' "$build/test-tools-host"
+    check "a program that fails is not tuned" gives 1 "" 'sh ended with status 7' "${tune[@]}" sh -c 'exit 7'
+    check "tuning leaves no files" rmdir temporary
+    check "tuning needs a cache" gives 1 "" 'cannot write to /dev/null/x' SINTER_CACHE_DIR=/dev/null/x "$sinter" tune
+    check "a wrong default is not timed" gives 1 '"FAILED", "reason": "the default' '1 of 1 problems failed' \
+        SINTER_CONFIG=malformed SINTER_DEVICES=cuda "${tune[@]}" --json "$problem"
+    file=$(python3 -c 'import json; print(json.load(open("out"))["devices"][0]["file"])')
+    printf '# a card\n%s: threads=256\n' "$problem" >"$file" && chmod 600 "$file"
+    check "a later process takes a winner" gives 0 'threads=256 ' "" "${card[@]}" explain -b cuda0 MUL_MAT_ADD
+    check "unless SINTER_CONFIG names another" gives 0 'threads=1024 ' "" SINTER_CONFIG=threads=1024 \
+        "${card[@]}" explain -b cuda0 MUL_MAT_ADD
+    check "the cache shows it" gives 0 "\"$problem\": \"threads=256\"" "" "${card[@]}" cache --json
+    truncate -s -2 "$file"
+    check "a damaged file is passed over" gives 0 'candidate 0 of' "" "${card[@]}" explain -b cuda0 MUL_MAT_ADD
+    check "and the cache says so" gives 0 'passed_over: it is cut short' "" "${card[@]}" cache
+    check "clearing the cache" gives 0 '^kernels: 0' "" "${card[@]}" cache clear
+    check "deletes the winners" test ! -e "$file"
+}
+
+a_real_contest() {
+    gives 0 '"status": "ok"' '^\[1/1\] vulkan0: gemm' SINTER_CACHE_DIR=contest-cache \
+        "$sinter" tune -b vulkan0 --json --progress 'gemm type=f16 m=32 n=8 k=32' &&
+        python3 -m json.tool out >/dev/null && ! grep -q rejected out && (($(grep -c '"us"' out) > 1))
+}
+
 # usage: mistaken REASON COMMAND ARGUMENTS...
 mistaken() {
     check "mistaken: ${*:2}" gives 2 "" "^sinter $2: .*$1" "$sinter" "${@:2}"
@@ -416,6 +464,12 @@ mistakes() {
     mistaken 'write --profile=a.json$' run --profile a.json true
     mistaken "unexpected 'CHAIN'" bench CHAIN
     mistaken "unexpected 'cpu'" doctor cpu
+    mistaken "it has no k" tune 'gemm type=f16 m=8 n=8'
+    mistaken "n must be from 1" tune 'gemm type=f16 m=8 n=0 k=8'
+    mistaken "'gem' is not" tune 'gem type=f16 m=8 n=8 k=8'
+    mistaken 'in quotes' tune 'gemm type=f16 m=8 n=8 k=8' gemm
+    mistaken 'in quotes' tune gemm type=f16 m=8 n=8 k=8
+    mistaken "no kind of host 'lama'" tune --host lama true
     mistaken 'name a case' explain
     mistaken 'with commas' explain CHAIN DIT
     mistaken 'run --explain' explain model.gguf
@@ -425,7 +479,7 @@ mistakes() {
 }
 
 check "help" gives 0 '^usage: sinter COMMAND' "" "$sinter" help
-for command in run warm bench explain doctor; do
+for command in run warm tune bench explain doctor; do
     check "help $command" gives 0 "^usage: sinter $command " "" "$sinter" help "$command"
     check "$command --help" gives 0 "^usage: sinter $command " "" "$sinter" "$command" --help
     check "$command with a mistake" gives 2 "" "^sinter $command: .*--wrong" "$sinter" "$command" --wrong
@@ -437,6 +491,7 @@ for device in vulkan0 $( ((${FULL:-0} == 0)) || echo opencl0); do
     if SINTER_DEVICES=$device "$sinter" doctor >out; then
         inside_a_host "$device"
         [[ $device != vulkan0 ]] || wrong_kernels
+        [[ $device != vulkan0 ]] || check "a real contest" a_real_contest
     else
         echo "$device: SKIPPED: it does not work here" && skipped=$((skipped + 1))
     fi
@@ -447,5 +502,6 @@ bench_command
 run_command
 checked_runs
 warm_command
+tune_command
 echo "$passed passed, $failed failed, $skipped skipped"
 ((failed == 0))
