@@ -7,6 +7,7 @@
 #include "backend/kernel_cache.h"
 #include "backend/probe.h"
 #include "backend/tuning.h"
+#include "base/ascii.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,8 @@
 
 static const char FORKED[] = "the process was forked after this device's driver was loaded: fork before the first "
                              "call to Sinter, or exec in the child";
+
+#define DEVICE_NAMES "names are like cpu, cuda0, vulkan0 and opencl0"
 
 struct back_end {
     const char *name;
@@ -53,24 +56,39 @@ _Static_assert(COUNT_OF(known) * MAX_DRIVER_DEVICES <= MAX_LISTED_DEVICES, "ever
 static sinter_device *offered[MAX_LISTED_DEVICES];
 static int offered_count = -1;
 
-static const char *restriction(void) {
-    const char *list = getenv("SINTER_DEVICES");
-    return list && list[0] ? list : NULL;
-}
-
-bool registry_is_restricted(void) {
-    return restriction() != NULL;
+bool next_device_name(const char **list, char name[TYPED_NAME_SIZE]) {
+    static const char between[] = ", \t\r\n", prefix[] = "sinter_";
+    const char *word = *list ? *list + strspn(*list, between) : "";
+    size_t length = strcspn(word, between), skipped = sizeof prefix - 1;
+    *list = word + length;
+    if (length <= skipped || !ascii_starts_in_any_case(word, prefix, skipped))
+        skipped = 0;
+    (void)snprintf(name, TYPED_NAME_SIZE, "%.*s", (int)min64((int64_t)(length - skipped), TYPED_NAME_SIZE),
+                   word + skipped);
+    for (char *letter = name; *letter; letter++)
+        *letter = ascii_lower(*letter);
+    return length > 0;
 }
 
 // True if SINTER_DEVICES has this entry or, with `any_suffix`, one that starts with it.
-static bool is_listed(const char *name, bool any_suffix) {
-    size_t length = strlen(name);
-    for (const char *entry = restriction(); entry && *entry; entry += strcspn(entry, ", ")) {
-        entry += strspn(entry, ", ");
-        if (!strncmp(entry, name, length) && (any_suffix || strcspn(entry, ", ") == length))
+static bool has_entry(const char *name, bool any_suffix) {
+    char entry[TYPED_NAME_SIZE];
+    for (const char *list = getenv("SINTER_DEVICES"); next_device_name(&list, entry);)
+        if (strncmp(entry, name, strlen(name) + !any_suffix) == 0)
             return true;
-    }
-    return !restriction();
+    return false;
+}
+
+bool registry_names(const char *name) {
+    return has_entry(name, false);
+}
+
+bool registry_is_restricted(void) {
+    return has_entry("", true);
+}
+
+static bool is_listed(const char *name, bool any_suffix) {
+    return has_entry(name, any_suffix) || !registry_is_restricted();
 }
 
 static void leave_device(sinter_device *device) {
@@ -122,7 +140,11 @@ static void watch_for_forks(void) {
 }
 
 static struct back_end *list_back_end(int index) {
+    static bool has_read_settings;
     struct back_end *back_end = &back_ends[index];
+    if (!has_read_settings)
+        report_unknown_settings();
+    has_read_settings = true;
     if (back_end->listed)
         return back_end;
     back_end->listed = true;
@@ -307,10 +329,13 @@ int devices_open_each_card(sinter_device *opened[MAX_LISTED_DEVICES], void (*on_
     return count;
 }
 
-static sinter_status find_named(const char *name, sinter_device **device) {
-    struct back_end *back_end = find_back_end(name);
+static sinter_status find_named(const char *typed, sinter_device **device) {
+    char name[TYPED_NAME_SIZE], second[TYPED_NAME_SIZE];
+    const char *rest = typed;
+    bool is_one = next_device_name(&rest, name) && !next_device_name(&rest, second);
+    struct back_end *back_end = is_one ? find_back_end(name) : NULL;
     if (!back_end)
-        return FAIL(SINTER_UNAVAILABLE, "no device '%s': names are like cpu, cuda0, vulkan0 and opencl0", name);
+        return FAIL(SINTER_UNAVAILABLE, "no device '%s': " DEVICE_NAMES, typed);
     if (!back_end->count)
         return FAIL(SINTER_UNAVAILABLE, "no device '%s': %s", name, back_end->absence);
     for (int i = 0; i < back_end->count; i++) {
@@ -333,8 +358,9 @@ sinter_status device_open_named(const char *name, sinter_device **device) {
             status = device_open(*device);
     } else {
         int count = registry_count();
-        status = FAIL(SINTER_UNAVAILABLE, "SINTER_DEVICES names no device of this machine");
-        for (int i = 0; status != SINTER_OK && i < count; i++)
+        status = FAIL(SINTER_UNAVAILABLE, "SINTER_DEVICES names no device of this machine: " DEVICE_NAMES);
+        // If the CPU device fails, a slower software device would only hide the reason.
+        for (int i = 0; status != SINTER_OK && i < count && !(i && offered[i - 1]->driver == &cpu_driver); i++)
             status = device_open(*device = offered[i]);
     }
     if (status != SINTER_OK)

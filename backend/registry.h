@@ -4,12 +4,17 @@
 
 #include "backend/driver.h"
 
-enum { MAX_LISTED_DEVICES = 4 * MAX_DRIVER_DEVICES };
+enum { MAX_LISTED_DEVICES = 4 * MAX_DRIVER_DEVICES, TYPED_NAME_SIZE = 48 };
 
 // The devices that SINTER_DEVICES allows, best first: GPUs, then the CPU, then software devices.
 // A driver is loaded at the first call that needs it. The devices live as long as the process, open or not.
 int registry_count(void);
 sinter_device *registry_device(int index);
+// Copies the next name of a list that has commas or blanks between them, as Sinter spells it: "SINTER_Vulkan0" becomes
+// "vulkan0". False at the list's end.
+bool next_device_name(const char **list, char name[TYPED_NAME_SIZE]);
+// True if SINTER_DEVICES has this very name.
+bool registry_names(const char *name);
 // True if SINTER_DEVICES names what to offer.
 bool registry_is_restricted(void);
 // The back ends' names, best first, and then NULL.

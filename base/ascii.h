@@ -3,6 +3,7 @@
 #define SINTER_ASCII_H
 
 #include <stdbool.h>
+#include <string.h>
 
 static inline bool ascii_is_digit(char letter) {
     return letter >= '0' && letter <= '9';
@@ -20,6 +21,23 @@ static inline bool ascii_equal_in_any_case(const char *a, const char *b) {
     while (*a && ascii_lower(*a) == ascii_lower(*b))
         a++, b++;
     return !*a && !*b;
+}
+
+// True if the text starts with the first `length` letters of the prefix, which must have that many.
+static inline bool ascii_starts_in_any_case(const char *text, const char *prefix, size_t length) {
+    size_t i = 0;
+    while (i < length && ascii_lower(text[i]) == ascii_lower(prefix[i]))
+        i++;
+    return i == length;
+}
+
+// Leaves out the blanks and line ends around `length` letters, and returns how many are left.
+static inline size_t ascii_trim(const char **text, size_t length) {
+    for (; length && strchr(" \t\r\n", **text); length--)
+        ++*text;
+    while (length && strchr(" \t\r\n", (*text)[length - 1]))
+        length--;
+    return length;
 }
 
 #endif

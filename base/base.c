@@ -1,6 +1,5 @@
 #include "base/base.h"
 
-#include "base/ascii.h"
 #include "base/os.h"
 
 #include <stdarg.h>
@@ -32,27 +31,6 @@ void set_message(const char *format, ...) {
 
 const char *sinter_last_error(void) {
     return message;
-}
-
-enum setting read_setting(const char *variable) {
-    static const char *const words[][2] = {{"0", "1"}, {"off", "on"}, {"false", "true"}, {"no", "yes"}};
-    const char *value = getenv(variable);
-    if (!value || !value[0])
-        return SETTING_UNSET;
-    for (int i = 0; i < COUNT_OF(words); i++)
-        for (int on = 0; on < 2; on++)
-            if (ascii_equal_in_any_case(value, words[i][on]))
-                return on ? SETTING_ON : SETTING_OFF;
-    return SETTING_OTHER;
-}
-
-bool switch_is_on(const char *variable, bool usual) {
-    enum setting setting = read_setting(variable);
-    return setting == SETTING_UNSET ? usual : setting != SETTING_OFF;
-}
-
-bool log_enabled(void) {
-    return switch_is_on("SINTER_LOG", false);
 }
 
 static void print_line(const char *format, va_list arguments) {

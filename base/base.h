@@ -28,6 +28,10 @@ enum setting { SETTING_UNSET, SETTING_OFF, SETTING_ON, SETTING_OTHER };
 enum setting read_setting(const char *variable);
 // `usual` if it is unset, and true for any word but those for off.
 bool switch_is_on(const char *variable, bool usual);
+// True if the value is one of the words, which have spaces between them.
+bool setting_is(const char *variable, const char *words);
+// Prints a line for each switch that is set to a word that it does not know, with those that it does.
+void report_unknown_settings(void);
 
 // Prints to stderr, only under SINTER_LOG=info.
 void log_info(const char *format, ...) PRINTF_LIKE(1);

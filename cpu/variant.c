@@ -3,7 +3,6 @@
 #include "base/os.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -40,14 +39,15 @@ static const struct {
 };
 
 sinter_status choose_variant(const struct variant **variant) {
-    const char *wanted = getenv("SINTER_CPU_VARIANT");
+    const char *variable = "SINTER_CPU_VARIANT";
     for (int i = 0; i < COUNT_OF(choices); i++) {
         *variant = choices[i].variant;
-        if ((!wanted || !wanted[0] || !strcmp(wanted, (*variant)->name)) && choices[i].runs_here())
+        if ((read_setting(variable) == SETTING_UNSET || setting_is(variable, (*variant)->name)) &&
+            choices[i].runs_here())
             return SINTER_OK;
     }
     return FAIL(SINTER_UNAVAILABLE,
                 "SINTER_CPU_VARIANT is '%s', which is not one of avx512, avx2, neon and portable "
                 "that this processor runs",
-                wanted);
+                getenv(variable));
 }

@@ -2,7 +2,6 @@
 
 #include "backend/execute.h"
 #include "backend/observer.h"
-#include "base/ascii.h"
 #include "diagnostics/check.h"
 #include "diagnostics/explain.h"
 #include "diagnostics/output.h"
@@ -133,8 +132,7 @@ static sinter_status inspect_run(sinter_device *device, const struct graph *grap
 }
 
 static void read_settings(void) {
-    const char *check = getenv("SINTER_CHECK");
-    inspection.check_once = check && ascii_equal_in_any_case(check, "once");
+    inspection.check_once = setting_is("SINTER_CHECK", "once");
     inspection.verdict = output_on_stderr("SINTER_CHECK");
     inspection.explanations = output_open("SINTER_EXPLAIN");
     inspection.table = output_open("SINTER_PROFILE");

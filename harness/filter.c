@@ -1,5 +1,6 @@
 #include "harness/filter.h"
 
+#include "base/ascii.h"
 #include "harness/scene.h"
 
 #include <stdio.h>
@@ -7,7 +8,7 @@
 
 sinter_status filter_set_params(struct filter *filter, const char *pattern) {
     filter_free(filter);
-    filter->has_params = regcomp(&filter->params, pattern, REG_EXTENDED | REG_NOSUB) == 0;
+    filter->has_params = regcomp(&filter->params, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) == 0;
     return filter->has_params ? SINTER_OK : FAIL(SINTER_INVALID, "'%s' is not a regular expression", pattern);
 }
 
@@ -21,8 +22,9 @@ static size_t item_length(const char *item) {
 
 static bool lists(const char *list, const char *name) {
     for (const char *item = list; *item;) {
-        size_t length = item_length(item);
-        if (strncmp(item, name, length) == 0 && (name[length] == '(' || name[length] == '\0'))
+        const char *word = item;
+        size_t length = item_length(item), letters = ascii_trim(&word, length);
+        if (ascii_starts_in_any_case(name, word, letters) && (name[letters] == '(' || name[letters] == '\0'))
             return true;
         item += length + (item[length] == ',');
     }

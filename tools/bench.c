@@ -164,6 +164,7 @@ static int read_options(struct bench *bench, int count, char **arguments) {
                                             {"svg", required_argument, NULL, 's'},
                                             {"compare", required_argument, NULL, 'c'},
                                             {"progress", no_argument, NULL, 'P'},
+                                            {"device", required_argument, NULL, 'b'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     for (int option; (option = getopt_long(count, arguments, "b:o:p:h", options, NULL)) != -1;) {

@@ -133,11 +133,15 @@ static sinter_status explain_cases(struct request *request) {
 
 // Returns an exit status, or 0 to go on.
 static int read_options(struct request *request, int count, char **arguments) {
-    static const struct option options[] = {
-        {"full", no_argument, NULL, 'F'},         {"unfused", no_argument, NULL, 'u'},
-        {"json", no_argument, NULL, AS_JSON},     {"dot", no_argument, NULL, AS_DOT},
-        {"source", required_argument, NULL, 's'}, {"config", required_argument, NULL, 'c'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option options[] = {{"full", no_argument, NULL, 'F'},
+                                            {"unfused", no_argument, NULL, 'u'},
+                                            {"json", no_argument, NULL, AS_JSON},
+                                            {"dot", no_argument, NULL, AS_DOT},
+                                            {"source", required_argument, NULL, 's'},
+                                            {"config", required_argument, NULL, 'c'},
+                                            {"device", required_argument, NULL, 'b'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     for (int option; (option = getopt_long(count, arguments, "b:p:h", options, NULL)) != -1;) {
         char *end = NULL;
         if (option == '?' || option == 'h')

@@ -41,7 +41,7 @@ static const struct host_kind hosts[] = {
 
 const struct host_kind *host_named(const char *name) {
     for (int i = 0; i < COUNT_OF(hosts); i++)
-        if (strcmp(name, hosts[i].name) == 0)
+        if (strcasecmp(name, hosts[i].name) == 0)
             return &hosts[i];
     return NULL;
 }
@@ -126,12 +126,9 @@ static sinter_status take_census(const struct host_command *command, struct text
 
 // The plugin passes over an entry of SINTER_DEVICES that names nothing. Opening it here says what is missing.
 static void warn_of_missing(const char *census) {
-    for (const char *rest = getenv("SINTER_DEVICES"); rest && *rest; rest += strspn(rest, ", ")) {
-        int length = (int)strcspn(rest, ", ");
-        char in_host[64], *name = in_host + strlen(OUR_PREFIX);
-        (void)snprintf(in_host, sizeof in_host, OUR_PREFIX "%.*s", length, rest);
-        rest += length;
-        if (!length || strcasestr(census, in_host) || !registry_absence(name))
+    char in_host[sizeof OUR_PREFIX + TYPED_NAME_SIZE] = OUR_PREFIX, *name = in_host + strlen(OUR_PREFIX);
+    for (const char *rest = getenv("SINTER_DEVICES"); next_device_name(&rest, name);) {
+        if (strcasestr(census, in_host) || !registry_absence(name))
             continue;
         sinter_device *device;
         if (device_open_named(name, &device) == SINTER_OK)
@@ -167,11 +164,8 @@ static bool has_our_card(const char *census) {
 }
 
 static bool is_asked_for(const struct gpu *gpu) {
-    const char *list = getenv("SINTER_DEVICES"), *name = gpu->name + strlen(OUR_PREFIX);
-    for (const char *at = list; at && (at = strcasestr(at, name)); at++)
-        if (strchr(", ", at[strlen(name)]))
-            return true;
-    return false;
+    char name[TYPED_NAME_SIZE];
+    return next_device_name(&(const char *){gpu->name}, name) && registry_names(name);
 }
 
 // Adds the names of the Sinter devices to use, and returns the first one's number among the host's GPUs, or -1.

@@ -196,6 +196,7 @@ static int read_and_launch(int count, char **arguments, bool warms) {
                                             {"host", required_argument, NULL, 'H'},
                                             {"dry-run", no_argument, NULL, 'n'},
                                             {"json", no_argument, NULL, 'j'},
+                                            {"device", required_argument, NULL, 'b'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     struct launcher launcher = {.warms = warms};
@@ -207,7 +208,7 @@ static int read_and_launch(int count, char **arguments, bool warms) {
             launcher.host = host_named(optarg);
         if (option == 'H' && !launcher.host)
             return mistake("there is no kind of host '%s'", optarg);
-        if (option == CHECK && optarg && strcmp(optarg, "once") != 0)
+        if (option == CHECK && optarg && strcasecmp(optarg, "once") != 0)
             return mistake("--check takes only 'once', not '%s'", optarg);
         if (option < SETTING_COUNT && !optarg && optind < count && is_stray_value(arguments[optind]))
             return mistake("write %s=%s", arguments[optind - 1], arguments[optind]);

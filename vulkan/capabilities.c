@@ -270,7 +270,7 @@ static sinter_status choose_matrices(const struct report *report, const char *co
     struct vulkan_state *state = device->state;
     struct matrix_shape *shape = &device->target.matrix;
     const VkPhysicalDeviceVulkan12Features *v12 = &report->features.v12;
-    const char *variable = "SINTER_VULKAN_MATRICES", *word = getenv(variable);
+    const char *variable = "SINTER_VULKAN_MATRICES";
     // A software device only imitates them, and takes long to compile them.
     bool wanted = switch_is_on(variable, device->info.is_gpu);
     if (!wanted || (turned_off & VULKAN_MATRICES)) {
@@ -290,7 +290,7 @@ static sinter_status choose_matrices(const struct report *report, const char *co
         state->can.features |= VULKAN_MATRICES;
         // Until the probe shows otherwise.
         shape->fragments = shape->m == FRAGMENT_SIDE && shape->n == FRAGMENT_SIDE && shape->k == FRAGMENT_SIDE &&
-                           shape->subgroup == FRAGMENT_THREADS && !(word && strcmp(word, "staged") == 0);
+                           shape->subgroup == FRAGMENT_THREADS && !setting_is(variable, "staged");
     }
     return SINTER_OK;
 }

@@ -45,7 +45,7 @@ struct suite {
     int shard, shards, selected;
     struct target limits;
     struct text repeat_flags;
-    const char *names[MAX_DEVICES];
+    char names[MAX_DEVICES][TYPED_NAME_SIZE];
     sinter_device *devices[MAX_DEVICES];
     int name_count, device_count, counts[3];
 };
@@ -235,8 +235,10 @@ static bool apply_option(struct suite *suite, int option, const char *flag) {
     int *subgroup = &suite->limits.subgroup;
     switch (option) {
     case 'b':
-        suite->names[suite->name_count++] = optarg;
-        return suite->name_count < MAX_DEVICES;
+        for (const char *list = optarg;
+             suite->name_count < MAX_DEVICES && next_device_name(&list, suite->names[suite->name_count]);)
+            suite->name_count++;
+        return suite->name_count && suite->name_count < MAX_DEVICES;
     case 'o':
         suite->filter.ops = optarg;
         return true;
@@ -290,6 +292,7 @@ static bool parse(struct suite *suite, int count, char **arguments) {
                                             {"shared-bytes", required_argument, NULL, 'S'},
                                             {"subgroup", required_argument, NULL, 'G'},
                                             {"cores", required_argument, NULL, 'C'},
+                                            {"device", required_argument, NULL, 'b'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     text_clear(&suite->repeat_flags);

@@ -125,6 +125,22 @@ wrong_kernels() {
     check "a wrong row of a large cache is named" miscompiled 's/ tanhf(x)/ 0.9f * tanhf(x)/' "group 3: SET_ROWS 'cache'"
 }
 
+as_people_type() {
+    local name
+    for name in CPU SINTER_CPU sinter_cpu $' Cpu\r'; do
+        check "the device '$name'" gives 0 '^cpu: 0.632456' "" env SINTER_DEVICES="$name" "$build/rms_norm_mul" "$name"
+    done
+    check "a suite's names" gives 0 '^1 passed, 0 failed' "" "$build/test-backend-ops" --device SINTER_CPU -o neg --shard 1/99
+    check "a benchmark's names" gives 0 'MAT_VEC.w=q4_K' "" "$sinter" bench --list -o 'chain, mat_vec' -p Q4_k
+    check "--device" gives 0 'launch of' "" "${stand_ins[@]}" "$sinter" explain --device Sinter_CUDA0 chain
+    check "a variant" gives 0 '^cpu: 0.632456' "" env SINTER_CPU_VARIANT=Portable "$build/rms_norm_mul" cpu
+    check "an unknown variant" gives 1 "" 'not one of avx512, avx2' \
+        env SINTER_CPU_VARIANT=avx3 SINTER_DEVICES=cpu,vulkan "$build/rms_norm_mul"
+    check "a quiet level" test -z "$(SINTER_LOG=Error "$build/rms_norm_mul" cpu 2>&1 >/dev/null)"
+    check "an unknown value" gives 0 '^cpu' "SINTER_FUSION is 'of', .*: 0 off false no" \
+        env SINTER_FUSION=of "$build/rms_norm_mul" cpu
+}
+
 explain_command() {
     check "explain" gives 0 '19 nodes in 5 groups' "" "$sinter" explain LLAMA_LAYER
     check "a model of shared layers" gives 0 '608 nodes in 224 groups' "" "$sinter" explain -p layers=32 PLAN
@@ -498,6 +514,7 @@ for device in vulkan0 $( ((${FULL:-0} == 0)) || echo opencl0); do
 done
 on_the_cuda_stand_in
 explain_command
+as_people_type
 bench_command
 run_command
 checked_runs
