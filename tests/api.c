@@ -234,7 +234,7 @@ static int refused(const sinter_tensor *made, sinter_status status, const char *
 
 static void values_outside_an_enum_are_refused(void) {
     // Among them are ggml's flags for upscaling, and its other modes of RoPE.
-    const int modes[] = {3, 8, 24, 40, 256, 258, 513, INT32_MAX}, types[] = {4, 43, 64, 256, INT32_MAX};
+    const int modes[] = {3, 8, 24, 40, 256, 258, 513, INT32_MAX}, types[] = {4, 44, 64, 256, INT32_MAX};
     sinter_tensor *x = tensor(SINTER_F32, 2, 1, NULL), *at = tensor(SINTER_I32, 1, 1, NULL);
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
         CHECK(refused(sinter_upscale(graph, x, 4, 1, (sinter_sampling)modes[i]), SINTER_INVALID,

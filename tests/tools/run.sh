@@ -337,7 +337,7 @@ run_command() {
     check "unless the CPU was asked for" says_only 'on SINTER_CPU$' DEVICES='1CUDA0 1SINTER_CPU' "${run[@]}" -b cpu ./llama-cli
     check "a back end that is offered" says_only 'on SINTER_CUDA0,' "${run[@]}" -b cuda ./llama-cli
     check "one device of two is missing" gives 0 . "no device 'abacus'" "${run[@]}" -b cuda0,abacus ./llama-cli
-    check "the only device is missing" gives 1 "" "no device 'CPU': names are like cpu" DEVICES=0CPU "${run[@]}" -b CPU ./llama-cli
+    check "the only device is missing" gives 1 "" "no device 'gpu': names are like cpu" DEVICES=0CPU "${run[@]}" -b GPU ./llama-cli
     check "the program's exit status" gives 7 . running "${run[@]}" ./llama-cli fail
     check "a host that ignores the plugin" gives 1 "" 'GGML_BACKEND_DL' -u DEVICES "${run[@]}" ./sd-cli
     check "a host that gets no device" gives 1 "" 'sinter: a reason' DEVICES=1CUDA0 HELP='sinter: a reason' "${run[@]}" ./llama-cli
