@@ -62,7 +62,7 @@ static void add_experts(struct scene *s, const struct problem *p) {
     build_with_ids(&s->graph, OP_MUL_MAT_ID, matrices, x, filled(s, I32(used, p->n / used), IDS(p->batch)));
 }
 
-// A 3 x 3 window if the depth allows one, over an image as near to square as may be. See kernels/turning.h.
+// A 3 x 3 window if the depth allows one, over an image as near to square as may be. See kernels/swap.h.
 static void add_convolution(struct scene *s, const struct problem *p, bool turned) {
     int64_t places = turned ? p->n : p->m, filters = turned ? p->m : p->n, height = (int64_t)sqrt((double)places);
     while (places % height)

@@ -26,7 +26,7 @@ struct product_part {
     bool quantised; // the input is rounded to 8 bits, for the weights' integer dots
     int64_t form;
     int64_t matvec_columns; // the most that a block may have and still skip the panels
-    int64_t sharing;        // neighbouring columns that use one matrix; with a choice, on average
+    int64_t sharing;        // neighbouring columns that use one matrix; with experts, on average
     int64_t block_rows, block_columns, row_blocks, column_blocks, blocks, blocks_per_task;
     int tasks;
     int64_t pitch; // between columns of sums
@@ -207,8 +207,8 @@ static void run_block(const struct product_job *product, const struct product_pa
         block.weights = part->weights[d];
         block.offset = map_apply(&block.weights->map, slice.matrix);
         block.offset += is_convolution(job->group) ? 0 : block.first_row * block.weights->stride[1];
-        if (product->order && slice.matrix >= job->group->product.matrices)
-            job->variant->fill(block.sums, slice.matrix == job->group->product.matrices ? NAN : 0,
+        if (product->order && slice.matrix >= job->group->product.experts)
+            job->variant->fill(block.sums, slice.matrix == job->group->product.experts ? NAN : 0,
                                block.columns * part->pitch);
         else if ((product->order ? block.columns : part->sharing) > part->matvec_columns)
             multiply_panels(&block);
@@ -244,8 +244,8 @@ static void choose_method(struct product_part *part, const struct group *group, 
     part->weights[1] = last;
     int64_t columns = group->product.columns;
     part->sharing = greatest_divisor(columns_sharing(first, columns), columns_sharing(last, columns));
-    if (group->product.choice != NONE)
-        part->sharing = divide_up(columns, group->product.matrices);
+    if (group->product.expert_ids != NONE)
+        part->sharing = divide_up(columns, group->product.experts);
     bool plain = !is_convolution(group) && group->product.depth > 0 && first->stride[0] == 1 && last->stride[0] == 1;
     part->quantised = is_quantised(first->type) && group->product.precision == PRECISION_Q8;
     part->matvec_columns = !plain                  ? 0
@@ -298,7 +298,7 @@ void run_product(struct job *job) {
     struct product_job product;
     struct column_order order;
     product.job = job;
-    product.order = group->product.choice == NONE ? NULL : &order;
+    product.order = group->product.expert_ids == NONE ? NULL : &order;
     if (product.order)
         order_lay_out(&order, job, min64(group->product.columns, GEMM_BLOCK_COLUMNS));
     input_lay_out(&product.input, job);

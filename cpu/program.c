@@ -57,7 +57,7 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
     program->capacity = round_up(max64(TILE, max64(row, longest_run)), max64(program->part.head_size, 1));
     for (int s = 0; s < group->step_count; s++) {
         const struct step *step = &group->steps[s];
-        if (step->part != part || step->code == STEP_CHOICE || step->code == STEP_SOURCE)
+        if (step->part != part || step->code == STEP_EXPERT_IDS || step->code == STEP_SOURCE)
             continue;
         program->steps[program->count++] = (uint8_t)s;
         program->in_place[s] = job->pool && loads_in_place(group, step);
@@ -72,7 +72,7 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
 // Finds each RoPE pair's frequency, in double and in revolutions, so that the angle stays accurate at any position.
 static void find_turns(const struct program *program, const struct step *step) {
     const struct job *job = program->job;
-    struct rope_constants rope = program->part.turning;
+    struct rope_constants rope = program->part.rotation;
     const float *factors =
         step->operand == NONE ? NULL : (const float *)element_address(&job->group->operands[step->operand], 0);
     double *turns = shared_at(job, program->turns), ratio = exp2((double)rope.log2_ratio), base = 1 / (2 * M_PI);
@@ -208,7 +208,7 @@ static void find_angles(const struct evaluation *at, const struct step *step, in
     if (is_integer(at->group->steps[step->b].type)) {
         const int64_t *positions = (const int64_t *)at->values[step->b] + head;
         if (head == 0 || positions[0] != positions[-head_size])
-            at->variant->sines(cosines, cosines + padded, turns, (double)positions[0], program->part.turning.gain,
+            at->variant->sines(cosines, cosines + padded, turns, (double)positions[0], program->part.rotation.gain,
                                pairs);
         return;
     }
@@ -218,7 +218,7 @@ static void find_angles(const struct evaluation *at, const struct step *step, in
     double *angles = (double *)(void *)(cosines + 2 * padded);
     for (int64_t i = 0; i < padded; i++)
         angles[i] = i < pairs ? turns[i] * positions[i] : 0;
-    at->variant->sines(cosines, cosines + padded, angles, 1, program->part.turning.gain, pairs);
+    at->variant->sines(cosines, cosines + padded, angles, 1, program->part.rotation.gain, pairs);
 }
 
 static void rotate_heads(const struct evaluation *at, const struct step *step, float *values) {
@@ -393,7 +393,7 @@ static const void *run_step(const struct evaluation *at, int s) {
     case STEP_RANK:
         rank_rows(at, step, values);
         break;
-    case STEP_CHOICE:
+    case STEP_EXPERT_IDS:
     case STEP_SOURCE:
         break;
     }

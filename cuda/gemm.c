@@ -307,7 +307,7 @@ static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *si
 
 static sinter_status lower_slice(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct gemm gemm = shape_gemm(target, group);
-    if (group->product.choice != NONE)
+    if (group->product.expert_ids != NONE)
         TRY(generate_grouping(target, group, gemm.tile_n, sink));
     for (int combining = 0; gemm.scales_images && combining < 2; combining++)
         TRY(lower_image_scales(&gemm, combining, sink));

@@ -1,7 +1,7 @@
 #include "cuda/lower.h"
 
 #include "base/os.h"
-#include "kernels/turning.h"
+#include "kernels/swap.h"
 
 EMBED_TEXT(instructions_text, "cuda/instructions.kernel");
 EMBED_TEXT(mma_text, "cuda/mma.kernel");
@@ -39,8 +39,8 @@ void write_wgmma(struct writer *writer, const char *name, int columns, enum wgmm
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
     enum { THREADS = 512, SHARED_BYTES = 64 << 10 };
-    struct turned_group turned;
-    group = turn_convolution(group, &turned);
+    struct swapped_group swapped;
+    group = swap_convolution(group, &swapped);
     bool able = (target->features & FEATURE_MMA_F16) && target->subgroup == WARP && target->max_threads >= THREADS &&
                 target->shared_bytes >= SHARED_BYTES;
     if (able && group->anchor == ANCHOR_PRODUCT)

@@ -8,7 +8,7 @@ void draft_start(struct draft *draft, const struct graph *graph, const int *refe
     draft->references = references;
     draft->may_absorb_norm = may_absorb_norm;
     draft->refusal = NULL;
-    draft->group = (struct group){.product = {.input = NONE, .norm = NONE, .choice = NONE}};
+    draft->group = (struct group){.product = {.input = NONE, .norm = NONE, .expert_ids = NONE}};
 }
 
 void draft_save(const struct draft *draft, struct checkpoint *checkpoint) {
@@ -141,7 +141,7 @@ static void drop_unneeded_stores(struct draft *draft) {
     }
     renumber(&group->product.input, new_step);
     renumber(&group->product.norm, new_step);
-    renumber(&group->product.choice, new_step);
+    renumber(&group->product.expert_ids, new_step);
     group->operand_count = operands;
     group->step_count = steps;
 }

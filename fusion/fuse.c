@@ -225,7 +225,7 @@ void schedule_free(struct schedule *schedule) {
 void group_describe(const struct group *group, const struct graph *graph, struct text *text) {
     static const char *const names[] = {"map", "row", "GEMM", "attention", "routine"};
     bool matvec = group->anchor == ANCHOR_PRODUCT && group->product.columns <= MATVEC_COLUMNS;
-    if (group->product.choice != NONE)
+    if (group->product.expert_ids != NONE)
         text_add(text, "experts");
     else if (is_convolution(group))
         text_add(text, "convolution");

@@ -34,14 +34,14 @@ enum step_code {
     STEP_FORMULA, // `op`'s formula, over `tensors` operands from `operand`, whose map gives the element wanted
     STEP_SOURCE,  // makes no value: a formula or a routine uses `operand`
     STEP_ROPE, // `a` rotated by position `b`, with frequency factors `operand` or NONE. A float `b` may differ by pair
-    STEP_RMS_NORM, // `a` over its row's root mean square, with epsilon k[0]
-    STEP_NORM,     // `a` less its row's mean, over the deviation, likewise
-    STEP_L2_NORM,  // `a` over its row's length, or over k[0] if that is more
-    STEP_SOFT_MAX, // `a` along its row, with sink `b`
-    STEP_SUM,      // the sum of `a` along its row, times k[0]
-    STEP_RANK,     // how many values of its row sort before `a`, once multiplied by k[0], which is 1 or -1
-    STEP_DOT,      // the product of weights `operand` and the group's input
-    STEP_CHOICE,   // makes no value: `operand`'s map takes each column of a product to the id of its matrix
+    STEP_RMS_NORM,   // `a` over its row's root mean square, with epsilon k[0]
+    STEP_NORM,       // `a` less its row's mean, over the deviation, likewise
+    STEP_L2_NORM,    // `a` over its row's length, or over k[0] if that is more
+    STEP_SOFT_MAX,   // `a` along its row, with sink `b`
+    STEP_SUM,        // the sum of `a` along its row, times k[0]
+    STEP_RANK,       // how many values of its row sort before `a`, once multiplied by k[0], which is 1 or -1
+    STEP_DOT,        // the product of weights `operand` and the group's input
+    STEP_EXPERT_IDS, // makes no value: `operand`'s map takes each column of a product to the id of its matrix
 };
 
 struct step {
@@ -70,7 +70,7 @@ struct part {
     int dots[2];             // PRODUCT: one DOT step, or two that meet in the same value, as gate and up do
     int64_t head_size;       // non-zero if the part has a ROPE step, whose two values must then be computed together
     struct rope_params rope; // the mode is adjacent or NEOX
-    struct rope_constants turning;
+    struct rope_constants rotation;
 };
 
 // A convolution is a product whose weights are the patches of an image [width, height, channels, batch]: a row for
@@ -78,18 +78,18 @@ struct part {
 struct window {
     int64_t size[2], places[2]; // all zero unless it is a convolution
     int64_t stride[2], pad[2], dilation[2];
-    bool turned; // the patches are the input instead: see kernels/turning.h
+    bool swapped; // the patches are the input instead: see kernels/swap.h
 };
 
-// A weight operand's map takes a column, or its id if there is a choice, to the start of its matrix.
+// A weight operand's map takes a column, or its expert's id, to the start of its matrix.
 struct product {
     int64_t depth, columns; // K and N
     int input;              // a step of INPUT_PART
     // An RMS_NORM step of INPUT_PART, or NONE. Only multiplications follow it, so it may scale the dots instead.
     int norm;
-    int choice; // the expert ids of a grouped product: a CHOICE step of INPUT_PART, or NONE
+    int expert_ids; // of a grouped product: an EXPERT_IDS step of INPUT_PART, or NONE
     // How many experts the ids choose from. An id out of range gives its column NaN, or zeros for SKIPPED_ID.
-    int64_t matrices;
+    int64_t experts;
     enum precision precision; // see product_precision
     bool weighs_values;       // see node_weighs_values
     struct window window;
@@ -133,7 +133,7 @@ static inline bool group_sorts(const struct group *group) {
 }
 
 static inline bool is_convolution(const struct group *group) {
-    return group->product.window.size[0] && !group->product.window.turned;
+    return group->product.window.size[0] && !group->product.window.swapped;
 }
 
 struct rope_constants rope_constants(const struct rope_params *rope);

@@ -41,7 +41,7 @@ static void combine_parts(struct draft *draft, struct part *into, const struct p
     if (from->head_size) {
         into->head_size = from->head_size;
         into->rope = from->rope;
-        into->turning = from->turning;
+        into->rotation = from->rotation;
     }
 }
 
@@ -424,7 +424,7 @@ static void translate_rope(struct translation *at) {
     bool sectioned = rope->mode & ROPE_SECTIONED;
     current_part(at)->rope = (struct rope_params){
         .dims = rope_span(rope), .first = rope->first, .mode = sectioned ? SINTER_ROPE_NEOX : rope->mode};
-    current_part(at)->turning = rope_constants(rope);
+    current_part(at)->rotation = rope_constants(rope);
     int x = load_repeated(at, 0, at->node->layout.ne);
     int position = sectioned ? formula(at, at->node->layout.ne, 1, 1, false) : load_along_dim2(at, 1);
     struct step step = new_step(at, STEP_ROPE, x, position);

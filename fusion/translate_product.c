@@ -1,4 +1,4 @@
-// Turns a product into steps: its shared input, the choice of its matrices, and its dot.
+// Turns a product into steps: its shared input, its expert ids, and its dot.
 #include "fusion/translate.h"
 
 static bool depends_on(const struct draft *draft, int step, int on) {
@@ -45,15 +45,15 @@ static void absorb_norm(struct draft *draft, int input, struct product *product)
 }
 
 // The step that gives each column its matrix: the group's own, if that reads the same ids.
-static int translate_choice(const struct translation *at) {
+static int translate_expert_ids(const struct translation *at) {
     const struct draft *draft = at->draft;
     struct operand ids = source_operand(at, 2, ACCESS_READ_ANY);
     map_repeated(&ids, ids.ne);
-    int shared = draft->group.product.choice;
+    int shared = draft->group.product.expert_ids;
     legal_read(at->draft, &ids);
     if (shared != NONE && same_elements(&ids, &draft->operands[draft->steps[shared].operand]))
         return shared;
-    struct step step = new_step(at, STEP_CHOICE, NONE, NONE);
+    struct step step = new_step(at, STEP_EXPERT_IDS, NONE, NONE);
     step.operand = draft_operand(at->draft, &ids);
     return draft_step(at->draft, step);
 }
@@ -63,7 +63,7 @@ static void translate_product_input(struct translation *at) {
     const int64_t *ne = at->node->layout.ne;
     struct operand x = source_operand(at, 1, ACCESS_READ);
     map_repeated(&x, (int64_t[]){x.ne[0], ne[1], ne[2], ne[3]});
-    struct product product = {.depth = x.ne[0], .columns = ne[1] * ne[2] * ne[3], .norm = NONE, .choice = NONE};
+    struct product product = {.depth = x.ne[0], .columns = ne[1] * ne[2] * ne[3], .norm = NONE, .expert_ids = NONE};
     struct op_call call = node_call(draft->graph, at->node);
     product.precision = product_precision(&call);
     product.weighs_values = node_weighs_values(draft->graph, at->node);
@@ -77,14 +77,14 @@ static void translate_product_input(struct translation *at) {
     else if (shared->input == NONE)
         absorb_norm(draft, product.input, &product);
     if (at->node->op == OP_MUL_MAT_ID) {
-        product.choice = translate_choice(at);
-        product.matrices = source_layout(at, 0)->ne[2];
+        product.expert_ids = translate_expert_ids(at);
+        product.experts = source_layout(at, 0)->ne[2];
     }
     if (shared->input == NONE)
         draft->group.product = product;
     else if (shared->input != product.input || shared->depth != product.depth || shared->columns != product.columns)
         draft_refuse(draft, "its input is not the one that the group's products share");
-    else if (shared->choice != product.choice || shared->matrices != product.matrices)
+    else if (shared->expert_ids != product.expert_ids || shared->experts != product.experts)
         draft_refuse(draft, "its matrices are not chosen as the group's are");
     else if (shared->precision != product.precision || shared->weighs_values != product.weighs_values)
         draft_refuse(draft, "it asks for another precision than the group's products");

@@ -9,8 +9,8 @@ EMBED_TEXT(grouping_text, "kernels/portable/grouping.kernel");
 static bool is_worth_grouping(const struct group *group) {
     enum { FEWEST_FOR_EACH_MATRIX = 2, FEWEST_COLUMNS = 32 };
     const struct product *product = &group->product;
-    return product->choice != NONE &&
-           product->columns >= max64(FEWEST_FOR_EACH_MATRIX * product->matrices, FEWEST_COLUMNS);
+    return product->expert_ids != NONE &&
+           product->columns >= max64(FEWEST_FOR_EACH_MATRIX * product->experts, FEWEST_COLUMNS);
 }
 
 bool is_gemm(const struct group *group) {
@@ -20,14 +20,15 @@ bool is_gemm(const struct group *group) {
 // A tile half as wide again as an expert's average share holds all the columns of most experts, so they are read once.
 int64_t columns_worth_a_tile(const struct group *group) {
     const struct product *product = &group->product;
-    return product->choice != NONE ? divide_up(3 * product->columns, 2 * product->matrices) : columns_per_matrix(group);
+    return product->expert_ids != NONE ? divide_up(3 * product->columns, 2 * product->experts)
+                                       : columns_per_matrix(group);
 }
 
 int64_t count_column_tiles(const struct group *group, int tile_columns) {
     const struct product *product = &group->product;
     int64_t shared = columns_per_matrix(group);
-    return product->choice != NONE ? product->columns / tile_columns + product->matrices + 1
-                                   : divide_up(shared, tile_columns) * (product->columns / shared);
+    return product->expert_ids != NONE ? product->columns / tile_columns + product->experts + 1
+                                       : divide_up(shared, tile_columns) * (product->columns / shared);
 }
 
 int64_t grouped_bytes(const struct group *group, int tile_columns) {
@@ -38,7 +39,7 @@ void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_
     define(writer, "TILE_COLUMNS", constant(tile_columns));
     define(writer, "MATRIX_TILES", word_argument(writer, divide_up(matrix_columns, tile_columns)));
     define(writer, "MATRIX_COLUMNS", index_argument(writer, matrix_columns));
-    if (writer->group->product.choice != NONE)
+    if (writer->group->product.expert_ids != NONE)
         define(writer, "GROUPED", constant(bind_scratch(writer, 0, grouped_bytes(writer->group, tile_columns), true)));
     CODE(writer, columns_text);
 }
@@ -51,5 +52,5 @@ sinter_status generate_grouping(const struct target *target, const struct group 
     write_product(&writer, word_argument(&writer, group->product.depth));
     write_column_tiles(&writer, tile_columns, 1);
     define(&writer, "ALL_COLUMNS", word_argument(&writer, group->product.columns));
-    return writer_finish(&writer, group->product.matrices + 1, (const char *[]){grouping_text, NULL}, sink);
+    return writer_finish(&writer, group->product.experts + 1, (const char *[]){grouping_text, NULL}, sink);
 }

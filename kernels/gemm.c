@@ -26,7 +26,7 @@ sinter_status generate_gemm(const struct target *target, const struct group *gro
     choice.splits = 1;
     int tile = choice.config.tile_n, share = choice.config.threads == 256 ? tile / 16 : tile / 8;
     int64_t task_tiles = divide_up(product_tasks(group), tile / 2);
-    if (group->product.choice != NONE)
+    if (group->product.expert_ids != NONE)
         TRY(generate_grouping(target, group, tile, sink));
 
     struct writer writer;

@@ -74,7 +74,8 @@ void plan_split_k(struct gemm_plan *plan, int64_t depth, int64_t grain) {
 
 int64_t write_gemm_scratch(struct writer *writer, const struct gemm_plan *plan, const struct scratch_piece *pieces,
                            int count) {
-    int64_t offset = plan->group->product.choice != NONE ? grouped_bytes(plan->group, plan->choice.config.tile_n) : 0;
+    int64_t offset =
+        plan->group->product.expert_ids != NONE ? grouped_bytes(plan->group, plan->choice.config.tile_n) : 0;
     for (const struct scratch_piece *piece = pieces; piece < pieces + count; offset += piece++->bytes) {
         offset = round_up(offset, SCRATCH_ALIGNMENT);
         define(writer, piece->name, constant(bind_scratch(writer, offset, piece->bytes, true)));
@@ -97,7 +98,7 @@ sinter_status lower_in_slices(const struct target *target, const struct group *g
         return lower(target, group, sink);
     // A slice holds whole runs of the columns that share a matrix, or lies within one.
     int64_t shared = columns_per_matrix(group), unit = shared, span = columns;
-    if (shared > most || group->product.choice != NONE) {
+    if (shared > most || group->product.expert_ids != NONE) {
         span = shared > most ? shared : columns;
         for (unit = WIDEST_TILE; unit > most;)
             unit /= 2;

@@ -2,7 +2,7 @@
 #include "kernels/generate.h"
 
 #include "base/os.h"
-#include "kernels/turning.h"
+#include "kernels/swap.h"
 
 EMBED_TEXT(map_text, "kernels/portable/map.kernel");
 EMBED_TEXT(reductions_text, "kernels/portable/reductions.kernel");
@@ -169,8 +169,8 @@ static sinter_status generate_row(const struct target *target, const struct grou
 }
 
 sinter_status generate_group(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    struct turned_group turned;
-    group = turn_convolution(group, &turned);
+    struct swapped_group swapped;
+    group = swap_convolution(group, &swapped);
     switch (group->anchor) {
     case ANCHOR_MAP:
         return generate_map(target, group, sink);

@@ -28,7 +28,7 @@ static void write_map(struct writer *writer, int index) {
 
 // Adds RoPE's arguments in the order that positions.kernel expects, and returns the first.
 static int rope_arguments(struct writer *writer, const struct part *part) {
-    struct rope_constants rope = part->turning;
+    struct rope_constants rope = part->rotation;
     const float floats[] = {rope.log2_ratio, rope.freq_scale, rope.ramp_start,
                             rope.ramp_slope, rope.ramp_gain,  rope.gain};
     int first = writer->launch.word_count;
@@ -245,7 +245,7 @@ static const char *value_type(const struct step *step) {
 void write_gathered_record(struct writer *writer) {
     const struct group *group = writer->group;
     CODE(writer, "RECORD(Gathered) {\n    Lanes lanes;\n");
-    if (group->product.choice != NONE)
+    if (group->product.expert_ids != NONE)
         CODE(writer, "    bool has_matrix, is_skipped;\n");
     for (int i = 0; i < group->step_count; i++)
         if (is_gathered(&group->steps[i]))

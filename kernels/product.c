@@ -24,7 +24,7 @@ const struct operand *product_weights(const struct group *group, int part, int s
 }
 
 int64_t columns_per_matrix(const struct group *group) {
-    if (group->product.choice != NONE)
+    if (group->product.expert_ids != NONE)
         return 1;
     int64_t shared = max64(group->product.columns, group->product.all_columns);
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
@@ -98,7 +98,7 @@ static void write_input(struct writer *writer) {
     define(writer, "EPSILON", has_norm ? float_argument(writer, group->steps[product->norm].k[0]) : literal("0.0f"));
     CODE(writer, "RECORD(Input) {\n    Floats values, unnormed;\n};\n"
                  "FUNCTION Input product_input(Context ctx, Index position)");
-    if (product->window.turned) {
+    if (product->window.swapped) {
         CODE(writer, "; // in patches.kernel\n");
         return;
     }
@@ -108,14 +108,14 @@ static void write_input(struct writer *writer) {
          product->input, unnormed);
 }
 
-static void write_choice(struct writer *writer) {
+static void write_expert_ids(struct writer *writer) {
     const struct group *group = writer->group;
-    define(writer, "HAS_EXPERTS", bare_number(group->product.choice != NONE));
-    if (group->product.choice == NONE)
+    define(writer, "HAS_EXPERTS", bare_number(group->product.expert_ids != NONE));
+    if (group->product.expert_ids == NONE)
         return;
-    int ids = group->steps[group->product.choice].operand;
+    int ids = group->steps[group->product.expert_ids].operand;
     define(writer, "SKIPPED_ID", (struct term){"($)", SKIPPED_ID});
-    define(writer, "EXPERTS", word_argument(writer, group->product.matrices));
+    define(writer, "EXPERTS", word_argument(writer, group->product.experts));
     CODE(writer, "#define EXPERT_ID(column) load_integer(ctx, $, $u, at$(ctx, FIRST_COLUMN + (column)))\n",
          type_name(group->operands[ids].type), ids, ids);
 }
@@ -154,7 +154,7 @@ static void write_epilogue(struct writer *writer) {
 static void write_window(struct writer *writer) {
     const struct group *group = writer->group;
     const struct window *window = &group->product.window;
-    int slot = group->steps[window->turned ? group->product.input : group->parts[0].dots[0]].operand;
+    int slot = group->steps[window->swapped ? group->product.input : group->parts[0].dots[0]].operand;
     const struct operand *image = &group->operands[slot];
     struct term sizes[2], strides[2], pads[2], dilations[2], sides[2], steps[3];
     for (int d = 0; d < 2; d++) {
@@ -176,8 +176,8 @@ static void write_window(struct writer *writer) {
     define(writer, "IMAGE_TYPE", type_name(image->type));
     define(writer, "IMAGE_SLOT", constant(slot));
     define(writer, "IMAGE_START(column)", (struct term){"at$(ctx, column)", slot});
-    define(writer, "SWAPPED", bare_number(window->turned));
-    if (window->turned) {
+    define(writer, "SWAPPED", bare_number(window->swapped));
+    if (window->swapped) {
         define(writer, "BY_DEPTH", constant(divisor_argument(writer, group->product.depth)));
         define(writer, "BY_PLACES", constant(divisor_argument(writer, window->places[0] * window->places[1])));
     }
@@ -209,7 +209,7 @@ void write_product(struct writer *writer, struct term depth) {
     write_helpers(writer);
     write_part_tables(writer);
     write_weight_tables(writer);
-    write_choice(writer);
+    write_expert_ids(writer);
     write_input(writer);
     write_epilogue(writer);
     CODE(writer, product_text);
@@ -220,7 +220,7 @@ void write_product(struct writer *writer, struct term depth) {
 
 struct problem product_problem(const struct group *group) {
     const struct product *product = &group->product;
-    bool experts = product->choice != NONE;
+    bool experts = product->expert_ids != NONE;
     int64_t columns = experts ? product->columns : columns_per_matrix(group);
     struct problem problem = {.work = !is_gemm(group) ? WORK_MATVEC
                                       : experts       ? WORK_EXPERTS
@@ -229,7 +229,7 @@ struct problem product_problem(const struct group *group) {
                               .m = 2 * product_tasks(group),
                               .n = power_of_two_above(columns),
                               .k = product->depth,
-                              .batch = experts ? product->matrices : power_of_two_above(product->columns / columns)};
+                              .batch = experts ? product->experts : power_of_two_above(product->columns / columns)};
     if (is_convolution(group))
         problem.work = WORK_CONVOLUTION;
     if (problem.work == WORK_MATVEC) {

@@ -211,13 +211,11 @@ static bool is_problem(const char *word) {
 // Returns an exit status, or 0 to go on.
 static int read_options(struct tuner *tuner, int count, char **arguments) {
     enum { WORD = 1 };
-    static const struct option options[] = {{"full", no_argument, NULL, 'F'},
-                                            {"list", no_argument, NULL, 'l'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {"progress", no_argument, NULL, 'P'},
-                                            {"host", required_argument, NULL, 'H'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"full", no_argument, NULL, 'F'},       {"list", no_argument, NULL, 'l'},
+        {"json", no_argument, NULL, 'j'},       {"progress", no_argument, NULL, 'P'},
+        {"host", required_argument, NULL, 'H'}, {"device", required_argument, NULL, 'b'},
+        {"help", no_argument, NULL, 'h'},       {0}};
     // The minus gives other words in their turn, so that a program's own options are left alone.
     for (int option; (option = getopt_long(count, arguments, "-b:o:p:h", options, NULL)) != -1;) {
         struct problem shape;

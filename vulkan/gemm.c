@@ -128,7 +128,8 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
         gemm.depth = copied_depth(group);
     }
     // Partial sums are kept by task, so the tiles that share rows are split together.
-    bool by_rows = !gemm.defers && group->product.choice == NONE && columns_per_matrix(group) == group->product.columns;
+    bool by_rows =
+        !gemm.defers && group->product.expert_ids == NONE && columns_per_matrix(group) == group->product.columns;
     plan_split_k(plan, gemm.depth, by_rows ? plan->column_tiles : plan->tiles);
     int64_t whole_row_tiles = split_tiles(plan) ? plan->whole_tiles / plan->column_tiles : 0;
     for (int p = 0; p < group->part_count && plan->first_tiles[p] < whole_row_tiles; p++)
@@ -281,7 +282,7 @@ static sinter_status lower_slice(const struct target *target, const struct group
     struct gemm gemm = shape_gemm(target, group, &candidates);
     for (int checking = 0; gemm.images.sets && checking < 2; checking++)
         TRY(lower_images(&gemm, checking, sink));
-    if (group->product.choice != NONE)
+    if (group->product.expert_ids != NONE)
         TRY(generate_grouping(target, group, gemm.plan.choice.config.tile_n, sink));
     TRY(lower_input(&gemm, sink));
     TRY(lower_multiplication(&gemm, sink));

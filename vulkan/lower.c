@@ -1,7 +1,7 @@
 #include "vulkan/lower.h"
 
 #include "base/os.h"
-#include "kernels/turning.h"
+#include "kernels/swap.h"
 
 EMBED_TEXT(halves_text, "vulkan/halves.kernel");
 EMBED_TEXT(matrices_text, "vulkan/matrices.kernel");
@@ -26,8 +26,8 @@ void write_fragments(struct writer *writer) {
 }
 
 sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    struct turned_group turned;
-    group = turn_convolution(group, &turned);
+    struct swapped_group swapped;
+    group = swap_convolution(group, &swapped);
     bool able = target->matrix.m && target->subgroup == target->matrix.subgroup;
     if (able && group->anchor == ANCHOR_PRODUCT)
         return vulkan_lower_product(target, group, sink);

@@ -1,6 +1,6 @@
 // A GEMM rearranges its input at every run, and reads its weights where they lie. A convolution's kernel is usually
 // the input, but on a small image it is far larger than the patches, so the two change places.
-#include "kernels/turning.h"
+#include "kernels/swap.h"
 
 #include "kernels/generate.h"
 
@@ -34,23 +34,23 @@ static bool reorder_positions(struct group *group, int64_t places, int64_t filte
     return rank <= MAX_TOTAL_RANK;
 }
 
-const struct group *turn_convolution(const struct group *group, struct turned_group *turned) {
+const struct group *swap_convolution(const struct group *group, struct swapped_group *swapped) {
     if (group->anchor != ANCHOR_PRODUCT || !is_convolution(group) || !group->product.depth || group->parts[0].head_size)
         return group;
     int64_t places = group->parts[0].row_length, images = product_weights(group, 0, 0)->ne[3];
     int64_t filters = group->product.columns / images;
     if (2 * places > filters)
         return group;
-    struct group *made = &turned->group;
+    struct group *made = &swapped->group;
     *made = *group;
-    made->steps = memcpy(turned->steps, group->steps, (size_t)group->step_count * sizeof *group->steps);
-    made->operands = memcpy(turned->operands, group->operands, (size_t)group->operand_count * sizeof *group->operands);
+    made->steps = memcpy(swapped->steps, group->steps, (size_t)group->step_count * sizeof *group->steps);
+    made->operands = memcpy(swapped->operands, group->operands, (size_t)group->operand_count * sizeof *group->operands);
     struct step *dot = &made->steps[group->parts[0].dots[0]], *input = &made->steps[group->product.input];
     dot->operand = group->steps[group->product.input].operand;
     input->operand = group->steps[group->parts[0].dots[0]].operand;
     made->parts[0].row_length = filters;
     made->product.columns = places * images;
-    made->product.window.turned = true;
+    made->product.window.swapped = true;
     struct operand *image = &made->operands[input->operand];
     image->map = (struct index_map){0};
     map_append(&image->map, places, 0);
