@@ -1,7 +1,7 @@
 .PHONY: bench demo
 
 bench: $(BUILD)/sinter
-	@. scripts/tools.sh && $< bench
+	@$< bench
 
 demo: $(BUILD)/sinter
-	@. scripts/tools.sh && $< bench -o LLAMA_LAYER -p 'width=2048,.*tokens=1,'
+	@$< bench -o LLAMA_LAYER -p 'width=2048,.*tokens=1,'

@@ -1,5 +1,6 @@
 #include "cuda/compiler.h"
 
+#include "base/locate.h"
 #include "cuda/abi.h"
 
 #include <stdio.h>
@@ -12,7 +13,7 @@ struct nvrtc {
 #define X(name, parameters) int(*name) parameters; // NOLINT(bugprone-macro-parentheses)
     NVRTC_FUNCTIONS(X)
 #undef X
-    bool loaded;
+    bool sought, loaded;
     int major, minor;
     int generations[MAX_GENERATIONS], generation_count; // in rising order
 };
@@ -24,24 +25,60 @@ static struct nvrtc compilers[NEWEST_MAJOR - OLDEST_MAJOR + 1];
 static int known_driver_version;
 static os_mutex compilers_lock = OS_MUTEX_INIT;
 
+// Where NVIDIA's wheels for CUDA 12 and 13 put their libraries, in a folder of Python packages and in a prefix.
+#define IN_PACKAGES "nvidia/{cuda_nvrtc,cu[0-9]*}/lib"
+#define IN_PREFIX "lib{,64}/python3*/{dist,site}-packages/" IN_PACKAGES
+
+static bool locate_compiler(const char *name, char path[PATH_SIZE]) {
+    const char *toolkit = getenv("CUDA_HOME") ? getenv("CUDA_HOME") : getenv("CUDA_PATH");
+    char folder[PATH_SIZE];
+    const char *own = os_folder_of((void (*)(void))locate_compiler, folder) ? folder : NULL;
+    const struct {
+        const char *root, *pattern;
+    } places[] = {
+        {toolkit, "lib{,64}"},
+        {own, "../../" IN_PACKAGES},           // beside Sinter's wheel
+        {own, "../.tools/nvrtc/" IN_PACKAGES}, // where `make setup` puts it
+        {own, "../{" IN_PREFIX ",lib}"},
+        {getenv("VIRTUAL_ENV"), IN_PREFIX},
+        {getenv("CONDA_PREFIX"), "{" IN_PREFIX ",lib}"},
+        {toolkit ? NULL : "/", "{opt/cuda,usr/local/cuda-*,usr/local/cuda}/lib64"},
+        {getenv("HOME"), ".local/" IN_PREFIX},
+        {"/usr/local", IN_PREFIX},
+    };
+    for (int i = 0; i < COUNT_OF(places); i++)
+        if (os_locate(places[i].root, places[i].pattern, name, path))
+            return true;
+    return false;
+}
+
+// NVRTC opens this library by name alone, which finds one that is loaded. If it is missing, compiling says so.
+static void load_builtins(const struct nvrtc *nvrtc) {
+    char folder[PATH_SIZE], path[PATH_SIZE + 64];
+    if (!os_folder_of((void (*)(void))nvrtc->Version, folder))
+        return;
+    (void)snprintf(path, sizeof path, "%s/libnvrtc-builtins.so.%d.%d", folder, nvrtc->major, nvrtc->minor);
+    (void)os_load_library((const char *[]){path, NULL}, NULL, 0, NULL);
+}
+
 static bool load_compiler(struct nvrtc *nvrtc, int major) {
     static const struct os_symbol symbols[] = {
 #define X(name, parameters) {"nvrtc" #name, offsetof(struct nvrtc, name), false},
         NVRTC_FUNCTIONS(X)
 #undef X
     };
-    if (nvrtc->loaded)
-        return true;
-    const char *home = getenv("CUDA_HOME") ? getenv("CUDA_HOME") : getenv("CUDA_PATH");
-    char by_name[32], in_home[PATH_SIZE], in_versioned[64];
-    (void)snprintf(by_name, sizeof by_name, "libnvrtc.so.%d", major);
-    (void)snprintf(in_home, sizeof in_home, "%s/lib64/%s", home ? home : "/usr/local/cuda", by_name);
-    (void)snprintf(in_versioned, sizeof in_versioned, "/usr/local/cuda-%d/lib64/%s", major, by_name);
-    const char *names[] = {by_name, in_home, home ? NULL : in_versioned, NULL};
+    if (nvrtc->sought)
+        return nvrtc->loaded;
+    nvrtc->sought = true;
+    char name[32], path[PATH_SIZE];
+    (void)snprintf(name, sizeof name, "libnvrtc.so.%d", major);
+    const char *names[] = {name, locate_compiler(name, path) ? path : NULL, NULL};
     nvrtc->loaded = os_load_library(names, symbols, COUNT_OF(symbols), nvrtc) == SINTER_OK &&
                     !nvrtc->Version(&nvrtc->major, &nvrtc->minor) &&
                     !nvrtc->GetNumSupportedArchs(&nvrtc->generation_count) && nvrtc->generation_count > 0 &&
                     nvrtc->generation_count <= MAX_GENERATIONS && !nvrtc->GetSupportedArchs(nvrtc->generations);
+    if (nvrtc->loaded)
+        load_builtins(nvrtc);
     return nvrtc->loaded;
 }
 
@@ -74,8 +111,8 @@ static sinter_status choose_locked(int generation, const struct nvrtc **chosen) 
                     too_new_for_card->major > OLDEST_MAJOR && generation >= OLDEST_GENERATION
                         ? "install a CUDA 12 toolkit"
                         : "use Vulkan or OpenCL");
-    return FAIL(SINTER_UNAVAILABLE, "NVRTC (libnvrtc.so.13 or .12) was not found: install the CUDA toolkit, and set "
-                                    "CUDA_HOME if it is not in /usr/local/cuda");
+    return FAIL(SINTER_UNAVAILABLE, "NVRTC (libnvrtc.so.13 or .12) was not found: install it with `pip install "
+                                    "nvidia-cuda-nvrtc-cu12`, or set CUDA_HOME to a CUDA toolkit");
 }
 
 static sinter_status choose_compiler(int driver_version, int generation, const struct nvrtc **chosen) {

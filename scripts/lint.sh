@@ -4,9 +4,7 @@
 #        lint.sh --format            rewrites the sources instead
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
-# shellcheck source=scripts/tools.sh
-. scripts/tools.sh
-PATH=$TOOLS/python/bin:$PATH
+PATH=$PWD/.tools/python/bin:$PATH
 
 files() {
     git ls-files --cached --others --exclude-standard -- "$@"

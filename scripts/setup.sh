@@ -3,8 +3,7 @@
 # usage: setup.sh [--lint]    --lint adds the tools of `make lint`
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
-# shellcheck source=scripts/tools.sh
-. scripts/tools.sh
+tools=$PWD/.tools
 
 packages=(gcc g++ make libc6-dev binutils python3-venv git clang cmake ninja-build pkg-config locales
     ocl-icd-opencl-dev pocl-opencl-icd libvulkan-dev mesa-vulkan-drivers glslc)
@@ -44,23 +43,20 @@ install_packages() {
 }
 
 pip_install() {
-    { [[ -x $TOOLS/python/bin/pip ]] || python3 -m venv "$TOOLS/python"; } &&
-        "$TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@"
+    { [[ -x $tools/python/bin/pip ]] || python3 -m venv "$tools/python"; } &&
+        "$tools/python/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
 # Version 13 alone is not enough, as it cannot compile for cards before sm_75.
 has_nvrtc() {
-    [[ -d $NVRTC_LIBRARIES ]] || PATH=$PATH:/sbin ldconfig -p | grep 'libnvrtc\.so\.12' >/dev/null ||
+    [[ -d $tools/nvrtc/nvidia ]] || PATH=$PATH:/sbin ldconfig -p | grep 'libnvrtc\.so\.12' >/dev/null ||
         [[ -e ${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so.12 ]]
 }
 
 install_packages
 if ! has_nvrtc; then
     echo "setup: installing NVRTC in .tools"
-    pip_install --target "$TOOLS/nvrtc" 'nvidia-cuda-nvrtc-cu12>=12.8' || skip NVRTC "pip could not install it"
-fi
-if [[ -d $NVRTC_LIBRARIES ]]; then
-    echo "setup: NVRTC is in .tools, where only make looks: run \`. scripts/tools.sh\` before build/sinter"
+    pip_install --target "$tools/nvrtc" 'nvidia-cuda-nvrtc-cu12>=12.8' || skip NVRTC "pip could not install it"
 fi
 if [[ -z ${LLAMA_PREFIX:-} ]] && ! command -v llama-completion micromamba >/dev/null; then
     skip "llama.cpp, for the plugin's tests" "set LLAMA_PREFIX, or install micromamba and the tests will fetch it"

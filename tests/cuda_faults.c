@@ -137,7 +137,7 @@ static void a_failed_device_keeps_its_reason(void) {
 // The CPU device plays the card's second back end.
 static void a_card_is_offered_once_through_a_back_end_that_works(bool cuda_works) {
     setenv("SINTER_DEVICES", "cuda,cpu", 1);
-    setenv("STAND_IN_CARD", cuda_works ? "86" : "61", 1);
+    setenv("STAND_IN_CARD", cuda_works ? "86" : "35", 1);
     sinter_device *cuda = registry_device(0), *second = registry_device(1), *offered[MAX_LISTED_DEVICES];
     CHECK(cuda && second && unsetenv("SINTER_DEVICES") == 0);
     second->info.is_gpu = true;

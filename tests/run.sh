@@ -4,8 +4,6 @@
 # usage: run.sh BUILD [--full] [JOB...]    a job is a name in the report, or a pattern such as 'vulkan*'
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
-# shellcheck source=scripts/tools.sh
-. scripts/tools.sh
 
 build=$1
 full=()

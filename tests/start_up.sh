@@ -19,7 +19,8 @@ check() {
     fi
 }
 
-# Takes toolkit versions, and "driver". An empty file cannot be loaded, and hides the machine's real library.
+# Takes toolkit versions, and "driver". An empty file cannot be loaded, and hides the machine's real library: from the
+# loader, and from Sinter's own search, which ends at the first file that it finds.
 install() {
     rm -rf "${work:?}/lib64" "$work/cache" && mkdir "$work/lib64"
     touch "$work"/lib64/{libcuda.so.1,libnvrtc.so.12,libnvrtc.so.13}
@@ -31,7 +32,7 @@ install() {
 # usage: doctor_says STATUS PATTERN [VARIABLE=VALUE...] [WRAPPER...]
 doctor_says() {
     local status=0
-    env "${@:3}" "$build/sinter" doctor 2>&1 | cat >"$work/report" || status=$?
+    env "${@:3}" "${sinter:-$build/sinter}" doctor 2>&1 | cat >"$work/report" || status=$?
     ((status == $1)) && grep -Eq "$2" "$work/report"
 }
 
@@ -61,6 +62,36 @@ versions() {
     check "two toolkits: the newer" doctor_says 0 'NVRTC 13.0'
     check "two toolkits: the older for an old card" doctor_says 0 'NVRTC 12.3 -arch=sm_61' STAND_IN_CARD=61
     check "two toolkits: the older for an old driver" doctor_says 0 'NVRTC 12.3' STAND_IN_DRIVER=12040
+}
+
+# usage: takes_nvrtc TOOLKIT FOLDER PROGRAM_FOLDER [VARIABLE=VALUE...]     Both folders are under $place.
+takes_nvrtc() {
+    local sinter=$place/$3/sinter
+    rm -rf "$place" && mkdir -p "$place/$2" "$place/$3" && cp "$build/stand-ins/$1"/* "$place/$2" &&
+        cp "$build/sinter" "$sinter" && chmod "${mode:-755}" "$place/$2" && chown "${owner:-$EUID}" "$place/$2" &&
+        (cd "$place" && doctor_says 0 'probe: passed' -u VIRTUAL_ENV -u CONDA_PREFIX CUDA_HOME=/none "${@:4}") &&
+        grep -Fq ": $place/$2/libnvrtc.so" "$work/report"
+}
+
+passes_over() {
+    ! takes_nvrtc "$@" && grep -q '^cuda' "$work/report"
+}
+
+places() {
+    local place="$work/[a] {b,c} *" packages=lib/python3.12/site-packages old=nvidia/cuda_nvrtc/lib new=nvidia/cu13/lib
+    install driver
+    check "NVRTC in a toolkit" takes_nvrtc 13000 cuda/lib64 bin CUDA_HOME="$place/cuda"
+    check "NVRTC 12 beside the wheel" takes_nvrtc 12030 $old ggml_sinter/bin STAND_IN_DRIVER=12040
+    check "NVRTC 13 beside the wheel" takes_nvrtc 13000 $new ggml_sinter/bin
+    check "NVRTC in a checkout" takes_nvrtc 12030 .tools/nvrtc/$old build STAND_IN_DRIVER=12040
+    check "NVRTC in Sinter's prefix" takes_nvrtc 13000 lib bin
+    check "NVRTC in a virtual environment" takes_nvrtc 13000 env/$packages/$new bin VIRTUAL_ENV="$place/env"
+    check "NVRTC from conda" takes_nvrtc 13000 env/lib bin CONDA_PREFIX="$place/env"
+    check "NVRTC from pip under conda" takes_nvrtc 13000 env/$packages/$new bin CONDA_PREFIX="$place/env"
+    check "NVRTC from pip --user" takes_nvrtc 13000 home/.local/$packages/$new bin HOME="$place/home"
+    check "no NVRTC from the current directory" passes_over 13000 lib far/away/bin CONDA_PREFIX=. CUDA_HOME=
+    mode=777 check "no NVRTC from a folder that all may write" passes_over 13000 $new ggml_sinter/bin
+    ((EUID)) || owner=12345 check "no NVRTC from another user's folder" passes_over 13000 $new ggml_sinter/bin
 }
 
 # shellcheck disable=SC2016 # the name must reach the program as it is written
@@ -153,6 +184,7 @@ mistakes_fail() {
 } 2>"$work/report"
 
 versions
+places
 caches
 missing_glslc
 check "a mistaken command" mistakes_fail
