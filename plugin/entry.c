@@ -3,6 +3,7 @@
 #include "backend/registry.h"
 #include "plugin/audit.h"
 #include "plugin/device.h"
+#include "plugin/idle.h"
 #include "plugin/stream.h"
 
 #include <string.h>
@@ -62,8 +63,13 @@ static struct host_registry *registry_for(const void *caller, bool is_loader) {
         served = empty = (struct host_registry){
             .name = on_name, .device_count = on_device_count, .device = on_device, .extension = on_extension};
         served.context = &ports;
-        if (offer_devices(&served, caller) != SINTER_OK)
+        if (offer_devices(&served, caller) == SINTER_OK) {
+            idle_because("it was offered %s, but ran no model there: check its options for devices and GPU layers",
+                         ports[0].name);
+        } else {
+            idle_because("it got no device: %s", sinter_last_error());
             host_log(HOST_ERROR, "no devices: %s", sinter_last_error());
+        }
     } else if (host_check_caller(caller) != SINTER_OK) {
         host_log(HOST_ERROR, "no devices: %s", sinter_last_error());
         registry = &empty;

@@ -2,6 +2,7 @@
 
 #include "backend/forecast.h"
 #include "plugin/audit.h"
+#include "plugin/idle.h"
 #include "plugin/import.h"
 #include "plugin/ops.h"
 #include "plugin/shadow.h"
@@ -118,6 +119,7 @@ static sinter_status start_slice(struct stream *stream, const struct host_graph 
 static enum host_status on_compute(struct host_stream *face, const struct host_graph *slice) {
     struct stream *stream = stream_of(face);
     stream->pinned = (struct search){0};
+    idle_no_more();
     audit_host();
     shadows_send_all(stream->port);
     sinter_status status = start_slice(stream, slice);

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "diagnostics/inspect.h"
+#include "plugin/idle.h"
 #include "tools/commands.h"
 
 #include <errno.h>
@@ -48,6 +49,13 @@ sinter_status child_become(char *const *command) {
     return cannot_run(command[0], errno);
 }
 
+// A program that could not start has an error of its own, and needs no line about being idle.
+static sinter_status become_or_excuse(char *const *command) {
+    sinter_status status = child_become(command);
+    idle_no_more();
+    return status;
+}
+
 // `ending` is the command's wait status. The signals stay blocked, so that none ends this process before it has.
 static sinter_status run_beside(char *const *command, int *ending) {
     static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD};
@@ -67,7 +75,7 @@ static sinter_status run_beside(char *const *command, int *ending) {
         (void)signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &before, NULL);
         if (getppid() == parent)
-            child_become(command);
+            become_or_excuse(command);
         _exit(complain());
     }
     while (waitpid(child, ending, WNOHANG) == 0) {
@@ -103,15 +111,69 @@ sinter_status make_private_folder(char *path, size_t size) {
     return SINTER_UNAVAILABLE;
 }
 
-sinter_status child_run_checked(char *const *command, int *exit_status) {
+// Deletes the file, and says whether it was there. Its text is for the caller to free.
+static bool take_file(const char *folder, const char *name, struct blob *text) {
+    char path[PATH_SIZE + 16];
+    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
+    if (text)
+        (void)os_read_file(path, text);
+    return unlink(path) == 0;
+}
+
+static void report_if_idle(const char *folder, const char *program) {
+    struct blob reason = {0};
+    take_file(folder, IDLE_REASON, &reason);
+    bool computed = take_file(folder, IDLE_ENDED, NULL);
+    rmdir(folder);
+    if (!computed)
+        (void)fprintf(stderr, "sinter: %s computed nothing on Sinter: %s\n", program,
+                      reason.data ? (char *)reason.data
+                                  : "it never loaded the plugin, which needs a shared ggml and a call of "
+                                    "ggml_backend_load_all(), or else llama-cpp-python or pywhispercpp");
+    free(reason.data);
+}
+
+// No signal that is meant for the program may end this first.
+static void outlive(pid_t program) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    while (getppid() == program)
+        sigwaitinfo(&all, NULL);
+}
+
+sinter_status child_become_observed(char *const *command) {
+    char folder[PATH_SIZE];
+    if (make_private_folder(folder, sizeof folder) != SINTER_OK)
+        return child_become(command);
+    pid_t program = getpid(), observer = setenv(IDLE_VARIABLE, folder, true) ? -1 : fork();
+    if (observer == 0) {
+        outlive(program);
+        report_if_idle(folder, command[0]);
+        _exit(0);
+    }
+    if (observer < 0)
+        rmdir(folder);
+    return become_or_excuse(command);
+}
+
+sinter_status child_run_observed(char *const *command, bool checked, int *exit_status) {
     char folder[PATH_SIZE], mark[PATH_SIZE + 8];
-    TRY(make_private_folder(folder, sizeof folder));
+    if (make_private_folder(folder, sizeof folder) != SINTER_OK)
+        return checked ? SINTER_UNAVAILABLE : child_become(command);
     (void)snprintf(mark, sizeof mark, "%s/fault", folder);
     int ending = 0;
-    sinter_status status = setenv(FAULT_MARK_VARIABLE, mark, true) ? SINTER_NO_MEMORY : run_beside(command, &ending);
+    bool told = (!checked || setenv(FAULT_MARK_VARIABLE, mark, true) == 0) && setenv(IDLE_VARIABLE, folder, true) == 0;
+    sinter_status status = told ? run_beside(command, &ending) : SINTER_NO_MEMORY;
+    if (status != SINTER_OK) {
+        rmdir(folder);
+        return status;
+    }
     bool faulty = unlink(mark) == 0;
-    rmdir(folder);
-    TRY(status);
+    report_if_idle(folder, command[0]);
     if (faulty)
         (void)fprintf(stderr, "sinter: check: %s computed results that differ from the reference\n", command[0]);
     if (WIFSIGNALED(ending))

@@ -1,7 +1,7 @@
 all: $(BUILD)/sinter
 
 # `sinter run` needs the plugin beside it.
-$(BUILD)/sinter: $(call objects,tools bench harness) $(CORE) $(API) | $(BUILD)/libggml-sinter.so
+$(BUILD)/sinter: $(call objects,tools bench harness) $(BUILD)/plugin/idle.o $(CORE) $(API) | $(BUILD)/libggml-sinter.so
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 test-programs: $(BUILD)/test-tools-host $(BUILD)/test-tools-ggml

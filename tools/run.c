@@ -1,7 +1,7 @@
 // `sinter run` and `sinter warm`: start a ggml program with the plugin loaded and chosen.
 #include "backend/warm.h"
 #include "base/escape.h"
-#include "base/os.h"
+#include "base/locate.h"
 #include "tools/child.h"
 #include "tools/commands.h"
 #include "tools/hosts.h"
@@ -16,6 +16,7 @@
 
 #define PLUGIN "libggml-sinter.so"
 #define PLUGIN_VARIABLE "GGML_BACKEND_PATH"
+#define PYTHON_VARIABLE "PYTHONPATH"
 #define WAIT_VARIABLE "OMP_WAIT_POLICY"
 
 static const char usage[] =
@@ -45,7 +46,7 @@ static const char warm_usage[] =
 // Option i sets variable i. A dry run shows them all.
 static const char *const variables[] = {"SINTER_DEVICES", "SINTER_EXPLAIN", "SINTER_PROFILE", "SINTER_TRACE",
                                         "SINTER_CHECK",   WAIT_VARIABLE,    PLUGIN_VARIABLE,  LLAMA_DEVICE_VARIABLE,
-                                        ENCODER_VARIABLE, WARM_VARIABLE};
+                                        ENCODER_VARIABLE, WARM_VARIABLE,    PYTHON_VARIABLE};
 enum { DEVICES, EXPLAIN, PROFILE, TRACE, CHECK, SETTING_COUNT };
 
 struct launcher {
@@ -121,6 +122,27 @@ static sinter_status set_variable(const char *name, const char *value) {
     return SINTER_OK;
 }
 
+// ggml's packages for Python load no plugin by themselves. The folders are a prefix's, a checkout's and a wheel's.
+static sinter_status prepare_python(void) {
+    const char *before = getenv(PYTHON_VARIABLE);
+    char home[PATH_SIZE], path[PATH_SIZE];
+    if (!os_folder_of((void (*)(void))prepare_python, home) ||
+        !os_locate(home, "../{share/sinter/ggml_sinter,python/ggml_sinter,.}/startup", "sitecustomize.py", path))
+        return SINTER_OK;
+    *strrchr(path, '/') = '\0';
+    struct text list = {0};
+    text_printf(&list, before && before[0] ? "%s:%s" : "%s", path, before);
+    sinter_status status = list.failed ? SINTER_NO_MEMORY : set_variable(PYTHON_VARIABLE, list.data);
+    text_free(&list);
+    return status;
+}
+
+static sinter_status run_program(struct launcher *launcher, enum device_use use, char *const *command) {
+    if (launcher->settings[CHECK] || use == CHOOSES_ALONE)
+        return child_run_observed(command, launcher->settings[CHECK], &launcher->exit_status);
+    return use == TAKES_A_DEVICE ? child_become_observed(command) : child_become(command);
+}
+
 static sinter_status start(struct launcher *launcher, const struct host_command *given, int count,
                            const struct chosen_devices *chosen) {
     if (chosen->encoder.length)
@@ -144,10 +166,9 @@ static sinter_status start(struct launcher *launcher, const struct host_command 
     }
     memcpy((void *)next, (const void *)launcher->rehearsal.added,
            (size_t)launcher->rehearsal.added_count * sizeof *next);
-    sinter_status status = launcher->dry               ? print_command(launcher->json, command)
-                           : launcher->warms           ? rehearsal_run(&launcher->rehearsal, command, launcher->json)
-                           : launcher->settings[CHECK] ? child_run_checked(command, &launcher->exit_status)
-                                                       : child_become(command);
+    sinter_status status = launcher->dry     ? print_command(launcher->json, command)
+                           : launcher->warms ? rehearsal_run(&launcher->rehearsal, command, launcher->json)
+                                             : run_program(launcher, given->use, command);
     free((void *)command);
     return status;
 }
@@ -163,7 +184,10 @@ static sinter_status launch(struct launcher *launcher, char *const *words, int c
     for (int i = 0; i < (launcher->warms ? DEVICES + 1 : SETTING_COUNT); i++)
         TRY(set_variable(variables[i], launcher->settings[i]));
     struct host_command command = host_read_command(words, launcher->host);
-    if (command.use == CHOOSES_ALONE) {
+    // Any other program may be a Python script, or start one.
+    if (!command.kind)
+        TRY(prepare_python());
+    if (command.use == CHOOSES_ALONE && strncmp(basename(words[0]), "python", strlen("python")) != 0) {
         (void)fprintf(stderr, "sinter: warning: %s %s, so it must choose a Sinter device itself%s\n", words[0],
                       command.kind ? "has no flag for devices" : "is not a known host",
                       command.kind ? "" : " (see --host)");

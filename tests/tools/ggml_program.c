@@ -1,9 +1,14 @@
 // Stands in for a ggml program under `sinter run`. It loads the plugin, has the devices that DEVICES lists, each as a
 // digit for its kind and then its name, and prints its arguments. HELP is the text that it adds to them.
+// Unless IDLE is set, it claims to have computed a graph.
+#include "plugin/idle.h"
+
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_DEVICES = 8 };
 
@@ -32,6 +37,9 @@ int main(int count, char **arguments) {
         return 1;
     while (list && device_count < MAX_DEVICES)
         devices[device_count++] = strsep(&list, " ");
+    const char *folder = getenv(IDLE_VARIABLE);
+    if (folder && !getenv("IDLE") && chdir(folder) == 0)
+        close(creat(IDLE_ENDED, 0600));
     for (int i = 1; i < count; i++)
         printf("<%s>", arguments[i]);
     puts(getenv("HELP") ? getenv("HELP") : "");

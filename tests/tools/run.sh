@@ -311,6 +311,27 @@ checked_runs() {
     TMPDIR=$work check "a killed run takes the program with it" signalled KILL 137 :
 }
 
+# usage: is_idle WHY ARGUMENTS...     The line may follow the program's end, so a pipe waits for it.
+is_idle() {
+    mkdir idle && IDLE=1 TMPDIR=$work/idle "$sinter" run "${@:2}" 2>&1 >out | cat >err && rmdir idle &&
+        (($(grep -c 'computed nothing' err) == 1)) && matches "computed nothing on Sinter: $1" err
+}
+
+idle_programs() {
+    check "a host that computes nothing" is_idle 'it never loaded the plugin' ./llama-cli
+    check "another program that computes nothing" is_idle 'it never loaded the plugin' true
+    check "Python is a known host" says_only 'python3 computed nothing' "$sinter" run python3 -c 'print(1)'
+    check "another program's exit status" gives 7 . 'not a known host' "$sinter" run ./other fail
+    check "a host keeps the command's process id" keeps_process_id
+}
+
+# shellcheck disable=SC2016 # for the inner shells
+keeps_process_id() {
+    printf '#!/bin/sh\necho $$\n' >llama-id && chmod +x llama-id &&
+        sh -c 'echo $$; exec "$0" run ./llama-id -dev SINTER_CPU' "$sinter" 2>&1 | grep -x '[0-9]*' >out &&
+        [[ $(uniq -c out) =~ ^\ +2\ [0-9]+$ ]]
+}
+
 run_command() {
     local program run=("$sinter" run)
     for program in llama llama-{cli,bench,quantize,simple} sd-cli whisper-cli other; do
@@ -355,6 +376,7 @@ run_command() {
     cp "$build/libggml-sinter.so" prefix/lib
     check "an installed plugin" gives 0 '=/.*/prefix/lib/libggml-sinter.so ' running ./linked run --dry-run ./llama-cli
     idle_threads
+    idle_programs
     subcommands
     integrated_gpus
     other_models
