@@ -55,8 +55,13 @@ template sinter.pc "$LIBDIR/pkgconfig"
 template ggml-sinter.pc "$LIBDIR/pkgconfig"
 template sinter-config.cmake "$LIBDIR/cmake/sinter"
 template sinter-config-version.cmake "$LIBDIR/cmake/sinter"
+for_python=$PREFIX/share/sinter/ggml_sinter
+put 644 python/ggml_sinter/__init__.py "$for_python/__init__.py"
+put 644 python/ggml_sinter/startup/sitecustomize.py "$for_python/startup/sitecustomize.py"
 put 644 LICENSE "$PREFIX/share/doc/sinter/LICENSE"
 
 if [[ $action == uninstall ]]; then
+    rm -rf "${DESTDIR:-}$for_python"/{,startup/}__pycache__
+    rmdir "${DESTDIR:-}$for_python"{/startup,} "${DESTDIR:-}$PREFIX/share/sinter" 2>/dev/null || true
     rmdir "${DESTDIR:-}$LIBDIR/cmake/sinter" "${DESTDIR:-}$PREFIX/share/doc/sinter" 2>/dev/null || true
 fi

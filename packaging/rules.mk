@@ -1,4 +1,4 @@
-.PHONY: install uninstall dist
+.PHONY: install uninstall installable dist wheel version
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -12,9 +12,18 @@ install uninstall: export LIBDIR := $(LIBDIR)
 install uninstall: export INCLUDEDIR := $(INCLUDEDIR)
 install uninstall: export DESTDIR := $(DESTDIR)
 
-install: $(LIBRARIES) $(BUILD)/sinter
+installable: $(LIBRARIES) $(BUILD)/sinter
+install: installable
 install uninstall:
 	@packaging/install.sh $@ $(BUILD) $(VERSION)
+
+version:
+	@echo $(VERSION)
+
+# A wheel goes to other machines, so it must have every back end.
+wheel: $(if $(LEFT_OUT),,installable)
+	@$(if $(LEFT_OUT),echo "make wheel needs the headers of: $(LEFT_OUT) (make setup installs them)" >&2; exit 1)
+	@packaging/wheel.sh $(BUILD) $(BUILD)
 
 # The tracked files as they are now. The same files give the same bytes.
 dist:

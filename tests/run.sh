@@ -164,6 +164,7 @@ if ((${#full[@]})); then
     done
 fi
 start install script tests/install.sh
+start python script tests/python/run.sh
 start start-up tests/start_up.sh "$build"
 start tools script tests/tools/run.sh
 start cuda-faults on_stand_ins "$build/test-cuda_faults"

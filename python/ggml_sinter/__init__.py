@@ -1,0 +1,146 @@
+"""Sinter for llama-cpp-python and pywhispercpp: call enable() before loading a model."""
+
+import ctypes
+import importlib
+import importlib.util
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+__all__ = ["PLUGIN", "PREFIX", "Unavailable", "enable"]
+
+# In a wheel, this folder has bin, include and lib.
+PREFIX = Path(__file__).resolve().parent
+PLUGIN = PREFIX / "lib" / "libggml-sinter.so"
+
+_LLAMA, _WHISPER = _HOSTS = ("llama_cpp", "_pywhispercpp")
+_REGISTRY = b"SINTER"
+_GPU_KINDS = (1, 2)  # a card, and an integrated GPU
+_WARNING_LEVEL = 3
+_LogCallback = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
+# The type of each function's result, and then those of its arguments.
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "log_get": (None, POINTER(c_void_p), POINTER(c_void_p)),
+    "log_set": (None, c_void_p, c_void_p),
+    "backend_load": (c_void_p, c_char_p),
+    "backend_load_all": (None,),
+    "backend_unload": (None, c_void_p),
+    "backend_reg_count": (c_size_t,),
+    "backend_reg_by_name": (c_void_p, c_char_p),
+    "backend_dev_count": (c_size_t,),
+    "backend_dev_get": (c_void_p, c_size_t),
+    "backend_dev_name": (c_char_p, c_void_p),
+    "backend_dev_type": (c_int, c_void_p),
+    "backend_dev_backend_reg": (c_void_p, c_void_p),
+}
+
+
+class Unavailable(RuntimeError):
+    """Sinter cannot serve this program. The message says why."""
+
+
+def enable() -> list[str]:
+    """Makes llama-cpp-python and pywhispercpp use Sinter, and returns its devices, such as ["SINTER_CUDA0"].
+
+    It serves those of the two that have been imported, or else those that are installed. It may be called again.
+    """
+    names = [name for name in _HOSTS if name in sys.modules] or [*filter(importlib.util.find_spec, _HOSTS)]
+    if not names:
+        raise Unavailable("neither llama-cpp-python nor pywhispercpp is installed")
+    devices = [device for name in names for device in _serve(importlib.import_module(name))]
+    return [*dict.fromkeys(devices)]
+
+
+def _serve(host: ModuleType) -> list[str]:
+    ggml = _ggml_of(host)
+    log: list[str] = []
+    # A host looks for its own back ends only while it has none.
+    if not ggml.ggml_backend_reg_count():
+        ggml.ggml_backend_load_all()
+    if not ggml.ggml_backend_reg_by_name(_REGISTRY):
+        with _logging_to(log, ggml), _unused_plugin() as plugin:
+            ggml.ggml_backend_load(os.fsencode(plugin))
+    registry = ggml.ggml_backend_reg_by_name(_REGISTRY)
+    gpus = _gpus(ggml)
+    ours = gpus.pop(registry, [])
+    if gpus and ours == ["SINTER_CPU"] and not os.environ.get("SINTER_DEVICES"):
+        log.append("the package has a GPU of its own, and Sinter can use only the CPU")
+        ours = []
+    if not ours:
+        if registry:
+            ggml.ggml_backend_unload(registry)
+        reason = "; ".join(log) or "the plugin did not load"
+        raise Unavailable(f"Sinter cannot serve {host.__name__}: {reason}. See `sinter doctor`")
+    for line in log:
+        warnings.warn(line, RuntimeWarning, stacklevel=2)
+    # Neither package lets a program name a device, and both prefer those that came first.
+    for other in gpus:
+        ggml.ggml_backend_unload(other)
+    if host.__name__ == _LLAMA:
+        host.Llama.__init__.__kwdefaults__["n_gpu_layers"] = -1
+    return ours
+
+
+def _ggml_of(host: ModuleType) -> ctypes.CDLL:
+    """A library's handle also finds the functions of the libraries that it needs, whatever their files are called."""
+    ggml = ctypes.CDLL(host.llama_cpp._lib._name if host.__name__ == _LLAMA else host.__file__)
+    for name, (result, *arguments) in _FUNCTIONS.items():
+        function = getattr(ggml, f"ggml_{name}", None)
+        if function is None:
+            raise Unavailable(f"{host.__name__} has no ggml_{name}: its ggml is too old, or is linked statically")
+        function.restype, function.argtypes = result, arguments
+    return ggml
+
+
+def _gpus(ggml: ctypes.CDLL) -> dict[int, list[str]]:
+    """The names of each back end's GPUs."""
+    gpus: dict[int, list[str]] = {}
+    for device in map(ggml.ggml_backend_dev_get, range(ggml.ggml_backend_dev_count())):
+        if ggml.ggml_backend_dev_type(device) in _GPU_KINDS:
+            name = ggml.ggml_backend_dev_name(device).decode()
+            gpus.setdefault(ggml.ggml_backend_dev_backend_reg(device), []).append(name)
+    return gpus
+
+
+@contextmanager
+def _logging_to(lines: list[str], ggml: ctypes.CDLL) -> Iterator[None]:
+    def note(level: int, text: bytes, _: int) -> None:
+        if level >= _WARNING_LEVEL:
+            lines.append(text.decode(errors="replace").strip())
+
+    before, its_data, callback = c_void_p(), c_void_p(), _LogCallback(note)
+    ggml.ggml_log_get(byref(before), byref(its_data))
+    ggml.ggml_log_set(callback, None)
+    try:
+        yield
+    finally:
+        ggml.ggml_log_set(before, its_data)
+
+
+@contextmanager
+def _unused_plugin() -> Iterator[Path]:
+    """A loaded plugin serves one ggml, and each package has its own. To the loader, a copy is another library."""
+    given = Path(os.environ.get("GGML_BACKEND_PATH", ""))
+    plugin = given.absolute() if "sinter" in given.name else PLUGIN
+    if not plugin.is_file():
+        raise Unavailable(f"there is no {plugin}: install ggml-sinter, or set GGML_BACKEND_PATH to the plugin")
+    if not _is_loaded(plugin):
+        yield plugin
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(shutil.copy(plugin, folder))
+
+
+def _is_loaded(library: Path) -> bool:
+    try:
+        return bool(ctypes.CDLL(str(library), mode=os.RTLD_NOLOAD))
+    except OSError:
+        return False
