@@ -114,6 +114,9 @@ static bool plan_tiles(const struct target *target, const struct group *group, s
         for (int tile_n = 64; tile_n >= 32; tile_n /= 2)
             for (int stages = 3; stages >= 2; stages--)
                 add_tile(plan, tile(FAMILY_MMA, tile_m, tile_n, stages, 2 * tile_m), 2, &candidates);
+    // Wide heads fit a small card only with fewer keys in a tile, or fewer rows too.
+    for (int tile_m = FEW_ROWS; !candidates.count && tile_m >= 32; tile_m /= 2)
+        add_tile(plan, tile(FAMILY_MMA, tile_m, 16, 3, 2 * tile_m), 2, &candidates);
     return plan_attention(plan, &candidates, true);
 }
 

@@ -226,7 +226,7 @@ static void list_integer_candidates(const struct target *target, const struct gr
                                     struct candidates *candidates) {
     bool may_be_q8 = group->product.precision == PRECISION_Q8;
     // Where shared memory is short, the input loses its second limb before the columns stop sharing their weights.
-    const int columns[] = {(int)columns_per_matrix(group), 1};
+    const int sharing = (int)columns_per_matrix(group), columns[] = {sharing, sharing % 2 ? 1 : 2, 1};
     for (int i = 0; i < COUNT_OF(columns) && !candidates->count; i++) {
         if (!may_be_q8 || !(target->features & FEATURE_Q8_INPUT))
             list_quantised_candidates(target, group, columns[i], SINTER_I16, candidates);

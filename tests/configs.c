@@ -94,6 +94,29 @@ static void stages_follow_shared_memory(void) {
     }
 }
 
+static void wide_heads_take_tensor_cores(const char *card, int k_size, int v_size) {
+    static struct scene scene = {.visit = plan_scene};
+    scene.visitor = device_with_rules(card, "");
+    for (int queries = 1; queries <= 512; queries *= 8) {
+        CASE(&scene, "FLASH_ATTN_EXT", "%s,head=%d", card, k_size) {
+            int q = input(&scene, F32(k_size, queries, 16)), k = input(&scene, F16(k_size, 4096, 2));
+            int v = input(&scene, F16(v_size, 4096, 2));
+            build_attention(&scene.graph, (int[]){q, k, v}, NO_NODE, NO_NODE, (struct softmax_params){.scale = 1});
+        }
+        CHECK(run.last.problem.k == k_size && run.last.config.family != FAMILY_PORTABLE);
+    }
+}
+
+static void deep_matvecs_share_weights_in_pairs(void) {
+    static struct scene scene = {.visit = plan_scene};
+    scene.visitor = device_with_rules("sm_86", "");
+    CASE(&scene, "MUL_MAT", "depth=%d", 14336) {
+        int matrix = weights(&scene, TENSOR(SINTER_Q4_K, 14336, 4096));
+        mul_mat(&scene, matrix, input(&scene, F32(14336, 4)));
+    }
+    CHECK(run.last.config.family == FAMILY_QUANTISED && run.last.config.tile_n == 2);
+}
+
 static void rules_choose(void) {
     struct config_choice choice = choice_under("sm_90", "gemm type=Q4_K n=128: tile_n=64, blocks_per_sm = 1, splits=3");
     CHECK(choice.config.tile_n == 64 && choice.config.blocks_per_sm == 1 && choice.splits == 3);
@@ -143,6 +166,11 @@ int main(void) {
     for (int i = 0; i < run.card_count; i++)
         RUN(launches_fit(&run.cards[i]));
     RUN(stages_follow_shared_memory());
+    RUN(wide_heads_take_tensor_cores("sm_75", 256, 256));
+    RUN(wide_heads_take_tensor_cores("sm_86", 256, 256));
+    RUN(wide_heads_take_tensor_cores("sm_86", 512, 512));
+    RUN(wide_heads_take_tensor_cores("sm_120", 576, 512));
+    RUN(deep_matvecs_share_weights_in_pairs());
     RUN(rules_choose());
     RUN(printed_choices_are_rules());
     RUN(malformed_rules_are_named());

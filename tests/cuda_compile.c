@@ -152,9 +152,11 @@ static void compile_chosen(void) {
 }
 
 int main(int count, char **arguments) {
-    for (int all = list_cards(cards); card_count < all && cards[card_count].driver == &cuda_driver;)
-        card_count++;
     run.full = count > 1 && strcmp(arguments[1], "--full") == 0;
+    // sm_80 and sm_89 have no kernel text that the others lack.
+    for (int i = 0, all = list_cards(cards); i < all; i++)
+        if (cards[i].driver == &cuda_driver && (run.full || !strstr("sm_80 sm_89", cards[i].name)))
+            cards[card_count++] = cards[i];
     int skipped = 0;
     for (run.card = 0; run.card < card_count; run.card++) {
         if (compile_text("extern \"C\" __global__ void sinter_kernel() {}") == SINTER_OK) {
