@@ -92,7 +92,7 @@ static void run_forecast(struct forecast *forecast, int threads) {
         forecast->count = 0;
     }
     if (found)
-        log_info("%s: foresaw %d kernels, of which %d were new, in %.0f ms", forecast->device->info.name, found,
+        log_info("%s: foresaw %d kernels and built %d of them, in %.0f ms", forecast->device->info.name, found,
                  forecast->compiled, (os_seconds() - start) * 1e3);
 }
 

@@ -60,11 +60,18 @@ void guesser_free(struct guesser *guesser) {
 
 enum extent { WHOLE_GRAPH, ATTENTION_ONLY };
 
+static bool group_attends(const struct schedule *schedule, const struct group *group) {
+    bool attends = group->anchor == ANCHOR_ATTENTION;
+    for (int i = 0; i < group->node_count; i++)
+        attends |= node_attends(&schedule->graph, group->nodes[i]);
+    return attends;
+}
+
 // A guess that fails, at any point, is just not made.
 static void guess(const struct guesser *guesser, struct batch_shape shape, enum extent extent,
                   struct launch_sink *sink) {
-    int64_t tokens = shape.queries * shape.sequences, arena_bytes;
-    if (guesser->cancelled || tokens > guesser->limits.tokens || shape.outputs > tokens)
+    int64_t arena_bytes;
+    if (guesser->cancelled)
         return;
     struct graph resized = {0};
     struct schedule schedule = {0};
@@ -75,7 +82,7 @@ static void guess(const struct guesser *guesser, struct batch_shape shape, enum 
         place_values(&schedule, &arena, MAX_TENSOR_SIZE, &arena_bytes) == SINTER_OK) {
         describe_layouts(&schedule);
         for (const struct group *group = schedule.groups; group < schedule.groups + schedule.count; group++)
-            if (extent == WHOLE_GRAPH || group->anchor == ANCHOR_ATTENTION)
+            if (extent == WHOLE_GRAPH || group_attends(&schedule, group))
                 (void)guesser->lower(&guesser->target, group, sink);
     }
     for (struct buffer *extra; (extra = arena.next); free(extra))
@@ -103,8 +110,10 @@ static struct batch_shape batch_of(const struct guesser *guesser, int64_t querie
     return (struct batch_shape){queries, sequences, all ? tokens : min64(seen->outputs, tokens), seen->keys};
 }
 
+// A host may make a context for each request, with no more room than that needs.
 static void guess_powers_of_two(const struct guesser *guesser, struct launch_sink *sink) {
-    for (int64_t tokens = 1; tokens <= guesser->limits.tokens; tokens *= 2)
+    enum { USUAL_BATCH = 512 };
+    for (int64_t tokens = 1; tokens <= max64(guesser->limits.tokens, guesser->thorough ? 0 : USUAL_BATCH); tokens *= 2)
         guess(guesser, batch_of(guesser, tokens, 1), WHOLE_GRAPH, sink);
 }
 
@@ -136,7 +145,8 @@ static void guess_attention(const struct guesser *guesser, struct launch_sink *s
 static void guess_outputs_of(const struct guesser *guesser, struct batch_shape shape, struct launch_sink *sink) {
     const struct batch_shape *seen = &guesser->step.shape;
     int64_t sequences = guesser->limits.sequences;
-    int64_t most = guesser->thorough || seen->outputs > sequences ? shape.queries * shape.sequences : sequences;
+    int64_t tokens = shape.queries * shape.sequences;
+    int64_t most = guesser->thorough || seen->outputs > sequences ? tokens : min64(sequences, tokens);
     for (shape.outputs = 0; shape.outputs <= most; shape.outputs = next_size(shape.outputs, FEW, most))
         guess(guesser, shape, WHOLE_GRAPH, sink);
 }

@@ -76,12 +76,18 @@ static bool attend_alike(const struct graph *graph, const struct node *a, const 
     return alike;
 }
 
+bool node_attends(const struct graph *graph, int index) {
+    const struct node *node = &graph->nodes[index];
+    return mask_of(graph, node) || keys_of(graph, node) || node_weighs_values(graph, node);
+}
+
 // Up to the attention after the last new kind, so that all the nodes which make up that one are there.
 static int count_attention_nodes(const struct graph *graph) {
     const struct node *kinds[16];
-    int kind_count = 0, end = graph->count;
+    int kind_count = 0, start = 0, end = graph->count;
     for (int i = 0; i < graph->count; i++) {
         const struct node *node = &graph->nodes[i];
+        start = keys_of(graph, node) ? i : start;
         if (!mask_of(graph, node))
             continue;
         bool known = kind_count == COUNT_OF(kinds);
@@ -89,7 +95,7 @@ static int count_attention_nodes(const struct graph *graph) {
             known |= attend_alike(graph, node, kinds[k]);
         if (!known)
             kinds[kind_count++] = node;
-        end = known ? (int)min64(end, i) : graph->count;
+        end = known ? (int)min64(end, start) : graph->count;
     }
     return end;
 }
@@ -191,10 +197,10 @@ static int add_view(const struct resizer *resizer, const struct node *node) {
                                            : layout.nb[d] < change->end && layout.nb[d] * layout.ne[d] >= change->end;
         int64_t *scaled = changes ? &layout.ne[d] : layout.nb[d] >= change->end ? &layout.nb[d] : NULL;
         found |= changes;
-        if (scaled && *scaled % change->before)
+        if (scaled && *scaled * change->after % change->before)
             return NO_NODE;
         if (scaled)
-            *scaled = *scaled / change->before * change->after;
+            *scaled = *scaled * change->after / change->before;
     }
     if (change->end)
         offset += offset / change->end * (change->end / change->before) * (change->after - change->before);

@@ -18,6 +18,8 @@ struct model_step {
 
 // False unless the graph stores to a KV cache and attends under a mask, with its inputs in transient buffers.
 bool recognise_model_step(const struct graph *graph, struct model_step *step);
+// True for a fused attention, and for the products and softmax of one that is spelt out.
+bool node_attends(const struct graph *graph, int node);
 // Resizes the first `count` nodes. Roots keep their homes, whatever their new sizes. A node that defies the guess
 // becomes an input, so that those after it can still be guessed. SINTER_UNSUPPORTED means that this graph cannot show
 // that shape: one token hides which dimension counts tokens, for example.

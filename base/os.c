@@ -104,9 +104,9 @@ void os_join_thread(os_thread thread) {
     pthread_join(thread, NULL);
 }
 
-// On Linux this is a thread's own. It is not the lowest, as others may come to wait for the thread.
+// On Linux this is a thread's own. It keeps a third of its share, as a request or an exit may come to wait for it.
 void os_lower_priority(void) {
-    enum { STEPS = 10 };
+    enum { STEPS = 5 };
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + STEPS);
 }
 

@@ -313,18 +313,21 @@ static void a_forked_child_waits_for_no_compiler(void) {
     close_card();
 }
 
+// An exit would wait for a compilation that a failed test has left held.
+#define RUN_AND_LET_GO(call) RUN_APART((call, compiler.holds = NULL))
+
 int main(void) {
-    if (!mkdtemp(scratch) || unsetenv(AHEAD_VARIABLE) != 0)
+    if (!mkdtemp(scratch) || unsetenv(AHEAD_VARIABLE) != 0 || unsetenv("SINTER_DEVICES") != 0)
         return 1;
-    RUN_APART(a_compilation_holds_up_only_those_who_need_it("FIELD_END"));
-    RUN_APART(a_compilation_holds_up_only_those_who_need_it("tanhf(x)"));
-    RUN_APART(a_plan_that_went_stale_meanwhile_is_made_again());
-    RUN_APART(other_batches_are_compiled_in_the_background());
-    RUN_APART(warming_compiles_them_before_it_returns());
-    RUN_APART(nothing_starts_unless_it_should());
-    RUN_APART(exit_waits_for_the_compiler());
-    RUN_APART(closing_waits_for_the_compiler_and_drops_the_rest());
-    RUN_APART(a_forked_child_waits_for_no_compiler());
+    RUN_AND_LET_GO(a_compilation_holds_up_only_those_who_need_it("FIELD_END"));
+    RUN_AND_LET_GO(a_compilation_holds_up_only_those_who_need_it("tanhf(x)"));
+    RUN_AND_LET_GO(a_plan_that_went_stale_meanwhile_is_made_again());
+    RUN_AND_LET_GO(other_batches_are_compiled_in_the_background());
+    RUN_AND_LET_GO(warming_compiles_them_before_it_returns());
+    RUN_AND_LET_GO(nothing_starts_unless_it_should());
+    RUN_AND_LET_GO(exit_waits_for_the_compiler());
+    RUN_AND_LET_GO(closing_waits_for_the_compiler_and_drops_the_rest());
+    RUN_AND_LET_GO(a_forked_child_waits_for_no_compiler());
     struct blob output;
     os_run((const char *[]){"rm", "-r", scratch, NULL}, "", &output);
     return finish_tests();

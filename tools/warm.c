@@ -46,10 +46,13 @@ static sinter_status prepare_server(struct rehearsal *rehearsal, const struct ho
     return SINTER_OK;
 }
 
+// No other batch can be derived from a prompt of one token.
 static void prepare_chat(struct rehearsal *rehearsal, const struct host_command *given) {
-    if (!option_given(&(struct host_option){{"-p", "--prompt"}, NULL}, given->words) &&
+    static const char several_tokens[] = "Count from one to ten.";
+    const char *prompt = option_given(&(struct host_option){{"-p", "--prompt"}, NULL}, given->words);
+    if ((!prompt || strlen(prompt) < strlen(several_tokens)) &&
         !option_given(&(struct host_option){{"-f", "--file"}, NULL}, given->words))
-        add(rehearsal, "--prompt", "Count from one to ten.");
+        add(rehearsal, "--prompt", several_tokens);
     add(rehearsal, "--predict", "4");
     add(rehearsal, "--ignore-eos", NULL);
     add(rehearsal, "--single-turn", NULL);

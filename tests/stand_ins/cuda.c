@@ -323,6 +323,9 @@ int cuMemsetD8Async(uint64_t to, unsigned char byte, size_t size, void *stream) 
 // Machine code runs on cards of its major generation from its own up, under any driver of its toolkit's major version
 // or later. PTX runs on any later card, but the driver must be as new as the toolkit.
 static int check_image(const struct stand_in_image *image) {
+    // The real NVRTC's machine code is taken on trust.
+    if (memcmp(image, "\177ELF", 4) == 0)
+        return 0;
     if (image->end != STAND_IN_IMAGE_END)
         return STAND_IN_CUDA_ERROR_INVALID_IMAGE;
     if (image->generation > card() || (!image->is_ptx && image->generation / 10 != card() / 10))
@@ -350,6 +353,11 @@ int cuModuleGetFunction(void **function, void *module, const char *name) {
 int cuFuncGetAttribute(int *value, int attribute, void *function) {
     *value = max_threads();
     return attribute == CU_FUNCTION_MAX_THREADS ? 0 : STAND_IN_CUDA_ERROR_INVALID_VALUE;
+}
+
+// The real NVRTC calls this, to reach the driver's cache.
+int cuGetExportTable(const void **table, const void *id) {
+    return STAND_IN_CUDA_ERROR_INVALID_VALUE;
 }
 
 int cuFuncSetAttribute(void *function, int attribute, int value) {

@@ -420,7 +420,7 @@ warm_command() {
         "$sinter" warm --dry-run ./llama serve
     check "and without TLS" gives 0 "--ssl-key-file ''$" . LLAMA_ARG_SSL_KEY_FILE=key "${dry[@]}" ./llama serve
     check "a chat is cut short" gives 0 '-n 99 --prompt .* --predict 4 .*--single-turn$' . "${dry[@]}" ./llama-cli -n 99
-    check "but keeps its prompt" gives 0 '-p hello --predict' . "${dry[@]}" ./llama completion -p hello
+    check "but keeps its prompt" gives 0 "all' --predict" . "${dry[@]}" ./llama completion -p 'a prompt longer than all'
     check "a benchmark runs once" gives 0 '--repetitions 1$' . "${dry[@]}" ./llama bench -r 5
     check "no image is overwritten" gives 0 "-o a.png --steps 2 --output $work/temporary/" . "${dry[@]}" ./sd-cli -o a.png
     check "a run's diagnostics are left out" gives 0 '^GGML_BACKEND_PATH=' . "${dry[@]}" --check --profile ./llama-cli
