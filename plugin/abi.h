@@ -1,4 +1,5 @@
 // The memory layouts that a ggml host shares with a back end. host.c checks them at load.
+// Each `host_x` is ggml's `ggml_x`, with the same names for its members.
 // Op numbers are absent on purpose: they change between releases. So does the order of functions, which is in tables.c.
 #ifndef SINTER_ABI_H
 #define SINTER_ABI_H
@@ -7,11 +8,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { HOST_SOURCES = 10, HOST_PARAMS = 16 };
+enum { HOST_MAX_SRC = 10, HOST_OP_PARAMS = 16 };
 enum { HOST_FLAG_INPUT = 1, HOST_FLAG_OUTPUT = 2, HOST_FLAG_COMPUTE = 16 };
 enum { HOST_USAGE_COMPUTE = 2 };
-enum { HOST_DEVICE_GPU = 1, HOST_DEVICE_INTEGRATED_GPU = 2 };
-enum host_status { HOST_NO_MEMORY = -2, HOST_FAILED = -1, HOST_OK = 0 };
+enum { HOST_DEVICE_GPU = 1, HOST_DEVICE_IGPU = 2 };
+enum host_status { HOST_STATUS_ALLOC_FAILED = -2, HOST_STATUS_FAILED = -1, HOST_STATUS_SUCCESS = 0 };
 enum host_log_level { HOST_WARNING = 3, HOST_ERROR = 4 };
 
 typedef void (*any_function)(void);
@@ -19,161 +20,168 @@ typedef void (*any_function)(void);
 // Each of these four is a table of functions, whose length depends on the host, and then its `_fields`.
 // Only the host makes buffers; the others have room for any table.
 enum { HOST_MAX_SLOTS = 24, HOST_OBJECT_WORDS = HOST_MAX_SLOTS + 4 };
-struct host_buffer;
-struct host_buffer_type {
+struct host_backend_buffer;
+struct host_backend_buffer_type {
     any_function words[HOST_OBJECT_WORDS];
 };
-struct host_device {
+struct host_backend_device {
     any_function words[HOST_OBJECT_WORDS];
 };
-// What ggml calls a backend: one user's handle for sending work to a device.
-struct host_stream {
+// One user's handle for sending work to a device. Behind it the plugin has a `struct stream`.
+struct host_backend {
     const uint8_t *guid; // 16 bytes
     any_function words[HOST_OBJECT_WORDS];
 };
-struct host_registry;
+struct host_backend_reg;
 
 struct host_tensor {
     int32_t type;
-    struct host_buffer *buffer;
+    struct host_backend_buffer *buffer;
     int64_t ne[4];
     size_t nb[4];
     int32_t op;
-    int32_t params[HOST_PARAMS];
+    int32_t op_params[HOST_OP_PARAMS];
     int32_t flags;
-    const struct host_tensor *sources[HOST_SOURCES];
-    const struct host_tensor *owner; // of the bytes, for a view or a result written in place
-    size_t owner_offset;
-    uintptr_t address;
+    const struct host_tensor *src[HOST_MAX_SRC];
+    const struct host_tensor *view_src; // owns the bytes of a view or of a result written in place
+    size_t view_offs;
+    uintptr_t data;
     char name[]; // forks change its length, so nothing after it is read
 };
 
 // A whole graph, or a run of its nodes. The table of use counts always describes the whole.
-struct host_graph {
-    int32_t capacity, node_count, leaf_count;
+struct host_cgraph {
+    int32_t size, n_nodes, n_leafs;
     const struct host_tensor *const *nodes;
-    const void *gradients[2];
-    const void *leaves;
+    const void *grads, *grad_accs;
+    const void *leafs;
     const int32_t *use_counts;
-    size_t table_size;
-    const uint32_t *table_occupied; // one bit for each slot
-    const struct host_tensor *const *table_keys;
-    int32_t visit_order;
+    struct {
+        size_t size;
+        const uint32_t *used; // one bit for each slot
+        const struct host_tensor *const *keys;
+    } visited_hash_set;
+    int32_t order;
     uint64_t uid;
 };
 
-struct host_context_options {
-    size_t size;
-    void *memory;
-    bool descriptors_only;
+struct host_init_params {
+    size_t mem_size;
+    void *mem_buffer;
+    bool no_alloc;
 };
 
-// A `_calls` structure holds the functions that Sinter has for a table, in an order that means nothing to the host.
-struct host_type_calls {
-    const char *(*name)(struct host_buffer_type *type);
-    struct host_buffer *(*allocate)(struct host_buffer_type *type, size_t size);
-    size_t (*alignment)(struct host_buffer_type *type);
-    size_t (*largest)(struct host_buffer_type *type);
-    bool (*is_host_memory)(struct host_buffer_type *type);
+// An `_i` structure holds only the functions that Sinter has for a table, in an order that means nothing to the host.
+struct host_backend_buffer_type_i {
+    const char *(*get_name)(struct host_backend_buffer_type *type);
+    struct host_backend_buffer *(*alloc_buffer)(struct host_backend_buffer_type *type, size_t size);
+    size_t (*get_alignment)(struct host_backend_buffer_type *type);
+    size_t (*get_max_size)(struct host_backend_buffer_type *type);
+    bool (*is_host)(struct host_backend_buffer_type *type);
 };
 
-struct host_type_fields {
-    struct host_device *device;
+struct host_backend_buffer_type_fields {
+    struct host_backend_device *device;
     void *context;
 };
 
-struct host_buffer_calls {
-    void (*release)(struct host_buffer *buffer);
-    uintptr_t (*base)(struct host_buffer *buffer);
+struct host_backend_buffer_i {
+    void (*free_buffer)(struct host_backend_buffer *buffer);
+    uintptr_t (*get_base)(struct host_backend_buffer *buffer);
     // Called as the host gives a tensor its address, and as it takes back those of a whole buffer.
-    enum host_status (*prepare_tensor)(struct host_buffer *buffer, struct host_tensor *tensor);
-    void (*forget_tensors)(struct host_buffer *buffer);
-    void (*fill)(struct host_buffer *buffer, const struct host_tensor *tensor, uint8_t byte, size_t offset,
-                 size_t size);
-    void (*write)(struct host_buffer *buffer, const struct host_tensor *tensor, const void *data, size_t offset,
-                  size_t size);
-    void (*read)(struct host_buffer *buffer, const struct host_tensor *tensor, void *data, size_t offset, size_t size);
-    bool (*copy)(struct host_buffer *buffer, const struct host_tensor *from, const struct host_tensor *to);
-    void (*clear)(struct host_buffer *buffer, uint8_t byte);
+    enum host_status (*init_tensor)(struct host_backend_buffer *buffer, struct host_tensor *tensor);
+    void (*reset)(struct host_backend_buffer *buffer);
+    void (*memset_tensor)(struct host_backend_buffer *buffer, const struct host_tensor *tensor, uint8_t byte,
+                          size_t offset, size_t size);
+    void (*set_tensor)(struct host_backend_buffer *buffer, const struct host_tensor *tensor, const void *data,
+                       size_t offset, size_t size);
+    void (*get_tensor)(struct host_backend_buffer *buffer, const struct host_tensor *tensor, void *data, size_t offset,
+                       size_t size);
+    bool (*cpy_tensor)(struct host_backend_buffer *buffer, const struct host_tensor *from,
+                       const struct host_tensor *to);
+    void (*clear)(struct host_backend_buffer *buffer, uint8_t byte);
     // The tensors of a batch may lie in any buffers of one type.
-    void (*write_batch)(struct host_buffer *buffer, const struct host_tensor *const *tensors, const void *const *data,
-                        const size_t *offsets, const size_t *sizes, size_t count);
-    void (*read_batch)(struct host_buffer *buffer, const struct host_tensor *const *tensors, void *const *data,
-                       const size_t *offsets, const size_t *sizes, size_t count);
-    bool (*copy_batch)(struct host_buffer *buffer, const struct host_tensor *const *from,
-                       const struct host_tensor *const *to, size_t count);
+    void (*set_tensor_n)(struct host_backend_buffer *buffer, const struct host_tensor *const *tensors,
+                         const void *const *data, const size_t *offsets, const size_t *sizes, size_t count);
+    void (*get_tensor_n)(struct host_backend_buffer *buffer, const struct host_tensor *const *tensors,
+                         void *const *data, const size_t *offsets, const size_t *sizes, size_t count);
+    bool (*cpy_tensor_n)(struct host_backend_buffer *buffer, const struct host_tensor *const *from,
+                         const struct host_tensor *const *to, size_t count);
 };
 
-struct host_buffer_fields {
-    struct host_buffer_type *type;
+struct host_backend_buffer_fields {
+    struct host_backend_buffer_type *buft;
     void *context;
     size_t size;
     int32_t usage;
 };
 
-struct host_event {
-    struct host_device *device;
+struct host_backend_event {
+    struct host_backend_device *device;
     void *context;
 };
 
-struct host_stream_calls {
-    const char *(*name)(struct host_stream *stream);
-    void (*release)(struct host_stream *stream);
-    void (*write)(struct host_stream *stream, const struct host_tensor *tensor, const void *data, size_t offset,
-                  size_t size);
-    void (*read)(struct host_stream *stream, const struct host_tensor *tensor, void *data, size_t offset, size_t size);
-    bool (*copy)(struct host_stream *from_stream, struct host_stream *to_stream, const struct host_tensor *from,
-                 const struct host_tensor *to);
-    void (*wait)(struct host_stream *stream);
-    enum host_status (*compute)(struct host_stream *stream, const struct host_graph *graph);
-    void (*record_event)(struct host_stream *stream, struct host_event *event);
-    void (*follow_event)(struct host_stream *stream, struct host_event *event);
+struct host_backend_i {
+    const char *(*get_name)(struct host_backend *backend);
+    void (*free)(struct host_backend *backend);
+    void (*set_tensor_async)(struct host_backend *backend, const struct host_tensor *tensor, const void *data,
+                             size_t offset, size_t size);
+    void (*get_tensor_async)(struct host_backend *backend, const struct host_tensor *tensor, void *data, size_t offset,
+                             size_t size);
+    bool (*cpy_tensor_async)(struct host_backend *from_backend, struct host_backend *to_backend,
+                             const struct host_tensor *from, const struct host_tensor *to);
+    void (*synchronize)(struct host_backend *backend);
+    enum host_status (*graph_compute)(struct host_backend *backend, const struct host_cgraph *graph);
+    void (*event_record)(struct host_backend *backend, struct host_backend_event *event);
+    void (*event_wait)(struct host_backend *backend, struct host_backend_event *event);
     // Called for each of a scheduler's slices before any has addresses. Later hosts pass a third argument.
-    void (*prepare_slice)(struct host_stream *stream, const struct host_graph *slice);
+    void (*graph_optimize)(struct host_backend *backend, const struct host_cgraph *slice);
 };
 
-struct host_stream_fields {
-    struct host_device *device;
+struct host_backend_fields {
+    struct host_backend_device *device;
     void *context;
 };
 
-struct host_properties {
+struct host_backend_dev_props {
     const char *name, *description;
-    size_t free_bytes, total_bytes;
-    int32_t kind;
-    const char *bus_id;
-    bool asynchronous, pins_memory, wraps_memory, has_events;
-    bool loads_from_mmap; // padding before ggml 0.20
+    size_t memory_free, memory_total;
+    int32_t type;
+    const char *device_id;
+    struct {
+        bool async, host_buffer, buffer_from_host_ptr, events;
+        bool mmap_support; // padding before ggml 0.20
+    } caps;
 };
 
-struct host_device_calls {
-    const char *(*name)(struct host_device *device);
-    const char *(*description)(struct host_device *device);
-    void (*memory)(struct host_device *device, size_t *free_bytes, size_t *total_bytes);
-    int32_t (*kind)(struct host_device *device);
-    void (*properties)(struct host_device *device, struct host_properties *properties);
-    struct host_stream *(*new_stream)(struct host_device *device, const char *options);
-    struct host_buffer_type *(*buffer_type)(struct host_device *device);
-    struct host_buffer_type *(*pinned_type)(struct host_device *device);
-    bool (*supports_op)(struct host_device *device, const struct host_tensor *op);
-    bool (*supports_buffer_type)(struct host_device *device, struct host_buffer_type *type);
-    bool (*wants_op)(struct host_device *device, const struct host_tensor *op);
-    struct host_event *(*new_event)(struct host_device *device);
-    void (*release_event)(struct host_device *device, struct host_event *event);
-    void (*wait_for_event)(struct host_device *device, struct host_event *event);
+struct host_backend_device_i {
+    const char *(*get_name)(struct host_backend_device *device);
+    const char *(*get_description)(struct host_backend_device *device);
+    void (*get_memory)(struct host_backend_device *device, size_t *free_bytes, size_t *total_bytes);
+    int32_t (*get_type)(struct host_backend_device *device);
+    void (*get_props)(struct host_backend_device *device, struct host_backend_dev_props *properties);
+    struct host_backend *(*init_backend)(struct host_backend_device *device, const char *options);
+    struct host_backend_buffer_type *(*get_buffer_type)(struct host_backend_device *device);
+    struct host_backend_buffer_type *(*get_host_buffer_type)(struct host_backend_device *device);
+    bool (*supports_op)(struct host_backend_device *device, const struct host_tensor *op);
+    bool (*supports_buft)(struct host_backend_device *device, struct host_backend_buffer_type *type);
+    bool (*offload_op)(struct host_backend_device *device, const struct host_tensor *op);
+    struct host_backend_event *(*event_new)(struct host_backend_device *device);
+    void (*event_free)(struct host_backend_device *device, struct host_backend_event *event);
+    void (*event_synchronize)(struct host_backend_device *device, struct host_backend_event *event);
 };
 
-struct host_device_fields {
-    struct host_registry *registry;
+struct host_backend_device_fields {
+    struct host_backend_reg *reg;
     void *context;
 };
 
-struct host_registry {
+struct host_backend_reg {
     int32_t api_version;
-    const char *(*name)(struct host_registry *registry);
-    size_t (*device_count)(struct host_registry *registry);
-    struct host_device *(*device)(struct host_registry *registry, size_t index);
-    any_function (*extension)(struct host_registry *registry, const char *name);
+    const char *(*get_name)(struct host_backend_reg *registry);
+    size_t (*get_device_count)(struct host_backend_reg *registry);
+    struct host_backend_device *(*get_device)(struct host_backend_reg *registry, size_t index);
+    any_function (*get_proc_address)(struct host_backend_reg *registry, const char *name);
     void *context;
 };
 

@@ -23,17 +23,17 @@ static struct audit_functions {
     const char *(*glu_op_name)(int32_t variant);
     any_function swiglu_clamp;
     abort_callback (*set_abort_callback)(abort_callback callback);
-    void *(*init)(struct host_context_options options);
+    void *(*init)(struct host_init_params options);
     void (*free)(void *context);
     struct host_tensor *(*new_tensor)(void *context, int32_t type, int dims, const int64_t *ne);
-    struct host_graph *(*new_graph_custom)(void *context, size_t nodes, bool gradients);
-    void (*build_forward_expand)(struct host_graph *graph, struct host_tensor *result);
+    struct host_cgraph *(*new_graph_custom)(void *context, size_t nodes, bool gradients);
+    void (*build_forward_expand)(struct host_cgraph *graph, struct host_tensor *result);
     void (*fp32_to_fp16_row)(const float *values, void *halves, int64_t count);
-    struct host_stream *(*backend_init_by_type)(int32_t kind, const char *options);
-    void (*backend_free)(struct host_stream *stream);
-    any_function (*backend_reg_get_proc_address)(struct host_registry *registry, const char *name);
-    bool (*backend_supports_op)(struct host_stream *stream, const struct host_tensor *op);
-    enum host_status (*backend_graph_compute)(struct host_stream *stream, struct host_graph *graph);
+    struct host_backend *(*backend_init_by_type)(int32_t kind, const char *options);
+    void (*backend_free)(struct host_backend *stream);
+    any_function (*backend_reg_get_proc_address)(struct host_backend_reg *registry, const char *name);
+    bool (*backend_supports_op)(struct host_backend *stream, const struct host_tensor *op);
+    enum host_status (*backend_graph_compute)(struct host_backend *stream, struct host_cgraph *graph);
 } ggml;
 
 // clang-format off
@@ -79,13 +79,14 @@ static int32_t number_of(const char *name, const char *(*name_of)(int32_t), cons
 // False if the host has no such op.
 static bool set_op(struct host_tensor *op, const struct sample *sample) {
     static const char *const families[FAMILY_COUNT] = {[FAMILY_UNARY] = "UNARY", [FAMILY_GLU] = "GLU"};
-    memcpy(op->params, sample->params, sizeof op->params);
+    memcpy(op->op_params, sample->params, sizeof op->op_params);
     op->op = number_of(families[sample->family] ? families[sample->family] : sample->name, host.op_name, "GLU");
     if (sample->family == FAMILY_UNARY)
-        op->params[0] = number_of(sample->name, ggml.unary_op_name, "TRUNC");
+        op->op_params[0] = number_of(sample->name, ggml.unary_op_name, "TRUNC");
     if (sample->family == FAMILY_GLU)
-        op->params[0] = number_of(sample->name, ggml.glu_op_name, ggml.swiglu_clamp ? "SWIGLU_CLAMP" : "GEGLU_QUICK");
-    return op->op >= 0 && (sample->family == FAMILY_PLAIN || op->params[0] >= 0);
+        op->op_params[0] =
+            number_of(sample->name, ggml.glu_op_name, ggml.swiglu_clamp ? "SWIGLU_CLAMP" : "GEGLU_QUICK");
+    return op->op >= 0 && (sample->family == FAMILY_PLAIN || op->op_params[0] >= 0);
 }
 
 // Floats lie on a grid that holds zero and halves, and the first 97 all differ. Indices count up, and wrap.
@@ -99,11 +100,11 @@ static struct host_tensor *new_tensor(void *context, const struct sample_tensor 
     for (int64_t i = 0; i < count; i++) {
         float value = least + width * (float)((37 * i + 11 * seed) % (VALUE_STEPS + 1)) / VALUE_STEPS;
         if (shape->type == SINTER_F32)
-            ((float *)tensor->address)[i] = value;
+            ((float *)tensor->data)[i] = value;
         else if (shape->type == SINTER_F16)
-            ggml.fp32_to_fp16_row(&value, (uint16_t *)tensor->address + i, 1);
+            ggml.fp32_to_fp16_row(&value, (uint16_t *)tensor->data + i, 1);
         else if (shape->type == SINTER_I32)
-            ((int32_t *)tensor->address)[i] = (int32_t)least + (int32_t)(i % ((int64_t)width + 1));
+            ((int32_t *)tensor->data)[i] = (int32_t)least + (int32_t)(i % ((int64_t)width + 1));
     }
     return tensor;
 }
@@ -111,17 +112,17 @@ static struct host_tensor *new_tensor(void *context, const struct sample_tensor 
 static struct host_tensor *build(void *context, const struct sample *sample) {
     struct host_tensor *op = new_tensor(context, &sample->result, MAX_SAMPLE_SOURCES);
     for (int s = 0; s < MAX_SAMPLE_SOURCES; s++)
-        op->sources[s] = sample->sources[s].ne[0] ? new_tensor(context, &sample->sources[s], s) : NULL;
+        op->src[s] = sample->sources[s].ne[0] ? new_tensor(context, &sample->sources[s], s) : NULL;
     const struct op_mapping *mapping = set_op(op, sample) ? find_mapping(op) : NULL;
     if (mapping && mapping->destination_source) {
-        op->owner = op->sources[mapping->destination_source];
-        op->address = op->owner->address;
+        op->view_src = op->src[mapping->destination_source];
+        op->data = op->view_src->data;
     }
     return mapping ? op : NULL;
 }
 
 static uint8_t *new_bytes(void *context, int64_t count) {
-    return (uint8_t *)ggml.new_tensor(context, SINTER_I8, 1, &count)->address;
+    return (uint8_t *)ggml.new_tensor(context, SINTER_I8, 1, &count)->data;
 }
 
 // Computes the op that was just imported, on copies of its sources.
@@ -134,7 +135,7 @@ static sinter_status our_answer(void *context, const struct importer *importer, 
     for (int i = 0; i < importer->ledger.count; i++) {
         const struct entry *entry = &importer->ledger.entries[i];
         if (entry->node != NO_NODE && graph->nodes[entry->node].op == OP_NONE)
-            memcpy(memory[entry->node], (const void *)entry->tensor->address, host.nbytes(entry->tensor));
+            memcpy(memory[entry->node], (const void *)entry->tensor->data, host.nbytes(entry->tensor));
     }
     for (int i = 0; i < graph->count; i++)
         if (node_has_work(graph, i))
@@ -156,14 +157,14 @@ static void on_abort(const char *message) {
         host_log(HOST_ERROR, "%s", message);
 }
 
-static bool host_answers(struct host_stream *cpu, void *context, struct host_tensor *op) {
+static bool host_answers(struct host_backend *cpu, void *context, struct host_tensor *op) {
     jmp_buf here;
     volatile bool answered = false;
     escape = &here;
     if (setjmp(here) == 0) {
-        struct host_graph *graph = ggml.new_graph_custom(context, HOST_SOURCES + 1, false);
+        struct host_cgraph *graph = ggml.new_graph_custom(context, HOST_MAX_SRC + 1, false);
         ggml.build_forward_expand(graph, op);
-        answered = ggml.backend_supports_op(cpu, op) && ggml.backend_graph_compute(cpu, graph) == HOST_OK;
+        answered = ggml.backend_supports_op(cpu, op) && ggml.backend_graph_compute(cpu, graph) == HOST_STATUS_SUCCESS;
     }
     escape = NULL;
     return answered;
@@ -173,7 +174,7 @@ static bool answers_agree(const struct host_tensor *op, const uint8_t *ours) {
     sinter_type type = (sinter_type)op->type;
     double differences = 0, squares = 0;
     for (size_t at = 0, size = host.nbytes(op); at < size; at += op->nb[0]) {
-        double a = cpu_judge.decode(type, ours + at, 0), b = cpu_judge.decode(type, (uint8_t *)op->address + at, 0);
+        double a = cpu_judge.decode(type, ours + at, 0), b = cpu_judge.decode(type, (uint8_t *)op->data + at, 0);
         differences += a == b ? 0 : (a - b) * (a - b);
         squares += isfinite(a) ? a * a : 0;
     }
@@ -181,9 +182,9 @@ static bool answers_agree(const struct host_tensor *op, const uint8_t *ours) {
 }
 
 // A form that Sinter declines anyway needs no verdict.
-static sinter_status try_sample(struct host_stream *cpu, struct importer *importer, const struct sample *sample,
+static sinter_status try_sample(struct host_backend *cpu, struct importer *importer, const struct sample *sample,
                                 void *memory, bool *agrees) {
-    void *context = ggml.init((struct host_context_options){CONTEXT_BYTES, memory, false});
+    void *context = ggml.init((struct host_init_params){CONTEXT_BYTES, memory, false});
     if (!context)
         return FAIL(SINTER_NO_MEMORY, "the host could not make a context");
     struct host_tensor *op = sample->since <= host_release() ? build(context, sample) : NULL;
@@ -198,12 +199,12 @@ static sinter_status try_sample(struct host_stream *cpu, struct importer *import
     return status == SINTER_NO_MEMORY ? status : SINTER_OK;
 }
 
-static sinter_status try_samples(struct host_stream *cpu, struct text *names) {
+static sinter_status try_samples(struct host_backend *cpu, struct text *names) {
     // An abort can be caught only on this thread.
-    struct host_registry *registry = device_fields(stream_fields(cpu)->device)->registry;
+    struct host_backend_reg *registry = device_fields(backend_fields(cpu)->device)->reg;
     any_function set_threads = ggml.backend_reg_get_proc_address(registry, "ggml_backend_set_n_threads");
     if (set_threads)
-        ((void (*)(struct host_stream *, int))set_threads)(cpu, 1);
+        ((void (*)(struct host_backend *, int))set_threads)(cpu, 1);
     struct importer importer = {0};
     void *memory = allocate(CONTEXT_BYTES, 1);
     sinter_status status = memory ? SINTER_OK : SINTER_NO_MEMORY;
@@ -222,14 +223,14 @@ static sinter_status try_samples(struct host_stream *cpu, struct text *names) {
 }
 
 // A build between releases keeps the version, so the files count too: ggml's, its CPU back end's and Sinter's.
-static bool find_key(const struct host_stream *cpu, struct hash *key) {
+static bool find_key(const struct host_backend *cpu, struct hash *key) {
     hash_string(key, host.version());
     hash_string(key, ggml.commit ? ggml.commit() : "");
     return os_hash_object(key, (any_function)ggml.new_tensor) && os_hash_object(key, cpu->words[0]) &&
            os_hash_object(key, (any_function)audit_host);
 }
 
-static sinter_status reach_verdict(struct host_stream *cpu) {
+static sinter_status reach_verdict(struct host_backend *cpu) {
     static const char title[] = "The ops that an untested ggml keeps for itself:";
     struct hash key = {0};
     struct blob saved = {0};
@@ -264,7 +265,7 @@ void audit_host(void) {
             log_info("the host's answers cannot be checked: %s", sinter_last_error());
         finished = true;
     }
-    struct host_stream *cpu = finished ? NULL : ggml.backend_init_by_type(HOST_DEVICE_CPU, NULL);
+    struct host_backend *cpu = finished ? NULL : ggml.backend_init_by_type(HOST_DEVICE_CPU, NULL);
     if (cpu) {
         finished = reach_verdict(cpu) == SINTER_OK;
         ggml.backend_free(cpu);

@@ -23,7 +23,7 @@ static void print_gpus(void) {
     printf("\n" CENSUS_HEADING);
     for (size_t i = 0; i < devices.count(); i++) {
         int32_t kind = devices.kind(devices.at(i));
-        if (kind == HOST_DEVICE_GPU || kind == HOST_DEVICE_INTEGRATED_GPU)
+        if (kind == HOST_DEVICE_GPU || kind == HOST_DEVICE_IGPU)
             printf(" %s%s", devices.name(devices.at(i)), kind == HOST_DEVICE_GPU ? "" : CENSUS_INTEGRATED);
     }
     printf("\n");

@@ -14,15 +14,15 @@
 
 enum { MAX_LOGGED_REFUSALS = 512, REMEMBERED_OPS = 4096 };
 
-static struct port *port_of(const struct host_device *face) {
+static struct port *port_of(const struct host_backend_device *face) {
     return device_fields(face)->context;
 }
 
-static const char *on_name(struct host_device *face) {
+static const char *on_get_name(struct host_backend_device *face) {
     return port_of(face)->name;
 }
 
-static const char *on_description(struct host_device *face) {
+static const char *on_get_description(struct host_backend_device *face) {
     return port_of(face)->device->info.description;
 }
 
@@ -32,41 +32,41 @@ static bool share_memory(const struct device_info *a, const struct device_info *
 }
 
 // Hosts add up the devices' figures, so devices that draw on the same memory each report a share of it.
-static void on_memory(struct host_device *face, size_t *free_bytes, size_t *total_bytes) {
+static void on_get_memory(struct host_backend_device *face, size_t *free_bytes, size_t *total_bytes) {
     sinter_device *device = port_of(face)->device;
     device_memory(device, free_bytes, total_bytes);
     size_t sharers = 0;
-    struct host_registry *registry = device_fields(face)->registry;
-    for (size_t i = 0; i < registry->device_count(registry); i++)
-        sharers += share_memory(&device->info, &port_of(registry->device(registry, i))->device->info);
+    struct host_backend_reg *registry = device_fields(face)->reg;
+    for (size_t i = 0; i < registry->get_device_count(registry); i++)
+        sharers += share_memory(&device->info, &port_of(registry->get_device(registry, i))->device->info);
     *free_bytes /= sharers ? sharers : 1;
 }
 
 // Hosts never choose a plugin's CPU device, so even that is called a GPU.
-static int32_t on_kind(struct host_device *face) {
+static int32_t on_get_type(struct host_backend_device *face) {
     const struct device_info *info = &port_of(face)->device->info;
-    return info->is_gpu && info->shares_host_memory ? HOST_DEVICE_INTEGRATED_GPU : HOST_DEVICE_GPU;
+    return info->is_gpu && info->shares_host_memory ? HOST_DEVICE_IGPU : HOST_DEVICE_GPU;
 }
 
-static struct host_buffer_type *on_buffer_type(struct host_device *face) {
+static struct host_backend_buffer_type *on_get_buffer_type(struct host_backend_device *face) {
     return &port_of(face)->buffer_type;
 }
 
-static struct host_buffer_type *on_pinned_type(struct host_device *face) {
+static struct host_backend_buffer_type *on_get_host_buffer_type(struct host_backend_device *face) {
     return port_of(face)->device->driver->allocate_pinned ? &port_of(face)->pinned_type : NULL;
 }
 
-static void on_properties(struct host_device *face, struct host_properties *properties) {
+static void on_get_props(struct host_backend_device *face, struct host_backend_dev_props *properties) {
     const char *bus_id = port_of(face)->device->info.bus_id;
-    *properties = (struct host_properties){.name = on_name(face),
-                                           .description = on_description(face),
-                                           .kind = on_kind(face),
-                                           .bus_id = bus_id[0] ? bus_id : NULL,
-                                           .asynchronous = true,
-                                           .pins_memory = on_pinned_type(face) != NULL,
-                                           .has_events = true,
-                                           .loads_from_mmap = true};
-    on_memory(face, &properties->free_bytes, &properties->total_bytes);
+    *properties = (struct host_backend_dev_props){.name = on_get_name(face),
+                                                  .description = on_get_description(face),
+                                                  .type = on_get_type(face),
+                                                  .device_id = bus_id[0] ? bus_id : NULL,
+                                                  .caps.async = true,
+                                                  .caps.host_buffer = on_get_host_buffer_type(face) != NULL,
+                                                  .caps.events = true,
+                                                  .caps.mmap_support = true};
+    on_get_memory(face, &properties->memory_free, &properties->memory_total);
 }
 
 // The message may be "OP(operands): reason". Each op is logged once for each reason, whatever its operands.
@@ -88,28 +88,28 @@ static void log_refusal_once(const char *op_name, const char *message) {
 
 static void hash_layouts(struct hash *key, const struct host_tensor *tensor, size_t place) {
     const struct host_tensor *root = host_root(tensor);
-    uint64_t words[20] = {place << 2 | (size_t)!tensor->owner << 1 | !root->owner, tensor->owner_offset,
+    uint64_t words[20] = {place << 2 | (size_t)!tensor->view_src << 1 | !root->view_src, tensor->view_offs,
                           (uint64_t)tensor->type, (uint64_t)root->type};
     memcpy(words + 4, tensor->ne, sizeof tensor->ne);
     memcpy(words + 8, tensor->nb, sizeof tensor->nb);
     memcpy(words + 12, root->ne, sizeof root->ne);
     memcpy(words + 16, root->nb, sizeof root->nb);
-    hash_bytes(key, words, (tensor->owner ? 20 : 12) * sizeof *words);
+    hash_bytes(key, words, (tensor->view_src ? 20 : 12) * sizeof *words);
 }
 
 // Of all that import_check() reads of an op and its sources.
 static void hash_op(struct hash *key, const struct host_tensor *op) {
-    hash_bytes(key, (const char *)op + offsetof(struct host_tensor, op), sizeof op->op + sizeof op->params);
-    hash_layouts(key, op, HOST_SOURCES);
-    for (size_t s = 0; s < HOST_SOURCES; s++)
-        if (op->sources[s])
-            hash_layouts(key, op->sources[s], s);
+    hash_bytes(key, (const char *)op + offsetof(struct host_tensor, op), sizeof op->op + sizeof op->op_params);
+    hash_layouts(key, op, HOST_MAX_SRC);
+    for (size_t s = 0; s < HOST_MAX_SRC; s++)
+        if (op->src[s])
+            hash_layouts(key, op->src[s], s);
 }
 
 // A scheduler puts the result in a buffer of this device, and each source too, or a copy of just its bytes.
 static sinter_status check_sizes(const sinter_device *device, const struct host_tensor *op) {
-    for (int s = 0; s <= HOST_SOURCES; s++) {
-        const struct host_tensor *tensor = s < HOST_SOURCES ? op->sources[s] : host_root(op);
+    for (int s = 0; s <= HOST_MAX_SRC; s++) {
+        const struct host_tensor *tensor = s < HOST_MAX_SRC ? op->src[s] : host_root(op);
         if (tensor && host.nbytes(tensor) > (size_t)device->max_buffer_size)
             return FAIL(SINTER_UNSUPPORTED, "a tensor is larger than the largest buffer of %s, %" PRId64 " bytes",
                         device->info.name, device->max_buffer_size);
@@ -118,7 +118,7 @@ static sinter_status check_sizes(const sinter_device *device, const struct host_
 }
 
 // Some hosts ask about every node at every run.
-static bool on_supports_op(struct host_device *face, const struct host_tensor *op) {
+static bool on_supports_op(struct host_backend_device *face, const struct host_tensor *op) {
     static os_mutex lock = OS_MUTEX_INIT;
     static struct importer scratch;
     static struct hash accepted[REMEMBERED_OPS];
@@ -127,8 +127,8 @@ static bool on_supports_op(struct host_device *face, const struct host_tensor *o
     audit_host();
     struct hash key = {0};
     hash_op(&key, op);
-    if (op->owner && !op->owner->buffer)
-        hash_op(&key, op->owner);
+    if (op->view_src && !op->view_src->buffer)
+        hash_op(&key, op->view_src);
     struct hash *place = &accepted[key.low % REMEMBERED_OPS];
     os_lock(&lock);
     bool supported = check_sizes(port_of(face)->device, op) == SINTER_OK && audit_permits(op) == SINTER_OK &&
@@ -141,16 +141,16 @@ static bool on_supports_op(struct host_device *face, const struct host_tensor *o
     return supported;
 }
 
-static bool on_supports_buffer_type(struct host_device *face, struct host_buffer_type *type) {
-    return type == on_buffer_type(face);
+static bool on_supports_buft(struct host_backend_device *face, struct host_backend_buffer_type *type) {
+    return type == on_get_buffer_type(face);
 }
 
 // Asked about ops whose weights are in the host's memory.
-static bool on_wants_op(struct host_device *face, const struct host_tensor *op) {
+static bool on_offload_op(struct host_backend_device *face, const struct host_tensor *op) {
     return port_of(face)->device->info.is_gpu && repays_upload(op);
 }
 
-static struct host_event *on_new_event(struct host_device *face) {
+static struct host_backend_event *on_event_new(struct host_backend_device *face) {
     struct port_event *event = allocate(1, sizeof *event);
     if (!event)
         return NULL;
@@ -158,17 +158,17 @@ static struct host_event *on_new_event(struct host_device *face) {
     return &event->face;
 }
 
-static void on_release_event(struct host_device *face, struct host_event *event) {
+static void on_event_free(struct host_backend_device *face, struct host_backend_event *event) {
     (void)face;
     port_release_event(event->context);
     free(event->context);
 }
 
-static void on_wait_for_event(struct host_device *face, struct host_event *event) {
+static void on_event_synchronize(struct host_backend_device *face, struct host_backend_event *event) {
     port_wait_for_event(port_of(face), event->context);
 }
 
-void present_device(struct port *all, int number, sinter_device *device, struct host_registry *registry) {
+void present_device(struct port *all, int number, sinter_device *device, struct host_backend_reg *registry) {
     struct port *port = &all[number];
     *port = (struct port){.device = device,
                           .all = all,
@@ -176,22 +176,22 @@ void present_device(struct port *all, int number, sinter_device *device, struct 
                           .shadow_lock = OS_MUTEX_INIT,
                           .origin_lock = OS_MUTEX_INIT,
                           .relay.lock = OS_MUTEX_INIT};
-    static const struct host_device_calls calls = {.name = on_name,
-                                                   .description = on_description,
-                                                   .memory = on_memory,
-                                                   .kind = on_kind,
-                                                   .properties = on_properties,
-                                                   .new_stream = new_stream,
-                                                   .buffer_type = on_buffer_type,
-                                                   .pinned_type = on_pinned_type,
-                                                   .supports_op = on_supports_op,
-                                                   .supports_buffer_type = on_supports_buffer_type,
-                                                   .wants_op = on_wants_op,
-                                                   .new_event = on_new_event,
-                                                   .release_event = on_release_event,
-                                                   .wait_for_event = on_wait_for_event};
+    static const struct host_backend_device_i calls = {.get_name = on_get_name,
+                                                       .get_description = on_get_description,
+                                                       .get_memory = on_get_memory,
+                                                       .get_type = on_get_type,
+                                                       .get_props = on_get_props,
+                                                       .init_backend = new_stream,
+                                                       .get_buffer_type = on_get_buffer_type,
+                                                       .get_host_buffer_type = on_get_host_buffer_type,
+                                                       .supports_op = on_supports_op,
+                                                       .supports_buft = on_supports_buft,
+                                                       .offload_op = on_offload_op,
+                                                       .event_new = on_event_new,
+                                                       .event_free = on_event_free,
+                                                       .event_synchronize = on_event_synchronize};
     table_fill(DEVICE_TABLE, port->face.words, &calls);
-    *device_fields(&port->face) = (struct host_device_fields){registry, port};
+    *device_fields(&port->face) = (struct host_backend_device_fields){registry, port};
     (void)snprintf(port->name, sizeof port->name, "SINTER_%s", device->info.name);
     for (char *letter = port->name; *letter; letter++)
         *letter = ascii_upper(*letter);

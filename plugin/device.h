@@ -5,6 +5,6 @@
 #include "plugin/port.h"
 
 // Fills all[number]. The device must be open, and stay so.
-void present_device(struct port *all, int number, sinter_device *device, struct host_registry *registry);
+void present_device(struct port *all, int number, sinter_device *device, struct host_backend_reg *registry);
 
 #endif

@@ -15,7 +15,7 @@ static void warn_left_out(const sinter_device *device) {
     host_log(HOST_WARNING, "%s is left out: %s", device->info.name, sinter_last_error());
 }
 
-static sinter_status offer_devices(struct host_registry *registry, const void *caller) {
+static sinter_status offer_devices(struct host_backend_reg *registry, const void *caller) {
     TRY(host_connect(caller));
     forecasts_watch_for_exit();
     ports = allocate((size_t)registry_count(), sizeof *ports);
@@ -35,33 +35,35 @@ static sinter_status offer_devices(struct host_registry *registry, const void *c
     return FAIL(SINTER_UNAVAILABLE, "only a software device works; name it in SINTER_DEVICES to use it");
 }
 
-static const char *on_name(struct host_registry *registry) {
+static const char *on_get_name(struct host_backend_reg *registry) {
     (void)registry;
     return "SINTER";
 }
 
 // Only the registry that has the devices has a context.
-static size_t on_device_count(struct host_registry *registry) {
+static size_t on_get_device_count(struct host_backend_reg *registry) {
     return registry->context ? (size_t)port_count : 0;
 }
 
-static struct host_device *on_device(struct host_registry *registry, size_t index) {
-    return index < on_device_count(registry) ? &ports[index].face : NULL;
+static struct host_backend_device *on_get_device(struct host_backend_reg *registry, size_t index) {
+    return index < on_get_device_count(registry) ? &ports[index].face : NULL;
 }
 
-static any_function on_extension(struct host_registry *registry, const char *name) {
+static any_function on_get_proc_address(struct host_backend_reg *registry, const char *name) {
     (void)registry;
     return strcmp(name, "ggml_backend_set_n_threads") == 0 ? (any_function)set_stream_threads : NULL;
 }
 
-static struct host_registry *registry_for(const void *caller, bool is_loader) {
-    static struct host_registry served, empty;
+static struct host_backend_reg *registry_for(const void *caller, bool is_loader) {
+    static struct host_backend_reg served, empty;
     static os_mutex lock = OS_MUTEX_INIT;
-    struct host_registry *registry = &served;
+    struct host_backend_reg *registry = &served;
     os_lock(&lock);
-    if (!served.name) {
-        served = empty = (struct host_registry){
-            .name = on_name, .device_count = on_device_count, .device = on_device, .extension = on_extension};
+    if (!served.get_name) {
+        served = empty = (struct host_backend_reg){.get_name = on_get_name,
+                                                   .get_device_count = on_get_device_count,
+                                                   .get_device = on_get_device,
+                                                   .get_proc_address = on_get_proc_address};
         served.context = &ports;
         if (offer_devices(&served, caller) == SINTER_OK) {
             idle_because("it was offered %s, but ran no model there: check its options for devices and GPU layers",
@@ -76,17 +78,17 @@ static struct host_registry *registry_for(const void *caller, bool is_loader) {
     }
     // Any other caller may be the constructor of ggml's list of back ends, which must not be asked for that list.
     registry->api_version = is_loader ? host_api_version(caller) : tables_api_version();
-    if (is_loader && on_device_count(registry))
+    if (is_loader && on_get_device_count(registry))
         audit_host();
     os_unlock(&lock);
     return registry;
 }
 
-SINTER_API struct host_registry *ggml_backend_sinter_reg(void) {
+SINTER_API struct host_backend_reg *ggml_backend_sinter_reg(void) {
     return registry_for(__builtin_return_address(0), false);
 }
 
 // ggml looks for this name in every plugin, so the archive must not export it.
-SINTER_API struct host_registry *ggml_backend_init(void) {
+SINTER_API struct host_backend_reg *ggml_backend_init(void) {
     return registry_for(__builtin_return_address(0), true);
 }

@@ -18,15 +18,15 @@ struct host_functions host;
 
 // Used only to check the layouts.
 struct probe_functions {
-    void *(*init)(struct host_context_options options);
+    void *(*init)(struct host_init_params options);
     void (*free)(void *context);
     struct host_tensor *(*new_tensor_2d)(void *context, int32_t type, int64_t ne0, int64_t ne1);
     struct host_tensor *(*view_1d)(void *context, struct host_tensor *x, int64_t ne0, size_t offset);
     struct host_tensor *(*scale)(void *context, struct host_tensor *x, float factor);
     struct host_tensor *(*set_name)(struct host_tensor *x, const char *name);
     void (*set_output)(struct host_tensor *x);
-    struct host_graph *(*new_graph_custom)(void *context, size_t nodes, bool gradients);
-    void (*build_forward_expand)(struct host_graph *graph, struct host_tensor *result);
+    struct host_cgraph *(*new_graph_custom)(void *context, size_t nodes, bool gradients);
+    void (*build_forward_expand)(struct host_cgraph *graph, struct host_tensor *result);
 };
 
 // clang-format off
@@ -70,24 +70,25 @@ void host_log(enum host_log_level level, const char *format, ...) {
         (void)fprintf(stderr, "sinter: %s\n", line);
 }
 
-int host_use_count(const struct host_graph *graph, const struct host_tensor *tensor) {
-    if (!graph->use_counts || !graph->table_size)
+int host_use_count(const struct host_cgraph *graph, const struct host_tensor *tensor) {
+    if (!graph->use_counts || !graph->visited_hash_set.size)
         return -1;
-    size_t slot = ((uintptr_t)tensor >> 4) % graph->table_size;
-    for (size_t tried = 0; tried < graph->table_size && graph->table_occupied[slot / 32] >> slot % 32 & 1; tried++) {
-        if (graph->table_keys[slot] == tensor)
+    size_t slot = ((uintptr_t)tensor >> 4) % graph->visited_hash_set.size;
+    for (size_t tried = 0;
+         tried < graph->visited_hash_set.size && graph->visited_hash_set.used[slot / 32] >> slot % 32 & 1; tried++) {
+        if (graph->visited_hash_set.keys[slot] == tensor)
             return graph->use_counts[slot];
-        slot = slot + 1 < graph->table_size ? slot + 1 : 0;
+        slot = slot + 1 < graph->visited_hash_set.size ? slot + 1 : 0;
     }
     return -1;
 }
 
-const struct host_tensor *host_next_tensor(const struct host_graph *graph, size_t *slot) {
-    while (*slot < graph->table_size) {
-        uint32_t rest = graph->table_occupied[*slot / 32] >> *slot % 32;
+const struct host_tensor *host_next_tensor(const struct host_cgraph *graph, size_t *slot) {
+    while (*slot < graph->visited_hash_set.size) {
+        uint32_t rest = graph->visited_hash_set.used[*slot / 32] >> *slot % 32;
         if (rest) {
             *slot += (size_t)__builtin_ctz(rest) + 1;
-            return graph->table_keys[*slot - 1];
+            return graph->visited_hash_set.keys[*slot - 1];
         }
         *slot += 32 - *slot % 32;
     }
@@ -104,20 +105,21 @@ static sinter_status check_sample_graph(const struct probe_functions *ggml, void
     struct host_tensor *view = ggml->view_1d(context, x, 3, 8);
     struct host_tensor *y = ggml->set_name(ggml->scale(context, view, factor), "y");
     ggml->set_output(y);
-    struct host_graph *graph = ggml->new_graph_custom(context, SAMPLE_NODES, false);
+    struct host_cgraph *graph = ggml->new_graph_custom(context, SAMPLE_NODES, false);
     ggml->build_forward_expand(graph, y);
 
     float found;
-    memcpy(&found, y->params, sizeof found);
+    memcpy(&found, y->op_params, sizeof found);
     if (x->type != SINTER_F32 || x->ne[0] != 6 || x->ne[1] != 5 || x->nb[0] != 4 || x->nb[3] != 120 ||
-        view->owner != x || view->owner_offset != 8 || y->sources[0] != view || found != factor ||
-        y->flags != (HOST_FLAG_OUTPUT | HOST_FLAG_COMPUTE) || y->address || strcmp(y->name, "y") != 0)
+        view->view_src != x || view->view_offs != 8 || y->src[0] != view || found != factor ||
+        y->flags != (HOST_FLAG_OUTPUT | HOST_FLAG_COMPUTE) || y->data || strcmp(y->name, "y") != 0)
         return FAIL(SINTER_UNSUPPORTED, "its tensors have another layout");
     // The host puts the node list right after the graph. No pointer is followed before it is known to be one.
-    if (graph->capacity != SAMPLE_NODES || graph->node_count != 2 || (const void *)graph->nodes != graph + 1 ||
-        graph->nodes[1] != y || graph->uid || graph->table_size > 4 * (size_t)SAMPLE_NODES ||
-        !lies_in_sample(graph->use_counts, memory) || !lies_in_sample(graph->table_occupied, memory) ||
-        !lies_in_sample(graph->table_keys, memory) || host_use_count(graph, view) != 1 || host_use_count(graph, y) != 0)
+    if (graph->size != SAMPLE_NODES || graph->n_nodes != 2 || (const void *)graph->nodes != graph + 1 ||
+        graph->nodes[1] != y || graph->uid || graph->visited_hash_set.size > 4 * (size_t)SAMPLE_NODES ||
+        !lies_in_sample(graph->use_counts, memory) || !lies_in_sample(graph->visited_hash_set.used, memory) ||
+        !lies_in_sample(graph->visited_hash_set.keys, memory) || host_use_count(graph, view) != 1 ||
+        host_use_count(graph, y) != 0)
         return FAIL(SINTER_UNSUPPORTED, "its graphs have another layout");
     return SINTER_OK;
 }
@@ -126,7 +128,7 @@ static sinter_status check_tensors_and_graphs(const struct probe_functions *ggml
     void *memory = allocate(1, SAMPLE_BYTES);
     if (!memory)
         return SINTER_NO_MEMORY;
-    void *context = ggml->init((struct host_context_options){SAMPLE_BYTES, memory, true});
+    void *context = ggml->init((struct host_init_params){SAMPLE_BYTES, memory, true});
     sinter_status status =
         context ? check_sample_graph(ggml, context, memory) : FAIL(SINTER_NO_MEMORY, "it could not make a context");
     if (context)
@@ -204,7 +206,7 @@ sinter_status host_check_caller(const void *caller) {
 // No function gives the number, but any back end that the loader has already accepted bears it.
 int32_t host_api_version(const void *caller) {
     size_t (*count)(void) = (size_t(*)(void))find_function(caller, "ggml_backend_reg_count");
-    const struct host_registry *(*at)(size_t index) =
-        (const struct host_registry *(*)(size_t))find_function(caller, "ggml_backend_reg_get");
+    const struct host_backend_reg *(*at)(size_t index) =
+        (const struct host_backend_reg *(*)(size_t))find_function(caller, "ggml_backend_reg_get");
     return count && at && count() ? at(0)->api_version : tables_api_version();
 }

@@ -13,14 +13,14 @@ struct host_functions {
     const char *(*op_desc)(const struct host_tensor *tensor); // names the variant of a UNARY or GLU
     const char *(*type_name)(int32_t type);
     size_t (*nbytes)(const struct host_tensor *tensor);
-    struct host_buffer *(*backend_buft_alloc_buffer)(struct host_buffer_type *type, size_t size);
-    void *(*backend_buffer_get_base)(const struct host_buffer *buffer);
-    bool (*backend_buffer_is_host)(const struct host_buffer *buffer);
+    struct host_backend_buffer *(*backend_buft_alloc_buffer)(struct host_backend_buffer_type *type, size_t size);
+    void *(*backend_buffer_get_base)(const struct host_backend_buffer *buffer);
+    bool (*backend_buffer_is_host)(const struct host_backend_buffer *buffer);
     void (*backend_tensor_get)(const struct host_tensor *tensor, void *data, size_t offset, size_t size);
     void (*backend_tensor_set)(const struct host_tensor *tensor, const void *data, size_t offset, size_t size);
-    void (*backend_event_synchronize)(struct host_event *event);
-    struct host_buffer *(*backend_cpu_buffer_from_ptr)(void *memory, size_t size);
-    struct host_buffer_type *(*backend_cpu_buffer_type)(void);
+    void (*backend_event_synchronize)(struct host_backend_event *event);
+    struct host_backend_buffer *(*backend_cpu_buffer_from_ptr)(void *memory, size_t size);
+    struct host_backend_buffer_type *(*backend_cpu_buffer_type)(void);
 };
 
 // Filled by host_connect().
@@ -42,22 +42,22 @@ int32_t host_api_version(const void *caller);
 void host_log(enum host_log_level level, const char *format, ...) PRINTF_LIKE(2);
 
 // How many sources in the whole graph refer to this tensor, or -1 if the graph does not say.
-int host_use_count(const struct host_graph *graph, const struct host_tensor *tensor);
+int host_use_count(const struct host_cgraph *graph, const struct host_tensor *tensor);
 // Steps through every tensor of the whole graph, in no order, and then gives NULL. Start `slot` at zero.
-const struct host_tensor *host_next_tensor(const struct host_graph *graph, size_t *slot);
+const struct host_tensor *host_next_tensor(const struct host_cgraph *graph, size_t *slot);
 
 // A scheduler's slices have no room of their own for nodes.
-static inline bool host_is_slice(const struct host_graph *graph) {
-    return graph->capacity == 0;
+static inline bool host_is_slice(const struct host_cgraph *graph) {
+    return graph->size == 0;
 }
 
 // A scheduler also stamps the caller's own graph, which keeps that uid when it is cleared and built again.
-static inline uint64_t host_uid(const struct host_graph *graph) {
+static inline uint64_t host_uid(const struct host_cgraph *graph) {
     return host_is_slice(graph) ? graph->uid : 0;
 }
 
 static inline const struct host_tensor *host_root(const struct host_tensor *tensor) {
-    return tensor->owner ? tensor->owner : tensor;
+    return tensor->view_src ? tensor->view_src : tensor;
 }
 
 static inline bool host_is_in_compute_buffer(const struct host_tensor *tensor) {

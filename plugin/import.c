@@ -44,20 +44,20 @@ static sinter_status import_leaf(struct importer *importer, struct entry *entry)
     struct layout layout;
     TRY(read_layout(entry->tensor, &layout));
     // A view that stands as a leaf must pass the same alignment check before it has an address as after.
-    int64_t offset = host_is_empty(entry->tensor) ? 0 : (int64_t)entry->tensor->owner_offset;
+    int64_t offset = host_is_empty(entry->tensor) ? 0 : (int64_t)entry->tensor->view_offs;
     TRY(record(importer, entry, graph_leaf(&importer->graph, &layout, NULL, offset)));
     return settle(importer, entry->node, entry->tensor);
 }
 
 // The host lets a strided view reach past its owner. Such a view becomes a leaf, related to others by address alone.
 static bool lies_within_owner(const struct importer *importer, const struct host_tensor *view) {
-    const struct host_tensor *owner = view->owner;
-    if (!owner || owner->owner || owner->type != view->type || host_is_empty(view) || !type_info(view->type))
+    const struct host_tensor *owner = view->view_src;
+    if (!owner || owner->view_src || owner->type != view->type || host_is_empty(view) || !type_info(view->type))
         return false;
-    if (importer->device && (view->buffer != owner->buffer || view->address != owner->address + view->owner_offset))
+    if (importer->device && (view->buffer != owner->buffer || view->data != owner->data + view->view_offs))
         return false;
-    return view->owner_offset % (size_t)type_info(view->type)->bytes == 0 &&
-           view->owner_offset + host.nbytes(view) <= host.nbytes(owner);
+    return view->view_offs % (size_t)type_info(view->type)->bytes == 0 &&
+           view->view_offs + host.nbytes(view) <= host.nbytes(owner);
 }
 
 // Views are imported when first used: a slice also holds views of other devices' tensors.
@@ -67,18 +67,18 @@ static sinter_status import_bytes(struct importer *importer, struct entry *entry
         return SINTER_OK;
     if (!lies_within_owner(importer, tensor))
         return import_leaf(importer, entry);
-    struct entry *owner = ledger_entry(&importer->ledger, tensor->owner);
+    struct entry *owner = ledger_entry(&importer->ledger, tensor->view_src);
     if (owner->node == NO_NODE)
         TRY(import_leaf(importer, owner));
     struct layout layout;
     TRY(read_layout(tensor, &layout));
-    return record(importer, entry, graph_view(&importer->graph, owner->node, &layout, (int64_t)tensor->owner_offset));
+    return record(importer, entry, graph_view(&importer->graph, owner->node, &layout, (int64_t)tensor->view_offs));
 }
 
 static sinter_status import_sources(struct importer *importer, const struct op_mapping *mapping,
                                     const struct host_tensor *tensor, struct node_request *request) {
-    for (int s = 0; s < HOST_SOURCES; s++) {
-        if (!tensor->sources[s] || (s && s == mapping->destination_source))
+    for (int s = 0; s < HOST_MAX_SRC; s++) {
+        if (!tensor->src[s] || (s && s == mapping->destination_source))
             continue;
         if (s >= MAX_SOURCES)
             return FAIL(SINTER_UNSUPPORTED, "source %d is not understood", s);
@@ -131,7 +131,7 @@ static sinter_status count_snapshots(struct graph *graph, struct node_request *r
 // The bytes exist already if the op writes in place, or if the slice lists it a second time.
 static sinter_status add_result(struct importer *importer, struct entry *entry, struct node_request request) {
     const struct host_tensor *tensor = entry->tensor;
-    if (tensor->owner || entry->node != NO_NODE) {
+    if (tensor->view_src || entry->node != NO_NODE) {
         TRY(import_bytes(importer, entry));
         request.into = entry->node;
         return record(importer, entry, graph_add(&importer->graph, &request));
@@ -146,13 +146,13 @@ static sinter_status add_result(struct importer *importer, struct entry *entry, 
 // The result is the first source, with the second copied or added into a view that the parameters describe.
 static sinter_status add_into_window(struct importer *importer, struct entry *entry, struct node_request request) {
     struct graph *graph = &importer->graph;
-    const int32_t *params = entry->tensor->params;
+    const int32_t *params = entry->tensor->op_params;
     int patch = request.sources[1];
     if (patch == NO_NODE || is_quantised(graph->nodes[patch].layout.type))
         return FAIL(SINTER_UNSUPPORTED, "the second source must be of a plain type");
     struct node_request whole = node_request(OP_CPY);
     whole.sources[0] = request.sources[0];
-    TRY(entry->tensor->owner ? import_bytes(importer, entry) : add_result(importer, entry, whole));
+    TRY(entry->tensor->view_src ? import_bytes(importer, entry) : add_result(importer, entry, whole));
     struct layout window = graph->nodes[patch].layout;
     window.type = graph->nodes[entry->node].layout.type;
     for (int d = 0; d < 4; d++)
@@ -166,7 +166,7 @@ static sinter_status add_into_window(struct importer *importer, struct entry *en
 
 static sinter_status import_destination(struct importer *importer, const struct op_mapping *mapping,
                                         const struct host_tensor *tensor) {
-    const struct host_tensor *source = tensor->sources[mapping->destination_source];
+    const struct host_tensor *source = tensor->src[mapping->destination_source];
     if (!source || !must_borrow(importer, tensor))
         return SINTER_OK;
     struct entry *copy = ledger_entry(&importer->ledger, source);
@@ -200,15 +200,15 @@ static sinter_status start(struct importer *importer, const struct host_tensor *
 }
 
 static void count_uses(struct ledger *ledger, struct entry *entry) {
-    for (int s = 0; s < HOST_SOURCES && !entry->in_slice; s++)
-        if (entry->tensor->sources[s])
-            ledger_entry(ledger, entry->tensor->sources[s])->uses++;
+    for (int s = 0; s < HOST_MAX_SRC && !entry->in_slice; s++)
+        if (entry->tensor->src[s])
+            ledger_entry(ledger, entry->tensor->src[s])->uses++;
     entry->in_slice = true;
 }
 
-static sinter_status import_nodes(struct importer *importer, const struct host_graph *slice) {
-    TRY(start(importer, slice->nodes, slice->node_count));
-    for (int i = 0; i < slice->node_count; i++) {
+static sinter_status import_nodes(struct importer *importer, const struct host_cgraph *slice) {
+    TRY(start(importer, slice->nodes, slice->n_nodes));
+    for (int i = 0; i < slice->n_nodes; i++) {
         const struct host_tensor *tensor = slice->nodes[i];
         if (!(tensor->flags & HOST_FLAG_COMPUTE) || host_is_empty(tensor))
             continue;
@@ -216,7 +216,7 @@ static sinter_status import_nodes(struct importer *importer, const struct host_g
         struct entry *entry = ledger_entry(&importer->ledger, tensor);
         count_uses(&importer->ledger, entry);
         if (mapping && mapping->form == AFTER_A_DELAY)
-            importer->delay += tensor->params[0];
+            importer->delay += tensor->op_params[0];
         sinter_status status = is_view(mapping) ? SINTER_OK : import_op(importer, mapping, entry);
         if (status != SINTER_OK)
             return FAIL(status, "%s '%s': %s", host.op_desc(tensor), tensor->name, sinter_last_error());
@@ -225,7 +225,7 @@ static sinter_status import_nodes(struct importer *importer, const struct host_g
     return check_borrowing(importer);
 }
 
-sinter_status import_slice(struct importer *importer, struct port *port, const struct host_graph *slice) {
+sinter_status import_slice(struct importer *importer, struct port *port, const struct host_cgraph *slice) {
     importer->port = port;
     importer->device = port->device;
     TRY(find_guests(importer, slice));
@@ -247,7 +247,7 @@ static sinter_status import_alone(struct importer *importer, const struct host_t
 sinter_status import_check(struct importer *importer, const struct host_tensor *op) {
     TRY(import_alone(importer, op));
     // A scheduler does not keep an in-place op with the maker of its bytes, and would have it write the host's memory.
-    const struct host_tensor *owner = op->owner;
+    const struct host_tensor *owner = op->view_src;
     if (owner && !owner->buffer && !is_view(find_mapping(op)) && import_alone(importer, owner) != SINTER_OK)
         return FAIL(SINTER_UNSUPPORTED, "it writes into the result of %s, which is declined", host.op_desc(owner));
     return SINTER_OK;

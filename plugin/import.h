@@ -15,7 +15,7 @@ struct importer {
     int64_t delay; // in microseconds, that the slice's SLEEP nodes ask for
 };
 
-sinter_status import_slice(struct importer *importer, struct port *port, const struct host_graph *slice);
+sinter_status import_slice(struct importer *importer, struct port *port, const struct host_cgraph *slice);
 // Says whether import_slice() would take this op, by importing it. The importer must never be given a slice.
 sinter_status import_check(struct importer *importer, const struct host_tensor *op);
 void importer_free(struct importer *importer);

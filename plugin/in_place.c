@@ -25,7 +25,7 @@ static int64_t room_needed(const struct guests *guests) {
 static sinter_status consider_op(struct importer *importer, const struct host_tensor *op) {
     struct guests *guests = &importer->guests;
     const struct host_tensor *copy = op->flags & HOST_FLAG_COMPUTE ? parted_copy(op) : NULL;
-    if (!copy || !copy->buffer || !op->owner->buffer)
+    if (!copy || !copy->buffer || !op->view_src->buffer)
         return SINTER_OK;
     if (device_of(op) == importer->device) {
         if (device_of(copy) || shadow_welcome(op))
@@ -33,13 +33,13 @@ static sinter_status consider_op(struct importer *importer, const struct host_te
         return FAIL(SINTER_UNSUPPORTED,
                     "%s '%s' is on another back end, and would write in place into '%s', which is on this "
                     "one: " PARTED_REMEDY,
-                    host.op_desc(op), op->name, op->owner->name);
+                    host.op_desc(op), op->name, op->view_src->name);
     }
     if (!device_of(copy) || guest_of(guests, op))
         return SINTER_OK;
     TRY(reserve(&guests->owners, &guests->owner_capacity, guests->owner_count, sizeof *guests->owners));
     guests->owners[guests->owner_count] =
-        (struct guest){op->owner, room_needed(guests), (int64_t)host.nbytes(op->owner)};
+        (struct guest){op->view_src, room_needed(guests), (int64_t)host.nbytes(op->view_src)};
     guests->owner_count++;
     return SINTER_OK;
 }
@@ -54,10 +54,10 @@ static sinter_status consider_alias(struct importer *importer, const struct host
 }
 
 // A node that a program added by itself is not in the table.
-static sinter_status visit(struct importer *importer, const struct host_graph *slice, bool whole,
+static sinter_status visit(struct importer *importer, const struct host_cgraph *slice, bool whole,
                            sinter_status (*consider)(struct importer *, const struct host_tensor *)) {
-    for (int i = 0; i < slice->node_count; i++)
-        if (slice->nodes[i]->owner)
+    for (int i = 0; i < slice->n_nodes; i++)
+        if (slice->nodes[i]->view_src)
             TRY(consider(importer, slice->nodes[i]));
     size_t slot = 0;
     for (const struct host_tensor *tensor; whole && (tensor = host_next_tensor(slice, &slot));)
@@ -65,7 +65,7 @@ static sinter_status visit(struct importer *importer, const struct host_graph *s
     return SINTER_OK;
 }
 
-sinter_status find_guests(struct importer *importer, const struct host_graph *slice) {
+sinter_status find_guests(struct importer *importer, const struct host_cgraph *slice) {
     struct guests *guests = &importer->guests;
     // Once a search of the whole graph has found nothing, its later slices need not repeat it.
     bool whole = must_search(&guests->search, slice) || guests->owner_count;
@@ -119,13 +119,13 @@ sinter_status bring_guests(struct importer *importer) {
     return SINTER_OK;
 }
 
-sinter_status return_guests(struct importer *importer, const struct host_graph *slice) {
+sinter_status return_guests(struct importer *importer, const struct host_cgraph *slice) {
     const struct guests *guests = &importer->guests;
     for (const struct guest *guest = guests->owners; guest < guests->owners + guests->owner_count; guest++) {
         bool written = false;
-        for (int i = 0; !written && i < slice->node_count; i++) {
+        for (int i = 0; !written && i < slice->n_nodes; i++) {
             const struct host_tensor *op = slice->nodes[i];
-            written = op->owner == guest->owner && op->flags & HOST_FLAG_COMPUTE && destination_of(op);
+            written = op->view_src == guest->owner && op->flags & HOST_FLAG_COMPUTE && destination_of(op);
         }
         if (written)
             TRY(carry(importer, guest, false));
@@ -145,7 +145,7 @@ void guests_free(struct guests *guests) {
 static bool came_from(struct origin origin, const struct host_tensor *tensor) {
     if (origin.copied_from)
         return origin.copied_from == tensor;
-    return (uintptr_t)origin.written_from == tensor->address &&
+    return (uintptr_t)origin.written_from == tensor->data &&
            (tensor->flags & HOST_FLAG_INPUT || !host_is_in_compute_buffer(tensor));
 }
 
@@ -167,7 +167,7 @@ static sinter_status find_original(const struct importer *importer, const struct
 
 // A scheduler's copy is a leaf that it calls "BACKEND#original#number".
 static bool is_a_copy(const struct host_tensor *tensor) {
-    return !tensor->owner && !tensor->sources[0] && host_is_in_compute_buffer(tensor) && strchr(tensor->name, '#') &&
+    return !tensor->view_src && !tensor->src[0] && host_is_in_compute_buffer(tensor) && strchr(tensor->name, '#') &&
            !host_is_empty(tensor);
 }
 
@@ -179,7 +179,7 @@ static sinter_status refuse_borrowing(const struct host_tensor *owner) {
 sinter_status true_source(struct importer *importer, const struct host_tensor *op, int source,
                           const struct host_tensor **tensor) {
     const struct guests *guests = &importer->guests;
-    const struct host_tensor *given = *tensor = op->sources[source];
+    const struct host_tensor *given = *tensor = op->src[source];
     if (!guests->owner_count || !is_a_copy(given))
         return SINTER_OK;
     // The op's own result lies where the original does.
@@ -194,7 +194,7 @@ sinter_status true_source(struct importer *importer, const struct host_tensor *o
 bool locate_guest(const struct guests *guests, const struct host_tensor *tensor, int64_t size, struct buffer **buffer,
                   int64_t *offset) {
     const struct guest *guest = guests->staying ? guest_of(guests, tensor) : NULL;
-    int64_t start = guest ? (int64_t)(tensor->address - guest->owner->address) : 0;
+    int64_t start = guest ? (int64_t)(tensor->data - guest->owner->data) : 0;
     if (!guest || start < 0 || start > guest->size - size)
         return false;
     *buffer = guests->room;
@@ -203,23 +203,23 @@ bool locate_guest(const struct guests *guests, const struct host_tensor *tensor,
 }
 
 bool must_borrow(const struct importer *importer, const struct host_tensor *op) {
-    return op->owner && !importer->guests.staying && guest_of(&importer->guests, op);
+    return op->view_src && !importer->guests.staying && guest_of(&importer->guests, op);
 }
 
 sinter_status borrow_destination(struct importer *importer, const struct host_tensor *op, int copy) {
-    struct entry *owner = ledger_entry(&importer->ledger, op->owner);
+    struct entry *owner = ledger_entry(&importer->ledger, op->view_src);
     struct graph *graph = &importer->graph;
     if (owner->borrowed)
         return SINTER_OK;
-    if (!host_is_in_compute_buffer(op->owner) || !host_same_layout(op, op->owner))
-        return refuse_borrowing(op->owner);
+    if (!host_is_in_compute_buffer(op->view_src) || !host_same_layout(op, op->view_src))
+        return refuse_borrowing(op->view_src);
     struct layout layout = graph->nodes[copy].layout;
     struct node_request request = node_request(OP_CPY);
     request.sources[0] = copy;
     request.layout = &layout;
     owner->node = graph_add(graph, &request);
     owner->borrowed = true;
-    graph_name(graph, owner->node, op->owner->name);
+    graph_name(graph, owner->node, op->view_src->name);
     return graph_status(graph);
 }
 
@@ -229,7 +229,7 @@ sinter_status check_borrowing(const struct importer *importer) {
         const struct entry *owner = ledger_find(&importer->ledger, host_root(alias));
         const struct entry *entry = ledger_find(&importer->ledger, alias);
         if (owner && owner->borrowed &&
-            (importer->graph.nodes[owner->node].kept || (alias->owner && (!entry || !entry->in_slice))))
+            (importer->graph.nodes[owner->node].kept || (alias->view_src && (!entry || !entry->in_slice))))
             return refuse_borrowing(owner->tensor);
     }
     return SINTER_OK;

@@ -22,12 +22,12 @@ struct guests {
 };
 
 // Before an import. Fails if a back end other than the CPU is going to write through an address of this device.
-sinter_status find_guests(struct importer *importer, const struct host_graph *slice);
+sinter_status find_guests(struct importer *importer, const struct host_cgraph *slice);
 // Makes the next import treat the owners as guests.
 sinter_status admit_guests(struct importer *importer);
 // Before and after the graph of such an import is started.
 sinter_status bring_guests(struct importer *importer);
-sinter_status return_guests(struct importer *importer, const struct host_graph *slice);
+sinter_status return_guests(struct importer *importer, const struct host_cgraph *slice);
 void guests_free(struct guests *guests);
 
 // For an import: the tensor to read for a source, which for a scheduler's copy of a guest is the original.

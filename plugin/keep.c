@@ -14,16 +14,16 @@ static void keep_bytes_of(struct graph *graph, struct ledger *ledger, const stru
 }
 
 // A tensor with no uses is not dead: hosts read their final results without flagging them.
-static bool is_seen_outside(const struct entry *entry, const struct host_graph *slice) {
+static bool is_seen_outside(const struct entry *entry, const struct host_cgraph *slice) {
     // Its one use was by the op that borrowed it.
     if (entry->borrowed)
-        return (entry->tensor->flags & (HOST_FLAG_OUTPUT | FLAG_PINNED)) == HOST_FLAG_OUTPUT ||
+        return (entry->tensor->flags & (HOST_FLAG_OUTPUT | FLAG_HELD)) == HOST_FLAG_OUTPUT ||
                host_use_count(slice, entry->tensor) != 1;
     return !entry->in_slice || entry->tensor->flags != HOST_FLAG_COMPUTE || !entry->uses ||
            entry->uses != host_use_count(slice, entry->tensor);
 }
 
-static void keep_what_the_host_may_read(struct graph *graph, struct ledger *ledger, const struct host_graph *slice) {
+static void keep_what_the_host_may_read(struct graph *graph, struct ledger *ledger, const struct host_cgraph *slice) {
     // Hosts also read indices, such as the experts chosen, without flagging them.
     for (int i = 0; i < graph->count; i++)
         graph->nodes[i].kept =
@@ -33,11 +33,11 @@ static void keep_what_the_host_may_read(struct graph *graph, struct ledger *ledg
             keep_bytes_of(graph, ledger, ledger->entries[i].tensor);
 
     // An evaluation callback ends a slice, which then has no uid, at any node, and may read it or its sources.
-    const struct host_tensor *last = slice->nodes[slice->node_count - 1];
+    const struct host_tensor *last = slice->nodes[slice->n_nodes - 1];
     keep_bytes_of(graph, ledger, last);
-    for (int s = 0; s < HOST_SOURCES && !host_uid(slice); s++)
-        if (last->sources[s])
-            keep_bytes_of(graph, ledger, last->sources[s]);
+    for (int s = 0; s < HOST_MAX_SRC && !host_uid(slice); s++)
+        if (last->src[s])
+            keep_bytes_of(graph, ledger, last->src[s]);
 }
 
 // The bytes of a leaf, or those that a node writes.
@@ -177,7 +177,7 @@ static sinter_status keep_by_address(struct graph *graph) {
     return status;
 }
 
-sinter_status choose_kept(struct graph *graph, struct ledger *ledger, const struct host_graph *slice) {
+sinter_status choose_kept(struct graph *graph, struct ledger *ledger, const struct host_cgraph *slice) {
     if (!graph->count)
         return SINTER_OK;
     keep_what_the_host_may_read(graph, ledger, slice);

@@ -5,6 +5,6 @@
 #include "plugin/ledger.h"
 
 // Clears `kept` on each result that provably nothing reads, bar the slice's own nodes through their sources.
-sinter_status choose_kept(struct graph *graph, struct ledger *ledger, const struct host_graph *slice);
+sinter_status choose_kept(struct graph *graph, struct ledger *ledger, const struct host_cgraph *slice);
 
 #endif

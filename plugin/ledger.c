@@ -8,10 +8,10 @@ sinter_status ledger_start(struct ledger *ledger, const struct host_tensor *cons
         return FAIL(SINTER_INVALID, "a graph holds at most %d nodes", MAX_NODES);
     int most = spare;
     for (int i = 0; i < count; i++) {
-        most += 1 + (tensors[i]->owner != NULL);
-        for (int s = 0; s < HOST_SOURCES; s++)
-            if (tensors[i]->sources[s])
-                most += 1 + (tensors[i]->sources[s]->owner != NULL);
+        most += 1 + (tensors[i]->view_src != NULL);
+        for (int s = 0; s < HOST_MAX_SRC; s++)
+            if (tensors[i]->src[s])
+                most += 1 + (tensors[i]->src[s]->view_src != NULL);
     }
     ledger->count = 0;
     ledger->slot_count = 16;

@@ -145,13 +145,13 @@ static const struct op_mapping *look_up(enum op_family family, int32_t number, c
 const struct op_mapping *find_mapping(const struct host_tensor *tensor) {
     const struct op_mapping *mapping = look_up(FAMILY_PLAIN, tensor->op, tensor);
     if (mapping->family != FAMILY_PLAIN)
-        mapping = look_up(mapping->family, tensor->params[0], tensor);
+        mapping = look_up(mapping->family, tensor->op_params[0], tensor);
     return mapping == &missing ? NULL : mapping;
 }
 
 sinter_status map_params(const struct op_mapping *mapping, const struct host_tensor *tensor, union op_params *params) {
-    int32_t rest[HOST_PARAMS];
-    memcpy(rest, tensor->params, sizeof rest);
+    int32_t rest[HOST_OP_PARAMS];
+    memcpy(rest, tensor->op_params, sizeof rest);
     if (mapping->family != FAMILY_PLAIN)
         rest[0] = 0;
     if (mapping->family == FAMILY_GLU && rest[GLU_SWAPPED] == 1)
@@ -165,14 +165,14 @@ sinter_status map_params(const struct op_mapping *mapping, const struct host_ten
     }
     if (mapping->form == REVERSED)
         params->rope.reversed = true;
-    for (int i = 0; i < HOST_PARAMS; i++)
+    for (int i = 0; i < HOST_OP_PARAMS; i++)
         if (rest[i])
             return FAIL(SINTER_UNSUPPORTED, "parameter %d has a value that is not understood", i);
     return SINTER_OK;
 }
 
 bool glu_is_swapped(const struct host_tensor *tensor) {
-    return tensor->params[GLU_SWAPPED];
+    return tensor->op_params[GLU_SWAPPED];
 }
 
 bool repays_upload(const struct host_tensor *tensor) {

@@ -8,7 +8,7 @@
 #define PARTED_REMEDY "put both on one back end with ggml_backend_sched_set_tensor_backend, or write into a copy"
 
 // Beside HOST_FLAG_OUTPUT: the plugin set that flag, and the program did not. ggml has no use for this bit.
-enum { FLAG_PINNED = 1 << 30 };
+enum { FLAG_HELD = 1 << 30 };
 
 // The source that stands for the bytes that an op writes in place, or NULL if it is no such op.
 const struct host_tensor *destination_of(const struct host_tensor *op);
@@ -20,10 +20,10 @@ struct search {
     uintptr_t table, end;
 };
 // False if an earlier slice of the same graph has been here.
-bool must_search(struct search *search, const struct host_graph *slice);
+bool must_search(struct search *search, const struct host_cgraph *slice);
 
 // Before the graph has addresses. Keeps the allocator from reusing the bytes of any parted op's owner, which the
 // plugin reads and writes at times that the allocator does not know of.
-void pin_parted_owners(struct search *search, const struct host_graph *slice);
+void hold_parted_owners(struct search *search, const struct host_cgraph *slice);
 
 #endif

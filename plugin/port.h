@@ -23,8 +23,8 @@ enum { ORIGIN_SLOTS = 1021 }; // a prime, so that tensors made one after another
 
 // Lives as long as the process, as the host expects. It is the context of the three structures in it.
 struct port {
-    struct host_device face;
-    struct host_buffer_type buffer_type, pinned_type;
+    struct host_backend_device face;
+    struct host_backend_buffer_type buffer_type, pinned_type;
     sinter_device *device;
     char name[32], pinned_name[40];
 
@@ -55,7 +55,7 @@ struct port {
 };
 
 struct port_event {
-    struct host_event face;
+    struct host_backend_event face;
     struct event event;
     int64_t reads_started; // on its port, when it was recorded
     uint64_t feeders;

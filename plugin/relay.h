@@ -3,7 +3,7 @@
 #ifndef SINTER_RELAY_H
 #define SINTER_RELAY_H
 
-#include "backend/overlap.h"
+#include "backend/async.h"
 
 // Hosts keep four batches in flight, and a batch has two large inputs: the embeddings and the mask.
 enum { RELAY_SLOTS = 8 };

@@ -19,7 +19,7 @@ struct sample {
     union {
         int32_t i;
         float f;
-    } params[HOST_PARAMS];
+    } params[HOST_OP_PARAMS];
     int since; // the first release that takes this form
 };
 

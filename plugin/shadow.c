@@ -1,7 +1,7 @@
 #include "plugin/shadow.h"
 
+#include "base/pages.h"
 #include "plugin/ops.h"
-#include "plugin/pages.h"
 #include "plugin/parted.h"
 
 #include <stdlib.h>
@@ -151,8 +151,8 @@ static bool runs_on_the_cpu(const struct host_tensor *op) {
 // the CPU, of which the only sign is that the scheduler reads the op's bytes, to make its copy.
 static void note_unscheduled(const struct host_tensor *op, struct place start, size_t size) {
     bool scheduled = host_is_in_compute_buffer(op);
-    for (int s = 0; s < HOST_SOURCES; s++)
-        scheduled |= op->sources[s] && host_is_in_compute_buffer(op->sources[s]);
+    for (int s = 0; s < HOST_MAX_SRC; s++)
+        scheduled |= op->src[s] && host_is_in_compute_buffer(op->src[s]);
     struct storage *storage = start.storage;
     if (scheduled)
         return;
@@ -175,14 +175,14 @@ bool shadow_welcome(const struct host_tensor *op) {
     check_write(start.storage, status);
     // The CPU's other readers of the copy then see the write, as they would if nothing were parted.
     if (status == SINTER_OK)
-        copy->address = op->address;
+        copy->data = op->data;
     return true;
 }
 
 static bool is_view_of_cpu_result(const struct host_tensor *tensor) {
     const struct host_tensor *viewed = tensor;
-    while (viewed->owner && viewed->sources[0] && is_view(find_mapping(viewed)))
-        viewed = viewed->sources[0];
+    while (viewed->view_src && viewed->src[0] && is_view(find_mapping(viewed)))
+        viewed = viewed->src[0];
     return viewed != tensor && runs_on_the_cpu(viewed);
 }
 

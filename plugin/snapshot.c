@@ -22,7 +22,7 @@ struct tensor_digest {
 
 // This runs for every tensor before every token, while the device waits, so it only adds.
 // Use counts cannot change under a uid, and looking one up would cost more than the rest.
-static inline struct digest digest(const struct host_graph *graph, const struct host_tensor *tensor) {
+static inline struct digest digest(const struct host_cgraph *graph, const struct host_tensor *tensor) {
     struct digest made = {{host_uid(graph) ? 0 : (unsigned)host_use_count(graph, tensor)}, {0}};
 #pragma GCC unroll 16
     for (size_t at = 0; at < TENSOR_BYTES; at += sizeof(word_pair)) {
@@ -39,14 +39,14 @@ static inline bool digests_differ(struct digest a, struct digest b) {
     return differences[0] | differences[1];
 }
 
-static int index_of(const struct album *album, const struct host_graph *graph) {
+static int index_of(const struct album *album, const struct host_cgraph *graph) {
     int index = 0;
     while (index < album->count && album->snapshots[index].nodes != graph->nodes)
         index++;
     return index;
 }
 
-static struct snapshot *make_room(struct album *album, const struct host_graph *graph) {
+static struct snapshot *make_room(struct album *album, const struct host_cgraph *graph) {
     int64_t held = 0;
     int index = index_of(album, graph);
     for (int i = 0; i < album->count; i++)
@@ -61,18 +61,18 @@ static struct snapshot *make_room(struct album *album, const struct host_graph *
     return &album->snapshots[album->next_to_replace];
 }
 
-static void add_digest(struct snapshot *snapshot, const struct host_graph *graph, const struct host_tensor *tensor) {
+static void add_digest(struct snapshot *snapshot, const struct host_cgraph *graph, const struct host_tensor *tensor) {
     snapshot->digests[snapshot->count++] = (struct tensor_digest){tensor, digest(graph, tensor)};
 }
 
 // An import looks through the last node's sources even if it skips that node, and the ledger then lacks them.
 // It also searches the rest of a slice's graph, for which only a uid vouches.
-static bool can_be_recognised(const struct host_graph *graph, const struct ledger *ledger) {
-    const struct entry *last = graph->node_count ? ledger_find(ledger, graph->nodes[graph->node_count - 1]) : NULL;
-    return host_is_slice(graph) ? host_uid(graph) && graph->node_count : last && last->in_slice;
+static bool can_be_recognised(const struct host_cgraph *graph, const struct ledger *ledger) {
+    const struct entry *last = graph->n_nodes ? ledger_find(ledger, graph->nodes[graph->n_nodes - 1]) : NULL;
+    return host_is_slice(graph) ? host_uid(graph) && graph->n_nodes : last && last->in_slice;
 }
 
-sinter_status album_add(struct album *album, const struct host_graph *graph, struct ledger *ledger, uint64_t *uid) {
+sinter_status album_add(struct album *album, const struct host_cgraph *graph, struct ledger *ledger, uint64_t *uid) {
     *uid = 0;
     if (!can_be_recognised(graph, ledger))
         return SINTER_OK;
@@ -81,8 +81,8 @@ sinter_status album_add(struct album *album, const struct host_graph *graph, str
         (struct snapshot){graph->nodes, host_uid(graph), .digests = snapshot->digests, .capacity = snapshot->capacity};
     for (int i = 0, seen = ledger->count; i < seen; i++)
         ledger_entry(ledger, host_root(ledger->entries[i].tensor));
-    TRY(reserve(&snapshot->digests, &snapshot->capacity, graph->node_count + ledger->count, sizeof *snapshot->digests));
-    for (; snapshot->node_count < graph->node_count; snapshot->node_count++)
+    TRY(reserve(&snapshot->digests, &snapshot->capacity, graph->n_nodes + ledger->count, sizeof *snapshot->digests));
+    for (; snapshot->node_count < graph->n_nodes; snapshot->node_count++)
         add_digest(snapshot, graph, graph->nodes[snapshot->node_count]);
     for (const struct entry *entry = ledger->entries; entry < ledger->entries + ledger->count; entry++)
         if (!entry->in_slice)
@@ -92,11 +92,11 @@ sinter_status album_add(struct album *album, const struct host_graph *graph, str
 }
 
 // A tensor may have been freed, so it is read only once the list of nodes or an unchanged tensor has referred to it.
-uint64_t album_find(const struct album *album, const struct host_graph *graph) {
+uint64_t album_find(const struct album *album, const struct host_cgraph *graph) {
     enum { AHEAD = 16 };
     int index = index_of(album, graph);
     const struct snapshot *snapshot = &album->snapshots[index];
-    if (index == album->count || graph->node_count != snapshot->node_count || host_uid(graph) != snapshot->host_uid ||
+    if (index == album->count || graph->n_nodes != snapshot->node_count || host_uid(graph) != snapshot->host_uid ||
         (host_is_slice(graph) && !host_uid(graph)))
         return 0;
     for (int i = 0; i < snapshot->count; i++) {
@@ -105,7 +105,7 @@ uint64_t album_find(const struct album *album, const struct host_graph *graph) {
 #pragma GCC unroll 8
         for (int at = 0; at <= TENSOR_BYTES; at += CACHE_LINE)
             __builtin_prefetch(later + at);
-        if ((i < graph->node_count && graph->nodes[i] != seen->tensor) ||
+        if ((i < graph->n_nodes && graph->nodes[i] != seen->tensor) ||
             digests_differ(digest(graph, seen->tensor), seen->digest))
             return 0;
     }

@@ -23,9 +23,9 @@ struct album {
 
 // Takes a snapshot of a graph that was just imported with this ledger, which it adds to.
 // Gives a uid for its plan, or 0 if the graph is of a kind that must always be imported.
-sinter_status album_add(struct album *album, const struct host_graph *graph, struct ledger *ledger, uint64_t *uid);
+sinter_status album_add(struct album *album, const struct host_cgraph *graph, struct ledger *ledger, uint64_t *uid);
 // That uid, or 0 if the graph is new or has changed.
-uint64_t album_find(const struct album *album, const struct host_graph *graph);
+uint64_t album_find(const struct album *album, const struct host_cgraph *graph);
 void album_free(struct album *album);
 
 #endif

@@ -7,14 +7,14 @@ static uintptr_t base_of(const struct storage *storage) {
     return storage->pages ? (uintptr_t)storage->pages : MADE_UP_BASE;
 }
 
-uintptr_t storage_base(struct host_buffer *buffer) {
+uintptr_t storage_base(struct host_backend_buffer *buffer) {
     return base_of(buffer_fields(buffer)->context);
 }
 
 struct storage *storage_of(const struct host_tensor *tensor) {
-    const struct host_buffer *buffer = tensor->buffer ? tensor->buffer : host_root(tensor)->buffer;
+    const struct host_backend_buffer *buffer = tensor->buffer ? tensor->buffer : host_root(tensor)->buffer;
     bool is_ours =
-        buffer && *buffer_slot(buffer, offsetof(struct host_buffer_calls, base)) == (any_function)storage_base;
+        buffer && *buffer_slot(buffer, offsetof(struct host_backend_buffer_i, get_base)) == (any_function)storage_base;
     return is_ours ? buffer_fields(buffer)->context : NULL;
 }
 
@@ -28,7 +28,7 @@ sinter_status find_place(const sinter_device *device, const struct host_tensor *
     struct storage *storage = storage_of(tensor);
     if (!storage || storage->port->device != device)
         return FAIL(SINTER_INVALID, "'%s' is not in a buffer of this device", tensor->name);
-    size_t start = tensor->address - base_of(storage), room = storage->size;
+    size_t start = tensor->data - base_of(storage), room = storage->size;
     if (start > room || offset > room - start || size > room - start - offset)
         return FAIL(SINTER_INVALID, "'%s' reaches outside its buffer", tensor->name);
     *place = (struct place){storage, (int64_t)(start + offset)};

@@ -21,7 +21,7 @@ struct place {
 };
 
 // The `base` of every buffer that has a storage, by which it is known.
-uintptr_t storage_base(struct host_buffer *buffer);
+uintptr_t storage_base(struct host_backend_buffer *buffer);
 // NULL unless the tensor is in one of Sinter's device buffers.
 struct storage *storage_of(const struct host_tensor *tensor);
 const sinter_device *device_of(const struct host_tensor *tensor);

@@ -12,28 +12,28 @@
 #include <stdlib.h>
 
 struct stream {
-    struct host_stream face;
+    struct host_backend face;
     struct port *port;
     struct importer importer;
     struct album album;
-    struct search pinned;
+    struct search held;
     struct batch_limits limits;
     bool fusion;
 };
 
-static struct stream *stream_of(const struct host_stream *face) {
-    return stream_fields(face)->context;
+static struct stream *stream_of(const struct host_backend *face) {
+    return backend_fields(face)->context;
 }
 
-static struct port *port_of(const struct host_stream *face) {
+static struct port *port_of(const struct host_backend *face) {
     return stream_of(face)->port;
 }
 
-static const char *on_name(struct host_stream *face) {
+static const char *on_get_name(struct host_backend *face) {
     return port_of(face)->name;
 }
 
-static void on_release(struct host_stream *face) {
+static void on_free(struct host_backend *face) {
     struct stream *stream = stream_of(face);
     port_wait(stream->port);
     relay_empty(&stream->port->relay);
@@ -42,57 +42,57 @@ static void on_release(struct host_stream *face) {
     free(stream);
 }
 
-static void on_write(struct host_stream *face, const struct host_tensor *tensor, const void *data, size_t offset,
-                     size_t size) {
+static void on_set_tensor_async(struct host_backend *face, const struct host_tensor *tensor, const void *data,
+                                size_t offset, size_t size) {
     write_tensor(port_of(face), tensor, data, offset, size, true);
 }
 
-static void on_read(struct host_stream *face, const struct host_tensor *tensor, void *data, size_t offset,
-                    size_t size) {
+static void on_get_tensor_async(struct host_backend *face, const struct host_tensor *tensor, void *data, size_t offset,
+                                size_t size) {
     // The scheduler believes that a parted op's result is where the op ran. It has been sent back to its owner.
-    if (tensor->owner && tensor->owner->buffer && device_of(tensor) != port_of(face)->device)
+    if (tensor->view_src && tensor->view_src->buffer && device_of(tensor) != port_of(face)->device)
         host.backend_tensor_get(tensor, data, offset, size);
     else
         read_tensor(port_of(face), tensor, data, offset, size, true);
 }
 
-static bool on_copy(struct host_stream *from_face, struct host_stream *to_face, const struct host_tensor *from,
-                    const struct host_tensor *to) {
+static bool on_cpy_tensor_async(struct host_backend *from_face, struct host_backend *to_face,
+                                const struct host_tensor *from, const struct host_tensor *to) {
     (void)from_face; // a device has one queue, whichever stream feeds it
     return copy_tensors(port_of(to_face), &from, &to, 1);
 }
 
-static void on_wait(struct host_stream *face) {
+static void on_synchronize(struct host_backend *face) {
     port_wait(port_of(face));
 }
 
 // llama.cpp has its largest batch scheduled before it runs any. The slice's first attention shows it.
-static void note_batch(struct batch_limits *limits, const struct host_graph *slice) {
-    for (int i = 0; i < slice->node_count; i++) {
+static void note_batch(struct batch_limits *limits, const struct host_cgraph *slice) {
+    for (int i = 0; i < slice->n_nodes; i++) {
         const struct host_tensor *node = slice->nodes[i];
         const struct op_mapping *mapping = find_mapping(node);
-        if (mapping && (mapping->op == OP_FLASH_ATTN_EXT || mapping->op == OP_SOFT_MAX) && node->sources[1]) {
-            const int64_t *ne = node->sources[0]->ne;
+        if (mapping && (mapping->op == OP_FLASH_ATTN_EXT || mapping->op == OP_SOFT_MAX) && node->src[1]) {
+            const int64_t *ne = node->src[0]->ne;
             *limits = (struct batch_limits){max64(limits->tokens, ne[1] * ne[3]), max64(limits->sequences, ne[3])};
             return;
         }
     }
 }
 
-static void on_prepare_slice(struct host_stream *face, const struct host_graph *slice) {
+static void on_graph_optimize(struct host_backend *face, const struct host_cgraph *slice) {
     struct stream *stream = stream_of(face);
     note_batch(&stream->limits, slice);
-    pin_parted_owners(&stream->pinned, slice);
+    hold_parted_owners(&stream->held, slice);
     stream->importer.guests.search = (struct search){0};
 }
 
-static sinter_status run_with_guests(struct stream *stream, const struct host_graph *slice) {
+static sinter_status run_with_guests(struct stream *stream, const struct host_cgraph *slice) {
     TRY(bring_guests(&stream->importer));
     TRY(device_compute(stream->port->device, &stream->importer.graph, 0, stream->fusion));
     return return_guests(&stream->importer, slice);
 }
 
-static sinter_status start_slice(struct stream *stream, const struct host_graph *slice) {
+static sinter_status start_slice(struct stream *stream, const struct host_cgraph *slice) {
     sinter_device *device = stream->port->device;
     uint64_t uid = album_find(&stream->album, slice);
     bool repeated = false;
@@ -116,9 +116,9 @@ static sinter_status start_slice(struct stream *stream, const struct host_graph 
     return SINTER_OK;
 }
 
-static enum host_status on_compute(struct host_stream *face, const struct host_graph *slice) {
+static enum host_status on_graph_compute(struct host_backend *face, const struct host_cgraph *slice) {
     struct stream *stream = stream_of(face);
-    stream->pinned = (struct search){0};
+    stream->held = (struct search){0};
     idle_no_more();
     audit_host();
     shadows_send_all(stream->port);
@@ -126,25 +126,25 @@ static enum host_status on_compute(struct host_stream *face, const struct host_g
     stream->port->busy = true;
     if (status == SINTER_OK) {
         shadows_fetch_all(stream->port);
-        return HOST_OK;
+        return HOST_STATUS_SUCCESS;
     }
     host_log(HOST_ERROR, "%s could not compute a graph: %s", stream->port->name, sinter_last_error());
-    return status == SINTER_NO_MEMORY ? HOST_NO_MEMORY : HOST_FAILED;
+    return status == SINTER_NO_MEMORY ? HOST_STATUS_ALLOC_FAILED : HOST_STATUS_FAILED;
 }
 
-static void on_record_event(struct host_stream *face, struct host_event *event) {
+static void on_event_record(struct host_backend *face, struct host_backend_event *event) {
     if (event->device == &port_of(face)->face)
         port_record_event(port_of(face), event->context);
     else
         port_wait(port_of(face));
 }
 
-static void on_follow_event(struct host_stream *face, struct host_event *event) {
+static void on_event_wait(struct host_backend *face, struct host_backend_event *event) {
     if (event->device != &port_of(face)->face)
         host.backend_event_synchronize(event);
 }
 
-struct host_stream *new_stream(struct host_device *device, const char *options) {
+struct host_backend *new_stream(struct host_backend_device *device, const char *options) {
     static const uint8_t guid[16] = "Sinter back end";
     (void)options;
     struct stream *stream = allocate(1, sizeof *stream);
@@ -154,23 +154,23 @@ struct host_stream *new_stream(struct host_device *device, const char *options) 
     }
     stream->port = device_fields(device)->context;
     stream->fusion = fusion_by_default();
-    static const struct host_stream_calls calls = {.name = on_name,
-                                                   .release = on_release,
-                                                   .write = on_write,
-                                                   .read = on_read,
-                                                   .copy = on_copy,
-                                                   .wait = on_wait,
-                                                   .compute = on_compute,
-                                                   .record_event = on_record_event,
-                                                   .follow_event = on_follow_event,
-                                                   .prepare_slice = on_prepare_slice};
+    static const struct host_backend_i calls = {.get_name = on_get_name,
+                                                .free = on_free,
+                                                .set_tensor_async = on_set_tensor_async,
+                                                .get_tensor_async = on_get_tensor_async,
+                                                .cpy_tensor_async = on_cpy_tensor_async,
+                                                .synchronize = on_synchronize,
+                                                .graph_compute = on_graph_compute,
+                                                .event_record = on_event_record,
+                                                .event_wait = on_event_wait,
+                                                .graph_optimize = on_graph_optimize};
     stream->face.guid = guid;
-    table_fill(STREAM_TABLE, stream->face.words, &calls);
-    *stream_fields(&stream->face) = (struct host_stream_fields){device, stream};
+    table_fill(BACKEND_TABLE, stream->face.words, &calls);
+    *backend_fields(&stream->face) = (struct host_backend_fields){device, stream};
     return &stream->face;
 }
 
-void set_stream_threads(struct host_stream *stream, int threads) {
+void set_stream_threads(struct host_backend *stream, int threads) {
     sinter_device *device = port_of(stream)->device;
     os_lock(&device->lock);
     device->threads = threads > 0 ? threads : 0;

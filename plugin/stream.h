@@ -4,7 +4,7 @@
 
 #include "plugin/abi.h"
 
-struct host_stream *new_stream(struct host_device *device, const char *options);
-void set_stream_threads(struct host_stream *stream, int threads);
+struct host_backend *new_stream(struct host_backend_device *device, const char *options);
+void set_stream_threads(struct host_backend *stream, int threads);
 
 #endif

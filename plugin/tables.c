@@ -4,28 +4,31 @@
 
 // clang-format off
 #define SLOTS(...) sizeof((int16_t[]){__VA_ARGS__}) / sizeof(int16_t), {__VA_ARGS__}
-#define T(call) offsetof(struct host_type_calls, call)
-#define B(call) offsetof(struct host_buffer_calls, call)
-#define S(call) offsetof(struct host_stream_calls, call)
-#define D(call) offsetof(struct host_device_calls, call)
+#define T(call) offsetof(struct host_backend_buffer_type_i, call)
+#define B(call) offsetof(struct host_backend_buffer_i, call)
+#define S(call) offsetof(struct host_backend_i, call)
+#define D(call) offsetof(struct host_backend_device_i, call)
 #define NONE NO_CALL
 
 // To serve another layout, add its row. tests/plugin/layouts.c compares the rows with a host's headers.
 const struct table_layout table_layouts[] = {
-    {TYPE_TABLE, 2, SLOTS(T(name), T(allocate), T(alignment), T(largest), NONE, T(is_host_memory))},
-    {TYPE_TABLE, 3, SLOTS(T(name), T(allocate), NONE, T(alignment), T(largest), NONE, NONE, T(is_host_memory))},
+    {TYPE_TABLE, 2, SLOTS(T(get_name), T(alloc_buffer), T(get_alignment), T(get_max_size), NONE, T(is_host))},
+    {TYPE_TABLE, 3, SLOTS(T(get_name), T(alloc_buffer), NONE, T(get_alignment), T(get_max_size), NONE, NONE,
+                          T(is_host))},
 
-    {BUFFER_TABLE, 2, SLOTS(B(release), B(base), B(prepare_tensor), B(fill), B(write), B(read), NONE, NONE, B(copy),
-                            B(clear), B(forget_tensors))},
-    {BUFFER_TABLE, 3, SLOTS(B(release), B(base), B(prepare_tensor), B(fill), B(write), B(read), NONE, NONE, B(copy),
-                            B(clear), B(forget_tensors), B(write_batch), B(read_batch), B(copy_batch))},
+    {BUFFER_TABLE, 2, SLOTS(B(free_buffer), B(get_base), B(init_tensor), B(memset_tensor), B(set_tensor), B(get_tensor),
+                            NONE, NONE, B(cpy_tensor), B(clear), B(reset))},
+    {BUFFER_TABLE, 3, SLOTS(B(free_buffer), B(get_base), B(init_tensor), B(memset_tensor), B(set_tensor), B(get_tensor),
+                            NONE, NONE, B(cpy_tensor), B(clear), B(reset), B(set_tensor_n), B(get_tensor_n),
+                            B(cpy_tensor_n))},
 
-    {STREAM_TABLE, 2, SLOTS(S(name), S(release), S(write), S(read), NONE, NONE, S(copy), S(wait), NONE, NONE, NONE, NONE,
-                            S(compute), S(record_event), S(follow_event), S(prepare_slice))},
+    {BACKEND_TABLE, 2, SLOTS(S(get_name), S(free), S(set_tensor_async), S(get_tensor_async), NONE, NONE,
+                             S(cpy_tensor_async), S(synchronize), NONE, NONE, NONE, NONE, S(graph_compute),
+                             S(event_record), S(event_wait), S(graph_optimize))},
 
-    {DEVICE_TABLE, 2, SLOTS(D(name), D(description), D(memory), D(kind), D(properties), D(new_stream), D(buffer_type),
-                            D(pinned_type), NONE, D(supports_op), D(supports_buffer_type), D(wants_op), D(new_event),
-                            D(release_event), D(wait_for_event))},
+    {DEVICE_TABLE, 2, SLOTS(D(get_name), D(get_description), D(get_memory), D(get_type), D(get_props), D(init_backend),
+                            D(get_buffer_type), D(get_host_buffer_type), NONE, D(supports_op), D(supports_buft),
+                            D(offload_op), D(event_new), D(event_free), D(event_synchronize))},
 };
 // clang-format on
 const int table_layout_count = sizeof table_layouts / sizeof table_layouts[0];

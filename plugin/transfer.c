@@ -204,7 +204,7 @@ bool copy_tensors(struct port *port, const struct host_tensor *const *from, cons
     }
     // Only a failure of an earlier copy can have changed the answer.
     for (size_t i = 0; i < count; i++) {
-        port_note_origin(port, to[i], (const void *)from[i]->address, from[i]);
+        port_note_origin(port, to[i], (const void *)from[i]->data, from[i]);
         if (find_copy(port, from[i], to[i], &copy))
             start_copy(port, copy);
         else

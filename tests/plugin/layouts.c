@@ -27,23 +27,25 @@ static void check(bool condition, const char *text) {
 #define SAME(ours, theirs) check((int64_t)(ours) == (int64_t)(theirs), #ours " is " #theirs)
 #define SIZE_OF(type, member) sizeof(((struct type *)0)->member)
 // OURS and THEIRS name the two structures, and ours starts at START in theirs.
-#define FIELD(ours, theirs)                                                           \
+#define MEMBER(ours, theirs)                                                          \
     check((START) + offsetof(struct OURS, ours) == offsetof(struct THEIRS, theirs) && \
               SIZE_OF(OURS, ours) == SIZE_OF(THEIRS, theirs),                         \
           #ours " lies at " #theirs)
+#define FIELD(name) MEMBER(name, name)
+#define SLOT(name) MEMBER(name, iface.name)
 
 static void check_constants(void) {
-    SAME(HOST_SOURCES, GGML_MAX_SRC);
-    SAME(HOST_PARAMS * sizeof(int32_t), GGML_MAX_OP_PARAMS);
+    SAME(HOST_MAX_SRC, GGML_MAX_SRC);
+    SAME(HOST_OP_PARAMS * sizeof(int32_t), GGML_MAX_OP_PARAMS);
     SAME(HOST_FLAG_INPUT, GGML_TENSOR_FLAG_INPUT);
     SAME(HOST_FLAG_OUTPUT, GGML_TENSOR_FLAG_OUTPUT);
     SAME(HOST_FLAG_COMPUTE, GGML_TENSOR_FLAG_COMPUTE);
     SAME(HOST_USAGE_COMPUTE, GGML_BACKEND_BUFFER_USAGE_COMPUTE);
     SAME(HOST_DEVICE_GPU, GGML_BACKEND_DEVICE_TYPE_GPU);
-    SAME(HOST_DEVICE_INTEGRATED_GPU, GGML_BACKEND_DEVICE_TYPE_IGPU);
-    SAME(HOST_NO_MEMORY, GGML_STATUS_ALLOC_FAILED);
-    SAME(HOST_FAILED, GGML_STATUS_FAILED);
-    SAME(HOST_OK, GGML_STATUS_SUCCESS);
+    SAME(HOST_DEVICE_IGPU, GGML_BACKEND_DEVICE_TYPE_IGPU);
+    SAME(HOST_STATUS_ALLOC_FAILED, GGML_STATUS_ALLOC_FAILED);
+    SAME(HOST_STATUS_FAILED, GGML_STATUS_FAILED);
+    SAME(HOST_STATUS_SUCCESS, GGML_STATUS_SUCCESS);
     SAME(HOST_WARNING, GGML_LOG_LEVEL_WARN);
     SAME(HOST_ERROR, GGML_LOG_LEVEL_ERROR);
 }
@@ -53,40 +55,37 @@ static void check_whole_structures(void) {
 #define START 0
 #define OURS host_tensor
 #define THEIRS ggml_tensor
-    FIELD(type, type); FIELD(buffer, buffer); FIELD(ne, ne); FIELD(nb, nb); FIELD(op, op); FIELD(params, op_params);
-    FIELD(flags, flags); FIELD(sources, src); FIELD(owner, view_src); FIELD(owner_offset, view_offs);
-    FIELD(address, data);
+    FIELD(type); FIELD(buffer); FIELD(ne); FIELD(nb); FIELD(op); FIELD(op_params); FIELD(flags); FIELD(src);
+    FIELD(view_src); FIELD(view_offs); FIELD(data);
     SAME(offsetof(struct host_tensor, name), offsetof(struct ggml_tensor, name));
 #undef OURS
 #undef THEIRS
-#define OURS host_graph
+#define OURS host_cgraph
 #define THEIRS ggml_cgraph
-    FIELD(capacity, size); FIELD(node_count, n_nodes); FIELD(leaf_count, n_leafs); FIELD(nodes, nodes);
-    FIELD(leaves, leafs); FIELD(use_counts, use_counts); FIELD(table_size, visited_hash_set.size);
-    FIELD(table_occupied, visited_hash_set.used); FIELD(table_keys, visited_hash_set.keys); FIELD(uid, uid);
-    SAME(sizeof(struct host_graph), sizeof(struct ggml_cgraph));
+    FIELD(size); FIELD(n_nodes); FIELD(n_leafs); FIELD(nodes); FIELD(leafs); FIELD(use_counts);
+    FIELD(visited_hash_set.size); FIELD(visited_hash_set.used); FIELD(visited_hash_set.keys); FIELD(uid);
+    SAME(sizeof(struct host_cgraph), sizeof(struct ggml_cgraph));
     SAME(sizeof(uint32_t), sizeof(ggml_bitset_t));
 #undef OURS
 #undef THEIRS
-#define OURS host_properties
+#define OURS host_backend_dev_props
 #define THEIRS ggml_backend_dev_props
-    FIELD(name, name); FIELD(description, description); FIELD(free_bytes, memory_free);
-    FIELD(total_bytes, memory_total); FIELD(kind, type); FIELD(bus_id, device_id); FIELD(asynchronous, caps.async);
-    FIELD(pins_memory, caps.host_buffer); FIELD(wraps_memory, caps.buffer_from_host_ptr); FIELD(has_events, caps.events);
-    SAME(sizeof(struct host_properties), sizeof(struct ggml_backend_dev_props));
+    FIELD(name); FIELD(description); FIELD(memory_free); FIELD(memory_total); FIELD(type); FIELD(device_id);
+    FIELD(caps.async); FIELD(caps.host_buffer); FIELD(caps.buffer_from_host_ptr); FIELD(caps.events);
+    SAME(sizeof(struct host_backend_dev_props), sizeof(struct ggml_backend_dev_props));
 #undef OURS
 #undef THEIRS
-#define OURS host_event
+#define OURS host_backend_event
 #define THEIRS ggml_backend_event
-    FIELD(device, device); FIELD(context, context);
-    SAME(sizeof(struct host_event), sizeof(struct ggml_backend_event));
+    FIELD(device); FIELD(context);
+    SAME(sizeof(struct host_backend_event), sizeof(struct ggml_backend_event));
 #undef OURS
 #undef THEIRS
-#define OURS host_registry
+#define OURS host_backend_reg
 #define THEIRS ggml_backend_reg
-    FIELD(api_version, api_version); FIELD(name, iface.get_name); FIELD(device_count, iface.get_device_count);
-    FIELD(device, iface.get_device); FIELD(extension, iface.get_proc_address); FIELD(context, context);
-    SAME(sizeof(struct host_registry), sizeof(struct ggml_backend_reg));
+    FIELD(api_version); SLOT(get_name); SLOT(get_device_count); SLOT(get_device); SLOT(get_proc_address);
+    FIELD(context);
+    SAME(sizeof(struct host_backend_reg), sizeof(struct ggml_backend_reg));
 #undef OURS
 #undef THEIRS
 #undef START
@@ -94,63 +93,59 @@ static void check_whole_structures(void) {
 
 static void check_fields_after_tables(void) {
 #define START (offsetof(struct THEIRS, iface) + SIZE_OF(THEIRS, iface))
-#define OURS host_type_fields
+#define OURS host_backend_buffer_type_fields
 #define THEIRS ggml_backend_buffer_type
-    FIELD(device, device); FIELD(context, context);
+    FIELD(device); FIELD(context);
     SAME(START + sizeof(struct OURS), sizeof(struct THEIRS));
 #undef OURS
 #undef THEIRS
-#define OURS host_buffer_fields
+#define OURS host_backend_buffer_fields
 #define THEIRS ggml_backend_buffer
-    FIELD(type, buft); FIELD(context, context); FIELD(size, size); FIELD(usage, usage);
+    FIELD(buft); FIELD(context); FIELD(size); FIELD(usage);
 #undef OURS
 #undef THEIRS
-#define OURS host_stream_fields
+#define OURS host_backend_fields
 #define THEIRS ggml_backend
-    FIELD(device, device); FIELD(context, context);
+    FIELD(device); FIELD(context);
     SAME(START + sizeof(struct OURS), sizeof(struct THEIRS));
-    SAME(offsetof(struct host_stream, words), offsetof(struct ggml_backend, iface));
+    SAME(offsetof(struct host_backend, words), offsetof(struct ggml_backend, iface));
 #undef OURS
 #undef THEIRS
-#define OURS host_device_fields
+#define OURS host_backend_device_fields
 #define THEIRS ggml_backend_device
-    FIELD(registry, reg); FIELD(context, context);
+    FIELD(reg); FIELD(context);
     SAME(START + sizeof(struct OURS), sizeof(struct THEIRS));
 #undef START
 }
 
 // The row that the headers call for.
 #define AT(iface, theirs) [offsetof(struct iface, theirs) / sizeof(any_function)] = 1 +
-#define TYPE(ours, theirs) AT(ggml_backend_buffer_type_i, theirs) T(ours)
-#define BUFFER(ours, theirs) AT(ggml_backend_buffer_i, theirs) B(ours)
-#define STREAM(ours, theirs) AT(ggml_backend_i, theirs) S(ours)
-#define DEVICE(ours, theirs) AT(ggml_backend_device_i, theirs) D(ours)
+#define TYPE(call) AT(ggml_backend_buffer_type_i, call) T(call)
+#define BUFFER(call) AT(ggml_backend_buffer_i, call) B(call)
+#define BACKEND(call) AT(ggml_backend_i, call) S(call)
+#define DEVICE(call) AT(ggml_backend_device_i, call) D(call)
 static const struct {
     const char *claim;
     size_t bytes;
     int calls_plus_one[HOST_MAX_SLOTS];
 } wanted[TABLE_COUNT] = {
     [TYPE_TABLE] = {"buffer types have a row", sizeof(struct ggml_backend_buffer_type_i), {
-        TYPE(name, get_name), TYPE(allocate, alloc_buffer), TYPE(alignment, get_alignment), TYPE(largest, get_max_size),
-        TYPE(is_host_memory, is_host)}},
+        TYPE(get_name), TYPE(alloc_buffer), TYPE(get_alignment), TYPE(get_max_size), TYPE(is_host)}},
     [BUFFER_TABLE] = {"buffers have a row", sizeof(struct ggml_backend_buffer_i), {
-        BUFFER(release, free_buffer), BUFFER(base, get_base), BUFFER(fill, memset_tensor), BUFFER(write, set_tensor),
-        BUFFER(read, get_tensor), BUFFER(copy, cpy_tensor), BUFFER(clear, clear),
-        BUFFER(prepare_tensor, init_tensor), BUFFER(forget_tensors, reset),
+        BUFFER(free_buffer), BUFFER(get_base), BUFFER(memset_tensor), BUFFER(set_tensor), BUFFER(get_tensor),
+        BUFFER(cpy_tensor), BUFFER(clear), BUFFER(init_tensor), BUFFER(reset),
 #if GGML_BACKEND_API_VERSION >= 3
-        BUFFER(write_batch, set_tensor_n), BUFFER(read_batch, get_tensor_n), BUFFER(copy_batch, cpy_tensor_n),
+        BUFFER(set_tensor_n), BUFFER(get_tensor_n), BUFFER(cpy_tensor_n),
 #endif
     }},
-    [STREAM_TABLE] = {"back ends have a row", sizeof(struct ggml_backend_i), {
-        STREAM(name, get_name), STREAM(release, free), STREAM(write, set_tensor_async), STREAM(read, get_tensor_async),
-        STREAM(copy, cpy_tensor_async), STREAM(wait, synchronize), STREAM(compute, graph_compute),
-        STREAM(record_event, event_record), STREAM(follow_event, event_wait), STREAM(prepare_slice, graph_optimize)}},
+    [BACKEND_TABLE] = {"back ends have a row", sizeof(struct ggml_backend_i), {
+        BACKEND(get_name), BACKEND(free), BACKEND(set_tensor_async), BACKEND(get_tensor_async),
+        BACKEND(cpy_tensor_async), BACKEND(synchronize), BACKEND(graph_compute), BACKEND(event_record),
+        BACKEND(event_wait), BACKEND(graph_optimize)}},
     [DEVICE_TABLE] = {"devices have a row", sizeof(struct ggml_backend_device_i), {
-        DEVICE(name, get_name), DEVICE(description, get_description), DEVICE(memory, get_memory), DEVICE(kind, get_type),
-        DEVICE(properties, get_props), DEVICE(new_stream, init_backend), DEVICE(buffer_type, get_buffer_type),
-        DEVICE(pinned_type, get_host_buffer_type), DEVICE(supports_op, supports_op),
-        DEVICE(supports_buffer_type, supports_buft), DEVICE(wants_op, offload_op), DEVICE(new_event, event_new),
-        DEVICE(release_event, event_free), DEVICE(wait_for_event, event_synchronize)}},
+        DEVICE(get_name), DEVICE(get_description), DEVICE(get_memory), DEVICE(get_type), DEVICE(get_props),
+        DEVICE(init_backend), DEVICE(get_buffer_type), DEVICE(get_host_buffer_type), DEVICE(supports_op),
+        DEVICE(supports_buft), DEVICE(offload_op), DEVICE(event_new), DEVICE(event_free), DEVICE(event_synchronize)}},
 };
 // clang-format on
 

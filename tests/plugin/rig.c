@@ -101,11 +101,11 @@ double error_of(const float *found, const float *expected, int64_t count) {
 // The host has no public call for this. random_graphs.c gets its slices from the real scheduler.
 enum ggml_status run_slice(struct rig *rig, int first, int end, bool with_uid) {
     static uint64_t last_uid = (uint64_t)1 << 40;
-    struct host_graph slice;
+    struct host_cgraph slice;
     memcpy(&slice, rig->graph, sizeof slice);
-    slice.capacity = slice.leaf_count = 0;
+    slice.size = slice.n_leafs = 0;
     slice.nodes += first;
-    slice.node_count = end - first;
+    slice.n_nodes = end - first;
     slice.uid = with_uid ? ++last_uid : 0;
     return ggml_backend_graph_compute(rig->sinter, (struct ggml_cgraph *)&slice);
 }

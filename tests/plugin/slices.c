@@ -257,9 +257,9 @@ static void the_graph_is_left_unchanged(struct rig *rig) {
 // The second run has no use counts, so an import would write every result.
 static void a_repeated_uid_is_not_imported(struct rig *rig) {
     struct chain chain = add_chain(rig);
-    struct host_graph slice;
+    struct host_cgraph slice;
     memcpy(&slice, rig->graph, sizeof slice);
-    slice.capacity = 0;
+    slice.size = 0;
     slice.uid = (uint64_t)1 << 50;
     allocate_for_compute(rig);
     for (int run = 1; run <= 2; run++) {

@@ -37,8 +37,8 @@ void ggml_set_output(struct host_tensor *tensor) {
 }
 
 // As if a field had been put before the uid.
-struct host_graph *ggml_new_graph_custom(void *context, size_t nodes, bool gradients) {
-    struct host_graph *graph = REAL(ggml_new_graph_custom)(context, nodes, gradients);
+struct host_cgraph *ggml_new_graph_custom(void *context, size_t nodes, bool gradients) {
+    struct host_cgraph *graph = REAL(ggml_new_graph_custom)(context, nodes, gradients);
     graph->nodes += differs_in("graphs");
     return graph;
 }
@@ -59,7 +59,7 @@ int main(int count, char **words) {
         puts(dlerror());
         return 1;
     }
-    struct host_registry *registry = ((struct host_registry * (*)(void)) dlsym(plugin, "ggml_backend_init"))();
-    printf("%zu devices\n", registry->device_count(registry));
+    struct host_backend_reg *registry = ((struct host_backend_reg * (*)(void)) dlsym(plugin, "ggml_backend_init"))();
+    printf("%zu devices\n", registry->get_device_count(registry));
     return 0;
 }

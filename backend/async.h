@@ -1,6 +1,6 @@
 // What lets devices work at the same time as the host and as each other. Every call is thread-safe.
-#ifndef SINTER_OVERLAP_H
-#define SINTER_OVERLAP_H
+#ifndef SINTER_ASYNC_H
+#define SINTER_ASYNC_H
 
 #include "backend/driver.h"
 

@@ -1,4 +1,4 @@
-#include "plugin/pages.h"
+#include "base/pages.h"
 
 #include <stdint.h>
 #include <sys/mman.h>

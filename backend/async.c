@@ -1,4 +1,4 @@
-#include "backend/overlap.h"
+#include "backend/async.h"
 
 #include "backend/guard.h"
 
