@@ -1,4 +1,5 @@
 #include "backend/device.h"
+#include "backend/guard.h"
 #include "backend/registry.h"
 
 const char *sinter_version(void) {
@@ -42,4 +43,19 @@ const char *sinter_device_description(const sinter_device *device) {
 
 sinter_status sinter_device_wait(sinter_device *device) {
     return device ? device_wait(device) : FAIL(SINTER_INVALID, "sinter_device_wait: the device is NULL");
+}
+
+sinter_status sinter_device_set_threads(sinter_device *device, int threads) {
+    if (!device || threads < 0)
+        return FAIL(SINTER_INVALID, "sinter_device_set_threads: the %s",
+                    device ? "count is negative" : "device is NULL");
+    return device_set_threads(device, threads);
+}
+
+sinter_status sinter_device_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes) {
+    if (!device)
+        return FAIL(SINTER_INVALID, "sinter_device_memory: the device is NULL");
+    TRY(leave(device, enter(device))); // refuses one that is closed or lost
+    device_memory(device, free_bytes ? free_bytes : &(size_t){0}, total_bytes ? total_bytes : &(size_t){0});
+    return SINTER_OK;
 }

@@ -181,9 +181,38 @@ static sinter_status house_results(sinter_graph *graph, int *next) {
     return SINTER_OK;
 }
 
+static bool is_borrowed(const struct node *node) {
+    return node->op == OP_NONE && node->buffer->borrowed;
+}
+
+static sinter_status check_unshared(const struct graph *graph, const struct node *written) {
+    const struct buffer *a = written->buffer;
+    for (const struct node *other = graph->nodes; other < graph->nodes + graph->count; other++) {
+        const struct buffer *b = other->buffer;
+        if (other != written && is_borrowed(other) &&
+            max64((int64_t)a->address, (int64_t)b->address) <
+                min64((int64_t)a->address + a->size, (int64_t)b->address + b->size))
+            return FAIL(
+                SINTER_INVALID,
+                "the graph writes to tensor '%s', whose memory is also that of '%s': wrap it once, and use views",
+                written->name, other->name);
+    }
+    return SINTER_OK;
+}
+
+// Fusion takes two buffers to be apart, which two tensors over the caller's memory need not be.
+static sinter_status check_borrowed_writes(sinter_graph *graph) {
+    const struct node *nodes = graph->graph.nodes;
+    for (int i = 0; i < graph->graph.count; i++)
+        if (node_has_work(&graph->graph, i) && is_borrowed(&nodes[nodes[i].root]))
+            TRY(check_unshared(&graph->graph, &nodes[nodes[i].root]));
+    return SINTER_OK;
+}
+
 static sinter_status prepare(sinter_graph *graph) {
     // Hosts of the plugin use the lower half of the ids.
     static atomic_uint_fast64_t last_uid = UINT64_C(1) << 63;
+    TRY(check_borrowed_writes(graph));
     free_results(graph);
     for (int i = 0; i < graph->graph.count; i++) {
         struct node *node = &graph->graph.nodes[i];

@@ -10,21 +10,44 @@ size_t sinter_row_bytes(sinter_type type, int64_t count) {
     return layout_make_contiguous(&row) == SINTER_OK ? (size_t)layout_span(&row) : 0;
 }
 
-static sinter_status make_tensor(sinter_tensor *tensor) {
+struct lent_memory {
+    void *data;
+    size_t size;
+};
+
+static sinter_status borrow(sinter_tensor *tensor, const struct lent_memory *lent) {
+    size_t bytes = sinter_tensor_bytes(tensor), alignment = (size_t)type_alignment(tensor->layout.type);
+    if (!lent->data)
+        return FAIL(SINTER_INVALID, "the data is NULL");
+    if (lent->size < bytes)
+        return FAIL(SINTER_INVALID, "the tensor takes %zu bytes, but the data has %zu", bytes, lent->size);
+    if ((uintptr_t)lent->data % alignment)
+        return FAIL(SINTER_INVALID, "the data's address must be a multiple of %zu", alignment);
+    return buffer_borrow(tensor->device, lent->data, (int64_t)bytes, &tensor->buffer);
+}
+
+static sinter_status make_tensor(sinter_tensor *tensor, const struct lent_memory *lent) {
+    if (!tensor->device)
+        return FAIL(SINTER_INVALID, "the device is NULL");
     TRY(layout_make_contiguous(&tensor->layout));
-    TRY(buffer_new(tensor->device, layout_span(&tensor->layout), &tensor->buffer));
-    TRY(buffer_fill(tensor->buffer, 0, 0, tensor->buffer->size));
+    if (lent) {
+        TRY(borrow(tensor, lent));
+    } else {
+        TRY(buffer_new(tensor->device, layout_span(&tensor->layout), &tensor->buffer));
+        TRY(buffer_fill(tensor->buffer, 0, 0, tensor->buffer->size));
+    }
     return device_open(tensor->device);
 }
 
-static sinter_status new_tensor(const char *caller, sinter_device *device, struct layout shape, sinter_tensor **made) {
+static sinter_status new_tensor(const char *caller, sinter_device *device, struct layout shape,
+                                const struct lent_memory *lent, sinter_tensor **made) {
     sinter_tensor *tensor = allocate(1, sizeof *tensor);
     if (!tensor)
         return SINTER_NO_MEMORY;
     tensor->device = device;
     tensor->layout = shape;
     atomic_init(&tensor->holders, 1);
-    sinter_status status = make_tensor(tensor);
+    sinter_status status = make_tensor(tensor, lent);
     if (status == SINTER_OK) {
         *made = tensor;
         return SINTER_OK;
@@ -39,10 +62,15 @@ static sinter_status new_tensor(const char *caller, sinter_device *device, struc
 sinter_tensor *sinter_tensor_new(sinter_device *device, sinter_type type, int64_t ne0, int64_t ne1, int64_t ne2,
                                  int64_t ne3) {
     sinter_tensor *tensor = NULL;
-    if (device)
-        new_tensor(__func__, device, (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}}, &tensor);
-    else
-        set_message("sinter_tensor_new: the device is NULL");
+    new_tensor(__func__, device, (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}}, NULL, &tensor);
+    return tensor;
+}
+
+sinter_tensor *sinter_tensor_wrap(sinter_device *device, sinter_type type, int64_t ne0, int64_t ne1, int64_t ne2,
+                                  int64_t ne3, void *data, size_t size) {
+    sinter_tensor *tensor = NULL;
+    new_tensor(__func__, device, (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}},
+               &(struct lent_memory){data, size}, &tensor);
     return tensor;
 }
 
@@ -53,7 +81,7 @@ sinter_tensor *sinter_graph_input(sinter_graph *graph, sinter_type type, int64_t
         return NULL;
     sinter_tensor *tensor = NULL;
     sinter_status status =
-        new_tensor(__func__, graph->device, (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}}, &tensor);
+        new_tensor(__func__, graph->device, (struct layout){.type = type, .ne = {ne0, ne1, ne2, ne3}}, NULL, &tensor);
     if (status != SINTER_OK)
         graph_fail(&graph->graph, status);
     sinter_tensor *view = sinter_reshape(graph, tensor, ne0, ne1, ne2, ne3);

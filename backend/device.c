@@ -15,6 +15,10 @@ sinter_status device_wait(sinter_device *device) {
     RETURN_LOCKED(device, device->driver->wait(device));
 }
 
+sinter_status device_set_threads(sinter_device *device, int threads) {
+    RETURN_LOCKED(device, (device->threads = threads, SINTER_OK));
+}
+
 void device_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes) {
     *free_bytes = *total_bytes = 0;
     os_lock(&device->lock);
@@ -76,6 +80,26 @@ sinter_status buffer_new(sinter_device *device, int64_t size, struct buffer **bu
     else
         free(made);
     return status;
+}
+
+static sinter_status count_buffer(sinter_device *device) {
+    RETURN_LOCKED(device, (device->buffer_count++, SINTER_OK));
+}
+
+sinter_status buffer_borrow(sinter_device *device, void *memory, int64_t size, struct buffer **buffer) {
+    *buffer = NULL;
+    if (device->driver != &cpu_driver)
+        return FAIL(SINTER_UNSUPPORTED, "%s cannot compute on the caller's memory; only cpu can", device->info.name);
+    struct buffer *made = allocate(1, sizeof *made);
+    sinter_status status = made ? count_buffer(device) : SINTER_NO_MEMORY;
+    if (status != SINTER_OK) {
+        free(made);
+        return status;
+    }
+    *made = (struct buffer){
+        .device = device, .size = size, .address = (uintptr_t)memory, .handle = memory, .borrowed = true};
+    *buffer = made;
+    return SINTER_OK;
 }
 
 void buffer_free(struct buffer *buffer) {

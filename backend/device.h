@@ -5,6 +5,8 @@
 #include "backend/driver.h"
 
 sinter_status device_wait(sinter_device *device);
+// 0 leaves the choice to the CPU device. Others ignore it.
+sinter_status device_set_threads(sinter_device *device, int threads);
 // Room is left for the arena to grow, so that a host may fill what is called free.
 void device_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes);
 // Host memory that transfers faster. Fails if the driver has none.
@@ -14,6 +16,8 @@ void device_release_pinned(sinter_device *device, void *memory);
 // The contents start undefined. Any byte range may be used, and reads give back the bytes that were written.
 // The device gives back its temporaries before it refuses a buffer, and when its last buffer is freed.
 sinter_status buffer_new(sinter_device *device, int64_t size, struct buffer **buffer);
+// A buffer over the caller's memory, which it never frees. Only the CPU device has them.
+sinter_status buffer_borrow(sinter_device *device, void *memory, int64_t size, struct buffer **buffer);
 void buffer_free(struct buffer *buffer);
 sinter_status buffer_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
 sinter_status buffer_read(struct buffer *buffer, int64_t offset, void *data, int64_t size);

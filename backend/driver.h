@@ -27,6 +27,7 @@ struct buffer {
     uint64_t address; // the driver's: where kernels find it. A pointer, on the CPU
     void *handle;     // the driver's
     bool transient;   // its contents change from graph to graph, so it is never packed
+    bool borrowed;    // the memory is a caller's, of any size and alignment
     struct packed_range *ranges;
     int range_count, range_capacity;
     struct buffer *next; // of the arena

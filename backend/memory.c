@@ -32,7 +32,8 @@ void buffer_release(struct buffer *buffer) {
     if (!buffer->size)
         return;
     wait_for_idle(buffer->device);
-    buffer->device->driver->release(buffer);
+    if (!buffer->borrowed)
+        buffer->device->driver->release(buffer);
     buffer->size = 0;
     buffer->address = 0;
     buffer->handle = NULL;

@@ -7,7 +7,9 @@
 enum { MAX_HELD = 16, THREADS = 4 };
 
 static_assert(SINTER_STATUS_MAX_ENUM == INT32_MAX && SINTER_TYPE_MAX_ENUM == INT32_MAX &&
-                  SINTER_ROPE_MODE_MAX_ENUM == INT32_MAX && SINTER_SAMPLING_MAX_ENUM == INT32_MAX,
+                  SINTER_ROPE_MODE_MAX_ENUM == INT32_MAX && SINTER_SAMPLING_MAX_ENUM == INT32_MAX &&
+                  SINTER_TRIANGLE_MAX_ENUM == INT32_MAX && SINTER_ORDER_MAX_ENUM == INT32_MAX &&
+                  SINTER_POOLING_MAX_ENUM == INT32_MAX,
               "every enum has a fixed width");
 
 // Each test gets a fresh graph, and its tensors are freed after it.
@@ -46,6 +48,35 @@ static void a_graph_repeats_on_new_contents_fused_or_not(void) {
         CHECK(sinter_graph_compute(graph) == SINTER_OK && holds(y, run % 2 ? want_next : want, 2));
     }
     CHECK(sinter_device_wait(device) == SINTER_OK);
+}
+
+static void only_the_cpu_computes_on_the_callers_memory(void) {
+    static float in[2], out[2];
+    sinter_tensor *x = held[held_count++] = sinter_tensor_wrap(device, SINTER_F32, 2, 1, 1, 1, in, sizeof in);
+    if (strcmp(sinter_device_name(device), "cpu") != 0) {
+        CHECK(!x && error_mentions("only cpu can"));
+        return;
+    }
+    sinter_tensor *y = held[held_count++] = sinter_tensor_wrap(device, SINTER_F32, 2, 1, 1, 1, out, sizeof out);
+    sinter_copy(graph, sinter_relu(graph, x), y);
+    for (int run = 1; run < 4; run++) {
+        in[0] = (float)-run;
+        in[1] = (float)run;
+        CHECK(sinter_graph_compute(graph) == SINTER_OK && sinter_device_wait(device) == SINTER_OK);
+        CHECK(out[0] == 0 && out[1] == (float)run);
+    }
+    CHECK(sinter_tensor_write(x, one_to_six, 0, sizeof in) == SINTER_OK && in[1] == 2 && holds(y, out, 2));
+}
+
+static void a_device_tells_its_memory_and_takes_a_thread_count(void) {
+    size_t free_bytes = 0, total = 0, alone = 0;
+    CHECK(sinter_device_memory(device, &free_bytes, &total) == SINTER_OK && free_bytes > 0 && free_bytes <= total);
+    CHECK(sinter_device_memory(device, NULL, &alone) == SINTER_OK && alone == total);
+    CHECK(sinter_device_memory(NULL, &free_bytes, &total) == SINTER_INVALID);
+    CHECK(sinter_device_set_threads(device, -1) == SINTER_INVALID && error_mentions("negative"));
+    CHECK(sinter_device_set_threads(NULL, 1) == SINTER_INVALID);
+    CHECK(sinter_device_set_threads(device, INT32_MAX) == SINTER_OK &&
+          sinter_device_set_threads(device, 0) == SINTER_OK);
 }
 
 static void tensors_start_zeroed_and_take_any_byte_range(void) {
@@ -356,6 +387,8 @@ static void run_alone(void (*test)(void)) {
 static void run_on_device(const char *name) {
     static void (*const tests[])(void) = {a_graph_repeats_on_new_contents_fused_or_not,
                                           tensors_start_zeroed_and_take_any_byte_range,
+                                          only_the_cpu_computes_on_the_callers_memory,
+                                          a_device_tells_its_memory_and_takes_a_thread_count,
                                           impossible_tensors_are_refused,
                                           the_first_failure_reaches_compute,
                                           a_view_must_fit_its_parent,

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <malloc.h>
 
-enum { POOL = 8, CALLS = 6, GRAPHS = 4000, LARGEST_RUN = 1 << 16 };
+enum { POOL = 8, CALLS = 6, GRAPHS = 8000, LARGEST_RUN = 1 << 16 };
 
 static uint64_t state;
 
@@ -32,8 +32,58 @@ static sinter_type type(void) {
     return below(8) ? usual[below(COUNT_OF(usual))] : (sinter_type)(below(50) - 5);
 }
 
+#define TWO number(), number()
+#define FOUR TWO, TWO
+
+static sinter_tensor *random_move(sinter_graph *graph, sinter_tensor *a, sinter_tensor *b, sinter_tensor *c) {
+    const int sections[] = {(int)number(), (int)number(), (int)number(), (int)number()};
+    // clang-format off
+    switch (below(16)) {
+    case 0:  return (below(2) ? sinter_pad_ext : sinter_pad_ext_circular)(graph, a, FOUR, below(2), 0, 0, below(2));
+    case 1:  return sinter_pad_reflect_1d(graph, a, TWO);
+    case 2:  return sinter_roll(graph, a, FOUR);
+    case 3:  return sinter_tri(graph, a, (sinter_triangle)number());
+    case 4:  return (below(2) ? sinter_diag_mask_inf : sinter_diag_mask_zero)(graph, a, number());
+    case 5:  return sinter_fill(graph, a, real());
+    case 6:  return sinter_arange(graph, real(), real(), real());
+    case 7:  return sinter_xielu(graph, a, real(), real(), real(), real());
+    case 8:  return sinter_argsort(graph, a, (sinter_order)number());
+    case 9:  return sinter_soft_max_ext(graph, a, below(2) ? b : NULL, real(), real(), below(2) ? c : NULL);
+    case 10: return sinter_solve_tri(graph, a, b, below(8), below(8), !below(8));
+    case 11: return sinter_rope_multi(graph, a, b, NULL, number(), below(8) ? sections : NULL,
+                                      (sinter_rope_mode)(8 * below(6)), number(), real(), real(), 0, 1, 0, 0);
+    case 12: return sinter_ssm_scan(graph, a, a, a, a, a, a, b, number());
+    case 13: return sinter_gated_delta_net(graph, a, a, a, a, a, a, number());
+    case 14: return sinter_top_k_mask(graph, a, b, below(2) ? a : NULL, below(2) ? c : NULL, below(2) ? b : NULL);
+    default: return sinter_dsv4_hc_comb(graph, a, b, c, real(), number());
+    }
+    // clang-format on
+}
+
+static sinter_tensor *random_window(sinter_graph *graph, sinter_tensor *a, sinter_tensor *b) {
+    // clang-format off
+    switch (below(13)) {
+    case 0:  return sinter_conv_2d_dw(graph, a, b, FOUR, TWO);
+    case 1:  return sinter_conv_3d(graph, a, b, FOUR, FOUR, TWO);
+    case 2:  return sinter_conv_transpose_1d(graph, a, b, number(), below(2), number());
+    case 3:  return sinter_conv_transpose_2d_p0(graph, a, b, number());
+    case 4:  return sinter_im2col(graph, a, b, FOUR, TWO, below(3), type());
+    case 5:  return sinter_im2col_3d(graph, a, b, FOUR, FOUR, TWO, type());
+    case 6:  return sinter_col2im_1d(graph, a, TWO, number());
+    case 7:  return sinter_pool_1d(graph, a, (sinter_pooling)number(), TWO, number());
+    case 8:  return sinter_pool_2d(graph, a, (sinter_pooling)number(), FOUR, TWO);
+    case 9:  return sinter_interpolate(graph, a, FOUR, (uint32_t)number() | (uint32_t)below(4) << 8);
+    case 10: return sinter_win_part(graph, a, number());
+    case 11: return sinter_win_unpart(graph, a, TWO, number());
+    default: return sinter_get_rel_pos(graph, a, TWO);
+    }
+    // clang-format on
+}
+
 static sinter_tensor *random_call(sinter_graph *graph, sinter_tensor *const *pool) {
     sinter_tensor *a = pool[below(POOL)], *b = pool[below(POOL)], *c = pool[below(POOL)];
+    if (below(2))
+        return below(2) ? random_move(graph, a, b, c) : random_window(graph, a, b);
     switch (below(24)) {
     case 0:
         return sinter_view(graph, a, number(), number(), number(), number(), (size_t)number() * 4, (size_t)number() * 4,
@@ -157,6 +207,55 @@ static void a_tensor_of_another_device_is_refused(sinter_device *device) {
     sinter_graph_free(graph);
 }
 
+static void unfit_memory_is_not_wrapped(sinter_device *device) {
+    float data[4] = {0};
+    CHECK(!sinter_tensor_wrap(NULL, SINTER_F32, 4, 1, 1, 1, data, 16) && error_mentions("device is NULL"));
+    CHECK(!sinter_tensor_wrap(device, SINTER_F32, 4, 1, 1, 1, NULL, 16) && error_mentions("data is NULL"));
+    CHECK(!sinter_tensor_wrap(device, SINTER_F32, 5, 1, 1, 1, data, 16) && error_mentions("takes 20 bytes"));
+    CHECK(!sinter_tensor_wrap(device, SINTER_F32, 2, 1, 1, 1, (char *)data + 2, 8) && error_mentions("multiple of 4"));
+    CHECK(!sinter_tensor_wrap(device, SINTER_F32, -1, 1, 1, 1, data, 16) && error_mentions("negative"));
+    CHECK(!sinter_tensor_wrap(device, (sinter_type)4, 1, 1, 1, 1, data, 16) && error_mentions("not known"));
+}
+
+static void shared_memory_may_be_read_but_not_written(sinter_device *device) {
+    float data[] = {1, 2, 3, 4, 5};
+    sinter_tensor *left = sinter_tensor_named(sinter_tensor_wrap(device, SINTER_F32, 2, 1, 1, 1, data, 8), "left");
+    sinter_tensor *middle =
+        sinter_tensor_named(sinter_tensor_wrap(device, SINTER_F32, 2, 1, 1, 1, data + 1, 8), "middle");
+    sinter_tensor *right = sinter_tensor_wrap(device, SINTER_F32, 2, 1, 1, 1, data + 3, 8);
+    sinter_graph *graph = sinter_graph_new(device);
+    sinter_copy(graph, sinter_add(graph, left, middle), right);
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && data[3] == 3 && data[4] == 5);
+    sinter_copy(graph, right, left);
+    CHECK(sinter_graph_compute(graph) == SINTER_INVALID && data[0] == 1);
+    CHECK(error_mentions("'left', whose memory is also that of 'middle'"));
+    sinter_graph_free(graph);
+    sinter_tensor_free(left);
+    sinter_tensor_free(middle);
+    sinter_tensor_free(right);
+}
+
+#define REFUSED(call, status, words)                                                                    \
+    do {                                                                                                \
+        sinter_graph *graph = sinter_graph_new(device);                                                 \
+        sinter_tensor *x = sinter_graph_input(graph, SINTER_F32, 4, 4, 1, 1);                           \
+        CHECK(x && !sinter_##call && sinter_graph_compute(graph) == (status) && error_mentions(words)); \
+        sinter_graph_free(graph);                                                                       \
+    } while (0)
+
+// Each of these would otherwise be ignored, or mean something else.
+static void arguments_that_no_op_checks_are_refused(sinter_device *device) {
+    REFUSED(fill(graph, NULL, 1), SINTER_INVALID, "tensor is NULL");
+    REFUSED(solve_tri(graph, x, x, 1, 0, 0), SINTER_UNSUPPORTED, "lower");
+    REFUSED(conv_transpose_1d(graph, x, x, 1, 1, 1), SINTER_UNSUPPORTED, "padding must be 0");
+    REFUSED(pool_1d(graph, x, (sinter_pooling)2, 1, 1, 0), SINTER_INVALID, "2 is not a sinter_pooling");
+    REFUSED(pool_2d(graph, x, SINTER_POOL_MAX, 1, 1, 1, 1, 0, -1), SINTER_INVALID, "sinter_pool_2d: pad1 is -1");
+    REFUSED(rope_multi(graph, x, x, NULL, 4, NULL, SINTER_ROPE_MROPE, 0, 1, 1, 0, 1, 0, 0), SINTER_INVALID,
+            "sections are NULL");
+    REFUSED(rope_multi(graph, x, x, NULL, 4, (int[4]){1}, SINTER_ROPE_NEOX, 0, 1, 1, 0, 1, 0, 0), SINTER_INVALID,
+            "with sections");
+}
+
 static void a_closed_device_is_refused(void) {
     struct probe_graph probe;
     CHECK(probe_open(&probe, "cpu") == SINTER_OK);
@@ -165,7 +264,17 @@ static void a_closed_device_is_refused(void) {
     CHECK(probe_run(&probe) == SINTER_OK);
     probe_close(&probe);
     CHECK(!sinter_tensor_new(probe.device, SINTER_F32, 1, 1, 1, 1) && error_mentions("closed"));
+    float value = 0;
+    CHECK(!sinter_tensor_wrap(probe.device, SINTER_F32, 1, 1, 1, 1, &value, sizeof value) && error_mentions("closed"));
+    CHECK(sinter_device_memory(probe.device, NULL, NULL) == SINTER_INVALID &&
+          sinter_device_set_threads(probe.device, 1) == SINTER_INVALID);
     CHECK(sinter_device_wait(probe.device) == SINTER_INVALID && probe_once("cpu") == SINTER_OK);
+}
+
+static void the_thread_count_reaches_the_device(sinter_device *device) {
+    CHECK(sinter_device_set_threads(device, 1) == SINTER_OK && device->threads == 1);
+    CHECK(sinter_device_set_threads(device, -1) == SINTER_INVALID && device->threads == 1);
+    CHECK(sinter_device_set_threads(device, 0) == SINTER_OK && device->threads == 0);
 }
 
 struct cost {
@@ -210,6 +319,10 @@ int main(void) {
     sinter_device *device = sinter_device_open("cpu");
     RUN(random_calls_are_refused_or_run(device, GRAPHS));
     RUN(a_tensor_of_another_device_is_refused(device));
+    RUN(unfit_memory_is_not_wrapped(device));
+    RUN(shared_memory_may_be_read_but_not_written(device));
+    RUN(arguments_that_no_op_checks_are_refused(device));
+    RUN(the_thread_count_reaches_the_device(device));
     RUN(ten_times_the_nodes_take_ten_times_the_memory(device));
     sinter_device_close(device);
     return finish_tests();

@@ -2,7 +2,7 @@
 
 HARNESS := $(call objects,harness)
 CASES := $(filter-out %/main.o,$(call objects,tests/ops))
-UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness rewrites backend drivers cuda_compile configs contests replay cuda_faults processes stalls misuse)
+UNIT_TESTS := $(addprefix $(BUILD)/test-,reference harness rewrites backend drivers cuda_compile configs contests replay cuda_faults processes stalls misuse calls)
 # Sources that see only what a user does: the header and a library.
 AS_A_USER = $(CPPFLAGS) $(CFLAGS) -I. -Iinclude -Wall -Wextra -Wpedantic $(LDFLAGS)
 
@@ -66,7 +66,7 @@ format:
 	@scripts/lint.sh --format
 
 # The host code on the CPU device, under the address and undefined-behaviour sanitizers.
-SANITIZED := $(addprefix $(BUILD)/sanitized/test-,backend-ops backend api misuse fuzz)
+SANITIZED := $(addprefix $(BUILD)/sanitized/test-,backend-ops backend api misuse calls fuzz)
 # Instrumenting the unrolled SIMD loops takes minutes, and guard bytes watch them anyway.
 $(patsubst %,$(BUILD)/cpu/%.o,avx2 avx512 neon portable): private ALL_CFLAGS += $(SIMD_CFLAGS)
 test-sanitized:

@@ -133,6 +133,7 @@ for back_end in opencl vulkan cuda; do
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 100
         start "$back_end-fuzz-lowest-limits" "$build/test-fuzz" -b "${back_end}0" --first 101 --count 50 --lowest-limits
         start "$back_end-processes" "$build/test-processes" "${back_end}0"
+        start "$back_end-calls" "$build/test-calls" "${back_end}0"
     else
         # Other limits mean other kernels, and PoCL compiles four times as slowly as the rest.
         share=$(one_in "$([[ $back_end == opencl ]] && echo 29 || echo 7)")
@@ -149,7 +150,7 @@ start cpu "$ops" -b cpu "${full[@]}"
 for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
     start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
 done
-for program in emulator configs cpu_threads reference harness rewrites backend drivers api misuse; do
+for program in emulator configs cpu_threads reference harness rewrites backend drivers api misuse calls; do
     start "$program" "$build/test-$program"
 done
 start contests "$build/test-contests"
