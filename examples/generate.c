@@ -11,6 +11,7 @@
 #include <math.h>
 #include <string.h>
 
+const char program_name[] = "generate";
 static const char usage[] = "usage: generate [-d DEVICE] [-n TOKENS] [--ids] [--] MODEL.gguf PROMPT\n"
                             "  -d     such as cpu or cuda0; by default the best that works\n"
                             "  -n     the most tokens to add; by default 64\n"

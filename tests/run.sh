@@ -172,6 +172,7 @@ start cuda-faults on_stand_ins "$build/test-cuda_faults"
 start processes on_stand_ins "$build/test-processes" cpu cuda0
 start stalls on_stand_ins "$build/test-stalls"
 start generate script tests/generate.sh
+start classify script tests/classify.sh
 start layouts script tests/plugin/layouts.sh
 start llama-1.0-plugin script tests/plugin/run.sh 1.0
 if ((${#full[@]})); then

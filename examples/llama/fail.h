@@ -1,12 +1,15 @@
-// This program has nothing to save when something goes wrong, so it says why and exits.
+// These programs have nothing to save when something goes wrong, so they say why and exit.
 #ifndef LLAMA_FAIL_H
 #define LLAMA_FAIL_H
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#define FAIL(...) \
-    ((void)fputs("generate: ", stderr), (void)fprintf(stderr, __VA_ARGS__), (void)fputc('\n', stderr), exit(1))
+extern const char program_name[];
+
+#define FAIL(...)                                                                                                \
+    ((void)fprintf(stderr, "%s: ", program_name), (void)fprintf(stderr, __VA_ARGS__), (void)fputc('\n', stderr), \
+     exit(1))
 
 // Zeroed.
 static inline void *new_array(size_t count, size_t item_size) {
