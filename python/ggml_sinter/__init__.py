@@ -114,7 +114,7 @@ def _gpus(ggml: ctypes.CDLL) -> dict[int, list[str]]:
 def _logging_to(lines: list[str], ggml: ctypes.CDLL) -> Iterator[None]:
     def note(level: int, text: bytes, _: int) -> None:
         if level >= _WARNING_LEVEL:
-            lines.append(text.decode(errors="replace").strip())
+            lines.append(text.decode(errors="replace").strip().removeprefix("sinter: "))
 
     before, its_data, callback = c_void_p(), c_void_p(), _LogCallback(note)
     ggml.ggml_log_get(byref(before), byref(its_data))

@@ -108,14 +108,15 @@ real_hosts() {
     cd "$scratch" && espeak-ng -s 130 -w speech.wav 'The weather is very nice today.'
     check "pip installs the hosts" install_hosts
     check "enable() gives the devices, twice" same "$("$python" "$app" enable enable | uniq)" "['SINTER_CPU']"
-    check "enable() says why it cannot" says "Unavailable: .*abacus" env SINTER_DEVICES=abacus "$python" "$app" enable
+    check "enable() says why it cannot" says "Unavailable: .*names no device" \
+        env SINTER_DEVICES=abacus "$python" "$app" enable
     check "enable() serves both hosts" serves_both "$python" "$app" enable
     check "enable() displaces the host's GPU" displaces_a_rival
     check "sinter run serves both hosts" serves_both "$sinter" run "$python" "$app"
     check "so does a checkout's" computes "$paris" "$build/sinter" run "$python" "$app" "$llama"
     check "a model kept off Sinter is reported" says 'computed nothing on Sinter: it was offered SINTER_CPU' \
         "$sinter" run "$python" "$app" "llama-on-cpu=${llama#*=}"
-    check "so is the lack of a device" says 'computed nothing on Sinter: it got no device: .*abacus' \
+    check "so is the lack of a device" says 'computed nothing on Sinter: it got no device: .*names no device' \
         "$sinter" run -b abacus "$python" "$app" "$llama"
 }
 
