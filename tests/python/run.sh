@@ -63,7 +63,7 @@ serves_python_from_a_prefix() {
 
 # A card that only NVRTC 12 could serve, and that it refuses without compiling for the stand-in driver.
 installs_from_git() {
-    install_in "$scratch/from-git" "ggml-sinter[cuda] @ git+file://$PWD@$(git rev-parse HEAD)" &&
+    install_in "$scratch/from-git" "ggml-sinter[cuda] @ git+file://localhost$PWD@$(git rev-parse HEAD)" &&
         touch "$scratch/libnvrtc.so.12" &&
         LD_LIBRARY_PATH=$build/stand-ins/driver:$scratch CUDA_HOME=/none STAND_IN_CARD=35 \
             says "libnvrtc.so.12: $scratch/from-git/" "$scratch/from-git/bin/sinter" doctor
