@@ -29,6 +29,8 @@ static struct {
     int met_count, met_capacity;
 } all = {.lock = OS_MUTEX_INIT};
 
+static _Thread_local bool compiling;
+
 static bool is_new(struct hash hash) {
     os_lock(&all.lock);
     bool fresh = all.met_count < MOST_MET;
@@ -67,8 +69,10 @@ static void compile_ahead(void *context, int index) {
         os_pause(PAUSE_MICROSECONDS);
     struct compilation *compilation =
         guesser->cancelled ? NULL : compilation_claim(forecast->device, forecast->sources[index], false);
-    if (compilation && compilation_try(forecast->device, compilation) && compilation->status == SINTER_OK &&
-        !compilation->from_disk) {
+    compiling = true;
+    bool tried = compilation && compilation_try(forecast->device, compilation);
+    compiling = false;
+    if (tried && compilation->status == SINTER_OK && !compilation->from_disk) {
         forecast->compiled++;
         // The disk is the only way by which the kernel could reach a plan.
         if (!compilation->on_disk)
@@ -218,7 +222,10 @@ void forecasts_cancel(const sinter_device *device) {
     }
 }
 
+// A compiler that meets a fatal error may itself call exit(), and must not wait for itself.
 static void end_forecasts(void) {
+    if (compiling)
+        return;
     os_lock(&all.lock);
     all.exiting = true;
     os_unlock(&all.lock);

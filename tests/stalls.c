@@ -27,6 +27,7 @@ static struct {
     const char *_Atomic holds; // a compilation waits while this text is in its source
     atomic_int held, running, finished;
     atomic_int priority; // of the last thread to compile
+    atomic_bool exits;
     atomic_bool lingers; // as NVRTC does, it registers an exit handler as it runs
 } compiler;
 
@@ -37,6 +38,8 @@ static void fail_if_compiling(void) {
 
 static sinter_status compile(const sinter_device *on, const char *source, struct blob *binary) {
     enum { LINGERING_MICROSECONDS = 200000 };
+    if (compiler.exits)
+        exit(0);
     compiler.running++;
     compiler.priority = getpriority(PRIO_PROCESS, 0);
     if (compiler.lingers && atexit(fail_if_compiling) == 0) {
@@ -291,6 +294,13 @@ static void exit_waits_for_the_compiler(void) {
     CHECK(start_lingering());
 }
 
+static void a_compiler_that_exits_ends_the_process(void) {
+    CHECK(open_card() && run_step(first_step, false));
+    compiler.exits = true;
+    CHECK(run_step(first_step, true));
+    AWAIT(!compiler.exits);
+}
+
 static void closing_waits_for_the_compiler_and_drops_the_rest(void) {
     enum { FEWER_THAN_FORESEEN = 24 };
     CHECK(start_lingering());
@@ -326,6 +336,7 @@ int main(void) {
     RUN_AND_LET_GO(warming_compiles_them_before_it_returns());
     RUN_AND_LET_GO(nothing_starts_unless_it_should());
     RUN_AND_LET_GO(exit_waits_for_the_compiler());
+    RUN_AND_LET_GO(a_compiler_that_exits_ends_the_process());
     RUN_AND_LET_GO(closing_waits_for_the_compiler_and_drops_the_rest());
     RUN_AND_LET_GO(a_forked_child_waits_for_no_compiler());
     struct blob output;
