@@ -57,7 +57,8 @@ static void drop_empty_launches(struct plan *plan) {
 sinter_status launches_emit(sinter_device *device, struct plan *plan, launch_emitter emit, void *context,
                             bool unlocks) {
     for (;;) {
-        struct builder builder = {.sink.add = add_launch, .plan = plan, .kernels = {.device = device, .unlocks = unlocks}};
+        struct builder builder = {
+            .sink.add = add_launch, .plan = plan, .kernels = {.device = device, .unlocks = unlocks}};
         int most_threads = device->target.max_threads;
         sinter_status status = emit(context, &device->target, &builder.sink);
         if (status == SINTER_OK)

@@ -1,8 +1,8 @@
 // `sinter explain`: what fusion makes of a case from bench/, and the kernels that a group becomes.
+#include "diagnostics/explain.h"
 #include "backend/plan.h"
 #include "backend/registry.h"
 #include "bench/cases.h"
-#include "diagnostics/explain.h"
 #include "harness/timing.h"
 #include "tools/commands.h"
 
