@@ -331,19 +331,25 @@ static void recurrent_calls(void) {
 }
 
 // The tuned kernels read a vector at a time, and the caller's memory has no slack after its last block.
+static void products_stay_within_their_operands(sinter_type type, int64_t length, int64_t tokens) {
+    int64_t rows = type_info(type)->bytes % 2 ? 18 : 19; // so that the first byte is aligned too
+    const struct tensor_spec w = TENSOR(type, length, rows), x = F32(length, tokens);
+    SAME(get_rows(g, AB), GET_ROWS, {TENSOR(type, 2 * length, 3), I32(3)});
+    SAME(mul_mat(g, AB), MUL_MAT, {w, x});
+    SAME(mul_mat_id(g, ABC), MUL_MAT_ID, {TENSOR(type, length, rows, 3), F32(length, 1, tokens), I32(3, tokens)});
+    if (length <= MAX_HEAD_SIZE)
+        SAME(attention(g, ABCD, 0.01F, 0), FLASH_ATTN_EXT, {x, w, w, F16(rows, tokens)}, {.softmax.scale = 0.01F});
+    if (is_float(type))
+        SAME(conv_2d(g, AB, 1, 1, 0, 0, 1, 1), CONV_2D, {TENSOR(type, 3, 3, 3, tokens), TENSOR(type, length, 4, 3)},
+             {.window = {.stride = {1, 1}, .dilation = {1, 1}}});
+}
+
 static void every_format_is_read_within_its_bytes(void) {
     for (int type = 0; type < TYPE_LIMIT; type++) {
-        if (!type_info(type) || is_integer(type))
-            continue;
-        int64_t length = is_quantised(type) ? 3 * type_info(type)->block : 77,
-                head = is_quantised(type) ? type_info(type)->block : 20;
-        int64_t rows = type_info(type)->bytes % 2 ? 6 : 7; // so that the first byte is aligned too
-        SAME(get_rows(g, AB), GET_ROWS, {TENSOR(type, 2 * length, 3), I32(3)});
-        for (int64_t tokens = 1; tokens < 40; tokens = 4 * tokens + 1) {
-            struct tensor_spec cache = TENSOR(type, head, rows);
-            SAME(mul_mat(g, AB), MUL_MAT, {TENSOR(type, length, rows), F32(length, tokens)});
-            SAME(attention(g, ABCD, 0.01F, 0), FLASH_ATTN_EXT, {F32(head, tokens), cache, cache, F16(rows, tokens)},
-                 {.softmax.scale = 0.01F});
+        for (int64_t tokens = 1; type_info(type) && !is_integer(type) && tokens < 40; tokens = 4 * tokens + 1) {
+            int64_t block = type_info(type)->block;
+            products_stay_within_their_operands(type, max64(block, 64), tokens);
+            products_stay_within_their_operands(type, block > 1 ? 3 * block : 77, tokens);
         }
     }
 }
