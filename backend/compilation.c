@@ -14,6 +14,7 @@ enum { WRITES_BETWEEN_TRIMS = 64 };
 static os_mutex lock = OS_MUTEX_INIT;
 static struct compilation *claimed;
 static atomic_int running;
+static _Thread_local bool compiling;
 
 static struct compilation *add_compilation(const sinter_device *device, const char *source, bool skips_disk) {
     size_t source_size = strlen(source) + 1, identity_size = strlen(device->identity) + 1;
@@ -47,7 +48,9 @@ static void compile(const sinter_device *device, struct compilation *compilation
     os_signals before;
     os_hold_write_signals(&before);
     os_locale hosts = os_use_c_locale();
+    compiling = true;
     compilation->status = device->driver->compile(device, compilation->source, &compilation->binary);
+    compiling = false;
     os_restore_locale(hosts);
     os_drop_write_signals(&before);
     if (compilation->status != SINTER_OK) {
@@ -94,6 +97,10 @@ void compilation_release(struct compilation *compilation) {
         free(compilation);
     }
     os_unlock(&lock);
+}
+
+bool is_compiling_thread(void) {
+    return compiling;
 }
 
 int compilations_running(void) {

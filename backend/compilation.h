@@ -30,6 +30,8 @@ void compilation_await(struct compilation *compilation);
 void compilation_release(struct compilation *compilation);
 // In the whole process.
 int compilations_running(void);
+// True while this thread is inside a compiler.
+bool is_compiling_thread(void);
 // For a forked child, which has none of the threads that were compiling.
 void compilations_forget(void);
 

@@ -1,4 +1,4 @@
-// What a back end provides. backend/ holds the device's lock around every call but `list` and `compile`.
+// What a back end provides. backend/ holds the device's lock around every call but `list`, `lower` and `compile`.
 #ifndef SINTER_DRIVER_H
 #define SINTER_DRIVER_H
 

@@ -6,6 +6,7 @@
 #include "backend/guesses.h"
 #include "backend/warm.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { MOST_THREADS = 8, MOST_MET = 1 << 14, PAUSE_MICROSECONDS = 5000 };
@@ -28,8 +29,6 @@ static struct {
     struct hash *met; // of models' steps and of kernels
     int met_count, met_capacity;
 } all = {.lock = OS_MUTEX_INIT};
-
-static _Thread_local bool compiling;
 
 static bool is_new(struct hash hash) {
     os_lock(&all.lock);
@@ -69,9 +68,7 @@ static void compile_ahead(void *context, int index) {
         os_pause(PAUSE_MICROSECONDS);
     struct compilation *compilation =
         guesser->cancelled ? NULL : compilation_claim(forecast->device, forecast->sources[index], false);
-    compiling = true;
     bool tried = compilation && compilation_try(forecast->device, compilation);
-    compiling = false;
     if (tried && compilation->status == SINTER_OK && !compilation->from_disk) {
         forecast->compiled++;
         // The disk is the only way by which the kernel could reach a plan.
@@ -196,8 +193,8 @@ void forecast_from(sinter_device *device, const struct graph *graph, bool fusion
         free_forecast(forecast);
 }
 
-// NULL stands for every device.
-void forecasts_cancel(const sinter_device *device) {
+// NULL stands for every device. Waits until the deadline at most.
+static void cancel(const sinter_device *device, double deadline) {
     for (bool waits = true; waits; os_pause(waits ? PAUSE_MICROSECONDS : 0)) {
         waits = false;
         os_lock(&all.lock);
@@ -219,17 +216,22 @@ void forecasts_cancel(const sinter_device *device) {
             all.met_count = all.met_capacity = 0;
         }
         os_unlock(&all.lock);
+        waits &= os_seconds() < deadline;
     }
 }
 
-// A compiler that meets a fatal error may itself call exit(), and must not wait for itself.
+void forecasts_cancel(const sinter_device *device) {
+    cancel(device, INFINITY);
+}
+
+// exit() may come from a compiler's fatal error or a signal handler, on a thread that holds a lock which the
+// background's compiler needs.
 static void end_forecasts(void) {
-    if (compiling)
-        return;
+    enum { LONGEST_WAIT_SECONDS = 20 };
     os_lock(&all.lock);
     all.exiting = true;
     os_unlock(&all.lock);
-    forecasts_cancel(NULL);
+    cancel(NULL, os_seconds() + (is_compiling_thread() ? 0 : LONGEST_WAIT_SECONDS));
 }
 
 void forecasts_watch_for_exit(void) {

@@ -125,7 +125,7 @@ static sinter_status fill_plan(sinter_device *device, const struct graph *graph,
     return SINTER_OK;
 }
 
-// A second try finds its kernels loaded, and so keeps the lock.
+// Another try usually finds its kernels loaded, and so keeps the lock.
 sinter_status plan_build(sinter_device *device, const struct graph *graph, bool fusion, struct plan **plan) {
     *plan = NULL;
     if (device->driver->lower)

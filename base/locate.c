@@ -35,7 +35,7 @@ static bool is_trusted(const char *folder) {
            (os_folder_of((void (*)(void))is_trusted, home) && stat(home, &own) == 0 && own.st_uid == about.st_uid);
 }
 
-bool os_locate(const char *root, const char *pattern, const char *name, char path[PATH_SIZE]) {
+bool os_locate(const char *root, const char *pattern, const char *name, bool any_owner, char path[PATH_SIZE]) {
     if (!root || root[0] != '/')
         return false;
     struct text whole = {0};
@@ -49,7 +49,7 @@ bool os_locate(const char *root, const char *pattern, const char *name, char pat
         for (size_t i = matches.gl_pathc; i > 0 && !found; i--)
             found = realpath(matches.gl_pathv[i - 1], folder) &&
                     snprintf(path, PATH_SIZE, "%s/%s", folder, name) < PATH_SIZE && access(path, R_OK) == 0 &&
-                    is_trusted(folder);
+                    (any_owner || is_trusted(folder));
     }
     globfree(&matches);
     text_free(&whole);

@@ -35,19 +35,20 @@ static bool locate_compiler(const char *name, char path[PATH_SIZE]) {
     const char *own = os_folder_of((void (*)(void))locate_compiler, folder) ? folder : NULL;
     const struct {
         const char *root, *pattern;
+        bool any_owner; // as the user or the system chose it
     } places[] = {
-        {toolkit, "lib{,64}"},
-        {own, "../../" IN_PACKAGES},           // beside Sinter's wheel
-        {own, "../.tools/nvrtc/" IN_PACKAGES}, // where `make setup` puts it
-        {own, "../{" IN_PREFIX ",lib}"},
-        {getenv("VIRTUAL_ENV"), IN_PREFIX},
-        {getenv("CONDA_PREFIX"), "{" IN_PREFIX ",lib}"},
-        {toolkit ? NULL : "/", "{opt/cuda,usr/local/cuda-*,usr/local/cuda}/lib64"},
-        {getenv("HOME"), ".local/" IN_PREFIX},
-        {"/usr/local", IN_PREFIX},
+        {toolkit, "lib{,64}", true},
+        {own, "../../" IN_PACKAGES, false},           // beside Sinter's wheel
+        {own, "../.tools/nvrtc/" IN_PACKAGES, false}, // where `make setup` puts it
+        {own, "../{" IN_PREFIX ",lib}", false},
+        {getenv("VIRTUAL_ENV"), IN_PREFIX, true},
+        {getenv("CONDA_PREFIX"), "{" IN_PREFIX ",lib}", true},
+        {toolkit ? NULL : "/", "{opt/cuda,usr/local/cuda-*,usr/local/cuda}/lib64", true},
+        {getenv("HOME"), ".local/" IN_PREFIX, false},
+        {"/usr/local", IN_PREFIX, false},
     };
     for (int i = 0; i < COUNT_OF(places); i++)
-        if (os_locate(places[i].root, places[i].pattern, name, path))
+        if (os_locate(places[i].root, places[i].pattern, name, places[i].any_owner, path))
             return true;
     return false;
 }

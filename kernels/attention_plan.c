@@ -24,8 +24,11 @@ bool plan_attention(struct attention_plan *plan, const struct candidates *candid
     plan->wave = (int64_t)plan->target->sm_count * choice->config.blocks_per_sm;
     // Warpgroups take twice the keys at a time.
     int min_keys = plan->target->thresholds->min_split_keys * (choice->config.family == FAMILY_WGMMA ? 2 : 1);
-    int64_t keys = plan->group->attention.keys,
-            splits = choice->splits == ANY ? plan->wave / plan->blocks : choice->splits;
+    // Each split takes scratch space, so a rule may fill only a few waves.
+    enum { MAX_WAVES = 4 };
+    int64_t keys = plan->group->attention.keys, splits = plan->wave / plan->blocks;
+    if (choice->splits != ANY)
+        splits = min64(choice->splits, MAX_WAVES * plan->wave / plan->blocks);
     choice->splits =
         (int)max64(min64(splits, keys / min_keys), scans_mask ? max64(divide_up(keys, MAX_SPLIT_KEYS), 1) : 1);
     return true;

@@ -12,7 +12,7 @@
 static struct {
     struct card cards[MAX_CARDS];
     int card_count, most_candidates;
-    struct config_choice last; // that a launch made
+    struct config_choice last, last_attention; // that a launch made
 } run;
 
 static bool blocks_fit(const struct target *target, const struct launch *launch, int blocks) {
@@ -31,6 +31,8 @@ static sinter_status check_launches(sinter_device *device, struct plan *plan) {
         run.most_candidates = (int)max64(run.most_candidates, launch->choice.candidates);
         if (launch->choice.candidates)
             run.last = launch->choice;
+        if (launch->choice.problem.work == WORK_ATTENTION)
+            run.last_attention = launch->choice;
     }
     return SINTER_OK;
 }
@@ -107,6 +109,13 @@ static void wide_heads_take_tensor_cores(const char *card, int k_size, int v_siz
     }
 }
 
+static void forced_splits_are_bounded(void) {
+    static struct scene scene = {.visit = plan_scene};
+    scene.visitor = device_with_rules("sm_90", "attention: splits=1000");
+    layer_case(&scene, (struct layer){LLAMA, 4096, 32, 8, 128, 14336, SINTER_F16, SINTER_F16, 512, 32768, true});
+    CHECK(run.last_attention.splits == 4);
+}
+
 static void deep_matvecs_share_weights_in_pairs(void) {
     static struct scene scene = {.visit = plan_scene};
     scene.visitor = device_with_rules("sm_86", "");
@@ -171,6 +180,7 @@ int main(void) {
     RUN(wide_heads_take_tensor_cores("sm_86", 512, 512));
     RUN(wide_heads_take_tensor_cores("sm_120", 576, 512));
     RUN(deep_matvecs_share_weights_in_pairs());
+    RUN(forced_splits_are_bounded());
     RUN(rules_choose());
     RUN(printed_choices_are_rules());
     RUN(malformed_rules_are_named());

@@ -81,6 +81,7 @@ places() {
     local place="$work/[a] {b,c} *" packages=lib/python3.12/site-packages old=nvidia/cuda_nvrtc/lib new=nvidia/cu13/lib
     install driver
     check "NVRTC in a toolkit" takes_nvrtc 13000 cuda/lib64 bin CUDA_HOME="$place/cuda"
+    ((EUID)) || owner=12345 check "NVRTC in another user's toolkit" takes_nvrtc 13000 cuda/lib64 bin CUDA_HOME="$place/cuda"
     check "NVRTC 12 beside the wheel" takes_nvrtc 12030 $old ggml_sinter/bin STAND_IN_DRIVER=12040
     check "NVRTC 13 beside the wheel" takes_nvrtc 13000 $new ggml_sinter/bin
     check "NVRTC in a checkout" takes_nvrtc 12030 .tools/nvrtc/$old build STAND_IN_DRIVER=12040

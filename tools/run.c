@@ -127,7 +127,7 @@ static sinter_status prepare_python(void) {
     const char *before = getenv(PYTHON_VARIABLE);
     char home[PATH_SIZE], path[PATH_SIZE];
     if (!os_folder_of((void (*)(void))prepare_python, home) ||
-        !os_locate(home, "../{share/sinter/ggml_sinter,python/ggml_sinter,.}/startup", "sitecustomize.py", path))
+        !os_locate(home, "../{share/sinter/ggml_sinter,python/ggml_sinter,.}/startup", "sitecustomize.py", false, path))
         return SINTER_OK;
     *strrchr(path, '/') = '\0';
     struct text list = {0};
