@@ -87,7 +87,7 @@ static double rounding_cost(const struct truth *truth, int index) {
         return 0;
     struct graph graph = {0};
     struct node_request request = node_request(node->op);
-    uint8_t *memory[MAX_SOURCES + 1];
+    uint8_t *memory[MAX_SOURCES + 1] = {0};
     for (int s = 0; s < MAX_SOURCES && graph.status == SINTER_OK; s++) {
         struct layout layout;
         struct reference_tensor source = reference_tensor(truth->graph, truth->after, node->sources[s]);

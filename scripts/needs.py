@@ -29,7 +29,7 @@ def with_needs(text: str, generated: set[str]) -> str:
     used = set(re.findall(NAME, re.sub(r"//.*", "", text)))
     needs = sorted(used & generated - set(re.findall(r"#define (\w+)", text)))
     lines = textwrap.wrap(" ".join(needs), 120, initial_indent="// Needs: ", subsequent_indent="//   ")
-    heading = re.match(r"(//.*\n)*", text)
+    heading = re.match(r"(//(?! NOLINT).*\n)*", text)
     end = heading.end() if heading else 0
     return text[:end] + "".join(line + "\n" for line in lines) + text[end:]
 
