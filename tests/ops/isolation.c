@@ -90,7 +90,7 @@ void isolation_cases(struct scene *s) {
 
 void isolation_full_cases(struct scene *s) {
     static const double bad_values[] = {NAN, -INFINITY, 6e4, 1e9, 3e38};
-    static const int query_counts[] = {2, 17, 300};
+    static const int query_counts[] = {3, 17, 300};
     EACH(double, bad, bad_values) {
         EACH(int, queries, query_counts) {
             EACH(sinter_type, type, float_types) {
