@@ -32,15 +32,15 @@ static int count_vectors(const struct attention_plan *plan, const struct kernel_
 static void add_tile(const struct attention_plan *plan, enum family family, int subgroups, int blocks_per_sm,
                      struct candidates *candidates) {
     const struct target *target = plan->target;
-    struct kernel_config config = {family,
-                                   SINTER_F16,
-                                   subgroups * target->matrix.m,
-                                   family == FAMILY_FRAGMENTS ? 64 : 32,
-                                   8 * count_pieces(plan->k),
-                                   1,
-                                   subgroups * target->subgroup,
-                                   blocks_per_sm,
-                                   0};
+    bool fragments = family == FAMILY_FRAGMENTS;
+    struct kernel_config config = {.family = family,
+                                   .operand_type = SINTER_F16,
+                                   .tile_m = subgroups * (fragments ? FRAGMENT_SIDE : target->matrix.m),
+                                   .tile_n = fragments ? 64 : 32,
+                                   .tile_k = 8 * count_pieces(plan->k),
+                                   .stages = 1,
+                                   .threads = subgroups * (fragments ? FRAGMENT_THREADS : target->subgroup),
+                                   .blocks_per_sm = blocks_per_sm};
     config.shared_bytes = 16 * (count_vectors(plan, &config) + 1) + 4 * open_words(plan);
     add_candidate(target, candidates, config);
 }
