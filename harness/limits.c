@@ -114,7 +114,7 @@ static double rounding_cost(const struct truth *truth, int index) {
     return differences > 0 ? differences / squares : 0;
 }
 
-// What docs/kernels.md allows the device to do with this node.
+// What docs/internals/kernels.md allows the device to do with this node.
 static double dots_limit(const struct truth *truth, int index, const sinter_device *device) {
     const struct graph *graph = truth->graph;
     const struct node *node = &graph->nodes[index];

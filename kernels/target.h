@@ -40,7 +40,7 @@ extern const struct thresholds default_thresholds;
 struct config_rules;
 
 struct target {
-    const char *prelude; // the dialect: see docs/kernels.md
+    const char *prelude; // the dialect: see docs/internals/kernels.md
     int max_threads;     // in a block; at least 64
     int shared_bytes;    // in a block; at least 16384
     int subgroup;        // the width of SHUFFLE_XOR, a power of two from 4 to 64; or 0 if there is none

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the plugin inside llama.cpp, against that host's own CPU back end. docs/testing.md lists the variables.
+# Tests the plugin inside llama.cpp, against that host's own CPU back end. docs/internals/testing.md has the variables.
 # usage: tests/plugin/run.sh BUILD_DIR [1.0]     in an installed llama.cpp, or in 1.0, which is built from source
 # shellcheck disable=SC2317  # the tests are called through `check`
 set -uo pipefail
