@@ -20,6 +20,9 @@ static void print_gpus(void) {
     struct host_devices devices;
     if (host_find(symbols, COUNT_OF(symbols), &devices) != SINTER_OK)
         return;
+    const char *(*version)(void) = NULL;
+    if (host_find(&(struct os_symbol){"ggml_version", 0, false}, 1, (void *)&version) == SINTER_OK)
+        printf("\n" CENSUS_VERSION "%s", version());
     printf("\n" CENSUS_HEADING);
     for (size_t i = 0; i < devices.count(); i++) {
         int32_t kind = devices.kind(devices.at(i));

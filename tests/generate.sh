@@ -20,7 +20,7 @@ writes_what_llama_does() {
 
 cuts_as_llama_does() {
     local text
-    text=$(<"$here/text.txt")$awkward
+    text=$(<tools/sample.txt)$awkward
     same "$("$build/generate" --ids -n 0 "$1" "$text")" \
         "$("$host/bin/llama-tokenize" -m "$1" --ids --log-disable --no-escape -p "$text" | tr -d '[],')"
 }
@@ -72,7 +72,7 @@ fi
 
 check "greedy tokens are llama.cpp's" writes_what_llama_does cpu "The capital of France is" 24
 if [[ ${FULL:-} == 1 ]]; then
-    check "so they are after a long prompt" writes_what_llama_does cpu "$(cat "$here"/text.txt{,} | head -c 3400)" 48
+    check "so they are after a long prompt" writes_what_llama_does cpu "$(cat tools/sample.txt{,} | head -c 3400)" 48
     for device in cuda0 vulkan0 opencl0; do
         if said=$("$build/rms_norm_mul" "$device" 2>&1); then
             check "so they are on $device" writes_what_llama_does "$device" "The capital of France is" 4
@@ -84,7 +84,7 @@ if [[ ${FULL:-} == 1 ]]; then
     done
 fi
 
-python3 "$here/vocabulary.py" "$here/text.txt" "$scratch/pieces.gguf"
+python3 "$here/vocabulary.py" tools/sample.txt "$scratch/pieces.gguf"
 check "SentencePiece tokens are llama.cpp's" cuts_as_llama_does "$scratch/pieces.gguf"
 check "SmolLM's tokens are llama.cpp's" cuts_as_llama_does "$model"
 check "Llama 3's tokens are llama.cpp's" cuts_as_llama_does "$(altered 's/smollm/llama3/')"

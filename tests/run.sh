@@ -175,9 +175,9 @@ start generate script tests/generate.sh
 start classify script tests/classify.sh
 start layouts script tests/plugin/layouts.sh
 start llama-1.0-plugin script tests/plugin/run.sh 1.0
+start compare script tests/compare.sh
 if ((${#full[@]})); then
     start embedding script tests/embedding.sh
-    start compare script tests/compare.sh
 fi
 nvidia_headers=${CUDA_HOME:-/usr/local/cuda}/include
 if [[ -f $nvidia_headers/cuda.h && -x $build/test-api-c++ ]]; then

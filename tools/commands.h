@@ -13,8 +13,8 @@ struct command {
     int (*run)(int count, char **arguments);
 };
 
-extern const struct command run_command, warm_command, tune_command, bench_command, explain_command, doctor_command,
-    cache_command;
+extern const struct command run_command, compare_command, warm_command, tune_command, bench_command, explain_command,
+    doctor_command, cache_command;
 
 // Prints this thread's message on stderr, and returns the exit status for a failure.
 int complain(void);

@@ -4,6 +4,7 @@
 #include "backend/registry.h"
 #include "base/escape.h"
 #include "tools/commands.h"
+#include "tools/doctor_hosts.h"
 #include "tools/report.h"
 #include "vulkan/features.h"
 
@@ -106,17 +107,38 @@ static sinter_status judge(const struct doctor *doctor) {
     return doctor->working_count ? SINTER_OK : FAIL(SINTER_UNAVAILABLE, "no device works");
 }
 
+static bool names_a_back_end(const char *word) {
+    char name[TYPED_NAME_SIZE] = "";
+    next_device_name(&word, name);
+    name[strcspn(name, "0123456789")] = '\0';
+    for (int i = 0; registry_back_end(i); i++)
+        if (strcmp(name, registry_back_end(i)) == 0)
+            return true;
+    return false;
+}
+
 static int run_doctor(int count, char **arguments) {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"host", required_argument, NULL, 'H'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     struct doctor doctor = {0};
     struct report *report = &doctor.report;
+    const struct host_kind *kind = NULL;
     for (int option; (option = getopt_long(count, arguments, "h", options, NULL)) != -1;) {
-        if (option != 'j')
+        if (option == '?' || option == 'h')
             return option == 'h' ? EXIT_HELP : EXIT_USAGE;
-        report->json = true;
+        if (option == 'H')
+            kind = host_named(optarg);
+        if (option == 'H' && !kind)
+            return mistake("there is no kind of host '%s'", optarg);
+        report->json |= option == 'j';
     }
-    if (optind < count)
-        return mistake("unexpected '%s': SINTER_DEVICES narrows what is tried", arguments[optind]);
+    char *program = optind < count ? arguments[optind] : NULL;
+    if (optind + 1 < count)
+        return mistake("unexpected '%s': name the program alone", arguments[optind + 1]);
+    if (program && names_a_back_end(program))
+        return mistake("unexpected '%s': SINTER_DEVICES narrows what is tried", program);
     report_begin(report);
     for (int i = 0; registry_back_end(i); i++)
         examine_back_end(&doctor, registry_back_end(i));
@@ -126,16 +148,30 @@ static int run_doctor(int count, char **arguments) {
     report_cache(report);
     report_offer(report);
     bool healthy = judge(&doctor) == SINTER_OK;
-    report_flag(report, "healthy", healthy);
-    if (!healthy)
-        report_text(report, "problem", sinter_last_error());
-    report_end(report);
+    char problem[MESSAGE_SIZE];
+    (void)snprintf(problem, sizeof problem, "%s", sinter_last_error());
     while (doctor.working_count)
         device_close(doctor.working[--doctor.working_count]);
+    report_open(report, "hosts");
+    if (!program)
+        report_text(report, "untried", "name a program, as in `sinter doctor llama-server`");
+    else if (examine_program(report, program, kind) != SINTER_OK && healthy) {
+        healthy = false;
+        (void)snprintf(problem, sizeof problem, "%s", sinter_last_error());
+    }
+    report_close(report);
+    report_flag(report, "healthy", healthy);
+    if (!healthy)
+        report_text(report, "problem", problem);
+    report_end(report);
     return !healthy;
 }
 
-const struct command doctor_command = {"doctor", "try every device, and say what is missing from those that fail",
-                                       "[--json]\n"
-                                       "Tries every device, and says what is missing from those that fail.\n",
-                                       run_doctor};
+const struct command doctor_command = {
+    "doctor", "try every device, and a program, and say what is missing",
+    "[OPTIONS] [PROGRAM]\n"
+    "Tries every device, and says what is missing from those that fail. Given a program such as\n"
+    "llama-server or python, it also says which ggml that has, and whether Sinter works in it.\n\n"
+    "  --host KIND  llama, llama-bench, sd or whisper, if the program's name does not say\n"
+    "  --json       print JSON\n",
+    run_doctor};

@@ -2,14 +2,12 @@
 
 #include "backend/registry.h"
 #include "base/escape.h"
-#include "plugin/census.h"
 #include "tools/child.h"
 #include "tools/llama.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #define LLAMA_ADVICE "it needs a program that takes --device, built with shared libraries"
 
@@ -78,57 +76,30 @@ static bool turns_gpus_off(const struct host_command *command) {
            option_given(&(struct host_option){{"-ng", "--no-gpu"}, NULL}, command->words);
 }
 
-static sinter_status ask(const struct host_command *command, const char *flag, struct text *output, int *ending) {
-    char *words[4] = {command->words[0], command->words[1]};
+static void with_flag(const struct host_command *command, const char *flag, char *words[4]) {
+    memcpy((void *)words, (const void *)command->words, (size_t)command->first_option * sizeof *words);
     words[command->first_option] = (char *)flag;
-    return child_ask(words, output, ending);
+    words[command->first_option + 1] = NULL;
 }
 
 sinter_status host_ask_for_help(const struct host_command *command, struct text *help) {
     int ending;
-    return ask(command, "--help", help, &ending);
+    char *words[4];
+    with_flag(command, "--help", words);
+    return child_ask(words, help, &ending);
 }
 
-// Repeats why the plugin left a device out and, after a failure, all that it or a loader said.
-static void pass_on_reasons(const char *output, bool failed) {
-    static const char *const marks[] = {" is left out: ", "sinter: ", "failed to load", "error while ",
-                                        "unknown command"};
-    for (const char *line = output; *line; line += *line == '\n') {
-        size_t length = strcspn(line, "\n");
-        bool wanted = false;
-        for (int i = 0; i < (failed ? COUNT_OF(marks) : 1); i++)
-            wanted |= memmem(line, length, marks[i], strlen(marks[i])) != NULL;
-        if (wanted)
-            (void)fprintf(stderr, "%.*s\n", (int)length, line);
-        line += length;
-    }
-}
-
-static sinter_status take_census(const struct host_command *command, struct text *output) {
-    int ending;
-    setenv(CENSUS_VARIABLE, "1", true);
-    sinter_status status = ask(command, command->kind->quick_run, output, &ending);
-    unsetenv(CENSUS_VARIABLE);
-    TRY(status);
-    // Some drivers crash as they are unloaded, by when the answer has been given.
-    if (strstr(text_string(output), CENSUS_HEADING))
-        return SINTER_OK;
-    pass_on_reasons(text_string(output), true);
-    char asked[PATH_SIZE];
-    bool has_subcommand = command->first_option > 1;
-    (void)snprintf(asked, sizeof asked, "%s %s%s%s", command->words[0], has_subcommand ? command->words[1] : "",
-                   has_subcommand ? " " : "", command->kind->quick_run);
-    if (WIFSIGNALED(ending))
-        return FAIL(SINTER_UNAVAILABLE, "`%s` was ended by a signal (%s): see `sinter doctor`", asked,
-                    strsignal(WTERMSIG(ending)));
-    return FAIL(SINTER_UNAVAILABLE, "`%s` did not load the plugin: %s", asked, command->kind->advice);
+sinter_status host_take_census(const struct host_command *command, struct census *census) {
+    char *words[4];
+    with_flag(command, command->kind->quick_run, words);
+    return census_take(census, words, command->kind->advice);
 }
 
 // The plugin passes over an entry of SINTER_DEVICES that names nothing. Opening it here says what is missing.
-static void warn_of_missing(const char *census) {
+static void warn_of_missing(const struct census *census) {
     char in_host[sizeof OUR_PREFIX + TYPED_NAME_SIZE] = OUR_PREFIX, *name = in_host + strlen(OUR_PREFIX);
     for (const char *rest = getenv("SINTER_DEVICES"); next_device_name(&rest, name);) {
-        if (strcasestr(census, in_host) || !registry_absence(name))
+        if (strcasestr(census->gpus, in_host) || !registry_absence(name))
             continue;
         sinter_device *device;
         if (device_open_named(name, &device) == SINTER_OK)
@@ -138,45 +109,15 @@ static void warn_of_missing(const char *census) {
     }
 }
 
-struct gpu {
-    char name[64];
-    bool ours, integrated;
-};
-
-// Reads the census's next GPU.
-static bool next_gpu(const char **census, struct gpu *gpu) {
-    if (**census != ' ')
-        return false;
-    const char *name = *census + 1;
-    int length = (int)strcspn(name, " \n" CENSUS_INTEGRATED);
-    (void)snprintf(gpu->name, sizeof gpu->name, "%.*s", length, name);
-    gpu->ours = strncmp(name, OUR_PREFIX, strlen(OUR_PREFIX)) == 0;
-    gpu->integrated = name[length] == CENSUS_INTEGRATED[0];
-    *census = name + length + gpu->integrated;
-    return true;
-}
-
-static bool has_our_card(const char *census) {
-    for (struct gpu gpu; next_gpu(&census, &gpu);)
-        if (gpu.ours && !gpu.integrated && strcmp(gpu.name, OUR_CPU) != 0)
-            return true;
-    return false;
-}
-
-static bool is_asked_for(const struct gpu *gpu) {
-    char name[TYPED_NAME_SIZE];
-    return next_device_name(&(const char *){gpu->name}, name) && registry_names(name);
-}
-
 // Adds the names of the Sinter devices to use, and returns the first one's number among the host's GPUs, or -1.
-// Unless `only` is negative, no GPU but that one counts. Beside a card, an integrated GPU would slow the model down.
-static long find_our_gpus(const struct host_kind *host, const char *census, long only, struct text *names) {
+// Unless `only` is negative, no GPU but that one counts.
+static long find_our_gpus(const struct host_kind *host, const struct census *census, long only, struct text *names) {
     long first = -1, number = 0;
-    bool has_card = has_our_card(census);
-    for (struct gpu gpu; next_gpu(&census, &gpu); number++) {
+    const char *rest = census->gpus;
+    for (struct gpu gpu; next_gpu(&rest, &gpu); number++) {
         if (!gpu.ours || (first >= 0 && host->choice != ALL_BY_NAME))
             continue;
-        if (only >= 0 ? number != only : gpu.integrated && has_card && !is_asked_for(&gpu))
+        if (only >= 0 ? number != only : !census_would_use(census, &gpu))
             continue;
         text_printf(names, "%s%s", first < 0 ? "" : host->separator, gpu.name);
         first = first < 0 ? number : first;
@@ -190,19 +131,19 @@ static void warn_unused(const char *program, const char *given) {
 }
 
 static sinter_status choose_from(const struct host_kind *host, const char *program, const char *given,
-                                 const char *output, struct chosen_devices *chosen) {
-    const char *census = strstr(output, CENSUS_HEADING) + strlen(CENSUS_HEADING);
+                                 const struct census *census, struct chosen_devices *chosen) {
     long first = find_our_gpus(host, census, given ? labs(strtol(given, NULL, 10)) : -1, &chosen->names);
     const char *names = text_string(&chosen->names);
-    pass_on_reasons(output, first < 0);
+    census_show_reasons(census, first < 0);
     warn_of_missing(census);
     if (first < 0 && given) {
         warn_unused(program, given);
         return SINTER_OK;
     }
     if (first < 0)
-        return FAIL(SINTER_UNAVAILABLE, "%s loaded the plugin but got no device from it: see `sinter doctor`", program);
-    if (host->choice == ONE_BY_NUMBER && first > 0 && !strstr(output, host->device.flags[0]))
+        return FAIL(SINTER_UNAVAILABLE, "%s loaded the plugin but got no device from it: see `sinter doctor %s`",
+                    program, program);
+    if (host->choice == ONE_BY_NUMBER && first > 0 && !strstr(census->output.data, host->device.flags[0]))
         return FAIL(SINTER_UNAVAILABLE, "%s has no %s flag, and would use its own GPU back end before %s", program,
                     host->device.flags[0], names);
     if (first > 0 && strcmp(names, OUR_CPU) == 0 && !given && !registry_is_restricted())
@@ -231,11 +172,13 @@ static sinter_status choose_for_model(const struct host_command *command, struct
             text_add(&chosen->value, names);
         return SINTER_OK;
     }
-    struct text output = {0};
-    sinter_status status = take_census(command, &output);
+    struct census census = {0};
+    sinter_status status = host_take_census(command, &census);
     if (status == SINTER_OK)
-        status = choose_from(host, program, given, text_string(&output), chosen);
-    text_free(&output);
+        status = choose_from(host, program, given, &census, chosen);
+    else
+        census_show_reasons(&census, true);
+    text_free(&census.output);
     if (status == SINTER_OK && option_given(&(struct host_option){{"--rpc", "-rpc"}, NULL}, command->words))
         (void)fputs("sinter: warning: RPC servers are used only if --device names them too\n", stderr);
     return status;

@@ -2,10 +2,9 @@
 #ifndef SINTER_HOSTS_H
 #define SINTER_HOSTS_H
 
+#include "tools/census.h"
 #include "tools/options.h"
 
-#define OUR_PREFIX "SINTER_"
-#define OUR_CPU OUR_PREFIX "CPU"
 #define LLAMA_DEVICE_VARIABLE "LLAMA_ARG_DEVICE"
 #define ENCODER_VARIABLE "MTMD_BACKEND_DEVICE"
 
@@ -36,6 +35,7 @@ struct host_command {
 // `kind` may be NULL, and is then told from the program's name if it can be.
 struct host_command host_read_command(char *const *words, const struct host_kind *kind);
 sinter_status host_ask_for_help(const struct host_command *command, struct text *help);
+sinter_status host_take_census(const struct host_command *command, struct census *census);
 
 struct chosen_devices {
     struct text names;      // as the host knows them

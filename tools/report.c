@@ -3,7 +3,9 @@
 #include "base/escape.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static void print_string(const struct report *report, const char *string) {
     struct text text = {0};
@@ -50,9 +52,31 @@ void report_text(struct report *report, const char *key, const char *value) {
     print_string(report, value);
 }
 
+void report_lines(struct report *report, const char *key, const char *lines) {
+    struct text line = {0};
+    print_key(report, key);
+    printf("%s", report->json ? " [" : "");
+    for (const char *at = lines, *end; (end = strchr(at, '\n')); at = end + 1) {
+        text_clear(&line);
+        text_add_bytes(&line, at, (size_t)(end - at));
+        printf("%s\n%*s", report->json && at > lines ? "," : "", 2 * report->depth + 2, "");
+        print_string(report, text_string(&line));
+    }
+    printf("%s", report->json ? "]" : "");
+    text_free(&line);
+}
+
 void report_number(struct report *report, const char *key, int64_t value) {
     print_key(report, key);
     printf(" %" PRId64, value);
+}
+
+void report_real(struct report *report, const char *key, double value) {
+    print_key(report, key);
+    if (report->json && !isfinite(value))
+        printf(" null");
+    else
+        printf(" %.6g", value);
 }
 
 void report_flag(struct report *report, const char *key, bool value) {

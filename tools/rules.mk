@@ -4,6 +4,8 @@ all: $(BUILD)/sinter
 $(BUILD)/sinter: $(call objects,tools bench harness) $(BUILD)/plugin/idle.o $(CORE) $(API) | $(BUILD)/libggml-sinter.so
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
+$(BUILD)/tools/trial.o: tools/sample.txt
+
 test-programs: $(BUILD)/test-tools-host $(BUILD)/test-tools-ggml
 
 $(BUILD)/test-tools-host: tests/tools/host.c $(BUILD)/libsinter.a

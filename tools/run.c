@@ -1,23 +1,16 @@
 // `sinter run` and `sinter warm`: start a ggml program with the plugin loaded and chosen.
 #include "backend/warm.h"
 #include "base/escape.h"
-#include "base/locate.h"
 #include "tools/child.h"
 #include "tools/commands.h"
+#include "tools/environment.h"
 #include "tools/hosts.h"
 #include "tools/warm.h"
 
-#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-#define PLUGIN "libggml-sinter.so"
-#define PLUGIN_VARIABLE "GGML_BACKEND_PATH"
-#define PYTHON_VARIABLE "PYTHONPATH"
-#define WAIT_VARIABLE "OMP_WAIT_POLICY"
 
 static const char usage[] =
     "[OPTIONS] PROGRAM [ARGUMENTS]\n"
@@ -57,27 +50,6 @@ struct launcher {
     int exit_status;
 };
 
-static sinter_status find_plugin(void) {
-    const char *given = getenv(PLUGIN_VARIABLE);
-    if (given && strstr(basename(given), "sinter"))
-        return access(given, R_OK) == 0
-                   ? SINTER_OK
-                   : FAIL(SINTER_UNAVAILABLE, PLUGIN_VARIABLE " names %s: %s", given, strerror(errno));
-    if (given && given[0])
-        (void)fprintf(stderr, "sinter: warning: a host loads one plugin, so %s is left out\n", given);
-    static const char *const folders[] = {".", "../lib", "../lib64"};
-    char home[PATH_SIZE], candidate[2 * PATH_SIZE], path[PATH_SIZE];
-    if (!realpath("/proc/self/exe", home))
-        return FAIL(SINTER_UNAVAILABLE, "cannot find this program's folder: %s", strerror(errno));
-    *strrchr(home, '/') = '\0';
-    for (int i = 0; i < COUNT_OF(folders); i++) {
-        (void)snprintf(candidate, sizeof candidate, "%s/%s/" PLUGIN, home, folders[i]);
-        if (realpath(candidate, path) && setenv(PLUGIN_VARIABLE, path, true) == 0)
-            return SINTER_OK;
-    }
-    return FAIL(SINTER_UNAVAILABLE, PLUGIN " is not in %s or its ../lib: set " PLUGIN_VARIABLE " to it", home);
-}
-
 static void add_shell_word(struct text *text, const char *word) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%";
     const char *quote = word[0] && !word[strspn(word, plain)] ? "" : "'";
@@ -113,27 +85,6 @@ static sinter_status print_command(bool json, char *const *command) {
     printf("%s%s\n", text_string(&text), json ? "]}" : "");
     sinter_status status = text.failed ? SINTER_NO_MEMORY : SINTER_OK;
     text_free(&text);
-    return status;
-}
-
-static sinter_status set_variable(const char *name, const char *value) {
-    if (value && setenv(name, value, true) != 0)
-        return FAIL(SINTER_NO_MEMORY, "cannot set %s: %s", name, strerror(errno));
-    return SINTER_OK;
-}
-
-// ggml's packages for Python load no plugin by themselves. The folders are a prefix's, a checkout's and a wheel's.
-static sinter_status prepare_python(void) {
-    const char *before = getenv(PYTHON_VARIABLE);
-    char home[PATH_SIZE], path[PATH_SIZE];
-    if (!os_folder_of((void (*)(void))prepare_python, home) ||
-        !os_locate(home, "../{share/sinter/ggml_sinter,python/ggml_sinter,.}/startup", "sitecustomize.py", false, path))
-        return SINTER_OK;
-    *strrchr(path, '/') = '\0';
-    struct text list = {0};
-    text_printf(&list, before && before[0] ? "%s:%s" : "%s", path, before);
-    sinter_status status = list.failed ? SINTER_NO_MEMORY : set_variable(PYTHON_VARIABLE, list.data);
-    text_free(&list);
     return status;
 }
 
@@ -187,7 +138,7 @@ static sinter_status launch(struct launcher *launcher, char *const *words, int c
     // Any other program may be a Python script, or start one.
     if (!command.kind)
         TRY(prepare_python());
-    if (command.use == CHOOSES_ALONE && strncmp(basename(words[0]), "python", strlen("python")) != 0) {
+    if (command.use == CHOOSES_ALONE && !is_python(words[0])) {
         (void)fprintf(stderr, "sinter: warning: %s %s, so it must choose a Sinter device itself%s\n", words[0],
                       command.kind ? "has no flag for devices" : "is not a known host",
                       command.kind ? "" : " (see --host)");

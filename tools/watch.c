@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,7 +22,7 @@ enum { MOMENT_MS = 50, TAIL_BYTES = 2000, GRACE_SECONDS = 10, SECONDS_BETWEEN_LI
 static void become_watched(char *const *command, pid_t parent, int output, const sigset_t *signals) {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    sigprocmask(SIG_SETMASK, signals, NULL);
+    sigprocmask(SIG_UNBLOCK, signals, NULL);
     if (getppid() == parent && dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0 &&
         freopen("/dev/null", "r", stdin))
         child_become(command);
@@ -30,19 +31,20 @@ static void become_watched(char *const *command, pid_t parent, int output, const
 
 sinter_status watch_start(struct watch *watch, char *const *command) {
     static const int awaited[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-    sigset_t signals, before;
+    sigset_t signals;
     int ends[2] = {-1, -1};
     sigemptyset(&signals);
     for (int i = 0; i < COUNT_OF(awaited); i++)
         sigaddset(&signals, awaited[i]);
-    sigprocmask(SIG_BLOCK, &signals, &before);
+    // For good, so that one that comes between two watches stops the second.
+    sigprocmask(SIG_BLOCK, &signals, NULL);
     // If that is ignored, there is no status to wait for.
     (void)signal(SIGCHLD, SIG_DFL);
     *watch = (struct watch){.program = command[0], .signals = signalfd(-1, &signals, SFD_CLOEXEC)};
     pid_t parent = getpid();
     watch->child = watch->signals >= 0 && pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
     if (watch->child == 0)
-        become_watched(command, parent, ends[1], &before);
+        become_watched(command, parent, ends[1], &signals);
     sinter_status status =
         watch->child > 0 ? SINTER_OK : FAIL(SINTER_UNAVAILABLE, "cannot run %s: %s", command[0], strerror(errno));
     if (watch->child > 0)
@@ -57,9 +59,13 @@ static void show_progress(struct watch *watch) {
     bool terminal = isatty(STDERR_FILENO);
     if (os_seconds() - watch->shown_at < (terminal ? 0.1 : SECONDS_BETWEEN_LINES))
         return;
+    if (!terminal && watch->shown_at && watch->stage && !watch->compiled)
+        return;
     watch->shown_at = os_seconds();
-    (void)fprintf(stderr, "%ssinter: %s; %d kernels compiled", terminal ? "\r" : "",
-                  watch->graphs || watch->requests ? "warming" : "loading", watch->compiled);
+    const char *stage = watch->graphs || watch->requests ? "warming" : "loading";
+    (void)fprintf(stderr, "%ssinter: %s", terminal ? "\r" : "", watch->stage ? watch->stage : stage);
+    if (!watch->stage || watch->compiled)
+        (void)fprintf(stderr, "; %d kernels compiled", watch->compiled);
     if (watch->waiting)
         (void)fprintf(stderr, ", %d waiting", watch->waiting);
     if (watch->all_requests)
@@ -70,6 +76,8 @@ static void show_progress(struct watch *watch) {
 // A report may follow what the program has left of a line.
 static void read_line(struct watch *watch, const char *line) {
     const char *waiting = strstr(line, WARM_WAITING);
+    if (watch->record)
+        text_printf(watch->record, "%s\n", line);
     if (waiting)
         watch->waiting = (int)strtol(waiting + strlen(WARM_WAITING), NULL, 10);
     else if (strstr(line, WARM_GRAPH))
@@ -153,7 +161,9 @@ void watch_stop(struct watch *watch, bool failed) {
         for (double end = os_seconds() + GRACE_SECONDS; !watch->ended && !watch->interrupted && os_seconds() < end;)
             follow(watch, -1, 0);
         kill(-watch->child, SIGKILL);
-        waitpid(watch->child, NULL, 0);
+        struct rusage usage = {0};
+        wait4(watch->child, NULL, 0, &usage);
+        watch->peak_bytes = (int64_t)usage.ru_maxrss << 10;
     }
     close(watch->output);
     close(watch->signals);

@@ -1,4 +1,5 @@
-// The program that `sinter warm` runs: its reports become a count of kernels, and nothing of it outlives the watch.
+// A program that `sinter warm` or `compare` runs: its reports become a count of kernels, and nothing of it outlives the
+// watch.
 #ifndef SINTER_WATCH_H
 #define SINTER_WATCH_H
 
@@ -17,6 +18,9 @@ struct watch {
     int graphs, compiled, unsaved, waiting;
     int requests, all_requests;
     double shown_at;
+    const char *stage;   // to show in place of "loading" and "warming", or NULL
+    struct text *record; // gets every line, unless it is NULL
+    int64_t peak_bytes;  // of its resident memory, once it is stopped
 };
 
 // Its input is empty. Call watch_stop() even after a failure.

@@ -324,7 +324,7 @@ for device in SINTER_CPU SINTER_OPENCL0 SINTER_VULKAN0; do
 done
 
 # Each copy is cut into chunks at other places, so its tokens are judged in other contexts.
-cat "$here"/text.txt{,,,,,,,,} >"$files/text.txt"
+cat "$here"/../../tools/sample.txt{,,,,,,,,} >"$files/text.txt"
 for device in $(cut -d: -f1 <<<"$all_devices" | xargs); do
     name=${device#SINTER_}
     export SINTER_DEVICES=${name,,}

@@ -107,6 +107,7 @@ real_hosts() {
     export SINTER_DEVICES=cpu
     cd "$scratch" && espeak-ng -s 130 -w speech.wav 'The weather is very nice today.'
     check "pip installs the hosts" install_hosts
+    check "the doctor examines both" same "$("$sinter" doctor "$python" | grep -cE '^    (ggml: [0-9]|works: true)')" 4
     check "enable() gives the devices, twice" same "$("$python" "$app" enable enable | uniq)" "['SINTER_CPU']"
     check "enable() says why it cannot" says "Unavailable: .*names no device" \
         env SINTER_DEVICES=abacus "$python" "$app" enable

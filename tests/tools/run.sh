@@ -517,7 +517,7 @@ mistakes() {
 }
 
 check "help" gives 0 '^usage: sinter COMMAND' "" "$sinter" help
-for command in run warm tune bench explain doctor; do
+for command in run compare warm tune bench explain doctor; do
     check "help $command" gives 0 "^usage: sinter $command " "" "$sinter" help "$command"
     check "$command --help" gives 0 "^usage: sinter $command " "" "$sinter" "$command" --help
     check "$command with a mistake" gives 2 "" "^sinter $command: .*--wrong" "$sinter" "$command" --wrong
