@@ -12,6 +12,8 @@ int os_core_allowance(void);
 void os_memory(size_t *free_bytes, size_t *total_bytes);
 const char *os_cpu_name(char *name, size_t size);
 bool os_has_arm_dot_product(void);
+// Asks for the use of x86's tile registers, for the whole process.
+bool os_enable_amx(void);
 // The maker of an NVIDIA, AMD or Intel graphics card on the PCI bus, with or without a driver; or NULL.
 const char *os_graphics_card_maker(void);
 

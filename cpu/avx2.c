@@ -92,5 +92,5 @@ INLINE ints sum_quads(ints a, ints b, ints c, ints d, int largest) {
 #include "cpu/simd/kernels.h"
 END_TARGET
 
-DEFINE_VARIANT(avx2);
+DEFINE_VARIANT(avx2, NULL);
 #endif

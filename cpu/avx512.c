@@ -1,4 +1,4 @@
-// The variant for x86-64 with AVX-512 and its 8-bit dot product, VNNI.
+// The variants for x86-64 with AVX-512 and its 8-bit dot product, VNNI: without AMX, and with it.
 #include "cpu/simd/target.h"
 
 #if defined(__x86_64__)
@@ -74,7 +74,9 @@ INLINE ints sum_quads(ints a, ints b, ints c, ints d, int largest) {
 }
 
 #include "cpu/simd/kernels.h"
+#include "cpu/simd/tiles.h"
 END_TARGET
 
-DEFINE_VARIANT(avx512);
+DEFINE_VARIANT(avx512, NULL);
+DEFINE_VARIANT(amx, &amx_tiles);
 #endif

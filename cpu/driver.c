@@ -34,6 +34,7 @@ static sinter_status cpu_open(sinter_device *device) {
         return SINTER_NO_MEMORY;
     *cpu = (struct cpu){.variant = variant, .allowance = (int)min64(os_core_allowance(), MAX_POOL_THREADS)};
     device->state = cpu;
+    device->target.features = variant->tiles ? FEATURE_MMA_BF16 : 0;
     device->max_buffer_size = INT64_MAX / 2;
     (void)snprintf(device->identity, sizeof device->identity, "%s, %s", device->info.description, variant->name);
     log_info("cpu: %s kernels, up to %d threads", variant->name, cpu->allowance);

@@ -65,5 +65,5 @@ INLINE ints sum_quads(ints a, ints b, ints c, ints d, int largest) {
 
 #include "cpu/simd/kernels.h"
 
-DEFINE_VARIANT(neon);
+DEFINE_VARIANT(neon, NULL);
 #endif

@@ -87,7 +87,7 @@ INLINE ints sum_quads(ints a, ints b, ints c, ints d, int largest) {
 
 #include "cpu/simd/kernels.h"
 
-DEFINE_VARIANT(portable);
+DEFINE_VARIANT(portable, NULL);
 
 INLINE void decode(float *values, const uint8_t *blocks, unpacker *unpack, struct format format) {
     KEEP_LOOP

@@ -15,6 +15,12 @@ enum {
     // A block's sums and its slice of the input stay in the second-level cache, and a panel in the first.
     GEMM_BLOCK_ROWS = 128,
     GEMM_BLOCK_COLUMNS = 256,
+    // From this many columns, tiles repay widening quantised weights. They go through the input so fast that a block
+    // must be larger, or fetching it from the shared cache would take longer than the sums.
+    FEWEST_TILED_COLUMNS = 32,
+    TILED_BLOCK_ROWS = 256,
+    TILED_BLOCK_COLUMNS = 512,
+    TILED_TASKS_PER_THREAD = 2,
     FLOAT_PANEL_SIZE = 4096,
     FEWEST_MULTIPLIES = 1 << 16, // that are worth a task of their own
 };
@@ -24,6 +30,7 @@ struct product_part {
     const struct operand *weights[2];
     int dot_count;
     bool quantised; // the input is rounded to 8 bits, for the weights' integer dots
+    bool tiled;     // the input and the weights are rounded to BF16, for the matrix unit
     int64_t form;
     int64_t matvec_columns; // the most that a block may have and still skip the panels
     int64_t sharing;        // neighbouring columns that use one matrix; with experts, on average
@@ -84,21 +91,42 @@ static void prefetch_rows(struct rows rows, int64_t count, int64_t bytes) {
             __builtin_prefetch(rows.at + row * rows.pitch + byte, 0, 2);
 }
 
-static void multiply_quantised_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
-    const struct block_kernels *kernels = &block->variant->blocks[block->weights->type];
+// A packer reads a whole panel, so one at an edge is first copied out and filled up with zeros.
+static struct rows whole_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
     const struct type_info *type = type_info(block->weights->type);
     struct rows weights = rows_at(block->weights, block->offset + row * block->weights->stride[1] + k);
     int64_t bytes = depth / type->block * type->bytes;
     if (k + depth < block->depth)
         prefetch_rows((struct rows){weights.at + bytes + CACHE_LINE - 1, weights.pitch}, rows, bytes);
-    // The packer reads a whole panel, so one at an edge is first copied out and filled up with zeros.
-    if (rows < block->variant->panel_rows || depth < SPAN) {
-        memset(block->stage, 0, (size_t)block->variant->panel_rows * MAX_SPAN_BYTES);
-        for (int64_t r = 0; r < rows; r++)
-            memcpy((uint8_t *)block->stage + r * MAX_SPAN_BYTES, weights.at + r * weights.pitch, (size_t)bytes);
-        weights = (struct rows){block->stage, MAX_SPAN_BYTES};
+    if (rows == block->variant->panel_rows && depth == SPAN)
+        return weights;
+    int64_t pitch = max64(MAX_SPAN_BYTES, (int64_t)SPAN / type->block * type->bytes);
+    memset(block->stage, 0, (size_t)(block->variant->panel_rows * pitch));
+    for (int64_t r = 0; r < rows; r++)
+        memcpy((uint8_t *)block->stage + r * pitch, weights.at + r * weights.pitch, (size_t)bytes);
+    return (struct rows){block->stage, pitch};
+}
+
+static void multiply_tiled_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
+    const struct tile_kernels *kernels = block->variant->tiles;
+    const struct product_input *input = &block->product->input;
+    sinter_type type = block->weights->type;
+    struct rows weights = whole_panel(block, row, rows, k, depth);
+    void *tiles = type == SINTER_BF16 ? block->panel : block->stage;
+    if (type == SINTER_BF16) {
+        kernels->pack_bf16(tiles, weights);
+    } else {
+        block->variant->blocks[type].pack(block->panel, weights);
+        kernels->widen(tiles, block->panel, depth, type);
     }
-    kernels->pack(block->panel, weights);
+    kernels->multiply(block->sums + row, block->part->pitch, tiles, depth,
+                      input_pieces(input, block->part->form, k, block->first_column), input_piece_step(input),
+                      block->columns);
+}
+
+static void multiply_quantised_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
+    const struct block_kernels *kernels = &block->variant->blocks[block->weights->type];
+    kernels->pack(block->panel, whole_panel(block, row, rows, k, depth));
     kernels->multiply(block->sums + row, block->part->pitch, block->panel, depth,
                       input_spans(&block->product->input, block->part->form, k / SPAN, block->first_column),
                       block->columns);
@@ -130,15 +158,22 @@ static void multiply_patch_panel(const struct block *block, int64_t row, int64_t
 
 static void multiply_panels(const struct block *block) {
     bool convolves = is_convolution(block->product->job->group);
-    bool quantised = block->part->quantised;
-    int64_t panel_depth = quantised ? SPAN : float_panel_depth(block->variant), panel_rows = block->variant->panel_rows;
+    bool quantised = block->part->quantised, tiled = block->part->tiled;
+    struct tile_shapes hosts_tiles;
+    if (tiled)
+        block->variant->tiles->claim(&hosts_tiles);
+    int64_t panel_depth = quantised || tiled ? SPAN : float_panel_depth(block->variant),
+            panel_rows = block->variant->panel_rows;
     memset(block->sums, 0, (size_t)(block->columns * block->part->pitch) * sizeof(float));
     for (int64_t k = 0; k < block->depth; k += panel_depth)
         for (int64_t row = 0; row < block->rows; row += panel_rows)
-            (quantised   ? multiply_quantised_panel
+            (tiled       ? multiply_tiled_panel
+             : quantised ? multiply_quantised_panel
              : convolves ? multiply_patch_panel
                          : multiply_float_panel)(block, row, min64(panel_rows, block->rows - row), k,
                                                  min64(panel_depth, block->depth - k));
+    if (tiled)
+        block->variant->tiles->restore(&hosts_tiles);
 }
 
 // A dot that is not finite may have met a closed key's value, so it is added up again without those.
@@ -187,6 +222,10 @@ static struct column_slice slice_at(const struct product_job *product, const str
     return (struct column_slice){first, min64(part->block_columns, part->sharing - within), first};
 }
 
+static int64_t sums_per_dot(const struct product_part *part) {
+    return round_up(part->block_columns, part->tiled ? TILE_SIDE : 1) * part->pitch;
+}
+
 static void run_block(const struct product_job *product, const struct product_part *part, int64_t index, int thread) {
     const struct job *job = product->job;
     struct column_slice slice = slice_at(product, part, index / part->row_blocks);
@@ -203,7 +242,7 @@ static void run_block(const struct product_job *product, const struct product_pa
     float *sums = private_at(job, thread, product->sums);
     struct dots dots = {{sums, sums}, part->pitch};
     for (int d = 0; d < part->dot_count; d++) {
-        dots.at[d] = block.sums = sums + d * part->block_columns * part->pitch;
+        dots.at[d] = block.sums = sums + d * sums_per_dot(part);
         block.weights = part->weights[d];
         block.offset = map_apply(&block.weights->map, slice.matrix);
         block.offset += is_convolution(job->group) ? 0 : block.first_row * block.weights->stride[1];
@@ -236,7 +275,8 @@ static int64_t columns_sharing(const struct operand *weights, int64_t columns) {
     return weights->map.rank == 0 ? columns : weights->map.stride[0] ? 1 : weights->map.size[0];
 }
 
-static void choose_method(struct product_part *part, const struct group *group, const struct part *source) {
+static void choose_method(struct product_part *part, const struct job *job, const struct part *source) {
+    const struct group *group = job->group;
     part->dot_count = source->dots[1] == NONE ? 1 : 2;
     const struct operand *first = &group->operands[group->steps[source->dots[0]].operand];
     const struct operand *last = &group->operands[group->steps[source->dots[part->dot_count - 1]].operand];
@@ -247,8 +287,13 @@ static void choose_method(struct product_part *part, const struct group *group, 
     if (group->product.expert_ids != NONE)
         part->sharing = divide_up(columns, group->product.experts);
     bool plain = !is_convolution(group) && group->product.depth > 0 && first->stride[0] == 1 && last->stride[0] == 1;
-    part->quantised = is_quantised(first->type) && group->product.precision == PRECISION_Q8;
-    part->matvec_columns = !plain                  ? 0
+    bool may_narrow = group->product.precision == PRECISION_Q8;
+    bool repays_tiles = is_quantised(first->type) ? part->sharing >= FEWEST_TILED_COLUMNS
+                                                  : first->type == SINTER_BF16 && part->sharing > FEW_COLUMNS;
+    part->tiled = job->variant->tiles && repays_tiles && plain && may_narrow && last->type == first->type &&
+                  !group->product.weighs_values;
+    part->quantised = is_quantised(first->type) && may_narrow && !part->tiled;
+    part->matvec_columns = !plain || part->tiled   ? 0
                            : part->quantised       ? QUANTISED_MATVEC_COLUMNS
                            : is_float(first->type) ? FEW_COLUMNS
                                                    : 0;
@@ -273,7 +318,7 @@ static void choose_blocks(struct product_part *part, const struct job *job, cons
     bool matvec = !order && part->sharing <= part->matvec_columns;
     int64_t head = max64(source->head_size, 1), panel = matvec ? PADDING : job->variant->panel_rows;
     int64_t unit = row_unit(head, panel);
-    part->column_blocks = divide_up(part->sharing, GEMM_BLOCK_COLUMNS);
+    part->column_blocks = divide_up(part->sharing, part->tiled ? TILED_BLOCK_COLUMNS : GEMM_BLOCK_COLUMNS);
     part->block_columns = divide_up(part->sharing, part->column_blocks);
     part->column_blocks = divide_up(part->sharing, part->block_columns);
     int64_t slices = product->columns / part->sharing * part->column_blocks;
@@ -283,9 +328,14 @@ static void choose_blocks(struct product_part *part, const struct job *job, cons
         part->block_columns = order->widest;
     }
     int64_t rows = items_per_task(job, source->row_length * slices, FEWEST_MULTIPLIES / row_cost);
-    rows = min64(min64(rows, source->row_length), matvec ? MATVEC_BLOCK_ROWS : GEMM_BLOCK_ROWS);
+    if (part->tiled)
+        rows = max64(rows, source->row_length * slices / job->threads / TILED_TASKS_PER_THREAD);
+    int64_t most_rows = matvec ? MATVEC_BLOCK_ROWS : part->tiled ? TILED_BLOCK_ROWS : GEMM_BLOCK_ROWS;
+    rows = min64(min64(rows, source->row_length), most_rows);
     part->block_rows = round_up(rows, unit);
     part->pitch = round_up(part->block_rows, max64(panel, PADDING));
+    // An odd number of cache lines, so that a tile's rows do not compete for one cache set.
+    part->pitch += part->tiled ? PADDING : 0;
     part->row_blocks = divide_up(source->row_length, part->block_rows);
     // A task is one block, which balances the threads best, unless blocks are tiny or very many.
     part->blocks_per_task =
@@ -306,11 +356,12 @@ void run_product(struct job *job) {
     int tasks = 0;
     for (int p = 0; p < group->part_count; p++) {
         struct product_part *part = &product.parts[p];
-        choose_method(part, group, &group->parts[p]);
+        choose_method(part, job, &group->parts[p]);
         choose_blocks(part, job, &group->parts[p], product.order);
         program_lay_out(&part->program, job, p, part->block_rows);
-        part->form = input_add_form(&product.input, job, part->quantised ? part->weights[0]->type : SINTER_F32);
-        sums = max64(sums, part->dot_count * part->block_columns * part->pitch);
+        sinter_type form = part->tiled ? SINTER_BF16 : part->quantised ? part->weights[0]->type : SINTER_F32;
+        part->form = input_add_form(&product.input, job, form);
+        sums = max64(sums, part->dot_count * sums_per_dot(part));
     }
     product.sums = claim_floats(&job->private_bytes, sums);
     product.panel = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);

@@ -22,7 +22,10 @@ int64_t input_add_form(struct product_input *input, struct job *job, sinter_type
             return input->forms[f].offset;
     int64_t column_bytes = type == SINTER_F32 ? input->pitch * (int64_t)sizeof(float)
                                               : divide_up(input->depth, SPAN) * (int64_t)sizeof(struct input_span);
-    struct input_form form = {type, claim_bytes(&job->shared_bytes, input->columns * column_bytes)};
+    int64_t piece_bytes = input_piece_step(input) * (int64_t)sizeof(uint16_t);
+    int64_t bytes =
+        type == SINTER_BF16 ? divide_up(input->depth, TILE_DEPTH) * piece_bytes : input->columns * column_bytes;
+    struct input_form form = {type, claim_bytes(&job->shared_bytes, bytes)};
     input->forms[input->form_count++] = form;
     return form.offset;
 }
@@ -37,7 +40,12 @@ static void keep_piece(const struct product_input *input, struct input_form form
             memset(floats + input->depth, 0, (size_t)(input->pitch - input->depth) * sizeof *values);
         return;
     }
-    const struct block_kernels *kernels = &input->program.job->variant->blocks[form.type];
+    const struct variant *variant = input->program.job->variant;
+    if (form.type == SINTER_BF16) {
+        variant->tiles->round(input_pieces(input, form.offset, first, column), input_piece_step(input), values, count);
+        return;
+    }
+    const struct block_kernels *kernels = &variant->blocks[form.type];
     for (int64_t done = 0; done < count; done += SPAN)
         kernels->quantise(input_spans(input, form.offset, (first + done) / SPAN, column), values + done,
                           min64(SPAN, count - done));

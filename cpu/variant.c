@@ -18,6 +18,14 @@ static bool has_avx512(void) {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512vnni");
 }
+
+static bool has_amx(void) {
+    enum { AVX512_BF16 = 1 << 5, AMX_BF16_AND_TILES = 1 << 22 | 1 << 24 };
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return has_avx512() && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & AVX512_BF16 &&
+           __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx & AMX_BF16_AND_TILES) == AMX_BF16_AND_TILES &&
+           os_enable_amx();
+}
 #endif
 
 static bool always(void) {
@@ -30,6 +38,7 @@ static const struct {
     bool (*runs_here)(void);
 } choices[] = {
 #if defined(__x86_64__)
+    {&amx_variant, has_amx},
     {&avx512_variant, has_avx512},
     {&avx2_variant, has_avx2},
 #elif defined(__aarch64__)
@@ -47,7 +56,7 @@ sinter_status choose_variant(const struct variant **variant) {
             return SINTER_OK;
     }
     return FAIL(SINTER_UNAVAILABLE,
-                "SINTER_CPU_VARIANT is '%s', which is not one of avx512, avx2, neon and portable "
+                "SINTER_CPU_VARIANT is '%s', which is not one of amx, avx512, avx2, neon and portable "
                 "that this processor runs",
                 getenv(variable));
 }

@@ -11,6 +11,8 @@ enum {
     MAX_PANEL_ROWS = 64, // every variant's `panel_rows` divides this, and is a multiple of MIN_PANEL_ROWS
     SPAN = MAX_BLOCK,    // the depth that a quantised GEMM takes at a time
     FEW_COLUMNS = 4,     // columns that share one reading of unquantised rows
+    TILE_SIDE = 16,      // the rows and columns of a matrix unit's tile of sums
+    TILE_DEPTH = 32,     // the depth that it takes at a time
     MAX_SPAN_BYTES = 272,
     MAX_PANEL_BYTES = MAX_PANEL_ROWS * SPAN * 2,
 };
@@ -66,6 +68,29 @@ struct float_kernels {
                      const struct columns *factors);
 };
 
+// A thread's configuration of its tiles, as AMX lays it out.
+struct tile_shapes {
+    uint8_t palette, start_row, reserved[14];
+    uint16_t row_bytes[16];
+    uint8_t rows[16];
+};
+
+// GEMMs in BF16, on a matrix unit. Their input is in pieces of TILE_DEPTH values: all columns' first pieces, and `step`
+// values further on their second.
+struct tile_kernels {
+    // ggml's CPU back end configures a thread's tiles only once, so the host's must be put back.
+    void (*claim)(struct tile_shapes *before);
+    void (*restore)(const struct tile_shapes *before);
+    // The rest of the last piece becomes zero.
+    void (*round)(uint16_t *to, int64_t step, const float *values, int64_t count);
+    // Each makes a panel of tiles: from a panel of that quantised type, or from a whole span of BF16 rows.
+    void (*widen)(void *tiles, const void *panel, int64_t depth, sinter_type type);
+    void (*pack_bf16)(void *tiles, struct rows weights);
+    // The input and the sums must have room for columns up to a multiple of TILE_SIDE.
+    void (*multiply)(float *sums, int64_t pitch, const void *tiles, int64_t depth, const uint16_t *input, int64_t step,
+                     int64_t columns);
+};
+
 // The running softmax of each of a panel's rows.
 struct panel_softmax {
     float top[MAX_PANEL_ROWS], total[MAX_PANEL_ROWS];
@@ -80,6 +105,7 @@ struct variant {
     struct block_kernels blocks[TYPE_LIMIT];
     struct float_kernels floats[TYPE_LIMIT];
     element_kernel *elements[OP_COUNT];
+    const struct tile_kernels *tiles; // NULL without a matrix unit
 
     // `rows` is a multiple of PADDING or is `panel_rows`, and `length` is a multiple of 4. Pitches are in floats.
     void (*transpose)(float *to, int64_t to_pitch, const float *from, int64_t from_pitch, int64_t rows, int64_t length);
@@ -109,7 +135,7 @@ struct variant {
     void (*weigh_panel)(struct panel_softmax *softmax, float *scores, int64_t keys, float *sums, int64_t length);
 };
 
-extern const struct variant portable_variant, avx2_variant, avx512_variant, neon_variant;
+extern const struct variant portable_variant, avx2_variant, avx512_variant, amx_variant, neon_variant;
 
 // The best variant that this processor runs, or the one that SINTER_CPU_VARIANT names.
 sinter_status choose_variant(const struct variant **variant);

@@ -136,6 +136,8 @@ static double dots_limit(const struct truth *truth, int index, const sinter_devi
         return F32_LIMIT;
     if (is_quantised(weights) && precision == PRECISION_Q8 && (may_be_matvec || !target->prelude))
         return PRODUCT_LIMIT;
+    // The CPU's matrix unit leaves alone any product that asks for more than 8 bits.
+    has_bf16 &= target->prelude || precision == PRECISION_Q8;
     if (has_bf16 && !is_matvec && (is_quantised(weights) || weights == SINTER_BF16))
         return BF16_LIMIT;
     // A mat-vec's input of 15 bits is about as good as F16.

@@ -147,7 +147,8 @@ start vulkan-matrices script tests/vulkan_matrices.sh
 start cuda-compile "$build/test-cuda_compile" "${full[@]}"
 start plugin script tests/plugin/run.sh
 start cpu "$ops" -b cpu "${full[@]}"
-for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo); do
+# Each is tried where a better one hides it.
+for variant in portable $(grep -m 1 -ow avx2 /proc/cpuinfo) $(grep -qw amx_bf16 /proc/cpuinfo && echo avx512); do
     start "cpu-$variant" env SINTER_CPU_VARIANT="$variant" "$ops" -b cpu
 done
 for program in emulator configs cpu_threads reference harness rewrites backend drivers api misuse calls; do

@@ -20,13 +20,14 @@ _Static_assert(MAX_PANEL_ROWS % PANEL_ROWS == 0 && sizeof(struct block_panel) <=
 #define FLOAT_ENTRY(id, ...) KERNELS_OF(SINTER_##id)
 #define ELEMENT_ENTRY(op, ...) [OP_##op] = element_##op,
 
-#define DEFINE_VARIANT(variant_name)                \
+#define DEFINE_VARIANT(variant_name, tile_kernels)  \
     const struct variant variant_name##_variant = { \
         .name = #variant_name,                      \
         .panel_rows = PANEL_ROWS,                   \
         .blocks = {BLOCK_FORMATS(BLOCK_ENTRY)},     \
         .floats = {FLOAT_TYPES(FLOAT_ENTRY)},       \
         .elements = {ELEMENT_OPS(ELEMENT_ENTRY)},   \
+        .tiles = (tile_kernels),                    \
         .transpose = transpose,                     \
         .multiply = multiply_floats,                \
         .fill = fill,                               \

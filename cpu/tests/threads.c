@@ -105,6 +105,37 @@ static void a_forked_child_starts_its_own_workers(void) {
     CHECK(runs_each_task_once(TASKS));
 }
 
+#if defined(__x86_64__)
+static struct tile_shapes own_tiles(void) {
+    struct tile_shapes shapes;
+    __asm__ volatile("sttilecfg %0" : "=m"(shapes));
+    return shapes;
+}
+
+// A host that has configured this thread's tiles, as ggml's CPU back end does once, would fault without them.
+static void the_hosts_tiles_are_left_as_they_were(void) {
+    enum { SIDE = 64 };
+    static const float zeros[SIDE * SIDE];
+    const struct tile_shapes hosts = {.palette = 1, .row_bytes = {32}, .rows = {8}};
+    sinter_tensor *w = sinter_tensor_new(device, SINTER_BF16, SIDE, SIDE, 1, 1);
+    sinter_tensor *x = sinter_tensor_new(device, SINTER_F32, SIDE, SIDE, 1, 1);
+    sinter_graph *graph = sinter_graph_new(device);
+    sinter_mul_mat(graph, w, x);
+    CHECK(sinter_tensor_write(w, zeros, 0, sizeof zeros / 2) == SINTER_OK);
+    CHECK(sinter_tensor_write(x, zeros, 0, sizeof zeros) == SINTER_OK);
+    device->threads = 1;
+    __asm__ volatile("ldtilecfg %0" : : "m"(hosts));
+    CHECK(sinter_graph_compute(graph) == SINTER_OK);
+    struct tile_shapes after = own_tiles();
+    CHECK(memcmp(&after, &hosts, sizeof hosts) == 0);
+    __asm__ volatile("tilerelease");
+    CHECK(sinter_graph_compute(graph) == SINTER_OK && own_tiles().palette == 0);
+    sinter_graph_free(graph);
+    sinter_tensor_free(w);
+    sinter_tensor_free(x);
+}
+#endif
+
 int main(void) {
     static struct scene scene = {.wanted = is_everyday, .visit = bits_do_not_depend_on_the_thread_count};
     if (device_open_named("cpu", &device) != SINTER_OK) {
@@ -112,6 +143,10 @@ int main(void) {
         return 1;
     }
     every_case(&scene);
+#if defined(__x86_64__)
+    if (device->target.features & FEATURE_MMA_BF16)
+        RUN(the_hosts_tiles_are_left_as_they_were());
+#endif
     device_close(device);
     RUN(tasks_run_once_whether_workers_are_awake_or_not());
     RUN(idle_workers_sleep());

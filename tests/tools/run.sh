@@ -134,7 +134,7 @@ as_people_type() {
     check "a benchmark's names" gives 0 'MAT_VEC.w=q4_K' "" "$sinter" bench --list -o 'chain, mat_vec' -p Q4_k
     check "--device" gives 0 'launch of' "" "${stand_ins[@]}" "$sinter" explain --device Sinter_CUDA0 chain
     check "a variant" gives 0 '^cpu: 0.632456' "" env SINTER_CPU_VARIANT=Portable "$build/rms_norm_mul" cpu
-    check "an unknown variant" gives 1 "" 'not one of avx512, avx2' \
+    check "an unknown variant" gives 1 "" 'not one of amx, avx512, avx2' \
         env SINTER_CPU_VARIANT=avx3 SINTER_DEVICES=cpu,vulkan "$build/rms_norm_mul"
     check "a quiet level" test -z "$(SINTER_LOG=Error "$build/rms_norm_mul" cpu 2>&1 >/dev/null)"
     check "an unknown value" gives 0 '^cpu' "SINTER_FUSION is 'of', .*: 0 off false no" \
