@@ -1,6 +1,7 @@
 // The `cpu` device: host memory, and a plan's groups run in turn on a pool of threads.
 #include "backend/driver.h"
 #include "cpu/job.h"
+#include "cpu/sorting.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -102,7 +103,7 @@ static void start_job(struct job *job) {
                                                     [ANCHOR_PRODUCT] = run_product,
                                                     [ANCHOR_ATTENTION] = run_attention,
                                                     [ANCHOR_ROUTINE] = run_routine};
-    runners[job->group->anchor](job);
+    (is_lone_top_k(job->group) ? run_top_k : runners[job->group->anchor])(job);
 }
 
 // Scratch is reserved before the first group runs, so that running out of memory leaves every tensor as it was.

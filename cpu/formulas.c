@@ -1,5 +1,6 @@
 #include "cpu/formulas.h"
 
+#include "cpu/depthwise.h"
 #include "cpu/dialect.h"
 
 // All formulas have one signature, whatever they use of it.
@@ -61,6 +62,8 @@ void run_formula(const struct variant *variant, float *values, const struct grou
         FORMULA_OPS(X) INNER_FORMULAS(X)
 #undef X
     };
+    if (step->op == OP_CONV_2D_DW && run_depthwise(values, group, step, run))
+        return;
     const struct operand *result = &group->operands[step->operand];
     int64_t row = result->ne[0], count = run->stride == 1 ? run->count : 1;
     for (int64_t done = 0; done < run->count; done += count) {

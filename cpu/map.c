@@ -1,5 +1,6 @@
 // Groups that are only their steps: maps and row reductions.
 #include "cpu/program.h"
+#include "cpu/transposed.h"
 
 enum { FEWEST_POSITIONS = 8192 }; // that are worth a task of their own
 
@@ -42,8 +43,21 @@ void run_map_or_rows(struct job *job) {
         tasks += map.tasks[p];
         positions += part->positions;
     }
+    // In a series, a convolution may read what an earlier part writes.
+    const struct step *steps = job->group->steps;
+    int step_count = job->group->in_series ? 0 : job->group->step_count;
+    struct transposed_scratch scratches[MAX_STEPS];
+    for (int s = 0; s < step_count; s++)
+        if (is_transposed_convolution(&steps[s]))
+            scratches[s] = transposed_lay_out(job, &steps[s]);
     if (!job->pool)
         return;
+    for (int s = 0; s < step_count; s++) {
+        if (is_transposed_convolution(&steps[s])) {
+            transposed_compute(job, &steps[s], scratches[s]);
+            map.programs[steps[s].part].computed[s] = shared_at(job, scratches[s].result);
+        }
+    }
     for (int p = 0; p < job->group->part_count; p++)
         program_prepare(&map.programs[p]);
     bool shared_out = positions > FEWEST_POSITIONS && !job->group->in_series;

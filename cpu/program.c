@@ -60,6 +60,7 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
         if (step->part != part || step->code == STEP_EXPERT_IDS || step->code == STEP_SOURCE)
             continue;
         program->steps[program->count++] = (uint8_t)s;
+        program->computed[s] = NULL;
         program->in_place[s] = job->pool && loads_in_place(group, step);
         int64_t floats = step->code == STEP_STORE ? 0 : program->capacity * (is_integer(step->type) ? 2 : 1);
         program->values[s] = claim_floats(&job->private_bytes, floats);
@@ -108,6 +109,10 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
     if (step->code == STEP_SLOPE) {
         struct slope_constants slopes = slope_constants(step->k[0], (int64_t)step->k[1]);
         at->variant->fill((float *)values + index, alibi_slope(slopes, run->offset), run->count);
+    } else if (step->code == STEP_FORMULA && at->program->computed[step - at->group->steps]) {
+        const float *computed = at->program->computed[step - at->group->steps] + run->offset;
+        for (int64_t i = 0; i < run->count; i++)
+            ((float *)values)[index + i] = computed[i * run->stride];
     } else if (step->code == STEP_FORMULA) {
         run_formula(at->variant, (float *)values + index, at->group, step, run);
     } else if (step->code == STEP_INDEX) {
@@ -137,6 +142,13 @@ static void move_tile(const struct evaluation *at, const struct step *step, void
     for (int64_t r = 0; r < tile.runs; r++) {
         for (int64_t done = 0; done < tile.length;) {
             int64_t position = tile.first + r * tile.pitch + done, most = tile.length - done;
+            // Most of the stores of a TOP_K fall outside its result.
+            if (step->code == STEP_STORE && step->b != NONE &&
+                ((const int64_t *)at->values[step->b])[r * tile.length + done] >= operand->ne[1] &&
+                operand->ne[0] == 1) {
+                done++;
+                continue;
+            }
             if (step->b != NONE)
                 most = min64(most, operand->ne[0] - position % operand->ne[0]);
             struct run run = run_at(&operand->map, position, most);
@@ -351,7 +363,7 @@ static void rank_rows(const struct evaluation *at, const struct step *step, floa
     _Static_assert((int)MAX_SORTED <= (int)LONGEST_ROW, "a tile must hold a whole sorted row");
     int64_t length = at->program->part.row_length;
     for (int64_t index = 0; index < at->count; index += length)
-        rank_row(values + index, (const float *)at->values[step->a] + index, (int)length, step->k[0]);
+        rank_row(values + index, (const float *)at->values[step->a] + index, (int)length, (int)step->k[1], step->k[0]);
 }
 
 static void *own_values(const struct evaluation *at, int s) {

@@ -15,8 +15,9 @@ struct program {
     int result; // the step whose values a consumer gets, or NONE
     int count;
     uint8_t steps[MAX_STEPS];
-    bool in_place[MAX_STEPS]; // a load whose values can be used where they lie
-    int64_t capacity;         // positions in a tile: whole heads, and whole rows if they are short enough
+    bool in_place[MAX_STEPS];         // a load whose values can be used where they lie
+    const float *computed[MAX_STEPS]; // a formula's whole result, if the job has made it beforehand
+    int64_t capacity;                 // positions in a tile: whole heads, and whole rows if they are short enough
 
     // Offsets of scratch.
     int64_t values[MAX_STEPS], angles; // private

@@ -1,6 +1,7 @@
 # The files that compile simd/. Their speed rests on inlining and vectorising, whatever the build's own flags are.
 CPU_VARIANTS := $(patsubst %,$(BUILD)/cpu/%.o,portable avx2 avx512 neon)
 $(CPU_VARIANTS): private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast
+$(patsubst %,$(BUILD)/cpu/%.o,depthwise sorting transposed): private ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3)
 $(BUILD)/cpu/routine.o: private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast
 
 # Loops over the four dimensions must unroll, and tests that do not change along a row must leave its loop.

@@ -1,28 +1,241 @@
 #include "cpu/sorting.h"
 
-#include <math.h>
+#include "cpu/access.h"
 
-// An integer key that sorts as the value does, with both zeros alike and NaN last.
-static uint32_t sort_key(float value) {
+#include <math.h>
+#include <string.h>
+
+enum {
+    SORTED_RUN = 8,       // entries that are sorted before merging starts
+    SKIPPED_RUN = 16,     // values that one comparison of vectors can rule out
+    FEW_KEPT = 16,        // so few are kept in order as they come
+    PIECE = 1024,         // values of a long row that are read at a time
+    FEWEST_VALUES = 8192, // that are worth a task of their own
+};
+
+// An entry has a key that sorts as the value does, with both zeros alike and NaN last. Its index, in the low half,
+// settles ties.
+static uint64_t entry_of(float value, int64_t index) {
     uint32_t middle = 1U << 31, magnitude = f32_bits(value) & ~middle;
-    return isnan(value) ? UINT32_MAX : value < 0 ? middle - magnitude : middle + magnitude;
+    uint32_t key = isnan(value) ? UINT32_MAX : value < 0 ? middle - magnitude : middle + magnitude;
+    return (uint64_t)key << 32 | (uint32_t)index;
 }
 
-// A merge sort of keys that carry their index in the low half, which settles ties.
-void rank_row(float *ranks, const float *values, int count, float sign) {
-    uint64_t lists[2][MAX_SORTED], *from = lists[0], *to = lists[1];
-    for (int i = 0; i < count; i++)
-        from[i] = (uint64_t)sort_key(values[i] * sign) << 32 | (uint32_t)i;
-    for (int run = 1; run < count; run *= 2) {
-        for (int start = 0; start < count; start += 2 * run) {
-            int middle = (int)min64(start + run, count), end = (int)min64(middle + run, count);
-            for (int i = start, left = start, right = middle; i < end; i++)
-                to[i] = right == end || (left < middle && from[left] < from[right]) ? from[left++] : from[right++];
+static float value_of(uint64_t entry) {
+    uint32_t middle = 1U << 31, key = (uint32_t)(entry >> 32);
+    return key < middle ? -f32_from_bits(middle - key) : f32_from_bits(key - middle);
+}
+
+// A merge sort, without branches on the entries. Returns the array that has the result.
+static uint64_t *sort_entries(uint64_t *from, uint64_t *to, int64_t count) {
+    for (int64_t start = 0; start < count; start += SORTED_RUN) {
+        int64_t end = min64(start + SORTED_RUN, count);
+        for (int64_t i = start; i < end; i++) {
+            int64_t place = start;
+            for (int64_t j = start; j < end; j++)
+                place += from[j] < from[i];
+            to[place] = from[i];
         }
+    }
+    for (int64_t run = SORTED_RUN; run < count; run *= 2) {
         uint64_t *merged = to;
         to = from;
         from = merged;
+        for (int64_t start = 0; start < count; start += 2 * run) {
+            int64_t middle = min64(start + run, count), end = min64(middle + run, count), left = start, right = middle;
+            uint64_t *next = to + start;
+            while (left < middle && right < end) {
+                bool takes_left = from[left] < from[right];
+                *next++ = takes_left ? from[left] : from[right];
+                left += takes_left;
+                right += !takes_left;
+            }
+            memcpy(next, from + (left < middle ? left : right), (size_t)(to + end - next) * sizeof *next);
+        }
     }
-    for (int i = 0; i < count; i++)
-        ranks[(uint32_t)from[i]] = (float)i;
+    return to;
+}
+
+// Candidates for the first `kept` places. There is room for twice as many, and the same again to sort them in.
+struct selection {
+    uint64_t *entries, *spare;
+    int64_t count, kept, room;
+    float limit; // a later value that is not below this has lost already; NaN until enough have come
+};
+
+static int64_t room_for(int64_t kept) {
+    return 2 * kept + SKIPPED_RUN;
+}
+
+// Quickselect, which leaves the last that is kept in its place. A run of bad pivots gives way to the merge sort.
+static void drop_losers(struct selection *selection) {
+    uint64_t *entries = selection->entries;
+    int64_t low = 0, high = selection->count, last = selection->kept - 1;
+    for (int tries = 64; high - low > 1; tries--) {
+        if (!tries) {
+            memmove(entries + low, sort_entries(entries + low, selection->spare, high - low),
+                    (size_t)(high - low) * sizeof *entries);
+            break;
+        }
+        int64_t below = low, chosen = low + (high - low) / 2;
+        uint64_t pivot = entries[chosen];
+        entries[chosen] = entries[high - 1];
+        for (int64_t i = low; i < high - 1; i++) {
+            uint64_t entry = entries[i];
+            entries[i] = entries[below];
+            entries[below] = entry;
+            below += entry < pivot;
+        }
+        entries[high - 1] = entries[below];
+        entries[below] = pivot;
+        low = below <= last ? below + 1 : low;
+        high = below >= last ? below : high;
+    }
+    selection->count = selection->kept;
+    selection->limit = value_of(entries[last]);
+}
+
+static void insert_entry(struct selection *selection, uint64_t entry) {
+    int64_t place = selection->count;
+    for (; place > 0 && selection->entries[place - 1] > entry; place--)
+        selection->entries[place] = selection->entries[place - 1];
+    selection->entries[place] = entry;
+    selection->count += selection->count < selection->kept;
+    if (selection->count == selection->kept)
+        selection->limit = value_of(selection->entries[selection->kept - 1]);
+}
+
+// Values must come in the order of their indices, from `first`.
+static void consider(struct selection *selection, const float *values, int64_t first, int64_t count, float sign) {
+    for (int64_t done = 0; done < count; done += SKIPPED_RUN) {
+        float limit = selection->limit;
+        int64_t length = min64(SKIPPED_RUN, count - done);
+        int losers = 0;
+        if (length == SKIPPED_RUN) {
+#pragma GCC unroll 1
+            for (int i = 0; i < SKIPPED_RUN; i++)
+                losers += values[done + i] * sign >= limit;
+        }
+        if (losers == SKIPPED_RUN)
+            continue;
+        if (selection->kept <= FEW_KEPT) {
+            for (int64_t i = done; i < done + length; i++)
+                if (!(values[i] * sign >= selection->limit))
+                    insert_entry(selection, entry_of(values[i] * sign, first + i));
+            continue;
+        }
+        int64_t held = selection->count;
+        for (int64_t i = done; i < done + length; i++) {
+            selection->entries[held] = entry_of(values[i] * sign, first + i);
+            held += !(values[i] * sign >= limit);
+        }
+        selection->count = held;
+        if (held + SKIPPED_RUN > selection->room)
+            drop_losers(selection);
+    }
+}
+
+static const uint64_t *winners(struct selection *selection) {
+    if (selection->kept <= FEW_KEPT)
+        return selection->entries;
+    if (selection->count > selection->kept)
+        drop_losers(selection);
+    return sort_entries(selection->entries, selection->spare, selection->count);
+}
+
+void rank_row(float *ranks, const float *values, int count, int kept, float sign) {
+    uint64_t lists[2][MAX_SORTED + SKIPPED_RUN];
+    struct selection selection = {lists[0], lists[1], 0, kept, min64(room_for(kept), count + SKIPPED_RUN), NAN};
+    if (kept)
+        consider(&selection, values, 0, count, sign);
+    const uint64_t *best = winners(&selection);
+    for (int i = 0; kept < count && i < count; i++)
+        ranks[i] = (float)count;
+    for (int i = 0; i < selection.count; i++)
+        ranks[(uint32_t)best[i]] = (float)i;
+}
+
+struct top_k_job {
+    const struct job *job;
+    const struct operand *source, *result;
+    struct index_map values, rows; // from a value's position: to the value, and to its row of the result
+    int64_t length, row_count, kept, result_step;
+    int64_t rows_per_task, lists; // the last is an offset of private scratch
+};
+
+static void select_rows(void *context, int task, int thread) {
+    const struct top_k_job *top = context;
+    int64_t room = room_for(top->kept), first = task * top->rows_per_task;
+    uint64_t *lists = private_at(top->job, thread, top->lists);
+    for (int64_t row = first; row < min64(first + top->rows_per_task, top->row_count); row++) {
+        struct selection selection = {lists, lists + room, 0, top->kept, room, NAN};
+        for (int64_t done = 0; done < top->length;) {
+            float piece[PIECE];
+            struct run run = run_at(&top->values, row * top->length + done, min64(PIECE, top->length - done));
+            bool in_place = top->source->type == SINTER_F32 && run.stride == 1;
+            if (!in_place)
+                read_floats(top->job->variant, piece, top->source, &run);
+            consider(&selection, in_place ? (const float *)element_address(top->source, run.offset) : piece, done,
+                     run.count, -1);
+            done += run.count;
+        }
+        const uint64_t *best = winners(&selection);
+        int64_t *indices = (int64_t *)lists;
+        for (int64_t i = 0; i < top->kept; i++)
+            indices[i] = (uint32_t)best[i];
+        struct run run = {map_apply(&top->rows, row * top->length), top->result_step, top->kept};
+        write_integers(top->result, &run, indices);
+    }
+}
+
+static struct top_k_job routine_job(const struct group *group) {
+    const struct operand *result = &group->operands[0], *source = result + 1;
+    struct top_k_job top = {.source = source,
+                            .result = result,
+                            .length = source->ne[0],
+                            .kept = result->ne[0],
+                            .row_count = source->ne[1] * source->ne[2] * source->ne[3],
+                            .result_step = result->stride[0]};
+    for (int d = 0; d < 4; d++) {
+        map_append(&top.values, source->ne[d], source->stride[d]);
+        map_append(&top.rows, source->ne[d], d ? result->stride[d] : 0);
+    }
+    return top;
+}
+
+// The steps of a sort with nothing fused to it, and the places of three of them.
+static const int lone_steps[] = {STEP_LOAD, STEP_RANK, STEP_CONVERT, STEP_INDEX, STEP_CONVERT, STEP_STORE};
+enum { LOAD, RANK, STORE = COUNT_OF(lone_steps) - 1 };
+
+static struct top_k_job steps_job(const struct group *group) {
+    const struct operand *source = &group->operands[group->steps[LOAD].operand];
+    const struct operand *table = &group->operands[group->steps[STORE].operand];
+    int64_t length = group->parts[0].row_length;
+    return (struct top_k_job){.source = source,
+                              .result = table,
+                              .values = source->map,
+                              .rows = table->map,
+                              .length = length,
+                              .row_count = length ? group->parts[0].positions / length : 0,
+                              .kept = table->ne[1],
+                              .result_step = table->stride[1]};
+}
+
+bool is_lone_top_k(const struct group *group) {
+    const struct step *steps = group->steps;
+    if (group->anchor == ANCHOR_ROUTINE)
+        return steps[0].op == OP_TOP_K;
+    bool alone = group->anchor == ANCHOR_ROW && group->step_count == COUNT_OF(lone_steps);
+    for (int s = 0; alone && s < COUNT_OF(lone_steps); s++)
+        alone = (int)steps[s].code == lone_steps[s];
+    return alone && steps[RANK].k[0] < 0 && steps[LOAD].b == NONE;
+}
+
+void run_top_k(struct job *job) {
+    struct top_k_job top = job->group->anchor == ANCHOR_ROUTINE ? routine_job(job->group) : steps_job(job->group);
+    top.job = job;
+    top.rows_per_task = items_per_task(job, top.row_count, FEWEST_VALUES / max64(top.length, 1));
+    top.lists = claim_bytes(&job->private_bytes, 2 * room_for(top.kept) * (int64_t)sizeof(uint64_t));
+    if (job->pool && top.kept)
+        pool_run(job->pool, (int)divide_up(top.row_count, top.rows_per_task), select_rows, &top);
 }

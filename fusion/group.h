@@ -39,7 +39,8 @@ enum step_code {
     STEP_L2_NORM,    // `a` over its row's length, or over k[0] if that is more
     STEP_SOFT_MAX,   // `a` along its row, with sink `b`
     STEP_SUM,        // the sum of `a` along its row, times k[0]
-    STEP_RANK,       // how many values of its row sort before `a`, once multiplied by k[0], which is 1 or -1
+    STEP_RANK,       // how many values of its row sort before `a`, once multiplied by k[0], which is 1 or -1;
+                     // or any number from k[1] up, if it is that or more
     STEP_DOT,        // the product of weights `operand` and the group's input
     STEP_EXPERT_IDS, // makes no value: `operand`'s map takes each column of a product to the id of its matrix
 };

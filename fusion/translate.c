@@ -247,7 +247,8 @@ static int formula(const struct translation *at, const int64_t ne[4], int first,
     step.op = at->node->op;
     step.params = at->node->params;
     step.tensors = 1 + count;
-    step.operand = draft_operand(at->draft, &place);
+    struct operand ordered;
+    step.operand = draft_operand(at->draft, in_order(at, &place, &ordered));
     for (int s = first; s < first + count; s++) {
         struct operand source = has_source(at, s) ? source_operand(at, s, ACCESS_READ_ANY) : absent_operand();
         if (as_pieces && is_integer(source.type) && source.stride[0] != 1)
@@ -268,6 +269,13 @@ static void translate_formula(struct translation *at) {
         view_as_pieces(&result);
     current_part(at)->positions = shape_elements(result.ne);
     map_repeated(&result, result.ne);
+    // An image whose channels are innermost gives such a result, and both are then passed through in memory's order.
+    if (at->node->op == OP_CONV_2D_DW && result.stride[2] < result.stride[0]) {
+        int64_t plane = result.ne[0] * result.ne[1];
+        map_append(&at->order, result.ne[2], plane);
+        map_append(&at->order, plane, 1);
+        map_append(&at->order, result.ne[3], plane * result.ne[2]);
+    }
     int count = at->node->op == OP_FILL ? 0 : op_table[at->node->op].most_sources;
     store(at, &result, formula(at, result.ne, 0, count, as_pieces), NONE);
 }
@@ -368,6 +376,7 @@ static void translate_sort(struct translation *at) {
     int x = load_rows(at);
     struct step ranking = new_step(at, STEP_RANK, x, NONE);
     ranking.k[0] = at->node->op == OP_TOP_K || at->node->params.descending ? -1 : 1;
+    ranking.k[1] = (float)at->node->layout.ne[0];
     struct step rank = new_step(at, STEP_CONVERT, reduce(at, ranking), NONE);
     rank.type = SINTER_I32;
     struct step index = new_step(at, STEP_INDEX, NONE, NONE);

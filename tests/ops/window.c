@@ -59,6 +59,9 @@ void window_cases(struct scene *s) {
     slide(s, OP_CONV_3D, F32(EMPTY, 1, 1, 1), F32(2, 2, 2, 1), SLIDE(1, 1, 0, 0, 1, 1, .channels = 1));
     slide(s, OP_CONV_2D_DW, F32(3, 3, 1, 5), ARRANGED(PERMUTED, SINTER_F32, 9, 7, 5, 3), SLIDE(2, 1, 1, 1, 1, 2, 0));
     slide(s, OP_CONV_TRANSPOSE_2D, F16(3, 3, 5, 4), F32(6, 5, 4, 3), SLIDE(2, 0, 0, 0, 0, 0, 0));
+    slide(s, OP_CONV_2D_DW, F32(5, 3, 1, 3), F32(37, 6, 3, 2), SLIDE(2, 1, 7, 1, 3, 1, 0));
+    // More pixels, channels and taps than the CPU multiplies at once.
+    slide(s, OP_CONV_TRANSPOSE_2D, F32(5, 4, 11, 67), F32(9, 8, 67), SLIDE(3, 0, 0, 0, 0, 0, 0));
     slide(s, OP_SSM_CONV, F32(8, 33, 3), F32(4, 33), PLAIN);
     slide(s, OP_CONV_2D, F16(3, 3, 32, 24), F16(20, 13, 32), PLAIN);
     slide(s, OP_CONV_2D, F16(3, 3, 120, 150), F16(11, 9, 120), PLAIN);
@@ -83,6 +86,13 @@ void window_full_cases(struct scene *s) {
     EACH(enum arrangement, arrangement, arrangements)
         slide(s, OP_CONV_3D, ARRANGED(*arrangement, SINTER_F32, 2, 3, 3, 6),
               ARRANGED(*arrangement, SINTER_F16, 7, 5, 6, 3), SLIDE(1, 2, 1, 0, 2, 1, .channels = 3));
+    EACH(enum arrangement, arrangement, arrangements) {
+        slide(s, OP_CONV_TRANSPOSE_2D, ARRANGED(*arrangement, SINTER_F16, 2, 3, 4, 5),
+              ARRANGED(*arrangement, SINTER_F32, 13, 6, 5, 2), SLIDE(4, 0, 0, 0, 0, 0, 0));
+        slide(s, OP_CONV_2D_DW, ARRANGED(*arrangement, SINTER_F32, 3, 2, 1, 6),
+              ARRANGED(*arrangement, SINTER_F32, 41, 30, 6, 2), PLAIN);
+    }
+    slide(s, OP_CONV_TRANSPOSE_1D, F16(400, 3, 2), F32(70, 2), SLIDE(100, 0, 0, 0, 0, 0, 0));
     // Eleven seconds of sound are more places than one axis of a grid may have.
     slide(s, OP_IM2COL, F16(7, 1, 32), F32(176000), SLIDE(1, 0, 3, 0, 1, 0, .is_2d = false));
     slide(s, OP_CONV_2D, F16(7, 1, 1, 8), F32(176000), SLIDE(1, 1, 3, 0, 1, 1, 0));

@@ -54,6 +54,15 @@ static void glu_takes_the_right_halves(struct rig *rig) {
     check_against_cpu(rig, ggml_swiglu_oai(rig->context, gate, up, 1.702F, 0.5F), ELEMENT_LIMIT);
 }
 
+// Only a host can give a result this layout.
+static void a_depthwise_convolution_may_have_its_channels_innermost(struct rig *rig) {
+    struct ggml_context *c = rig->context;
+    tensor *image = ggml_permute(c, ggml_new_tensor_4d(c, GGML_TYPE_F32, 40, 9, 7, 2), 2, 0, 1, 3);
+    tensor *kernel = ggml_permute(c, ggml_new_tensor_4d(c, GGML_TYPE_F32, 40, 1, 3, 2), 3, 2, 0, 1);
+    tensor *y = ggml_cont(c, ggml_conv_2d_dw_direct(c, kernel, image, 2, 1, 1, 1, 1, 2));
+    check_against_cpu(rig, ggml_add(c, y, new_f32(rig, 1, 1, 40)), ELEMENT_LIMIT);
+}
+
 static void parameters_reach_their_fields(struct rig *rig) {
     tensor *x = ggml_rms_norm(rig->context, new_f32(rig, 64, 3, 1), 0.25F);
     check_against_cpu(rig, ggml_clamp(rig->context, ggml_scale_bias(rig->context, x, 2, 0.5F), -1, 2), ELEMENT_LIMIT);
@@ -186,6 +195,8 @@ static void one_token_is_not_worth_an_upload(struct rig *rig) {
 const struct test op_tests[] = {
     {"the founding case", the_founding_case},
     {"GLU takes the right halves", glu_takes_the_right_halves},
+    {"a depthwise convolution may have its channels innermost",
+     a_depthwise_convolution_may_have_its_channels_innermost},
     {"parameters reach their fields", parameters_reach_their_fields},
     {"copies of every kind", copies_of_every_kind},
     {"recurrences keep the host's layout", recurrences_keep_the_hosts_layout},
