@@ -86,9 +86,13 @@ static sinter_status count_buffer(sinter_device *device) {
     RETURN_LOCKED(device, (device->buffer_count++, SINTER_OK));
 }
 
+bool device_can_borrow(const sinter_device *device) {
+    return device->driver == &cpu_driver;
+}
+
 sinter_status buffer_borrow(sinter_device *device, void *memory, int64_t size, struct buffer **buffer) {
     *buffer = NULL;
-    if (device->driver != &cpu_driver)
+    if (!device_can_borrow(device))
         return FAIL(SINTER_UNSUPPORTED, "%s cannot compute on the caller's memory; only cpu can", device->info.name);
     struct buffer *made = allocate(1, sizeof *made);
     sinter_status status = made ? count_buffer(device) : SINTER_NO_MEMORY;

@@ -18,6 +18,7 @@ void device_release_pinned(sinter_device *device, void *memory);
 sinter_status buffer_new(sinter_device *device, int64_t size, struct buffer **buffer);
 // A buffer over the caller's memory, which it never frees. Only the CPU device has them.
 sinter_status buffer_borrow(sinter_device *device, void *memory, int64_t size, struct buffer **buffer);
+bool device_can_borrow(const sinter_device *device);
 void buffer_free(struct buffer *buffer);
 sinter_status buffer_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
 sinter_status buffer_read(struct buffer *buffer, int64_t offset, void *data, int64_t size);

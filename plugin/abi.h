@@ -163,6 +163,8 @@ struct host_backend_device_i {
     struct host_backend *(*init_backend)(struct host_backend_device *device, const char *options);
     struct host_backend_buffer_type *(*get_buffer_type)(struct host_backend_device *device);
     struct host_backend_buffer_type *(*get_host_buffer_type)(struct host_backend_device *device);
+    struct host_backend_buffer *(*buffer_from_host_ptr)(struct host_backend_device *device, void *memory, size_t size,
+                                                        size_t largest_tensor);
     bool (*supports_op)(struct host_backend_device *device, const struct host_tensor *op);
     bool (*supports_buft)(struct host_backend_device *device, struct host_backend_buffer_type *type);
     bool (*offload_op)(struct host_backend_device *device, const struct host_tensor *op);

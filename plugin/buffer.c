@@ -79,7 +79,7 @@ static void on_clear(struct host_backend_buffer *buffer, uint8_t byte) {
     shadows_fetch(whole, whole.storage->size);
 }
 
-static struct host_backend_buffer *allocate_on_device(struct host_backend_buffer_type *type, size_t size) {
+static struct host_backend_buffer *present_storage(struct storage *storage) {
     static const struct host_backend_buffer_i calls = {.free_buffer = on_free_buffer,
                                                        .get_base = storage_base,
                                                        .init_tensor = on_init_tensor,
@@ -92,6 +92,15 @@ static struct host_backend_buffer *allocate_on_device(struct host_backend_buffer
                                                        .set_tensor_n = on_set_tensor_n,
                                                        .get_tensor_n = on_get_tensor_n,
                                                        .cpy_tensor_n = on_cpy_tensor_n};
+    // The host's own constructor takes the table by value, which would need another call for each layout.
+    struct host_backend_buffer *buffer = host.backend_cpu_buffer_from_ptr(NULL, storage->size);
+    table_fill(BUFFER_TABLE, buffer, &calls);
+    buffer_fields(buffer)->buft = &storage->port->buffer_type;
+    buffer_fields(buffer)->context = storage;
+    return buffer;
+}
+
+static struct host_backend_buffer *allocate_on_device(struct host_backend_buffer_type *type, size_t size) {
     struct port *port = type_fields(type)->context;
     struct storage *storage = allocate(1, sizeof *storage);
     if (!storage || buffer_new(port->device, (int64_t)size, &storage->buffer) != SINTER_OK) {
@@ -102,12 +111,19 @@ static struct host_backend_buffer *allocate_on_device(struct host_backend_buffer
     storage->port = port;
     storage->size = size;
     storage->pages = pages_reserve(size);
-    // The host's own constructor takes the table by value, which would need another call for each layout.
-    struct host_backend_buffer *buffer = host.backend_cpu_buffer_from_ptr(NULL, size);
-    table_fill(BUFFER_TABLE, buffer, &calls);
-    buffer_fields(buffer)->buft = type;
-    buffer_fields(buffer)->context = storage;
-    return buffer;
+    return present_storage(storage);
+}
+
+struct host_backend_buffer *buffer_over(struct port *port, void *memory, size_t size) {
+    struct storage *storage = allocate(1, sizeof *storage);
+    if (!storage || buffer_borrow(port->device, memory, (int64_t)size, &storage->buffer) != SINTER_OK) {
+        host_log(HOST_ERROR, "%s could not use %zu bytes in place: %s", port->name, size, sinter_last_error());
+        free(storage);
+        return NULL;
+    }
+    storage->port = port;
+    storage->size = size;
+    return present_storage(storage);
 }
 
 static const char *device_type_name(struct host_backend_buffer_type *type) {

@@ -56,6 +56,12 @@ static struct host_backend_buffer_type *on_get_host_buffer_type(struct host_back
     return port_of(face)->device->driver->allocate_pinned ? &port_of(face)->pinned_type : NULL;
 }
 
+static struct host_backend_buffer *on_buffer_from_host_ptr(struct host_backend_device *face, void *memory, size_t size,
+                                                           size_t largest_tensor) {
+    (void)largest_tensor;
+    return buffer_over(port_of(face), memory, size);
+}
+
 static void on_get_props(struct host_backend_device *face, struct host_backend_dev_props *properties) {
     const char *bus_id = port_of(face)->device->info.bus_id;
     *properties = (struct host_backend_dev_props){.name = on_get_name(face),
@@ -64,6 +70,7 @@ static void on_get_props(struct host_backend_device *face, struct host_backend_d
                                                   .device_id = bus_id[0] ? bus_id : NULL,
                                                   .caps.async = true,
                                                   .caps.host_buffer = on_get_host_buffer_type(face) != NULL,
+                                                  .caps.buffer_from_host_ptr = device_can_borrow(port_of(face)->device),
                                                   .caps.events = true,
                                                   .caps.mmap_support = true};
     on_get_memory(face, &properties->memory_free, &properties->memory_total);
@@ -184,6 +191,7 @@ void present_device(struct port *all, int number, sinter_device *device, struct 
                                                        .init_backend = new_stream,
                                                        .get_buffer_type = on_get_buffer_type,
                                                        .get_host_buffer_type = on_get_host_buffer_type,
+                                                       .buffer_from_host_ptr = on_buffer_from_host_ptr,
                                                        .supports_op = on_supports_op,
                                                        .supports_buft = on_supports_buft,
                                                        .offload_op = on_offload_op,

@@ -4,6 +4,8 @@
 enum { MADE_UP_BASE = 4096 };
 
 static uintptr_t base_of(const struct storage *storage) {
+    if (storage->buffer->borrowed)
+        return storage->buffer->address;
     return storage->pages ? (uintptr_t)storage->pages : MADE_UP_BASE;
 }
 

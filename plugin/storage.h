@@ -8,7 +8,8 @@ struct storage {
     struct port *port;
     struct buffer *buffer;
     size_t size;
-    // The host does arithmetic on the base, and follows it only into a shadow. NULL if none could be reserved.
+    // The host does arithmetic on the base, and follows it only into a shadow. NULL if none could be reserved,
+    // or if the memory is the host's own.
     char *pages;
     atomic_bool spoilt; // a write was lost, so the contents are not what the host believes
     // Spans the in-place ops that had their addresses before any scheduler saw them.

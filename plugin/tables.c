@@ -27,8 +27,8 @@ const struct table_layout table_layouts[] = {
                              S(event_record), S(event_wait), S(graph_optimize))},
 
     {DEVICE_TABLE, 2, SLOTS(D(get_name), D(get_description), D(get_memory), D(get_type), D(get_props), D(init_backend),
-                            D(get_buffer_type), D(get_host_buffer_type), NONE, D(supports_op), D(supports_buft),
-                            D(offload_op), D(event_new), D(event_free), D(event_synchronize))},
+                            D(get_buffer_type), D(get_host_buffer_type), D(buffer_from_host_ptr), D(supports_op),
+                            D(supports_buft), D(offload_op), D(event_new), D(event_free), D(event_synchronize))},
 };
 // clang-format on
 const int table_layout_count = sizeof table_layouts / sizeof table_layouts[0];

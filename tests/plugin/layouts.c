@@ -144,7 +144,8 @@ static const struct {
         BACKEND(event_wait), BACKEND(graph_optimize)}},
     [DEVICE_TABLE] = {"devices have a row", sizeof(struct ggml_backend_device_i), {
         DEVICE(get_name), DEVICE(get_description), DEVICE(get_memory), DEVICE(get_type), DEVICE(get_props),
-        DEVICE(init_backend), DEVICE(get_buffer_type), DEVICE(get_host_buffer_type), DEVICE(supports_op),
+        DEVICE(init_backend), DEVICE(get_buffer_type), DEVICE(get_host_buffer_type), DEVICE(buffer_from_host_ptr),
+        DEVICE(supports_op),
         DEVICE(supports_buft), DEVICE(offload_op), DEVICE(event_new), DEVICE(event_free), DEVICE(event_synchronize)}},
 };
 // clang-format on

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum { LENGTH = 64 };
 
@@ -190,10 +192,45 @@ static void an_event_covers_a_read(struct rig *rig) {
     ggml_backend_event_free(event);
 }
 
+// As a mapped model's last tensor: read-only, and with nothing after it.
+static void only_the_cpu_uses_mapped_weights_in_place(struct rig *rig) {
+    struct ggml_backend_dev_props about;
+    ggml_backend_dev_get_props(rig->device, &about);
+    EXPECT(about.caps.buffer_from_host_ptr == (strcmp(about.name, "SINTER_CPU") == 0));
+    if (!about.caps.buffer_from_host_ptr)
+        return;
+    enum { DEPTH = 96, ROWS = 5, COLUMNS = 40 };
+    tensor *w = ggml_new_tensor_2d(rig->context, GGML_TYPE_Q8_0, DEPTH, ROWS);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), size = ggml_nbytes(w);
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *bytes = pages + page - size;
+    ggml_backend_buffer_t mapped = ggml_backend_dev_buffer_from_host_ptr(rig->device, bytes, size, size);
+    ggml_backend_buffer_set_usage(mapped, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    EXPECT(ggml_backend_tensor_alloc(mapped, w, bytes) == GGML_STATUS_SUCCESS);
+    tensor *one = new_row(rig, DEPTH), *many = ggml_new_tensor_2d(rig->context, GGML_TYPE_F32, DEPTH, COLUMNS);
+    tensor *results[] = {ggml_mul_mat(rig->context, w, one), ggml_mul_mat(rig->context, w, many)};
+    for (int i = 0; i < COUNT_OF(results); i++)
+        ggml_build_forward_expand(rig->graph, results[i]);
+    allocate_all(rig);
+    set_all(one, 127);
+    set_all(many, 127);
+    // The values come after the buffer was made, so a copy would not have them.
+    float values[DEPTH * ROWS];
+    for (int i = 0; i < COUNT_OF(values); i++)
+        values[i] = 127;
+    ggml_quantize_chunk(GGML_TYPE_Q8_0, values, bytes, 0, ROWS, DEPTH, NULL);
+    EXPECT(mprotect(pages, page, PROT_READ) == 0 && mprotect(pages + page, page, PROT_NONE) == 0);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS);
+    EXPECT(holds(results[0], DEPTH * 127 * 127) && holds(results[1], DEPTH * 127 * 127));
+    ggml_backend_buffer_free(mapped);
+    EXPECT(munmap(pages, 2 * page) == 0);
+}
+
 const struct test transfer_tests[] = {
     {"the device describes itself", the_device_describes_itself},
     {"asynchronous calls keep their order", asynchronous_calls_keep_their_order},
     {"used weights keep their bytes", used_weights_keep_their_bytes},
+    {"only the CPU uses mapped weights in place", only_the_cpu_uses_mapped_weights_in_place},
     {"a failed transfer is never silent", a_failed_transfer_is_never_silent},
     {"a foreign tensor fails its graph", a_foreign_tensor_fails_its_graph},
     {"too large a buffer is refused", too_large_a_buffer_is_refused},
