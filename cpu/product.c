@@ -17,7 +17,7 @@ enum {
     GEMM_BLOCK_COLUMNS = 256,
     // From this many columns, tiles repay widening quantised weights. They go through the input so fast that a block
     // must be larger, or fetching it from the shared cache would take longer than the sums.
-    FEWEST_TILED_COLUMNS = 32,
+    FEWEST_TILED_COLUMNS = 64,
     TILED_BLOCK_ROWS = 256,
     TILED_BLOCK_COLUMNS = 512,
     TILED_TASKS_PER_THREAD = 2,

@@ -56,7 +56,7 @@ void format_cases(struct scene *s) {
     multiply_and_gather(s, SINTER_MXFP4);
     multiply(s, SINTER_IQ4_XS, 512, 64, 17);
     multiply(s, SINTER_Q2_0, 192, 13, 2);
-    multiply(s, SINTER_Q2_K, 512, 67, 37);
+    multiply(s, SINTER_Q2_K, 512, 67, 69);
 }
 
 static void sweep(struct scene *s, sinter_type type) {
@@ -66,7 +66,7 @@ static void sweep(struct scene *s, sinter_type type) {
     multiply(s, type, 1024, 96, 17);
     multiply(s, type, 5 * block, 67, 2);
     multiply(s, type, 5 * block, 67, 9);
-    multiply(s, type, 9 * block, 67, 37); // enough columns for a CPU's matrix unit
+    multiply(s, type, 9 * block, 67, 69); // enough columns for a CPU's matrix unit
     multiply(s, type, 45 * block, 64, 1); // packed, with rows that start within a tile
     multiply(s, type, 4096, 512, 1);
 }

@@ -199,7 +199,7 @@ static void only_the_cpu_uses_mapped_weights_in_place(struct rig *rig) {
     EXPECT(about.caps.buffer_from_host_ptr == (strcmp(about.name, "SINTER_CPU") == 0));
     if (!about.caps.buffer_from_host_ptr)
         return;
-    enum { DEPTH = 96, ROWS = 5, COLUMNS = 40 };
+    enum { DEPTH = 96, ROWS = 5, COLUMNS = 70 };
     tensor *w = ggml_new_tensor_2d(rig->context, GGML_TYPE_Q8_0, DEPTH, ROWS);
     size_t page = (size_t)sysconf(_SC_PAGESIZE), size = ggml_nbytes(w);
     char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
