@@ -62,7 +62,7 @@ struct host_cgraph {
         const struct host_tensor *const *keys;
     } visited_hash_set;
     int32_t order;
-    uint64_t uid;
+    uint64_t uid; // before ggml 0.10 the graph ends without it, so read it through host_uid()
 };
 
 struct host_init_params {

@@ -10,11 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SERVED "Sinter serves ggml 0.12 to 1.0; llama.cpp 1.0 is a host that works"
-enum { OLDEST_RELEASE = RELEASE(0, 12), NEWEST_RELEASE = RELEASE(1, 0) };
+#define SERVED "Sinter serves ggml 0.9.5 to 1.0; llama.cpp 1.0 is a host that works"
+enum { OLDEST_RELEASE = RELEASE(0, 9, 5), NEWEST_RELEASE = RELEASE(1, 0, 999) };
 enum { SAMPLE_BYTES = 16384, SAMPLE_NODES = 8 };
 
 struct host_functions host;
+struct host_traits host_traits;
 
 // Used only to check the layouts.
 struct probe_functions {
@@ -108,16 +109,19 @@ static sinter_status check_sample_graph(const struct probe_functions *ggml, void
     struct host_cgraph *graph = ggml->new_graph_custom(context, SAMPLE_NODES, false);
     ggml->build_forward_expand(graph, y);
 
+    host_traits.compute_flag = y->flags & HOST_FLAG_COMPUTE;
     float found;
     memcpy(&found, y->op_params, sizeof found);
     if (x->type != SINTER_F32 || x->ne[0] != 6 || x->ne[1] != 5 || x->nb[0] != 4 || x->nb[3] != 120 ||
         view->view_src != x || view->view_offs != 8 || y->src[0] != view || found != factor ||
-        y->flags != (HOST_FLAG_OUTPUT | HOST_FLAG_COMPUTE) || y->data || strcmp(y->name, "y") != 0)
+        y->flags != (HOST_FLAG_OUTPUT | host_traits.compute_flag) || y->data || strcmp(y->name, "y") != 0)
         return FAIL(SINTER_UNSUPPORTED, "its tensors have another layout");
     // The host puts the node list right after the graph. No pointer is followed before it is known to be one.
-    if (graph->size != SAMPLE_NODES || graph->n_nodes != 2 || (const void *)graph->nodes != graph + 1 ||
-        graph->nodes[1] != y || graph->uid || graph->visited_hash_set.size > 4 * (size_t)SAMPLE_NODES ||
-        !lies_in_sample(graph->use_counts, memory) || !lies_in_sample(graph->visited_hash_set.used, memory) ||
+    host_traits.has_uids = (const void *)graph->nodes == graph + 1;
+    if (graph->size != SAMPLE_NODES || graph->n_nodes != 2 ||
+        (host_traits.has_uids ? graph->uid != 0 : (const void *)graph->nodes != &graph->uid) || graph->nodes[1] != y ||
+        graph->visited_hash_set.size > 4 * (size_t)SAMPLE_NODES || !lies_in_sample(graph->use_counts, memory) ||
+        !lies_in_sample(graph->visited_hash_set.used, memory) ||
         !lies_in_sample(graph->visited_hash_set.keys, memory) || host_use_count(graph, view) != 1 ||
         host_use_count(graph, y) != 0)
         return FAIL(SINTER_UNSUPPORTED, "its graphs have another layout");
@@ -140,7 +144,10 @@ static sinter_status check_tensors_and_graphs(const struct probe_functions *ggml
 static long release_of(const char *version) {
     char *rest;
     long major = strtol(version, &rest, 10);
-    return *rest == '.' && major >= 0 && major < 1000 ? RELEASE(major, strtol(rest + 1, NULL, 10) % 1000) : 0;
+    if (*rest != '.' || major < 0 || major >= 1000)
+        return 0;
+    long minor = strtol(rest + 1, &rest, 10) % 1000;
+    return RELEASE(major, minor, *rest == '.' ? strtol(rest + 1, NULL, 10) % 1000 : 0);
 }
 
 long host_release(void) {
@@ -148,9 +155,16 @@ long host_release(void) {
 }
 
 bool host_was_tested(void) {
+    static const long tested[][2] = {{OLDEST_RELEASE, OLDEST_RELEASE},
+                                     {RELEASE(0, 9, 8), RELEASE(0, 9, 8)},
+                                     {RELEASE(0, 12, 0), RELEASE(0, 21, 999)},
+                                     {RELEASE(0, 25, 0), RELEASE(0, 25, 999)},
+                                     {RELEASE(1, 0, 0), NEWEST_RELEASE}};
     long release = host_release();
-    return (release >= OLDEST_RELEASE && release <= RELEASE(0, 21)) || release == RELEASE(0, 25) ||
-           release == NEWEST_RELEASE;
+    for (int i = 0; i < COUNT_OF(tested); i++)
+        if (release >= tested[i][0] && release <= tested[i][1])
+            return true;
+    return false;
 }
 
 static sinter_status check_host(void) {
@@ -158,7 +172,11 @@ static sinter_status check_host(void) {
     TRY(host_find(host_symbols, COUNT_OF(host_symbols), &host));
     TRY(host_find(probe_symbols, COUNT_OF(probe_symbols), &probes));
     TRY(measure_tables());
-    return check_tensors_and_graphs(&probes);
+    TRY(check_tensors_and_graphs(&probes));
+    // Older hosts have the tables of 0.9.5, but differ where nothing can be measured, as in a device's properties.
+    if (!host_traits.has_uids && host_release() < OLDEST_RELEASE)
+        return FAIL(SINTER_UNSUPPORTED, "its devices and ops may have another form");
+    return SINTER_OK;
 }
 
 // NULL if that code has no ggml, or one from before it gave its version.

@@ -26,11 +26,18 @@ struct host_functions {
 // Filled by host_connect().
 extern struct host_functions host;
 
+// What the host's sample graph showed.
+struct host_traits {
+    int32_t compute_flag; // HOST_FLAG_COMPUTE, or 0 before ggml 0.9.6, which computes every node
+    bool has_uids;
+};
+extern struct host_traits host_traits;
+
 // Finds the ggml that the code at `caller` uses, and measures its tables. Fails unless every layout is known.
 sinter_status host_connect(const void *caller);
 // Fails if the code at `caller` uses another release of ggml than the one connected, in the same process.
 sinter_status host_check_caller(const void *caller);
-#define RELEASE(major, minor) (1000 * (major) + (minor))
+#define RELEASE(major, minor, patch) (1000000 * (major) + 1000 * (minor) + (patch))
 // Of the connected host. A build between releases gives the earlier one.
 long host_release(void);
 bool host_was_tested(void);
@@ -53,7 +60,12 @@ static inline bool host_is_slice(const struct host_cgraph *graph) {
 
 // A scheduler also stamps the caller's own graph, which keeps that uid when it is cleared and built again.
 static inline uint64_t host_uid(const struct host_cgraph *graph) {
-    return host_is_slice(graph) ? graph->uid : 0;
+    return host_traits.has_uids && host_is_slice(graph) ? graph->uid : 0;
+}
+
+// False for a node on a branch that the program did not select.
+static inline bool host_computes(const struct host_tensor *node) {
+    return (node->flags & host_traits.compute_flag) == host_traits.compute_flag;
 }
 
 static inline const struct host_tensor *host_root(const struct host_tensor *tensor) {

@@ -105,6 +105,7 @@ static sinter_status split_rows(struct graph *graph, struct node_request *reques
 
 // Older hosts give no count of snapshots. There is then one, unless a delta rule's states come as
 // [state, snapshot, sequence], as in ggml 0.12: it starts from the first of them, and leaves the newest last.
+// Before that, they may also come as [state, sequence].
 static sinter_status count_snapshots(struct graph *graph, struct node_request *request) {
     enum { VALUES = 2, STATES = 5, IDS = 6 };
     struct recurrence_params *params = &request->params.recurrence;
@@ -116,15 +117,20 @@ static sinter_status count_snapshots(struct graph *graph, struct node_request *r
     params->snapshots = 1;
     if (!is_delta || request->sources[VALUES] == NO_NODE || request->sources[STATES] == NO_NODE)
         return SINTER_OK;
+    // The op changed twice in its first week, between two releases.
+    if (host_release() < RELEASE(0, 9, 8))
+        return FAIL(SINTER_UNSUPPORTED, "its states may be transposed in ggml %s", host.version());
     struct layout given = graph->nodes[request->sources[STATES]].layout;
     int64_t size = graph->nodes[request->sources[VALUES]].layout.ne[0];
     int64_t heads = graph->nodes[request->sources[VALUES]].layout.ne[1], step = given.nb[0];
     if (size > MAX_HELD || given.ne[0] != size * size * heads || given.ne[1] > INT32_MAX || given.ne[3] != 1)
         return SINTER_OK;
-    params->snapshots = (int32_t)given.ne[1];
+    int by_sequence = given.ne[2] == 1 && graph->nodes[request->sources[VALUES]].layout.ne[3] > 1 ? 1 : 2;
+    params->snapshots = by_sequence == 1 ? 1 : (int32_t)given.ne[1];
     params->newest_last = true;
-    request->sources[STATES] = build_view(graph, request->sources[STATES], (int64_t[]){size, size, heads, given.ne[2]},
-                                          (int64_t[]){size * step, size * size * step, given.nb[2]}, 0);
+    request->sources[STATES] =
+        build_view(graph, request->sources[STATES], (int64_t[]){size, size, heads, given.ne[by_sequence]},
+                   (int64_t[]){size * step, size * size * step, given.nb[by_sequence]}, 0);
     return SINTER_OK;
 }
 
@@ -210,7 +216,7 @@ static sinter_status import_nodes(struct importer *importer, const struct host_c
     TRY(start(importer, slice->nodes, slice->n_nodes));
     for (int i = 0; i < slice->n_nodes; i++) {
         const struct host_tensor *tensor = slice->nodes[i];
-        if (!(tensor->flags & HOST_FLAG_COMPUTE) || host_is_empty(tensor))
+        if (!host_computes(tensor) || host_is_empty(tensor))
             continue;
         const struct op_mapping *mapping = find_mapping(tensor);
         struct entry *entry = ledger_entry(&importer->ledger, tensor);

@@ -24,7 +24,7 @@ static int64_t room_needed(const struct guests *guests) {
 
 static sinter_status consider_op(struct importer *importer, const struct host_tensor *op) {
     struct guests *guests = &importer->guests;
-    const struct host_tensor *copy = op->flags & HOST_FLAG_COMPUTE ? parted_copy(op) : NULL;
+    const struct host_tensor *copy = host_computes(op) ? parted_copy(op) : NULL;
     if (!copy || !copy->buffer || !op->view_src->buffer)
         return SINTER_OK;
     if (device_of(op) == importer->device) {
@@ -125,7 +125,7 @@ sinter_status return_guests(struct importer *importer, const struct host_cgraph 
         bool written = false;
         for (int i = 0; !written && i < slice->n_nodes; i++) {
             const struct host_tensor *op = slice->nodes[i];
-            written = op->view_src == guest->owner && op->flags & HOST_FLAG_COMPUTE && destination_of(op);
+            written = op->view_src == guest->owner && host_computes(op) && destination_of(op);
         }
         if (written)
             TRY(carry(importer, guest, false));

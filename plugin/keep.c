@@ -19,7 +19,7 @@ static bool is_seen_outside(const struct entry *entry, const struct host_cgraph 
     if (entry->borrowed)
         return (entry->tensor->flags & (HOST_FLAG_OUTPUT | FLAG_HELD)) == HOST_FLAG_OUTPUT ||
                host_use_count(slice, entry->tensor) != 1;
-    return !entry->in_slice || entry->tensor->flags != HOST_FLAG_COMPUTE || !entry->uses ||
+    return !entry->in_slice || entry->tensor->flags != host_traits.compute_flag || !entry->uses ||
            entry->uses != host_use_count(slice, entry->tensor);
 }
 

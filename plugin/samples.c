@@ -17,7 +17,7 @@
 #define GLU(op) .name = #op, .family = FAMILY_GLU, .result = F32(8, 6), .sources = {X}
 #define FROM(...) .sources = {__VA_ARGS__}
 #define WITH(...) .params = {__VA_ARGS__}
-#define SINCE(major, minor) .since = RELEASE(major, minor)
+#define SINCE(major, minor) .since = RELEASE(major, minor, 0)
 #define ROPE(mode) I(0), I(12), I(mode), I(0), I(64), F(500), F(0.5F), F(0.75F), F(1.25F), F(8), F(1)
 
 // Parameters are far from their usual values, so that each one shows in the result. An op may have several rows.
