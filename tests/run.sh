@@ -174,6 +174,7 @@ start processes on_stand_ins "$build/test-processes" cpu cuda0
 start stalls on_stand_ins "$build/test-stalls"
 start generate script tests/generate.sh
 start classify script tests/classify.sh
+start whisper script tests/plugin/whisper.sh
 start layouts script tests/plugin/layouts.sh
 start llama-1.0-plugin script tests/plugin/run.sh 1.0
 start compare script tests/compare.sh

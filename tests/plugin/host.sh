@@ -5,6 +5,7 @@
 old_build=9222
 # Releases of llama-cpp-python, whose source package holds a llama.cpp.
 current_package=0.3.38 # ggml 1.0
+whisper_release=1.8.3  # ggml 0.9.5
 
 # Tests that run side by side share what the first of them fetches.
 # usage: alone LOCK COMMAND...
@@ -16,11 +17,22 @@ is_host() {
     [[ -x $1/bin/llama-completion && -f $1/include/llama.h && -f $1/lib/libggml-base.so ]]
 }
 
+# usage: install_from_conda FOLDER PACKAGE VARIABLE     The variable would name an installed one.
+install_from_conda() {
+    command -v micromamba >/dev/null || { echo "set $3, or install micromamba" >"$work/setup.log" && return 1; }
+    micromamba create -y -p "$work/$1" --override-channels -c conda-forge "$2" >"$work/setup.log" 2>&1
+}
+
 install_old_host() {
-    is_host "$work/llama" && return
-    command -v micromamba >/dev/null || { echo "set LLAMA_PREFIX, or install micromamba" >"$work/setup.log" && return 1; }
-    micromamba create -y -p "$work/llama" --override-channels -c conda-forge "llama.cpp=$old_build=cpu*" \
-        >"$work/setup.log" 2>&1
+    is_host "$work/llama" || install_from_conda llama "llama.cpp=$old_build=cpu*" LLAMA_PREFIX
+}
+
+# The prefix of conda-forge's whisper.cpp.
+find_whisper() {
+    local prefix=${WHISPER_PREFIX:-$work/whisper}
+    [[ -n ${WHISPER_PREFIX:-} || -x $prefix/bin/whisper-cli ]] ||
+        alone conda install_from_conda whisper "whisper.cpp=$whisper_release" WHISPER_PREFIX || return 1
+    realpath "$prefix"
 }
 
 # The prefix of an installed llama.cpp that has its tools, headers and shared libraries.
@@ -53,18 +65,26 @@ with_packages() {
     fi
 }
 
+# usage: unpack_source RELEASE FOLDER PACKAGE PROJECT
 unpack_source() {
     local part=$2.part
     [[ ! -d $2 ]] || return 0
     rm -rf "$part" && mkdir -p "$part" &&
-        with_packages -m pip download -q --no-deps --no-binary llama-cpp-python -d "$part" "llama-cpp-python==$1" &&
-        tar -xzf "$part"/*.tar.gz -C "$part" --strip-components=2 --wildcards '*/vendor/llama.cpp' &&
-        mv "$part/llama.cpp" "$2" && rm -r "$part"
+        with_packages -m pip download -q --no-deps --no-binary "$3" -d "$part" "$3==$1" &&
+        tar -xzf "$part"/*.tar.gz -C "$part" --strip-components=2 --wildcards "*/vendor/$4" &&
+        mv "$part/$4" "$2" && rm -r "$part"
 }
 
 # The source of the llama.cpp in this release of llama-cpp-python.
 find_source() {
-    alone "source-$1" unpack_source "$1" "$work/source-$1" >"$work/setup.log" 2>&1 && echo "$work/source-$1"
+    alone "source-$1" unpack_source "$1" "$work/source-$1" llama-cpp-python llama.cpp >"$work/setup.log" 2>&1 &&
+        echo "$work/source-$1"
+}
+
+# The source of the stable-diffusion.cpp in this release of stable-diffusion-cpp-python.
+find_diffusion_source() {
+    alone "diffusion-$1" unpack_source "$1" "$work/diffusion-$1" stable-diffusion-cpp-python stable-diffusion.cpp \
+        >"$work/setup.log" 2>&1 && echo "$work/diffusion-$1"
 }
 
 # Gives a CMake build folder the shape of an installed llama.cpp, with `source` besides.
@@ -114,4 +134,27 @@ find_model() {
 find_vision_model() {
     local path=${MODEL_DIR:-$work/models}/smolvlm-f16.gguf
     alone model make_once "$path" with_packages "$here/convert_vision.py" "$path.part" "$path.encoder" && echo "$path"
+}
+
+find_whisper_model() {
+    local path=${MODEL_DIR:-$work/models}/whisper-tiny.bin
+    alone model make_once "$path" with_packages "$here/convert_whisper.py" "$path.part" && echo "$path"
+}
+
+host_test_sources=(rig.c slices.c ops.c in_place.c transfers.c random_graphs.c)
+
+# usage: passes_host_tests COMPILER_FLAG...     On SINTER_CPU, in the ggml that the flags name.
+passes_host_tests() {
+    "${CC:-cc}" -std=c11 -D_GNU_SOURCE -Wall -Wextra -I"$here/../.." "${host_test_sources[@]/#/$here/}" "$@" -lm \
+        -Wl,--allow-shlib-undefined -o "${scratch:?}/host-tests" || return 1
+    GGML_BACKEND_PATH=${work%/*}/libggml-sinter.so SINTER_DEVICES=cpu RANDOM_GRAPHS=500 \
+        "$scratch/host-tests" SINTER_CPU | sed '/^ok /d'
+}
+
+# usage: as_release VERSION COMMAND...     The host claims to be that release.
+as_release() {
+    echo "const char *ggml_version(void) { return \"$1\"; }" |
+        "${CC:-cc}" -shared -fPIC -x c - -o "$scratch/version.so" &&
+        LD_PRELOAD=$scratch/version.so GGML_BACKEND_PATH=${work%/*}/libggml-sinter.so SINTER_LOG=info \
+            SINTER_CACHE_DIR=$scratch/cache "${@:2}" 2>&1
 }

@@ -171,7 +171,9 @@ static void the_cpu_may_clamp_what_was_placed_by_hand(struct rig *rig) {
         ggml_set_input(x);
         ggml_build_forward_expand(rig->graph, placing == ADDED_ALONE ? x : k);
         if (placing == ADDED_ALONE) {
+#if HOST_SINCE_0_9(6)
             k->flags |= GGML_TENSOR_FLAG_COMPUTE;
+#endif
             ggml_graph_add_node(rig->graph, k);
         }
         ggml_backend_sched_t scheduler = new_scheduler(rig);

@@ -1,6 +1,8 @@
 // Compares the plugin's layouts with the private headers of one ggml. It needs no library, and takes no arguments.
 //
 //   cc -std=c11 -D_GNU_SOURCE -I. -isystem GGML/include -isystem GGML/src tests/plugin/layouts.c -o layouts
+//
+// For ggml 0.9.N, add -DGGML_0_9=N.
 #include <ggml-backend-impl.h>
 #include <ggml-impl.h>
 
@@ -39,7 +41,9 @@ static void check_constants(void) {
     SAME(HOST_OP_PARAMS * sizeof(int32_t), GGML_MAX_OP_PARAMS);
     SAME(HOST_FLAG_INPUT, GGML_TENSOR_FLAG_INPUT);
     SAME(HOST_FLAG_OUTPUT, GGML_TENSOR_FLAG_OUTPUT);
+#if !defined(GGML_0_9) || GGML_0_9 >= 6
     SAME(HOST_FLAG_COMPUTE, GGML_TENSOR_FLAG_COMPUTE);
+#endif
     SAME(HOST_USAGE_COMPUTE, GGML_BACKEND_BUFFER_USAGE_COMPUTE);
     SAME(HOST_DEVICE_GPU, GGML_BACKEND_DEVICE_TYPE_GPU);
     SAME(HOST_DEVICE_IGPU, GGML_BACKEND_DEVICE_TYPE_IGPU);
@@ -63,8 +67,13 @@ static void check_whole_structures(void) {
 #define OURS host_cgraph
 #define THEIRS ggml_cgraph
     FIELD(size); FIELD(n_nodes); FIELD(n_leafs); FIELD(nodes); FIELD(leafs); FIELD(use_counts);
-    FIELD(visited_hash_set.size); FIELD(visited_hash_set.used); FIELD(visited_hash_set.keys); FIELD(uid);
+    FIELD(visited_hash_set.size); FIELD(visited_hash_set.used); FIELD(visited_hash_set.keys); FIELD(order);
+#ifdef GGML_0_9
+    SAME(offsetof(struct host_cgraph, uid), sizeof(struct ggml_cgraph));
+#else
+    FIELD(uid);
     SAME(sizeof(struct host_cgraph), sizeof(struct ggml_cgraph));
+#endif
     SAME(sizeof(uint32_t), sizeof(ggml_bitset_t));
 #undef OURS
 #undef THEIRS

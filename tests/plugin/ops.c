@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const double ELEMENT_LIMIT = 1e-7, PRODUCT_LIMIT = 5e-4;
 
@@ -97,30 +98,38 @@ typedef tensor *delta_rule(struct ggml_context *, tensor *, tensor *, tensor *, 
 typedef tensor *scan(struct ggml_context *, tensor *, tensor *, tensor *, tensor *, tensor *, tensor *, tensor *,
                      int64_t);
 
-// Older hosts give a delta rule one state for each snapshot.
-static void recurrences_keep_the_hosts_layout(struct rig *rig) {
-    enum { SIZE = 16, HEADS = 2, TOKENS = 4, SEQUENCES = 2 };
+enum { SIZE = 16, HEADS = 2, TOKENS = 4, SEQUENCES = 2 };
+
+#if HOST_SINCE_0_9(8)
+// Older hosts give a delta rule one state for each snapshot. The oldest have no snapshots, and take either shape.
+static void delta_rules_keep_the_hosts_layout(struct rig *rig) {
     bool counts_snapshots = _Generic(&ggml_gated_delta_net, delta_rule * : true, default : false);
-    void (*volatile builders[])(void) = {(void (*)(void))ggml_gated_delta_net, (void (*)(void))ggml_ssm_scan};
+    void (*volatile builder)(void) = (void (*)(void))ggml_gated_delta_net;
     for (int snapshots = 1; snapshots <= 3; snapshots += 2) {
         tensor *heads[5];
         for (int i = 0; i < COUNT_OF(heads); i++)
             heads[i] = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, i < 3 ? SIZE : 1, HEADS, TOKENS, SEQUENCES);
-        tensor *states = counts_snapshots
-                             ? ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, SIZE, HEADS, SEQUENCES)
-                             : new_f32(rig, (int64_t)SIZE * SIZE * HEADS, snapshots, SEQUENCES);
+        tensor *states = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, SIZE, HEADS, SEQUENCES);
+        if (HOST_HAS_UIDS && !counts_snapshots)
+            states = new_f32(rig, (int64_t)SIZE * SIZE * HEADS, snapshots, SEQUENCES);
+        else if (!HOST_HAS_UIDS && snapshots > 1)
+            states = new_f32(rig, (int64_t)SIZE * SIZE * HEADS, SEQUENCES, 1);
         check_against_cpu(rig,
-                          ((delta_rule *)builders[0])(rig->context, heads[0],
-                                                      ggml_l2_norm(rig->context, heads[1], 1e-6F), heads[2], heads[3],
-                                                      heads[4], states, snapshots),
+                          ((delta_rule *)builder)(rig->context, heads[0], ggml_l2_norm(rig->context, heads[1], 1e-6F),
+                                                  heads[2], heads[3], heads[4], states, snapshots),
                           ELEMENT_LIMIT);
     }
+}
+#endif
+
+static void scans_keep_the_hosts_layout(struct rig *rig) {
+    void (*volatile builder)(void) = (void (*)(void))ggml_ssm_scan;
     tensor *states = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, 3, HEADS, SEQUENCES + 1);
     tensor *x = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, 3, HEADS, TOKENS, SEQUENCES);
     tensor *b = ggml_new_tensor_4d(rig->context, GGML_TYPE_F32, SIZE, 1, TOKENS, SEQUENCES);
     tensor *steps = new_f32(rig, HEADS, TOKENS, SEQUENCES), *rates = new_f32(rig, 1, HEADS, 1);
     tensor *c = ggml_dup_tensor(rig->context, b), *ids = ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, SEQUENCES);
-    check_against_cpu(rig, ((scan *)builders[1])(rig->context, states, x, steps, rates, b, c, ids, 1), ELEMENT_LIMIT);
+    check_against_cpu(rig, ((scan *)builder)(rig->context, states, x, steps, rates, b, c, ids, 1), ELEMENT_LIMIT);
 }
 
 static tensor *new_product(struct rig *rig, enum ggml_type type, int64_t tokens) {
@@ -143,6 +152,45 @@ static void what_is_not_understood_is_declined(struct rig *rig) {
     }
     EXPECT(!ggml_backend_supports_op(rig->sinter, new_product(rig, GGML_TYPE_F64, 1)));
     EXPECT(!ggml_backend_supports_op(rig->sinter, ggml_map_custom1(rig->context, product, NULL, 1, NULL)));
+}
+
+// stable-diffusion.cpp widens a weight by gathering it as one row if the device's name says Vulkan, and else by a
+// product.
+static void casts_by_other_ops(struct rig *rig) {
+    enum { LENGTH = 1 << 17 }; // more than a grid's 65,535
+    static const enum ggml_type types[] = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_K};
+    for (int i = 0; i < COUNT_OF(types); i++) {
+        tensor *rows = ggml_new_tensor_2d(rig->context, types[i], LENGTH, 2);
+        check_against_cpu(rig, ggml_get_rows(rig->context, rows, ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, 1)),
+                          ELEMENT_LIMIT);
+    }
+    tensor *column = ggml_new_tensor_2d(rig->context, GGML_TYPE_F16, 1, LENGTH);
+    check_against_cpu(rig, ggml_mul_mat(rig->context, column, new_row(rig, 1)), PRODUCT_LIMIT);
+}
+
+// stable-diffusion.cpp's fork has them, with a scale and a bias as more sources, and a rotation as a parameter.
+static void int8_products_are_declined(struct rig *rig) {
+    for (int extras = 0; extras < 16; extras++) {
+        tensor *product = new_product(rig, GGML_TYPE_I8, 4);
+        if (extras & 1)
+            product->src[1] = ggml_new_tensor_2d(rig->context, GGML_TYPE_I8, 256, 4);
+        product->src[2] = extras & 2 ? new_row(rig, 1) : NULL;
+        product->src[3] = extras & 4 ? new_row(rig, 8) : NULL;
+        product->op_params[2] = extras & 8 ? 256 : 0;
+        EXPECT(!ggml_backend_supports_op(rig->sinter, product));
+    }
+}
+
+// Forks lengthen names, which moves the member after them.
+static void a_name_may_fill_its_room(struct rig *rig) {
+    tensor *x = new_row(rig, 8), *y = ggml_scale(rig->context, x, 2);
+    ggml_build_forward_expand(rig->graph, y);
+    ggml_format_name(x, "%0*d", GGML_MAX_NAME - 1, 1);
+    ggml_format_name(y, "%0*d", GGML_MAX_NAME - 1, 2);
+    allocate_all(rig);
+    set_all(x, 3);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(y, 6));
+    EXPECT(strlen(y->name) == GGML_MAX_NAME - 1 && y->name[GGML_MAX_NAME - 2] == '2' && !y->extra);
 }
 
 static void a_declined_op_fails_its_graph(struct rig *rig) {
@@ -199,7 +247,13 @@ const struct test op_tests[] = {
      a_depthwise_convolution_may_have_its_channels_innermost},
     {"parameters reach their fields", parameters_reach_their_fields},
     {"copies of every kind", copies_of_every_kind},
-    {"recurrences keep the host's layout", recurrences_keep_the_hosts_layout},
+#if HOST_SINCE_0_9(8)
+    {"delta rules keep the host's layout", delta_rules_keep_the_hosts_layout},
+#endif
+    {"scans keep the host's layout", scans_keep_the_hosts_layout},
+    {"stable-diffusion.cpp's casts", casts_by_other_ops},
+    {"int8 products are declined", int8_products_are_declined},
+    {"a name may fill its room", a_name_may_fill_its_room},
     {"what is not understood is declined", what_is_not_understood_is_declined},
     {"a declined op fails its graph", a_declined_op_fails_its_graph},
     {"the host takes what is declined", the_host_takes_what_is_declined},

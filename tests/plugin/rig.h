@@ -8,6 +8,15 @@
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define EXPECT(condition) expect(condition, #condition, __FILE__, __LINE__)
 
+// For ggml 0.9.N, compile with -DGGML_0_9=N.
+#ifdef GGML_0_9
+#define HOST_HAS_UIDS 0
+#define HOST_SINCE_0_9(patch) (GGML_0_9 >= (patch))
+#else
+#define HOST_HAS_UIDS 1
+#define HOST_SINCE_0_9(patch) 1
+#endif
+
 typedef struct ggml_tensor tensor;
 
 // Each test gets an empty context and graph, and its buffer is freed after it.

@@ -75,7 +75,7 @@ compile_for_host() {
         compile lost-device "$here/lost_device.c" "${link[@]}" -lggml -lggml-base -lm &&
         compile changed-host -rdynamic "$here/changed_host.c" "${link[@]}" -lggml -lggml-base -lm -ldl &&
         compile versus "$here/../../bench/ggml/versus.c" "${link[@]}" -lggml -lggml-base -lm &&
-        compile host-tests "$here"/{rig,slices,ops,in_place,transfers,random_graphs}.c "${link[@]}" \
+        compile host-tests "${host_test_sources[@]/#/$here/}" "${link[@]}" \
             -lggml -lggml-base -lm
 }
 

@@ -40,7 +40,7 @@ static void run_chain(struct rig *rig, const struct chain *chain, int end, bool 
 static void private_results_are_fused_away(struct rig *rig) {
     struct chain chain = add_chain(rig);
     run_chain(rig, &chain, 4, true);
-    EXPECT(holds(chain.a, NAN) && holds(chain.b, NAN) && holds(chain.c, NAN));
+    EXPECT(holds(chain.a, NAN) && holds(chain.b, NAN) && holds(chain.c, HOST_HAS_UIDS ? NAN : 30));
 }
 
 static void results_with_bytes_of_their_own_are_written(struct rig *rig) {
@@ -230,6 +230,7 @@ static void a_node_may_be_listed_twice(struct rig *rig) {
     EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(x, 4) && holds(y, 12));
 }
 
+#if HOST_SINCE_0_9(6)
 static void unselected_branches_do_not_run(struct rig *rig) {
     tensor *x = new_row(rig, LENGTH);
     tensor *branches[] = {ggml_scale(rig->context, x, 2), ggml_scale(rig->context, x, 3)};
@@ -238,6 +239,7 @@ static void unselected_branches_do_not_run(struct rig *rig) {
     set_all(x, 1);
     EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(branches[0], 2) && holds(branches[1], NAN));
 }
+#endif
 
 static void the_graph_is_left_unchanged(struct rig *rig) {
     struct chain chain = add_chain(rig);
@@ -254,8 +256,8 @@ static void the_graph_is_left_unchanged(struct rig *rig) {
         EXPECT(memcmp(before[i], (unsigned char *)tensors[i], sizeof(tensor)) == 0);
 }
 
-// The second run has no use counts, so an import would write every result.
-static void a_repeated_uid_is_not_imported(struct rig *rig) {
+// The second run has no use counts, so an import writes every result. What follows an older host's graph is no uid.
+static void only_a_repeated_uid_is_not_imported(struct rig *rig) {
     struct chain chain = add_chain(rig);
     struct host_cgraph slice;
     memcpy(&slice, rig->graph, sizeof slice);
@@ -265,7 +267,7 @@ static void a_repeated_uid_is_not_imported(struct rig *rig) {
     for (int run = 1; run <= 2; run++) {
         set_all(chain.x, (float)run);
         EXPECT(ggml_backend_graph_compute(rig->sinter, (struct ggml_cgraph *)&slice) == GGML_STATUS_SUCCESS);
-        EXPECT(holds(chain.y, 210 * (float)run) && holds(chain.a, NAN));
+        EXPECT(holds(chain.y, 210 * (float)run) && holds(chain.a, run == 1 || HOST_HAS_UIDS ? NAN : 4));
         slice.use_counts = NULL;
     }
 }
@@ -395,9 +397,11 @@ const struct test slice_tests[] = {
     {"writes in place reach their root", writes_in_place_reach_their_root},
     {"tensors may share only an address", tensors_may_share_only_an_address},
     {"a node may be listed twice", a_node_may_be_listed_twice},
+#if HOST_SINCE_0_9(6)
     {"unselected branches do not run", unselected_branches_do_not_run},
+#endif
     {"the host's graph is left unchanged", the_graph_is_left_unchanged},
-    {"a repeated uid is not imported", a_repeated_uid_is_not_imported},
+    {"only a repeated uid is not imported", only_a_repeated_uid_is_not_imported},
     {"a scheduled graph may change between runs", a_scheduled_graph_may_change_between_runs},
     {"planning grows with the graph", planning_grows_with_the_graph},
     {"a scheduled graph may be built again", a_scheduled_graph_may_be_built_again},

@@ -17,9 +17,9 @@ static bool differs_in(const char *part) {
 
 #define REAL(function) ((__typeof__(function) *)dlsym(library, #function))
 
-// As before ggml 0.10, whose table had two functions fewer.
+// As if the table had three functions fewer.
 const void *ggml_backend_get_device(const void *const *stream) {
-    return REAL(ggml_backend_get_device)(differs_in("tables") || differs_in("old") ? stream - 2 : stream);
+    return REAL(ggml_backend_get_device)(differs_in("tables") || differs_in("old") ? stream - 3 : stream);
 }
 
 // As if slots had changed places in a table of the same length.
@@ -45,7 +45,7 @@ struct host_cgraph *ggml_new_graph_custom(void *context, size_t nodes, bool grad
 
 const char *ggml_version(void) {
     if (differs_in("old") || differs_in("new"))
-        return differs_in("old") ? "0.9.8" : "2.0.0";
+        return differs_in("old") ? "0.9.4" : "2.0.0";
     return differs_in("version") ? "0.99.0" : REAL(ggml_version)();
 }
 
