@@ -145,7 +145,7 @@ test_doctor() {
     check "a Python package that cannot be served" gives 1 '^  pywhispercpp:' 'Unavailable: .* linked statically' -- \
         doctor_on_python '__file__ = "libm.so.6"'
     check "one that is broken" gives 1 '^      OSError: no such library$' -- doctor_on_python 'raise OSError("no such library")'
-    check "a Python without either" gives 1 'has neither llama-cpp-python nor' -- doctor "$scratch/venv/bin/python"
+    check "a Python without any" gives 1 'has none of llama-cpp-python' -- doctor "$scratch/venv/bin/python"
 }
 
 real() {

@@ -180,6 +180,7 @@ start llama-1.0-plugin script tests/plugin/run.sh 1.0
 start compare script tests/compare.sh
 if ((${#full[@]})); then
     start embedding script tests/embedding.sh
+    start diffusion script tests/python/diffusion.sh
 fi
 nvidia_headers=${CUDA_HOME:-/usr/local/cuda}/include
 if [[ -f $nvidia_headers/cuda.h && -x $build/test-api-c++ ]]; then

@@ -129,7 +129,7 @@ static void report_if_idle(const char *folder, const char *program) {
         (void)fprintf(stderr, "sinter: %s computed nothing on Sinter: %s\n", program,
                       reason.data ? (char *)reason.data
                                   : "it never loaded the plugin, which needs a shared ggml and a call of "
-                                    "ggml_backend_load_all(), or else llama-cpp-python or pywhispercpp");
+                                    "ggml_backend_load_all(), or else a Python package that Sinter serves");
     free(reason.data);
 }
 

@@ -37,7 +37,9 @@ static sinter_status report_host(struct report *report, const char *name, struct
 
 // Each package has a ggml of its own, and so gets a process of its own.
 static sinter_status examine_python(struct report *report, char *program) {
-    static const char *const packages[][2] = {{"llama-cpp-python", "llama_cpp"}, {"pywhispercpp", "_pywhispercpp"}};
+    static const char *const packages[][2] = {{"llama-cpp-python", "llama_cpp"},
+                                              {"pywhispercpp", "_pywhispercpp"},
+                                              {"stable-diffusion-cpp-python", "stable_diffusion_cpp"}};
     TRY(prepare_python());
     char problem[MESSAGE_SIZE] = "";
     int installed = 0;
@@ -56,7 +58,8 @@ static sinter_status examine_python(struct report *report, char *program) {
             (void)snprintf(problem, sizeof problem, "%s", sinter_last_error());
     }
     if (!installed)
-        return FAIL(SINTER_UNAVAILABLE, "%s has neither llama-cpp-python nor pywhispercpp", program);
+        return FAIL(SINTER_UNAVAILABLE, "%s has none of llama-cpp-python, pywhispercpp and stable-diffusion-cpp-python",
+                    program);
     return problem[0] ? FAIL(SINTER_UNAVAILABLE, "%s", problem) : SINTER_OK;
 }
 

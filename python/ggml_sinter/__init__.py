@@ -1,9 +1,10 @@
-"""Sinter for llama-cpp-python and pywhispercpp: call enable() before loading a model."""
+"""Sinter for llama-cpp-python, pywhispercpp and stable-diffusion-cpp-python: call enable() before loading a model."""
 
 import ctypes
 import importlib
 import importlib.util
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -21,7 +22,7 @@ __all__ = ["PLUGIN", "PREFIX", "Unavailable", "enable"]
 PREFIX = Path(__file__).resolve().parent
 PLUGIN = PREFIX / "lib" / "libggml-sinter.so"
 
-_LLAMA, _WHISPER = _HOSTS = ("llama_cpp", "_pywhispercpp")
+_LLAMA, _WHISPER, _DIFFUSION = _HOSTS = ("llama_cpp", "_pywhispercpp", "stable_diffusion_cpp")
 _REGISTRY = b"SINTER"
 _GPU_KINDS = (1, 2)  # a card, and an integrated GPU
 _WARNING_LEVEL = 3
@@ -48,18 +49,20 @@ class Unavailable(RuntimeError):
 
 
 def enable() -> list[str]:
-    """Makes llama-cpp-python and pywhispercpp use Sinter, and returns its devices, such as ["SINTER_CUDA0"].
+    """Makes the packages that hold a ggml use Sinter, and returns its devices, such as ["SINTER_CUDA0"].
 
-    It serves those of the two that have been imported, or else those that are installed. It may be called again.
+    It serves those of the three that have been imported, or else those that are installed. It may be called again.
     """
     names = [name for name in _HOSTS if name in sys.modules] or [*filter(importlib.util.find_spec, _HOSTS)]
     if not names:
-        raise Unavailable("neither llama-cpp-python nor pywhispercpp is installed")
+        raise Unavailable("none of llama-cpp-python, pywhispercpp and stable-diffusion-cpp-python is installed")
     devices = [device for name in names for device in _serve(importlib.import_module(name))]
     return [*dict.fromkeys(devices)]
 
 
 def _serve(host: ModuleType) -> list[str]:
+    if host.__name__ == _DIFFUSION and [*map(int, re.findall(r"\d+", host.__version__))] < [0, 4, 7]:
+        raise Unavailable(f"{_DIFFUSION} {host.__version__} can use only the back end it was built with: install 0.4.7")
     ggml = _ggml_of(host)
     log: list[str] = []
     # A host looks for its own back ends only while it has none.
@@ -81,7 +84,7 @@ def _serve(host: ModuleType) -> list[str]:
         raise Unavailable(f"Sinter cannot serve {host.__name__}: {reason}. See `sinter doctor`")
     for line in log:
         warnings.warn(line, RuntimeWarning, stacklevel=2)
-    # Neither package lets a program name a device, and both prefer those that came first.
+    # No package lets a program name a device, and all prefer those that came first.
     for other in gpus:
         ggml.ggml_backend_unload(other)
     if host.__name__ == _LLAMA:
@@ -91,7 +94,8 @@ def _serve(host: ModuleType) -> list[str]:
 
 def _ggml_of(host: ModuleType) -> ctypes.CDLL:
     """A library's handle also finds the functions of the libraries that it needs, whatever their files are called."""
-    ggml = ctypes.CDLL(host.llama_cpp._lib._name if host.__name__ == _LLAMA else host.__file__)
+    # The other packages load their library in a module of their own name.
+    ggml = ctypes.CDLL(host.__file__ if host.__name__ == _WHISPER else getattr(host, host.__name__)._lib._name)
     for name, (result, *arguments) in _FUNCTIONS.items():
         function = getattr(ggml, f"ggml_{name}", None)
         if function is None:

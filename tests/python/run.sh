@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes a wheel of the files in BUILD, installs it with pip, and uses it. FULL=1 adds an install from git with NVRTC,
-# and real models in pywhispercpp and llama-cpp-python. pip compiles the last of these once, which takes minutes.
+# and models in the packages that hold a ggml. pip compiles two of these once, which takes minutes.
 # usage: run.sh BUILD
 # shellcheck disable=SC2317  # the tests are called through `check`
 set -uo pipefail
@@ -54,6 +54,11 @@ meets_a_static_host() {
         PYTHONPATH=$folder says 'Unavailable: .* linked statically' "$1" run "$python" -c 'import _pywhispercpp'
 }
 
+refuses_an_older_diffusion_package() {
+    mkdir "$scratch/older" && echo '__version__ = "0.4.6"' >"$scratch/older/stable_diffusion_cpp.py" &&
+        PYTHONPATH=$scratch/older says 'install 0.4.7' "$sinter" run "$python" -c 'import stable_diffusion_cpp'
+}
+
 serves_python_from_a_prefix() {
     local prefix=$scratch/prefix
     export PREFIX=$prefix BINDIR=$prefix/bin LIBDIR=$prefix/lib INCLUDEDIR=$prefix/include
@@ -97,13 +102,11 @@ displaces_a_rival() {
 }
 
 real_hosts() {
-    local llama whisper=${MODEL_DIR:-$work/models}/whisper-tiny.bin paris='France is Paris' speech='is very nice today'
+    local llama whisper paris='France is Paris' speech='is very nice today'
     command -v espeak-ng >/dev/null || { skip "Python's hosts" "there is no espeak-ng" && return; }
-    if ! llama=llama=$(find_model f16) ||
-        ! alone model make_once "$whisper" with_packages "$here/convert_whisper.py" "$whisper.part"; then
+    if ! llama=llama=$(find_model f16) || ! whisper=whisper=$(find_whisper_model); then
         skip "Python's hosts" "$(tail -n 1 "$work/setup.log")" && return
     fi
-    whisper=whisper=$whisper
     export SINTER_DEVICES=cpu
     cd "$scratch" && espeak-ng -s 130 -w speech.wav 'The weather is very nice today.'
     check "pip installs the hosts" install_hosts
@@ -126,10 +129,11 @@ check "the command runs" env SINTER_DEVICES=cpu "$sinter" doctor
 check "it finds its plugin" says "$environment/.*/ggml_sinter/lib/libggml-sinter.so" "$sinter" run --dry-run true
 check "it passes on no ignored signal" keeps_signals
 check "a program links to the library" links
-check "enable() needs a host" says 'Unavailable: neither' "$python" -c 'import ggml_sinter; ggml_sinter.enable()'
+check "enable() needs a host" says 'Unavailable: none of' "$python" -c 'import ggml_sinter; ggml_sinter.enable()'
 check "sinter run keeps the user's sitecustomize" keeps_sitecustomize
 check "sinter run meets Python's hosts from a wheel" meets_a_static_host "$sinter"
 check "and from a prefix" serves_python_from_a_prefix
+check "a package that cannot take a plugin is refused" refuses_an_older_diffusion_package
 if [[ ${FULL:-} == 1 ]]; then
     check "pip installs from git, with NVRTC" installs_from_git
     real_hosts

@@ -28,7 +28,7 @@ class Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in ("llama_cpp", "_pywhispercpp"):
+        if name not in ("llama_cpp", "_pywhispercpp", "stable_diffusion_cpp"):
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
