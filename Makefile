@@ -2,6 +2,8 @@
 BUILD ?= build
 CFLAGS ?= -O2
 OBJCOPY ?= objcopy
+# A folder's files for one operating system are in a folder of that name. `make windows` sets this.
+SYSTEM := linux
 
 version = $(shell sed -n 's/^.define SINTER_VERSION_$(1) //p' include/sinter.h)
 VERSION := $(call version,MAJOR).$(call version,MINOR).$(call version,PATCH)
@@ -16,7 +18,7 @@ SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -I. -Iinclude -Wall -Wextra $(BACK_ENDS:%
 ALL_CFLAGS = $(SOURCE_FLAGS) -fPIC -fvisibility=hidden -pthread $(CPPFLAGS) $(CFLAGS)
 LIBS := -pthread -ldl -lm
 
-objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1:%=%/*.c)))
+objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1:%=%/*.c) $(1:%=%/$(SYSTEM)/*.c)))
 CORE := $(call objects,base graph fusion kernels backend diagnostics cpu $(BACK_ENDS))
 API := $(call objects,api)
 PLUGIN := $(call objects,plugin)

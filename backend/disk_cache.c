@@ -11,9 +11,11 @@
 
 bool disk_cache_directory(char path[PATH_SIZE]) {
     static const char *const choices[][2] = {
-        {"SINTER_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/sinter"}, {"HOME", "/.cache/sinter"}};
+        {"SINTER_CACHE_DIR", ""},
+        {BY_SYSTEM("XDG_CACHE_HOME", "LOCALAPPDATA"), BY_SYSTEM("/sinter", "\\sinter")},
+        {HOME_VARIABLE, BY_SYSTEM("/.cache/sinter", "\\AppData\\Local\\sinter")}};
     for (int i = 0; i < COUNT_OF(choices); i++) {
-        const char *value = getenv(choices[i][0]);
+        const char *value = os_variable(choices[i][0]);
         if (value && value[0])
             return snprintf(path, PATH_SIZE, "%s%s", value, choices[i][1]) < PATH_SIZE;
     }

@@ -4,6 +4,8 @@
 
 #include "base/os.h"
 
+#define HOME_VARIABLE BY_SYSTEM("HOME", "USERPROFILE")
+
 enum { MAX_CACHE_BYTES = 512 << 20 };
 
 // False if the environment names none.

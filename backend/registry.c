@@ -73,7 +73,7 @@ bool next_device_name(const char **list, char name[TYPED_NAME_SIZE]) {
 // True if SINTER_DEVICES has this entry or, with `any_suffix`, one that starts with it.
 static bool has_entry(const char *name, bool any_suffix) {
     char entry[TYPED_NAME_SIZE];
-    for (const char *list = getenv("SINTER_DEVICES"); next_device_name(&list, entry);)
+    for (const char *list = os_variable("SINTER_DEVICES"); next_device_name(&list, entry);)
         if (strncmp(entry, name, strlen(name) + !any_suffix) == 0)
             return true;
     return false;

@@ -223,7 +223,7 @@ sinter_status tuning_save(const sinter_device *device, const struct problem *pro
                           const struct config_choice *winner) {
     char folder[PATH_SIZE], path[PATH_SIZE];
     if (!disk_cache_directory(folder) || !tuning_path(device, path))
-        return FAIL(SINTER_UNAVAILABLE, "there is no cache: set HOME or SINTER_CACHE_DIR");
+        return FAIL(SINTER_UNAVAILABLE, "there is no cache: set " HOME_VARIABLE " or SINTER_CACHE_DIR");
     struct text text = {0};
     struct config_rules rules = {0};
     sinter_status status = tuning_read(path, &text, &rules) == SINTER_NO_MEMORY ? SINTER_NO_MEMORY : SINTER_OK;
@@ -262,7 +262,7 @@ static sinter_status add_winners(sinter_device *device) {
 }
 
 sinter_status tuning_load(sinter_device *device) {
-    const char *forced = getenv("SINTER_CONFIG");
+    const char *forced = os_variable("SINTER_CONFIG");
     if (!device->driver->lower)
         return SINTER_OK;
     device->target.rules = &device->rules;

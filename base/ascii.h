@@ -40,4 +40,13 @@ static inline size_t ascii_trim(const char **text, size_t length) {
     return length;
 }
 
+// As strsep(), which Windows lacks.
+static inline char *ascii_split(char **rest, const char *separators) {
+    char *item = *rest, *end = item ? strpbrk(item, separators) : NULL;
+    *rest = end ? end + 1 : NULL;
+    if (end)
+        *end = '\0';
+    return item;
+}
+
 #endif

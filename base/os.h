@@ -5,15 +5,26 @@
 #include "base/base.h"
 #include "base/machine.h"
 
-#include <locale.h>
-#include <pthread.h>
-#include <signal.h>
+// Each has the types os_mutex, os_locale, os_thread and os_signals, and these macros:
+//   OS_MUTEX_INIT
+//   BY_SYSTEM(on_linux, on_windows)    one of the two, for a name or a message
+//   CONSTANT_SYMBOL(name)              assembly that starts a read-only symbol, which no other library sees
+//   END_OF_CONSTANT                    and that ends it
+#ifdef _WIN32
+#include "base/windows/types.h"
+#else
+#include "base/linux/types.h"
+#endif
+
 #include <stdatomic.h>
 
+// Paths and variables are UTF-8 on Windows.
 enum { PATH_SIZE = 4096 };
 
-typedef pthread_mutex_t os_mutex;
-#define OS_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+// An environment variable, or NULL.
+const char *os_variable(const char *name);
+bool os_set_variable(const char *name, const char *value);
+
 void os_lock(os_mutex *mutex);
 void os_unlock(os_mutex *mutex);
 // Calls the function in each forked child, before fork() returns there.
@@ -22,7 +33,6 @@ bool os_on_fork(void (*in_child)(void));
 bool os_recover_lock(os_mutex *mutex);
 
 // For this thread alone.
-typedef locale_t os_locale;
 os_locale os_use_c_locale(void);
 void os_restore_locale(os_locale before);
 
@@ -36,7 +46,6 @@ void os_parallel_on(int most_threads, int count, void (*work)(void *context, int
 // Differs in a forked child.
 long os_process_id(void);
 
-typedef pthread_t os_thread;
 // The thread takes no signals, which are the host's to handle.
 bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument);
 void os_join_thread(os_thread thread);
@@ -52,8 +61,9 @@ void os_pause(int64_t microseconds);
 void os_sleep_while(atomic_int *word, int value);
 void os_wake(atomic_int *word, int sleepers);
 
-// Not zeroed; on huge pages if it is large. NULL comes with a message. Release it with free().
+// Not zeroed; on huge pages if it is large. NULL comes with a message.
 void *os_allocate_aligned(size_t size, size_t alignment);
+void os_free_aligned(void *memory);
 
 // One entry of a table of function pointers to fill from a library.
 struct os_symbol {
@@ -64,7 +74,8 @@ struct os_symbol {
 // Opens the first of the NULL-terminated names that has every required symbol. Libraries are never closed.
 sinter_status os_load_library(const char *const *names, const struct os_symbol *symbols, int count, void *table);
 // Visits what os_load_library() has opened, with the file that the loader chose.
-void os_each_loaded_library(void (*visit)(void *context, const char *name, const char *path), void *context);
+typedef void library_visitor(void *context, const char *name, const char *path);
+void os_each_loaded_library(library_visitor *visit, void *context);
 // Fills the table from the first of these that has every required symbol: the process's global symbols, the object
 // that holds the address `user` with its dependencies, and then each other loaded object, whatever its file is called.
 sinter_status os_find_symbols(const void *user, const struct os_symbol *symbols, int count, void *table);
@@ -76,7 +87,6 @@ struct blob {
     size_t size;
 };
 // Between these two, this thread's writes fail instead of ending the process, as they would past `ulimit -f`.
-typedef sigset_t os_signals;
 void os_hold_write_signals(os_signals *before);
 void os_drop_write_signals(const os_signals *before);
 // Such a write, of all the bytes. False sets errno.
@@ -90,6 +100,9 @@ bool os_replace_file(const char *path, const struct blob *pieces, int count);
 int os_claim_file(const char *path);
 bool os_make_directories(const char *path);
 void os_touch(const char *path);
+// Visits the files whose names hold the marker, in the order of their names.
+void os_each_file(const char *folder, const char *marker, void (*visit)(void *context, const char *name),
+                  void *context);
 struct directory_usage {
     int64_t files, bytes;
     int error; // the last error number from reading the directory or deleting from it, or 0
@@ -98,9 +111,9 @@ struct directory_usage {
 struct directory_usage os_trim_directory(const char *path, const char *marker, int64_t max_bytes);
 
 // Declares `const char name[]`: a `#line` that names a file of kernel text in the source tree, its text, and a NUL.
-#define EMBED_TEXT(name, path)                                                                     \
-    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n"              \
-            ".ascii \"#line 1 \\\"" path "\\\"\\n\"\n.incbin \"" path "\"\n.byte 0\n.popsection"); \
+#define EMBED_TEXT(name, path)                                                               \
+    __asm__(CONSTANT_SYMBOL(#name) ".ascii \"#line 1 \\\"" path "\\\"\\n\"\n.incbin \"" path \
+                                   "\"\n.byte 0\n" END_OF_CONSTANT);                         \
     extern const char name[] /* NOLINT(bugprone-macro-parentheses) */
 
 #endif

@@ -2,8 +2,7 @@
 #include "base/base.h"
 
 #include "base/ascii.h"
-
-#include <stdlib.h>
+#include "base/os.h"
 
 #define OFF_WORDS "0 off false no"
 #define ON_WORDS "1 on true yes"
@@ -12,7 +11,7 @@
 #define LOUD_LEVELS "info debug trace"
 
 bool setting_is(const char *variable, const char *words) {
-    const char *value = getenv(variable);
+    const char *value = os_variable(variable);
     size_t length = value ? ascii_trim(&value, strlen(value)) : 0;
     for (const char *word = words; length && *word; word += strspn(word, " ")) {
         size_t word_length = strcspn(word, " ");
@@ -24,7 +23,7 @@ bool setting_is(const char *variable, const char *words) {
 }
 
 enum setting read_setting(const char *variable) {
-    const char *value = getenv(variable);
+    const char *value = os_variable(variable);
     if (!value || !ascii_trim(&value, strlen(value)))
         return SETTING_UNSET;
     return setting_is(variable, OFF_WORDS) ? SETTING_OFF : setting_is(variable, ON_WORDS) ? SETTING_ON : SETTING_OTHER;
@@ -50,6 +49,6 @@ void report_unknown_settings(void) {
         const char *variable = switches[i][0], *words = switches[i][1];
         if (read_setting(variable) == SETTING_OTHER && !setting_is(variable, words))
             log_always("%s is '%s', which is taken as on. Its values are: " OFF_WORDS " " ON_WORDS "%s%s", variable,
-                       getenv(variable), *words ? " " : "", words);
+                       os_variable(variable), *words ? " " : "", words);
     }
 }

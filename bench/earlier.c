@@ -89,7 +89,7 @@ static sinter_status read_value(struct reader *reader, int depth, struct word *w
 }
 
 sinter_status earlier_run_read(struct earlier_run *run, const char *path) {
-    struct reader reader = {.file = fopen(path, "re"), .next = ' ', .line = 1, .run = run};
+    struct reader reader = {.file = fopen(path, "r"), .next = ' ', .line = 1, .run = run};
     if (!reader.file)
         return FAIL(SINTER_INVALID, "cannot read %s: %s", path, strerror(errno));
     sinter_status status = read_value(&reader, 0, &(struct word){0});

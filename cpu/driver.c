@@ -44,7 +44,7 @@ static sinter_status cpu_open(sinter_device *device) {
 
 static void cpu_release_scratch(sinter_device *device) {
     struct cpu *cpu = device->state;
-    free(cpu->scratch);
+    os_free_aligned(cpu->scratch);
     cpu->scratch = NULL;
     cpu->scratch_bytes = 0;
 }
@@ -52,8 +52,8 @@ static void cpu_release_scratch(sinter_device *device) {
 static void cpu_close(sinter_device *device) {
     struct cpu *cpu = device->state;
     pool_resize(&cpu->pool, 1);
-    free(cpu->scratch);
-    free(cpu);
+    os_free_aligned(cpu->scratch);
+    os_free_aligned(cpu);
 }
 
 static void cpu_memory(sinter_device *device, size_t *free_bytes, size_t *total_bytes) {
@@ -74,7 +74,7 @@ static sinter_status cpu_allocate(struct buffer *buffer) {
 }
 
 static void cpu_release(struct buffer *buffer) {
-    free(buffer->handle);
+    os_free_aligned(buffer->handle);
 }
 
 static sinter_status cpu_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
@@ -116,7 +116,7 @@ static sinter_status reserve_scratch(struct cpu *cpu, const struct schedule *sch
     }
     if (needed <= cpu->scratch_bytes)
         return SINTER_OK;
-    free(cpu->scratch);
+    os_free_aligned(cpu->scratch);
     cpu->scratch = allocation_must_fail() ? NULL : os_allocate_aligned((size_t)needed, CACHE_LINE);
     cpu->scratch_bytes = cpu->scratch ? needed : 0;
     return cpu->scratch ? SINTER_OK

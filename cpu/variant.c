@@ -58,5 +58,5 @@ sinter_status choose_variant(const struct variant **variant) {
     return FAIL(SINTER_UNAVAILABLE,
                 "SINTER_CPU_VARIANT is '%s', which is not one of amx, avx512, avx2, neon and portable "
                 "that this processor runs",
-                getenv(variable));
+                os_variable(variable));
 }

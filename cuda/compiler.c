@@ -2,6 +2,7 @@
 
 #include "base/locate.h"
 #include "cuda/abi.h"
+#include "cuda/nvrtc_files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,40 +26,12 @@ static struct nvrtc compilers[NEWEST_MAJOR - OLDEST_MAJOR + 1];
 static int known_driver_version;
 static os_mutex compilers_lock = OS_MUTEX_INIT;
 
-// Where NVIDIA's wheels for CUDA 12 and 13 put their libraries, in a folder of Python packages and in a prefix.
-#define IN_PACKAGES "nvidia/{cuda_nvrtc,cu[0-9]*}/lib"
-#define IN_PREFIX "lib{,64}/python3*/{dist,site}-packages/" IN_PACKAGES
-
-static bool locate_compiler(const char *name, char path[PATH_SIZE]) {
-    const char *toolkit = getenv("CUDA_HOME") ? getenv("CUDA_HOME") : getenv("CUDA_PATH");
-    char folder[PATH_SIZE];
-    const char *own = os_folder_of((void (*)(void))locate_compiler, folder) ? folder : NULL;
-    const struct {
-        const char *root, *pattern;
-        bool any_owner; // as the user or the system chose it
-    } places[] = {
-        {toolkit, "lib{,64}", true},
-        {own, "../../" IN_PACKAGES, false},           // beside Sinter's wheel
-        {own, "../.tools/nvrtc/" IN_PACKAGES, false}, // where `make setup` puts it
-        {own, "../{" IN_PREFIX ",lib}", false},
-        {getenv("VIRTUAL_ENV"), IN_PREFIX, true},
-        {getenv("CONDA_PREFIX"), "{" IN_PREFIX ",lib}", true},
-        {toolkit ? NULL : "/", "{opt/cuda,usr/local/cuda-*,usr/local/cuda}/lib64", true},
-        {getenv("HOME"), ".local/" IN_PREFIX, false},
-        {"/usr/local", IN_PREFIX, false},
-    };
-    for (int i = 0; i < COUNT_OF(places); i++)
-        if (os_locate(places[i].root, places[i].pattern, name, places[i].any_owner, path))
-            return true;
-    return false;
-}
-
 // NVRTC opens this library by name alone, which finds one that is loaded. If it is missing, compiling says so.
 static void load_builtins(const struct nvrtc *nvrtc) {
     char folder[PATH_SIZE], path[PATH_SIZE + 64];
     if (!os_folder_of((void (*)(void))nvrtc->Version, folder))
         return;
-    (void)snprintf(path, sizeof path, "%s/libnvrtc-builtins.so.%d.%d", folder, nvrtc->major, nvrtc->minor);
+    (void)snprintf(path, sizeof path, "%s/" NVRTC_BUILTINS_FILE, folder, nvrtc->major, nvrtc->minor);
     (void)os_load_library((const char *[]){path, NULL}, NULL, 0, NULL);
 }
 
@@ -72,8 +45,8 @@ static bool load_compiler(struct nvrtc *nvrtc, int major) {
         return nvrtc->loaded;
     nvrtc->sought = true;
     char name[32], path[PATH_SIZE];
-    (void)snprintf(name, sizeof name, "libnvrtc.so.%d", major);
-    const char *names[] = {name, locate_compiler(name, path) ? path : NULL, NULL};
+    (void)snprintf(name, sizeof name, NVRTC_FILE, major);
+    const char *names[] = {name, locate_nvrtc(name, path) ? path : NULL, NULL};
     nvrtc->loaded = os_load_library(names, symbols, COUNT_OF(symbols), nvrtc) == SINTER_OK &&
                     !nvrtc->Version(&nvrtc->major, &nvrtc->minor) &&
                     !nvrtc->GetNumSupportedArchs(&nvrtc->generation_count) && nvrtc->generation_count > 0 &&
@@ -112,7 +85,7 @@ static sinter_status choose_locked(int generation, const struct nvrtc **chosen) 
                     too_new_for_card->major > OLDEST_MAJOR && generation >= OLDEST_GENERATION
                         ? "install a CUDA 12 toolkit"
                         : "use Vulkan or OpenCL");
-    return FAIL(SINTER_UNAVAILABLE, "NVRTC (libnvrtc.so.13 or .12) was not found: install it with `pip install "
+    return FAIL(SINTER_UNAVAILABLE, "NVRTC (" NVRTC_FILES_SOUGHT ") was not found: install it with `pip install "
                                     "nvidia-cuda-nvrtc-cu12`, or set CUDA_HOME to a CUDA toolkit");
 }
 

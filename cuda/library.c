@@ -8,7 +8,8 @@ sinter_status cuda_load(void) {
         CUDA_FUNCTIONS(X)
 #undef X
     };
-    if (os_load_library((const char *[]){"libcuda.so.1", NULL}, symbols, COUNT_OF(symbols), &cu) != SINTER_OK)
+    static const char *const names[] = {BY_SYSTEM("libcuda.so.1", "nvcuda.dll"), NULL};
+    if (os_load_library(names, symbols, COUNT_OF(symbols), &cu) != SINTER_OK)
         return FAIL(SINTER_UNAVAILABLE, "no NVIDIA driver for CUDA 12 or later is installed (%s)", sinter_last_error());
     int code = cu.Init(0);
     if (code == CU_NO_DEVICE)

@@ -56,7 +56,7 @@ struct target cuda_target(int compute_capability, int sm_count) {
 }
 
 sinter_status cuda_target_of_card(int compute_capability, int sm_count, struct target *target) {
-    const char *held = getenv("SINTER_CUDA_TARGET");
+    const char *held = os_variable("SINTER_CUDA_TARGET");
     struct target own = *target = cuda_target(compute_capability, sm_count);
     if (!held || !held[0])
         return SINTER_OK;

@@ -106,7 +106,7 @@ static sinter_status run_profiled(sinter_device *device, struct plan *plan) {
 
 // At once, as the host may not live to write a summary.
 static void report_first_fault(const struct findings *findings) {
-    const char *path = getenv(FAULT_MARK_VARIABLE);
+    const char *path = os_variable(FAULT_MARK_VARIABLE);
     log_always("check: first difference: %s", findings->first);
     if (path && path[0] && !os_replace_file(path, NULL, 0))
         log_always(FAULT_MARK_VARIABLE ": cannot write %s", path);

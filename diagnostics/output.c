@@ -9,7 +9,10 @@
 
 // Such as ".json", or "".
 static const char *ending_of(const char *path) {
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path, *dot = strrchr(name, '.');
+    const char *name = path;
+    for (const char *at = path; *at; at++)
+        name = strchr(BY_SYSTEM("/", "/\\"), *at) ? at + 1 : name;
+    const char *dot = strrchr(name, '.');
     return dot && dot != name ? dot : name + strlen(name);
 }
 
@@ -44,7 +47,7 @@ struct output output_on_stderr(const char *variable) {
 }
 
 struct output output_open(const char *variable) {
-    const char *setting = getenv(variable);
+    const char *setting = os_variable(variable);
     if (!setting || read_setting(variable) != SETTING_OTHER)
         return output_on_stderr(variable);
     const char *ending = ending_of(setting);

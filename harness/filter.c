@@ -8,8 +8,7 @@
 
 sinter_status filter_set_params(struct filter *filter, const char *pattern) {
     filter_free(filter);
-    filter->has_params = regcomp(&filter->params, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) == 0;
-    return filter->has_params ? SINTER_OK : FAIL(SINTER_INVALID, "'%s' is not a regular expression", pattern);
+    return pattern_compile(pattern, &filter->params);
 }
 
 // A whole name has commas between its parentheses.
@@ -35,8 +34,7 @@ bool filter_accepts(const struct filter *filter, const char *name) {
     char params[SCENE_NAME_SIZE];
     const char *first = strchr(name, '(') + 1;
     (void)snprintf(params, sizeof params, "%.*s", (int)strlen(first) - 1, first);
-    return (!filter->ops || lists(filter->ops, name)) &&
-           (!filter->has_params || regexec(&filter->params, params, 0, NULL, 0) == 0);
+    return (!filter->ops || lists(filter->ops, name)) && (!filter->params || pattern_is_in(filter->params, params));
 }
 
 sinter_status filter_each_name(const struct filter *filter, name_visitor *visit, void *context) {
@@ -51,7 +49,7 @@ sinter_status filter_each_name(const struct filter *filter, name_visitor *visit,
 }
 
 void filter_free(struct filter *filter) {
-    if (filter->has_params)
-        regfree(&filter->params);
-    filter->has_params = false;
+    if (filter->params)
+        pattern_free(filter->params);
+    filter->params = NULL;
 }

@@ -2,14 +2,11 @@
 #ifndef SINTER_FILTER_H
 #define SINTER_FILTER_H
 
-#include "base/base.h"
-
-#include <regex.h>
+#include "harness/pattern.h"
 
 struct filter {
-    const char *ops; // ops or whole case names, between commas; NULL for all
-    regex_t params;  // searched for between a name's parentheses
-    bool has_params;
+    const char *ops;        // ops or whole case names, between commas; NULL for all
+    struct pattern *params; // searched for between a name's parentheses; NULL for all
 };
 
 sinter_status filter_set_params(struct filter *filter, const char *pattern);

@@ -43,6 +43,7 @@ bool scene_end(struct scene *s);
 #define NE(...) NE_PADDED(__VA_ARGS__, 1, 1, 1, 1)
 #define NE_PADDED(ne0, ne1, ne2, ne3, ...) ((const int64_t[4]){ne0, ne1, ne2, ne3})
 
+#undef UNALIGNED // a macro in Windows's headers
 // How an input lies in its leaf. Bytes of the leaf outside it hold NaN.
 enum arrangement {
     DENSE,

@@ -25,7 +25,7 @@
 extern "C" {
 #endif
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(_WIN32)
 #define SINTER_API __attribute__((visibility("default")))
 #else
 #define SINTER_API

@@ -8,7 +8,8 @@ sinter_status opencl_load_library(void) {
 #define REQUIRED(name) {"cl" #name, offsetof(struct opencl_functions, name), false},
 #define OPTIONAL(name) {"cl" #name, offsetof(struct opencl_functions, name), true},
     static const struct os_symbol symbols[] = {OPENCL_FUNCTIONS(REQUIRED, OPTIONAL)};
-    static const char *const names[] = {"libOpenCL.so.1", "libOpenCL.so", NULL};
+    static const char *const names[] = {BY_SYSTEM("libOpenCL.so.1", "OpenCL.dll"), BY_SYSTEM("libOpenCL.so", NULL),
+                                        NULL};
     static os_mutex lock = OS_MUTEX_INIT;
     static bool loaded;
 
@@ -17,7 +18,8 @@ sinter_status opencl_load_library(void) {
     bool ready = loaded;
     os_unlock(&lock);
     if (!ready)
-        return FAIL(SINTER_UNAVAILABLE, "no OpenCL loader (install ocl-icd-libopencl1): %s", sinter_last_error());
+        return FAIL(SINTER_UNAVAILABLE, "no OpenCL loader (install %s): %s",
+                    BY_SYSTEM("ocl-icd-libopencl1", "the GPU's driver"), sinter_last_error());
     return SINTER_OK;
 }
 

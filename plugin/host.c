@@ -189,8 +189,8 @@ static sinter_status refuse(sinter_status status) {
     char reason[MESSAGE_SIZE];
     (void)snprintf(reason, sizeof reason, "%s", sinter_last_error());
     if (!find_function(first_caller, "ggml_init"))
-        return FAIL(status, "this host is not understood: %s (ggml must be a shared library, or linked with -rdynamic)",
-                    reason);
+        return FAIL(status, "this host is not understood: %s (ggml must be %s)", reason,
+                    BY_SYSTEM("a shared library, or linked with -rdynamic", "built as DLLs"));
     const char *version = version_at(first_caller);
     long release = version ? release_of(version) : 0;
     return FAIL(status, "this host is not understood: ggml %s %s: %s (" SERVED ")",

@@ -8,7 +8,7 @@
 #include <string.h>
 
 static void leave(const char *name, char *text) {
-    const char *folder = getenv(IDLE_VARIABLE);
+    const char *folder = os_variable(IDLE_VARIABLE);
     char path[PATH_SIZE];
     if (folder && folder[0] && snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_SIZE)
         (void)os_replace_file(path, &(struct blob){text, strlen(text)}, 1);

@@ -164,7 +164,7 @@ void read_tensors(struct port *port, const struct host_tensor *const *tensors, v
     if (pinned)
         port_release_pinned(port, staging);
     else
-        free(staging);
+        os_free_aligned(staging);
 }
 
 struct copy {

@@ -1,5 +1,6 @@
 // `sinter bench`: runs the cases of bench/ on each device, and reports them.
 #include "backend/registry.h"
+#include "base/ascii.h"
 #include "bench/chart.h"
 #include "bench/earlier.h"
 #include "bench/table.h"
@@ -43,7 +44,7 @@ struct bench {
 // On a terminal each line replaces the last, and an empty one clears it.
 static void show_progress(const struct bench *bench, const char *work) {
     if (isatty(STDERR_FILENO))
-        (void)fputs("\r\033[K", stderr);
+        (void)fprintf(stderr, BY_SYSTEM("\r\033[K%s", "\r%79s\r"), "");
     if (work[0] && (isatty(STDERR_FILENO) || bench->logs_progress))
         (void)fprintf(stderr, isatty(STDERR_FILENO) ? "[%d/%d] %s: %.60s" : "[%d/%d] %s: %s\n", bench->count + 1,
                       bench->total, bench->device->info.name, work);
@@ -86,7 +87,7 @@ static sinter_status open_devices(struct bench *bench) {
         bench->device_count = devices_open_each_card(bench->devices, NULL);
     // With nothing open, a NULL name finds what is left or says what is missing.
     while (!bench->device_count || (bench->device_names && bench->device_count < MAX_LISTED_DEVICES)) {
-        TRY(device_open_named(strsep(&bench->device_names, ","), &bench->devices[bench->device_count]));
+        TRY(device_open_named(ascii_split(&bench->device_names, ","), &bench->devices[bench->device_count]));
         bench->device_count++;
     }
     return SINTER_OK;

@@ -5,7 +5,6 @@
 #include "tools/commands.h"
 #include "tools/report.h"
 
-#include <dirent.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,33 +42,36 @@ static void show_winners(const char *path, struct report *report) {
     text_free(&contents);
 }
 
-static int is_tuning_file(const struct dirent *entry) {
-    const char *suffix = strstr(entry->d_name, TUNING_SUFFIX);
-    return suffix && strcmp(suffix, TUNING_SUFFIX) == 0;
+struct listing {
+    const char *folder;
+    struct report *report;
+    int count;
+};
+
+static void show_file(void *context, const char *name) {
+    struct listing *listing = context;
+    char path[2 * PATH_SIZE];
+    if (strcmp(strstr(name, TUNING_SUFFIX), TUNING_SUFFIX) != 0)
+        return;
+    if (!listing->count++)
+        report_open(listing->report, "tuned");
+    (void)snprintf(path, sizeof path, "%s/%s", listing->folder, name);
+    report_open(listing->report, name);
+    show_winners(path, listing->report);
+    report_close(listing->report);
 }
 
 static void show_tuning(const char *folder, struct report *report) {
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_tuning_file, alphasort);
-    if (count > 0)
-        report_open(report, "tuned");
-    for (int i = 0; i < count; i++) {
-        char path[PATH_SIZE + sizeof entries[i]->d_name];
-        (void)snprintf(path, sizeof path, "%s/%s", folder, entries[i]->d_name);
-        report_open(report, entries[i]->d_name);
-        show_winners(path, report);
+    struct listing listing = {folder, report, 0};
+    os_each_file(folder, TUNING_SUFFIX, show_file, &listing);
+    if (listing.count)
         report_close(report);
-        free(entries[i]);
-    }
-    if (count > 0)
-        report_close(report);
-    free((void *)entries);
 }
 
 static sinter_status show(bool clears, struct report *report) {
     char path[PATH_SIZE];
     if (!disk_cache_directory(path))
-        return FAIL(SINTER_UNAVAILABLE, "there is no cache: set HOME or SINTER_CACHE_DIR");
+        return FAIL(SINTER_UNAVAILABLE, "there is no cache: set " HOME_VARIABLE " or SINTER_CACHE_DIR");
     struct directory_usage left = disk_cache_trim(clears ? 0 : INT64_MAX);
     if (clears && !left.error)
         left.error = os_trim_directory(path, TUNING_SUFFIX, 0).error;

@@ -70,7 +70,8 @@ static void report_cache(struct report *report) {
         report_text(report, "directory", path);
         report_flag(report, "writable", os_make_directories(path));
     } else {
-        report_text(report, "problem", "kernels are compiled on every start: set HOME or SINTER_CACHE_DIR");
+        report_text(report, "problem",
+                    "kernels are compiled on every start: set " HOME_VARIABLE " or SINTER_CACHE_DIR");
     }
     report_close(report);
 }
@@ -154,7 +155,8 @@ static int run_doctor(int count, char **arguments) {
         device_close(doctor.working[--doctor.working_count]);
     report_open(report, "hosts");
     if (!program)
-        report_text(report, "untried", "name a program, as in `sinter doctor llama-server`");
+        report_text(report, "untried",
+                    BY_SYSTEM("name a program, as in `sinter doctor llama-server`", NO_PROGRAMS_ON_WINDOWS));
     else if (examine_program(report, program, kind) != SINTER_OK && healthy) {
         healthy = false;
         (void)snprintf(problem, sizeof problem, "%s", sinter_last_error());

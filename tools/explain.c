@@ -153,7 +153,7 @@ static int read_options(struct request *request, int count, char **arguments) {
         if (option == 'p' && filter_set_params(&request->selection.filter, optarg) != SINTER_OK)
             return complain();
         if (option == 'c')
-            setenv("SINTER_CONFIG", optarg, true);
+            os_set_variable("SINTER_CONFIG", optarg);
         if (option == AS_JSON || option == AS_DOT)
             request->notation = option;
         request->device_name = option == 'b' ? optarg : request->device_name;

@@ -7,9 +7,11 @@ struct vulkan_functions vk;
 static sinter_status create_instance(VkInstance *instance) {
 #define SYMBOL(name) {"vk" #name, offsetof(struct vulkan_functions, name), false},
     static const struct os_symbol symbols[] = {VULKAN_FUNCTIONS(SYMBOL)};
-    static const char *const names[] = {"libvulkan.so.1", "libvulkan.so", NULL};
+    static const char *const names[] = {BY_SYSTEM("libvulkan.so.1", "vulkan-1.dll"), BY_SYSTEM("libvulkan.so", NULL),
+                                        NULL};
     if (os_load_library(names, symbols, COUNT_OF(symbols), &vk) != SINTER_OK)
-        return FAIL(SINTER_UNAVAILABLE, "no Vulkan 1.2 loader (install libvulkan1): %s", sinter_last_error());
+        return FAIL(SINTER_UNAVAILABLE, "no Vulkan 1.2 loader (install %s): %s",
+                    BY_SYSTEM("libvulkan1", "the GPU's driver"), sinter_last_error());
 
     VkApplicationInfo application = {
         .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Sinter", .apiVersion = VK_API_VERSION_1_3};
@@ -17,7 +19,8 @@ static sinter_status create_instance(VkInstance *instance) {
     VkInstance created;
     VkResult code = vk.CreateInstance(&request, NULL, &created);
     if (code == VK_ERROR_INCOMPATIBLE_DRIVER)
-        return FAIL(SINTER_UNAVAILABLE, "the Vulkan loader found no driver: install the GPU's, or mesa-vulkan-drivers");
+        return FAIL(SINTER_UNAVAILABLE,
+                    "the Vulkan loader found no driver: install the GPU's" BY_SYSTEM(", or mesa-vulkan-drivers", ""));
     if (vulkan_check("vkCreateInstance", code) != SINTER_OK)
         return SINTER_UNAVAILABLE;
     *instance = created;

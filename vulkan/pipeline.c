@@ -20,11 +20,12 @@ sinter_status vulkan_compiler_version(char *version, size_t size) {
     sinter_status status = os_run((const char *[]){"glslc", "--version", NULL}, "", &output);
     if (status != SINTER_OK)
         return FAIL(status == SINTER_NO_MEMORY ? status : SINTER_UNAVAILABLE,
-                    "Vulkan needs glslc on the PATH (install glslc, or shaderc): %s", sinter_last_error());
+                    "Vulkan needs glslc on the PATH (install %s): %s", BY_SYSTEM("glslc, or shaderc", "the Vulkan SDK"),
+                    sinter_last_error());
     // Its parts' versions are on the lines before the first empty one.
-    const char *text = output.data, *end = strstr(text, "\n\n");
+    const char *text = output.data, *end = strstr(text, BY_SYSTEM("\n\n", "\r\n\r\n"));
     (void)snprintf(version, size, "%.*s", (int)(end ? (size_t)(end - text) : output.size), text);
-    for (char *at = strchr(version, '\n'); at; at = strchr(at, '\n'))
+    for (char *at = strpbrk(version, "\r\n"); at; at = strpbrk(at, "\r\n"))
         *at = ' ';
     free(output.data);
     return SINTER_OK;

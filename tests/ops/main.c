@@ -38,6 +38,7 @@ enum outcome { PASSED, FAILED, SKIPPED };
 enum { MAX_DEVICES = 4 * MAX_DRIVER_DEVICES, AS_REPORTED = -1 };
 
 struct suite {
+    const char *program;
     enum mode mode;
     struct filter filter;
     bool csv, markdown, full, list;
@@ -105,7 +106,7 @@ static void report_case(struct suite *suite, const char *device, const struct sc
                         struct text *detail) {
     if (status != SINTER_OK)
         text_printf(detail, "%s\n    repeat: %s -b %s%s --seed %" PRIu64 " -o '%s'", sinter_last_error(),
-                    program_invocation_name, device, suite->repeat_flags.data, suite->seed, scene->name);
+                    suite->program, device, suite->repeat_flags.data, suite->seed, scene->name);
     report(suite, device, scene->name, status == SINTER_OK ? PASSED : FAILED, detail->failed ? "" : detail->data);
 }
 
@@ -313,6 +314,7 @@ int main(int count, char **arguments) {
         .limits = {
             .max_threads = AS_REPORTED, .shared_bytes = AS_REPORTED, .subgroup = AS_REPORTED, .sm_count = AS_REPORTED}};
     static struct scene scene = {.wanted = is_selected, .visit = run_case, .visitor = &suite};
+    suite.program = arguments[0];
     if (!parse(&suite, count, arguments)) {
         (void)fputs(usage, stderr);
         return 2;

@@ -1,4 +1,4 @@
-#include "base/os.h"
+#include "base/system.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -53,35 +53,6 @@ double os_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-struct parallel_job {
-    atomic_int next;
-    int count;
-    void (*work)(void *, int);
-    void *context;
-};
-
-static void *parallel_worker(void *argument) {
-    struct parallel_job *job = argument;
-    for (int i = job->next++; i < job->count; i = job->next++)
-        job->work(job->context, i);
-    return NULL;
-}
-
-void os_parallel(int count, void (*work)(void *context, int index), void *context) {
-    os_parallel_on(count < 2 ? 1 : os_core_allowance(), count, work, context);
-}
-
-void os_parallel_on(int most_threads, int count, void (*work)(void *context, int index), void *context) {
-    struct parallel_job job = {.count = count, .work = work, .context = context};
-    pthread_t threads[31];
-    int wanted = (int)min64(min64(count, most_threads) - 1, COUNT_OF(threads)), started = 0;
-    while (started < wanted && os_start_thread(&threads[started], parallel_worker, &job))
-        started++;
-    parallel_worker(&job);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
 }
 
 long os_process_id(void) {
@@ -152,49 +123,36 @@ void *os_allocate_aligned(size_t size, size_t alignment) {
     return memory;
 }
 
-static sinter_status fill_table(void *handle, const char *library, const struct os_symbol *symbols, int count,
-                                void *table) {
-    for (int i = 0; i < count; i++) {
-        void *address = dlsym(handle, symbols[i].name);
-        if (!address && !symbols[i].optional)
-            return FAIL(SINTER_UNAVAILABLE, "%s has no %s", library, symbols[i].name);
-        memcpy((char *)table + symbols[i].offset, &address, sizeof address);
-    }
-    return SINTER_OK;
+void os_free_aligned(void *memory) {
+    free(memory);
 }
 
-static void *_Atomic loaded_libraries[16];
-
-static void remember_library(void *handle) {
-    for (int i = 0; i < COUNT_OF(loaded_libraries); i++) {
-        void *found = NULL;
-        if (atomic_compare_exchange_strong(&loaded_libraries[i], &found, handle) || found == handle)
-            return;
-    }
+const char *os_variable(const char *name) {
+    return getenv(name);
 }
 
-void os_each_loaded_library(void (*visit)(void *context, const char *name, const char *path), void *context) {
-    for (int i = 0; i < COUNT_OF(loaded_libraries) && loaded_libraries[i]; i++) {
-        struct link_map *library = NULL;
-        char path[PATH_SIZE];
-        if (dlinfo(loaded_libraries[i], RTLD_DI_LINKMAP, (void *)&library) == 0)
-            visit(context, basename(library->l_name), realpath(library->l_name, path) ? path : library->l_name);
-    }
+bool os_set_variable(const char *name, const char *value) {
+    return setenv(name, value, true) == 0;
 }
 
-sinter_status os_load_library(const char *const *names, const struct os_symbol *symbols, int count, void *table) {
-    bool opened = false;
-    for (int i = 0; names[i]; i++) {
-        void *handle = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
-        if (handle && fill_table(handle, names[i], symbols, count, table) == SINTER_OK) {
-            remember_library(handle);
-            return SINTER_OK;
-        }
-        opened |= handle != NULL;
-        if (!opened && i == 0)
-            set_message("%s", dlerror());
-    }
-    return SINTER_UNAVAILABLE;
+void *system_open_library(const char *name) {
+    return dlopen(name, RTLD_NOW | RTLD_LOCAL);
+}
+
+void system_explain_library(const char *name) {
+    (void)name;
+    set_message("%s", dlerror());
+}
+
+void *system_symbol(void *library, const char *name) {
+    return dlsym(library, name);
+}
+
+void system_visit_library(void *handle, library_visitor *visit, void *context) {
+    struct link_map *library = NULL;
+    char path[PATH_SIZE];
+    if (dlinfo(handle, RTLD_DI_LINKMAP, (void *)&library) == 0)
+        visit(context, basename(library->l_name), realpath(library->l_name, path) ? path : library->l_name);
 }
 
 static bool fill_from_loaded(const char *path, const struct os_symbol *symbols, int count, void *table) {
@@ -373,44 +331,21 @@ void os_touch(const char *path) {
     utimensat(AT_FDCWD, path, NULL, 0);
 }
 
-struct dated_file {
-    char name[256];
-    int64_t bytes;
-    time_t touched;
-};
-
-static int newest_first(const void *a, const void *b) {
-    time_t first = ((const struct dated_file *)a)->touched, second = ((const struct dated_file *)b)->touched;
-    return (first < second) - (first > second);
-}
-
-struct directory_usage os_trim_directory(const char *path, const char *marker, int64_t max_bytes) {
-    struct directory_usage left = {0};
-    DIR *directory = opendir(path);
+int system_list_files(const char *folder, const char *marker, struct dated_files *files) {
+    DIR *directory = opendir(folder);
     if (!directory)
-        return (struct directory_usage){.error = errno == ENOENT ? 0 : errno};
-    struct dated_file *files = NULL;
-    int count = 0, capacity = 0;
+        return errno;
     for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory)) {
         struct stat about;
-        size_t length = strlen(entry->d_name);
-        if (!strstr(entry->d_name, marker) ||
-            fstatat(dirfd(directory), entry->d_name, &about, AT_SYMLINK_NOFOLLOW) != 0)
-            continue;
-        if (reserve(&files, &capacity, count, sizeof *files) != SINTER_OK)
+        if (strstr(entry->d_name, marker) &&
+            fstatat(dirfd(directory), entry->d_name, &about, AT_SYMLINK_NOFOLLOW) == 0 &&
+            !add_dated_file(files, entry->d_name, about.st_size, about.st_mtime))
             break;
-        files[count] = (struct dated_file){.bytes = about.st_size, .touched = about.st_mtime};
-        memcpy(files[count++].name, entry->d_name, length + 1);
     }
-    if (count)
-        qsort(files, (size_t)count, sizeof *files, newest_first);
-    for (int i = 0; i < count; i++) {
-        max_bytes -= max64(files[i].bytes, 1);
-        if (max_bytes < 0 && (unlinkat(dirfd(directory), files[i].name, 0) == 0 || errno == ENOENT))
-            continue;
-        left = (struct directory_usage){left.files + 1, left.bytes + files[i].bytes, max_bytes < 0 ? errno : 0};
-    }
-    free(files);
     closedir(directory);
-    return left;
+    return 0;
+}
+
+int system_delete_file(const char *path) {
+    return unlink(path) == 0 ? 0 : errno;
 }
