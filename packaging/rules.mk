@@ -31,3 +31,5 @@ dist:
 	@mkdir -p $(BUILD)
 	git ls-files -z | tar -c -I 'gzip -n' -f $(BUILD)/sinter-$(VERSION).tar.gz --transform 's,^,sinter-$(VERSION)/,S' \
 		--owner=0 --group=0 --numeric-owner --mode=go=rX --mtime=@$$(git log -1 --format=%ct) --null -T -
+
+include packaging/windows.mk

@@ -21,7 +21,11 @@ fi
 
 # The plugin's tests need a ggml host's headers, so their own script compiles them.
 each_c_file() {
-    files '*.c' ':!tests/plugin' ':!bench/ggml' | xargs -P "$(nproc)" -I FILE "$@"
+    files '*.c' ':!tests/plugin' ':!bench/ggml' ':!*/windows/*' | xargs -P "$(nproc)" -I FILE "$@"
+}
+
+each_windows_file() {
+    files '*/windows/*.c' | xargs -P "$(nproc)" -I FILE "$@"
 }
 
 failed=()
@@ -40,6 +44,8 @@ check warnings each_c_file "${CC:-cc}" "$@" -Werror -fsyntax-only FILE
 # A third of the analyzer's usual budget for each function saves minutes on the unrolled kernels.
 check clang-tidy each_c_file clang-tidy-14 --quiet FILE -- "$@" -fno-caret-diagnostics \
     -Xclang -analyzer-config -Xclang max-nodes=75000
+read -ra windows_flags <<<"${WINDOWS_FLAGS:?make lint sets it}"
+check "clang-tidy for Windows" each_windows_file clang-tidy-14 --quiet FILE -- "$@" "${windows_flags[@]}" -fno-caret-diagnostics
 
 if ((${#failed[@]})); then
     echo "lint failed: ${failed[*]}"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the build and the tests lack, on Debian or Ubuntu. What cannot be installed is skipped by name.
-# usage: setup.sh [--lint]    --lint adds the tools of `make lint`
+# usage: setup.sh [--lint] [--windows | --windows-short]
+# These add the tools of `make lint`, `make test-windows` and `make test-windows-short`.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 tools=$PWD/.tools
@@ -8,11 +9,13 @@ tools=$PWD/.tools
 packages=(gcc g++ make libc6-dev binutils python3-venv git clang cmake ninja-build pkg-config locales
     ocl-icd-opencl-dev pocl-opencl-icd libvulkan-dev mesa-vulkan-drivers glslc)
 python_tools=()
-if [[ ${1:-} == --lint ]]; then
-    packages+=(clang-format-14 clang-tidy-14 shellcheck)
+if [[ " $* " == *" --lint "* ]]; then
+    packages+=(clang-format-14 clang-tidy-14 shellcheck mingw-w64-x86-64-dev)
     # The last three are imported by the scripts that mypy checks.
     python_tools=(ruff mypy numpy gguf huggingface_hub)
 fi
+[[ " $* " != *" --windows"* ]] || packages+=(gcc-mingw-w64-x86-64-win32 wine wine64)
+[[ " $* " != *" --windows "* ]] || packages+=(g++-mingw-w64-x86-64-posix xvfb xauth)
 
 skip() {
     echo "setup: skipped $1: $2"

@@ -18,7 +18,7 @@ $(BUILD)/test-cuda_compile $(BUILD)/test-configs: $(BUILD)/tests/dry_run.o
 $(BUILD)/test-replay: $(BUILD)/tests/dry_run.o $(BUILD)/bench/cases.o
 $(BUILD)/test-contests: $(patsubst %,$(BUILD)/bench/%.o,contest expected problems)
 
-include tests/stand_ins/rules.mk
+include tests/stand_ins/rules.mk tests/windows/rules.mk
 
 test-programs: $(BUILD)/test-fuzz
 $(BUILD)/test-fuzz: $(call objects,tests/fuzz) $(HARNESS) $(CORE)
@@ -60,7 +60,7 @@ setup:
 	@:
 
 lint:
-	@scripts/lint.sh $(SOURCE_FLAGS) $(CPPFLAGS)
+	@WINDOWS_FLAGS='$(WINDOWS_FLAGS)' scripts/lint.sh $(SOURCE_FLAGS) $(CPPFLAGS)
 
 format:
 	@scripts/lint.sh --format

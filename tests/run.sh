@@ -143,6 +143,11 @@ for back_end in opencl vulkan cuda; do
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 3 --fused-only
     fi
 done
+if [[ $(uname -m) == x86_64 && $(command -v clang x86_64-w64-mingw32-gcc wine | wc -l) == 3 ]]; then
+    start windows env -u MAKEFLAGS make -s BUILD="$build/short" CFLAGS='-O0 -Werror' test-windows-short
+else
+    CI='' start windows absent "it needs x86-64, clang, mingw-w64 and Wine (scripts/setup.sh --windows-short)"
+fi
 start vulkan-matrices script tests/vulkan_matrices.sh
 start cuda-compile "$build/test-cuda_compile" "${full[@]}"
 start plugin script tests/plugin/run.sh

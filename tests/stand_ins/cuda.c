@@ -122,6 +122,11 @@ static void run_everything(void) {
         run_until(&contexts[i], contexts[i].sent);
 }
 
+#ifdef _WIN32
+#define posix_memalign(object, alignment, size) (!(*(object) = _aligned_malloc(size, alignment)))
+#define free _aligned_free
+#endif
+
 static int create(void **object, size_t size) {
     bool refused = counts_down_to_zero(&stand_in.allocations_until_refusal);
     if (refused || size > LARGEST_OBJECT || posix_memalign(object, ALIGNMENT, size) != 0)

@@ -1,0 +1,17 @@
+// The little of POSIX that tests/plugin/ uses, for building it on Windows.
+#ifndef SINTER_POSIX_DLFCN_H
+#define SINTER_POSIX_DLFCN_H
+
+#include "base/ascii.h"
+
+#include <unistd.h>
+
+__declspec(dllimport) void *GetModuleHandleA(const char *name);
+__declspec(dllimport) void *GetProcAddress(void *module, const char *name);
+
+// The tests seek only ggml-base's symbols, and its file is GGML_BASE.
+#define dlsym(everywhere, name) GetProcAddress(GetModuleHandleA(GGML_BASE), name)
+#define strsep ascii_split
+#define sysconf(processors) 1
+
+#endif
