@@ -88,8 +88,8 @@ static void an_unmarked_buffer_ends_as_if_nothing_were_skipped(struct rig *rig) 
                 char *place;
                 do
                     place = (char *)all->data + next_random(&random) % PLACES * STRIDE * sizeof(float);
-                while (labs(place - (char *)x->data) == STRIDE * sizeof(float) ||
-                       labs(place - (char *)y->data) == STRIDE * sizeof(float));
+                while (llabs(place - (char *)x->data) == STRIDE * sizeof(float) ||
+                       llabs(place - (char *)y->data) == STRIDE * sizeof(float));
                 results[i] = ggml_add(rig->context, x, y);
                 results[i]->buffer = rig->buffer;
                 results[i]->data = place;

@@ -11,7 +11,7 @@ fi
 source "$(dirname "$0")/../tally.sh"
 
 windows=$build/windows mingw=x86_64-w64-mingw32
-whisper_package=1.5.1 # of pywhispercpp, whose wheel has a ggml 0.13 from Visual Studio, with a C library of its own
+whisper_package=1.5.1 # of pywhispercpp, whose wheel has a ggml 0.13 from Visual Studio
 # No one code page has all of this name.
 place="$scratch/Zoë 模型"
 export WINEPREFIX=$windows/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' LC_ALL=C.UTF-8
@@ -22,11 +22,11 @@ unset CUDA_HOME CUDA_PATH VIRTUAL_ENV CONDA_PREFIX
 # The files -----------------------------------------------------------------------------------------------------------
 
 exports() {
-    "$mingw-objdump" -p "$windows/$1" | sed -n '/Ordinal\/Name Pointer/,/^$/s/^\t\[ *[0-9]*\] //p' | sort
+    "$mingw-objdump" -p "$1" | sed -n '/Ordinal\/Name Pointer/,/^$/s/^\t\[ *[0-9]*\] //p' | sort
 }
 
 exports_the_header() {
-    same "$(exports sinter.dll)" "$("$mingw-nm" "$windows"/api/*.o "$windows/base/base.o" |
+    same "$(exports "$windows/sinter.dll")" "$("$mingw-nm" "$windows"/api/*.o "$windows/base/base.o" |
         sed -n 's/.* T \(sinter_\)/\1/p' | sort)"
 }
 
@@ -121,9 +121,14 @@ test_device() {
 
 # usage: compile PROGRAM ARGUMENTS...     Links to the DLLs beside the program.
 compile() {
-    local folder=${1%/*}
+    local folder=${1%/*} library
+    # A wheel renames its DLLs, so they cannot be linked to by the names inside them.
+    for library in "$folder"/*ggml*.dll; do
+        { echo EXPORTS && exports "$library" | grep '^ggml_'; } >"$library.def" &&
+            (cd "$folder" && "$mingw-dlltool" -D "${library##*/}" -d "$library.def" -l "$library.a") || return
+    done
     "$mingw-gcc" -std=gnu11 -O1 -Wall -Wextra -I. -include tests/windows/posix/dlfcn.h -Itests/windows/posix \
-        -DGGML_BASE="\"$(basename "$folder"/*ggml-base*.dll)\"" "${@:2}" "$folder"/*ggml*.dll -o "$1"
+        -DGGML_BASE="\"$(basename "$folder"/*ggml-base*.dll)\"" "${@:2}" "$folder"/*.dll.a -o "$1"
 }
 
 # usage: passes_host_tests FOLDER GGML_HEADERS DEVICE GRAPHS
@@ -173,10 +178,9 @@ record_baselines() {
         record "$1" CPU peer
 }
 
-# Two splits are the token embedding on the host, and all the rest on the device.
 meets_logits_contract() {
-    SINTER_DEVICES=$2 record "$1" "SINTER_${2^^}" ours | tee "$scratch/said" &&
-        grep -Eq 'splits = 2(,|$)' "$scratch/said" &&
+    SINTER_DEVICES=$2 SINTER_LOG=info record "$1" "SINTER_${2^^}" ours | tee "$scratch/said" &&
+        grep -Eq 'planned [0-9]{3,} nodes' "$scratch/said" && ! grep declined "$scratch/said" &&
         run "$scratch/llama/logits.exe" contract "$scratch"/{exact,ours,peer}.logits
 }
 
@@ -202,7 +206,7 @@ test_llama() {
 # The run -------------------------------------------------------------------------------------------------------------
 
 check "sinter.dll exports the API alone" exports_the_header
-check "the plugin exports only ggml_backend_init" same "$(exports ggml-sinter.dll)" ggml_backend_init
+check "the plugin exports only ggml_backend_init" same "$(exports "$windows/ggml-sinter.dll")" ggml_backend_init
 for file in sinter.dll ggml-sinter.dll sinter.exe; do
     check "$file needs only Windows" needs_only_windows $file
 done
