@@ -12,6 +12,7 @@ __declspec(dllimport) void *GetProcAddress(void *module, const char *name);
 // The tests seek only ggml-base's symbols, and its file is GGML_BASE.
 #define dlsym(everywhere, name) GetProcAddress(GetModuleHandleA(GGML_BASE), name)
 #define strsep ascii_split
-#define sysconf(processors) 1
+#define sysconf(name) WINDOWS##name
+enum { WINDOWS_SC_PAGESIZE = 4096, WINDOWS_SC_NPROCESSORS_ONLN = 1 };
 
 #endif
