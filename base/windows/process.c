@@ -94,7 +94,7 @@ static sinter_status conclude(const char *name, HANDLE streams[STREAMS], DWORD e
     return SINTER_UNSUPPORTED;
 }
 
-static sinter_status run_once(const char *const *arguments, const char *input, struct blob *output, DWORD *ending) {
+static sinter_status run_once(const char *const *arguments, const char *input, struct blob *output) {
     HANDLE streams[STREAMS] = {0};
     PROCESS_INFORMATION child = {0};
     int opened = 0;
@@ -106,10 +106,11 @@ static sinter_status run_once(const char *const *arguments, const char *input, s
     sinter_status status = SINTER_UNAVAILABLE;
     if (child.hProcess) {
         WaitForSingleObject(child.hProcess, INFINITE);
-        GetExitCodeProcess(child.hProcess, ending);
+        DWORD ending = FIRST_CRASH;
+        GetExitCodeProcess(child.hProcess, &ending);
         CloseHandle(child.hThread);
         CloseHandle(child.hProcess);
-        status = conclude(arguments[0], streams, *ending, output);
+        status = conclude(arguments[0], streams, ending, output);
     } else {
         explain_error(ready ? "cannot run" : "cannot write a temporary file for", arguments[0], error);
     }
@@ -118,9 +119,9 @@ static sinter_status run_once(const char *const *arguments, const char *input, s
     return status;
 }
 
+// A child that dies as it starts is reported as one that could not start, so that has a second try too.
 sinter_status os_run(const char *const *arguments, const char *input, struct blob *output) {
-    DWORD ending = 0;
     *output = (struct blob){0};
-    sinter_status status = run_once(arguments, input, output, &ending);
-    return ending >= FIRST_CRASH ? run_once(arguments, input, output, &ending) : status;
+    sinter_status status = run_once(arguments, input, output);
+    return status == SINTER_UNAVAILABLE ? run_once(arguments, input, output) : status;
 }
