@@ -92,12 +92,19 @@ static void tensors_start_zeroed_and_take_any_byte_range(void) {
     CHECK(sinter_tensor_write(blocks, bytes, SIZE_MAX, 2) == SINTER_INVALID);
 }
 
+// Wine spends memory on every page that is asked for, even if it then refuses: 16 GiB for 32 TiB.
+#ifdef _WIN32
+enum { TOO_MANY_ROWS = 1 << 17 };
+#else
+enum { TOO_MANY_ROWS = 1 << 21 };
+#endif
+
 static void impossible_tensors_are_refused(void) {
     CHECK(!tensor(SINTER_Q4_K, 100, 1, NULL) && error_mentions("multiple of 256"));
     CHECK(!tensor(SINTER_F32, -1, 1, NULL) && error_mentions("negative"));
     CHECK(!tensor(SINTER_F32, INT64_MAX, INT64_MAX, NULL) && error_mentions("larger than"));
     CHECK(!tensor((sinter_type)4, 1, 1, NULL) && error_mentions("not known"));
-    CHECK(!tensor(SINTER_F32, 1 << 22, 1 << 21, NULL) && error_mentions("bytes"));
+    CHECK(!tensor(SINTER_F32, 1 << 22, TOO_MANY_ROWS, NULL) && error_mentions("bytes"));
     CHECK(tensor(SINTER_F32, 0, 3, NULL) != NULL);
 }
 
