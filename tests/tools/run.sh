@@ -280,10 +280,11 @@ other_models() {
 }
 
 # usage: signalled SIGNAL STATUS SCRIPT     The script says when it is ready, with its process's id.
+# A signal that this shell ignores, as under nohup, would never end the program.
 signalled() {
     local status=0 checker program
     mkfifo ready
-    "$sinter" run --check sh -c "$3"'; echo $$ >ready; while :; do sleep 0.1; done' >out 2>err &
+    env --default-signal "$sinter" run --check sh -c "$3"'; echo $$ >ready; while :; do sleep 0.1; done' >out 2>err &
     checker=$!
     read -r program <ready && rm ready && kill "-$1" "$checker"
     wait "$checker" 2>>err || status=$?
