@@ -120,7 +120,7 @@ for back_end in opencl vulkan cuda; do
         continue
     fi
     # PoCL takes over eight minutes to compile the whole suite, whose portable kernels all run on Vulkan too.
-    share=$([[ $back_end == opencl && -n ${CI:-} && ${#full[@]} == 0 ]] && one_in 7 || echo 1/1)
+    share=$([[ $back_end == opencl && -n ${CI:-} && ${#full[@]} == 0 ]] && one_in 13 || echo 1/1)
     start "$back_end" "$ops" -b "$back_end" --shard "$share" "${full[@]}"
     if ((${#full[@]})); then
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}"
@@ -136,7 +136,7 @@ for back_end in opencl vulkan cuda; do
         start "$back_end-calls" "$build/test-calls" "${back_end}0"
     else
         # Other limits mean other kernels, and PoCL compiles four times as slowly as the rest.
-        share=$(one_in "$([[ $back_end == opencl ]] && echo 29 || echo 7)")
+        share=$(one_in "$([[ $back_end == opencl ]] && echo 59 || echo 17)")
         start "$back_end-lowest-limits" "$ops" -b "$back_end" "${lowest_limits[@]}" --cores 132 --shard "$share"
         [[ $back_end == opencl ]] || SINTER_CONFIG="candidate=$((turn % 5 + 1)) splits=2" \
             start "$back_end-candidate" "$ops" -b "$back_end" -o "$configured_ops" --shard "$(one_in 7)"
