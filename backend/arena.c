@@ -33,13 +33,17 @@ static sinter_status grow(struct buffer *buffer, int64_t size) {
     if (buffer->size && size <= buffer->size)
         return SINTER_OK;
     if (buffer->size) {
-        plans_drop(buffer->device, buffer);
+        plans_unbind(buffer->device, buffer, false);
         buffer_release(buffer);
     }
     int64_t ample =
         min64(round_up(size + min64(size / 4, MOST_SPARE) + 1, ARENA_STEP), buffer->device->max_buffer_size);
     sinter_status status = buffer_allocate(buffer, max64(size, ample));
-    return status == SINTER_NO_MEMORY && ample > size ? buffer_allocate(buffer, size) : status;
+    if (status == SINTER_NO_MEMORY && ample > size)
+        status = buffer_allocate(buffer, size);
+    if (status != SINTER_OK)
+        plans_drop(buffer->device, buffer);
+    return status;
 }
 
 static int64_t end_of_values(const struct schedule *schedule, const struct buffer *buffer) {

@@ -5,6 +5,7 @@
 #include "backend/guard.h"
 #include "backend/memory.h"
 #include "backend/observer.h"
+#include "backend/parking.h"
 #include "backend/plan.h"
 #include "backend/plan_cache.h"
 
@@ -46,40 +47,35 @@ void device_release_pinned(sinter_device *device, void *memory) {
 // The arena is as large as the largest graph so far has needed. Every plan points into it.
 static void release_temporaries(sinter_device *device) {
     arena_release(device);
+    trim_parked(device, 0);
     if (device->driver->release_scratch)
         device->driver->release_scratch(device);
 }
 
-static sinter_status add_buffer(struct buffer *buffer, int64_t size) {
-    sinter_device *device = buffer->device;
-    sinter_status status = buffer_allocate(buffer, size);
+static sinter_status add_buffer(sinter_device *device, int64_t size, struct buffer **buffer) {
+    struct buffer *made = buffer_record(device, size);
+    if (!made)
+        return SINTER_NO_MEMORY;
+    sinter_status status = buffer_allocate(made, size);
     if (status == SINTER_NO_MEMORY && size <= device->max_buffer_size) {
         release_temporaries(device);
-        status = device->failure == SINTER_OK ? buffer_allocate(buffer, size)
+        status = device->failure == SINTER_OK ? buffer_allocate(made, size)
                                               : FAIL(device->failure, "%s", device->failure_message);
     }
-    device->buffer_count += status == SINTER_OK;
-    return status;
-}
-
-static sinter_status allocate_locked(struct buffer *buffer, int64_t size) {
-    RETURN_LOCKED(buffer->device, add_buffer(buffer, size));
+    if (status != SINTER_OK) {
+        buffer_discard(made);
+        return status;
+    }
+    device->buffer_count++;
+    *buffer = made;
+    return SINTER_OK;
 }
 
 sinter_status buffer_new(sinter_device *device, int64_t size, struct buffer **buffer) {
     *buffer = NULL;
     if (size < 0)
         return FAIL(SINTER_INVALID, "a buffer's size must not be negative");
-    struct buffer *made = allocate(1, sizeof *made);
-    if (!made)
-        return SINTER_NO_MEMORY;
-    made->device = device;
-    sinter_status status = allocate_locked(made, size);
-    if (status == SINTER_OK)
-        *buffer = made;
-    else
-        free(made);
-    return status;
+    RETURN_LOCKED(device, add_buffer(device, size, buffer));
 }
 
 static sinter_status count_buffer(sinter_device *device) {
@@ -111,13 +107,10 @@ void buffer_free(struct buffer *buffer) {
         return;
     sinter_device *device = buffer->device;
     os_lock(&device->lock);
-    plans_drop(device, buffer);
-    buffer_release(buffer);
+    buffer_retire(buffer);
     if (--device->buffer_count == 0)
         release_temporaries(device);
     os_unlock(&device->lock);
-    free(buffer->ranges);
-    free(buffer);
 }
 
 static sinter_status write_range(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {

@@ -30,7 +30,8 @@ struct buffer {
     bool borrowed;    // the memory is a caller's, of any size and alignment
     struct packed_range *ranges;
     int range_count, range_capacity;
-    struct buffer *next; // of the arena
+    struct buffer *next; // of the arena, or of those that are parked
+    int64_t parked_size; // see backend/parking.h
 };
 
 // A point in a device's queue.
@@ -106,7 +107,7 @@ struct sinter_device {
     sinter_status failure;      // sticks
     char failure_message[MESSAGE_SIZE];
     const struct plan *last_started;
-    struct buffer *arena;
+    struct buffer *arena, *parked;
     int buffer_count; // besides the arena
     struct cached_plan *plans;
     int plan_count, plan_capacity;

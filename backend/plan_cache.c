@@ -1,5 +1,6 @@
 #include "backend/plan_cache.h"
 
+#include "backend/failure.h"
 #include "backend/plan.h"
 
 #include <stdlib.h>
@@ -97,4 +98,22 @@ void plans_drop(sinter_device *device, const struct buffer *buffer) {
     for (int i = device->plan_count - 1; i >= 0; i--)
         if (!buffer || plan_uses(device->plans[i].plan, buffer))
             remove_plan(device, i);
+}
+
+bool plans_unbind(sinter_device *device, const struct buffer *buffer, bool freed) {
+    bool used = false;
+    device->plan_drops++;
+    for (struct cached_plan *entry = device->plans; entry < device->plans + device->plan_count; entry++) {
+        struct plan *plan = entry->plan;
+        if (!plan_uses(plan, buffer))
+            continue;
+        used = true;
+        wait_for_idle(device);
+        if (plan->recording)
+            device->driver->discard(device, plan->recording);
+        plan->recording = NULL;
+        plan->runs = 0;
+        entry->uid = freed ? 0 : entry->uid;
+    }
+    return used;
 }

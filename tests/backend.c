@@ -112,6 +112,33 @@ static void many_slices_are_planned_once(void) {
     buffer_free(buffer);
 }
 
+// As stable-diffusion.cpp does for each image. A buffer of another size takes the freed memory meanwhile.
+static void a_graph_in_a_new_buffer_reuses_its_plan(void) {
+    enum { UID = 77, BYTES = 1000, RESULT = 256 };
+    struct buffer *held, *buffer, *other;
+    struct graph graph = {0};
+    CHECK(buffer_new(device, 4, &held) == SINTER_OK);
+    int64_t plans = device->counters.plans;
+    for (int image = 1; image <= 3; image++) {
+        float x = (float)image, y = 0;
+        bool found = true;
+        CHECK(buffer_new(device, BYTES + image * BYTES, &other) == SINTER_OK);
+        CHECK(device_repeat(device, UID, true, &found) == SINTER_OK && !found);
+        CHECK(buffer_new(device, BYTES, &buffer) == SINTER_OK && buffer_write(buffer, 0, &x, sizeof x) == SINTER_OK);
+        graph_clear(&graph);
+        int sum = build_op(&graph, OP_SUM, vector_at(&graph, buffer, 0, 1), NO_NODE, 0, 0);
+        settle(&graph, build_op(&graph, OP_SUM, sum, NO_NODE, 0, 0), buffer, RESULT, true);
+        for (int step = 0; step < 3; step++)
+            CHECK(device_compute(device, &graph, UID, true) == SINTER_OK);
+        CHECK(buffer_read(buffer, RESULT, &y, sizeof y) == SINTER_OK && y == x);
+        buffer_free(other);
+        buffer_free(buffer);
+    }
+    CHECK(device->counters.plans == plans + 1);
+    graph_free(&graph);
+    buffer_free(held);
+}
+
 // As llama.cpp's cache does, each step replaces one expert of a bank, or copies one out.
 static void a_bank_of_experts_is_planned_twice_at_most(bool copies) {
     enum { DEPTH = 512, ROWS = 8, EXPERTS = 4, BLOCK = 34, ROW = DEPTH / 32 * BLOCK, EXPERT = ROWS * ROW };
@@ -319,6 +346,7 @@ static void test_device(void) {
     printf("%s: %s\n", device->info.name, device->info.description);
     RUN(any_allocation_may_fail());
     RUN(plans_are_bounded_and_new_sizes_do_not_compile());
+    RUN(a_graph_in_a_new_buffer_reuses_its_plan());
     RUN(many_slices_are_planned_once());
     RUN(a_bank_of_experts_is_planned_twice_at_most(false));
     RUN(a_bank_of_experts_is_planned_twice_at_most(true));
