@@ -181,6 +181,12 @@ static sinter_status import_op(struct importer *importer, const struct op_mappin
     struct node_request request = node_request(mapping->op);
     TRY(map_params(mapping, tensor, &request.params));
     TRY(import_sources(importer, mapping, tensor, &request));
+    // llama.cpp asks about such a rotation to decide whether the device may hold a model's frequency factors.
+    if (request.op == OP_ROPE && request.params.rope.dims == 0) {
+        int x = request.sources[0];
+        request = node_request(OP_CPY);
+        request.sources[0] = x;
+    }
     if (mapping->family == FAMILY_GLU)
         TRY(split_rows(&importer->graph, &request, glu_is_swapped(tensor)));
     if (mapping->form == WITH_SNAPSHOTS)

@@ -136,6 +136,17 @@ static tensor *new_product(struct rig *rig, enum ggml_type type, int64_t tokens)
     return ggml_mul_mat(rig->context, ggml_new_tensor_2d(rig->context, type, 256, 8), new_f32(rig, 256, tokens, 1));
 }
 
+// As llama.cpp builds it while it places a model's frequency factors.
+static void a_rotation_of_no_dimensions_is_a_copy(struct rig *rig) {
+    tensor *x = new_f32(rig, 64, 2, 3), *positions = ggml_new_tensor_1d(rig->context, GGML_TYPE_I32, 3);
+    tensor *y = ggml_rope_ext(rig->context, x, positions, new_row(rig, 32), 0, 0, 0, 0, 0, 0, 0, 0, 0);
+    EXPECT(ggml_backend_supports_op(rig->sinter, y));
+    ggml_build_forward_expand(rig->graph, y);
+    allocate_all(rig);
+    set_all(x, 3);
+    EXPECT(run_all(rig) == GGML_STATUS_SUCCESS && holds(y, 3));
+}
+
 static void what_is_not_understood_is_declined(struct rig *rig) {
     tensor *product = new_product(rig, GGML_TYPE_F16, 1);
     product->op_params[0] = GGML_PREC_F32;
@@ -254,6 +265,7 @@ const struct test op_tests[] = {
     {"stable-diffusion.cpp's casts", casts_by_other_ops},
     {"int8 products are declined", int8_products_are_declined},
     {"a name may fill its room", a_name_may_fill_its_room},
+    {"a rotation of no dimensions is a copy", a_rotation_of_no_dimensions_is_a_copy},
     {"what is not understood is declined", what_is_not_understood_is_declined},
     {"a declined op fails its graph", a_declined_op_fails_its_graph},
     {"the host takes what is declined", the_host_takes_what_is_declined},
