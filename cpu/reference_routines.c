@@ -264,12 +264,20 @@ static void picked_mask_row(const struct job *job, int64_t at[4], double *scratc
     }
 }
 
+static double hadamard_value(const struct job *job, const int64_t at[4]) {
+    double sum = 0;
+    for (int64_t i = 0; i < shape(job, 0)[0]; i++)
+        sum += get(job, 0, i, at[1], at[2], at[3]) * (__builtin_parityll((uint64_t)(i & at[0])) ? -1 : 1);
+    return sum / sqrt((double)shape(job, 0)[0]);
+}
+
 static void value_row(const struct job *job, int64_t at[4], double *scratch) {
     (void)scratch;
     enum op op = job->node->op;
     for (; at[0] < job->rows->ne[0]; at[0]++)
         host_set(job->result, at,
                  op == OP_ARGMAX              ? last_largest(job, at[0])
+                 : op == OP_HADAMARD          ? hadamard_value(job, at)
                  : op == OP_SSM_WINDOW        ? window_token(job, at)
                  : op == OP_LIGHTNING_INDEXER ? indexer_score(job, at)
                  : op == OP_DSV4_HC_COMB      ? balanced_mix(job, at)

@@ -87,6 +87,7 @@ typedef Slice unaligned_slice __attribute__((aligned(sizeof(float))));
 #define same_slice(value) ((value) - (Slice){0})
 #define SLICE_SUM(slice) sum_of_slice((const Slice[]){slice})
 #define slice_exp(slice) (*exponentiate((Slice[]){slice}))
+#define slice_butterflies(ctx, slice, count) (*take_butterflies((Slice[]){slice}, count))
 #define read_slice(ctx, call, tensor, offset, stride, count)                                  \
     (IS_WHOLE(stride, count) ? *(const unaligned_slice *)(floats_of(call, tensor) + (offset)) \
                              : *gather_slice(&(Slice){0}, floats_of(call, tensor) + (offset), stride, count))
@@ -114,6 +115,18 @@ FUNCTION Slice *exponentiate(Slice *slice) {
 #pragma GCC unroll 1
     for (u32 i = 0; i < SLICE; i++)
         values[i] = plain_exp(values[i]);
+    return slice;
+}
+
+FUNCTION Slice *take_butterflies(Slice *slice, u32 count) {
+    Slice x = *slice;
+    if (count > 1)
+        x = (Slice){x[1], x[0], x[3], x[2], x[5], x[4], x[7], x[6]} + x * (Slice){1, -1, 1, -1, 1, -1, 1, -1};
+    if (count > 2)
+        x = (Slice){x[2], x[3], x[0], x[1], x[6], x[7], x[4], x[5]} + x * (Slice){1, 1, -1, -1, 1, 1, -1, -1};
+    if (count > 4)
+        x = (Slice){x[4], x[5], x[6], x[7], x[0], x[1], x[2], x[3]} + x * (Slice){1, 1, 1, 1, -1, -1, -1, -1};
+    *slice = x;
     return slice;
 }
 

@@ -37,6 +37,7 @@ void rewrite_attention(struct rewriter *rewriter, int node);
 void rewrite_convolution(struct rewriter *rewriter, int node);
 void rewrite_volume(struct rewriter *rewriter, int node);
 void rewrite_copy(struct rewriter *rewriter, int node);
+void rewrite_hadamard(struct rewriter *rewriter, int node);
 void rewrite_product(struct rewriter *rewriter, int node);
 void rewrite_norm(struct rewriter *rewriter, int node);
 void rewrite_state_move(struct rewriter *rewriter, int node);

@@ -118,6 +118,12 @@ static struct pass only_pass(const struct step *call, const struct operand *tens
                              .cost = result[1],
                              .team = 32,
                              .held = MOVED_PIECE};
+    case OP_HADAMARD:
+        pass = (struct pass){.routine = ROUTINE_HADAMARD, .team = 8, .held = (int)min64(first[0], MAX_HELD)};
+        pass.items = rows_of(&tensors[FIRST]) * (first[0] / pass.held);
+        pass.cost = first[0] + 8L * pass.held;
+        pass.constant = pass.held;
+        return pass;
     case OP_SOLVE_TRI:
         return across_columns(ROUTINE_SOLVE_TRI, result[2] * result[3], result[0], vector, 0, result[1] * result[1]);
     case OP_ARGMAX:

@@ -209,6 +209,7 @@ enum precision product_precision(const struct op_call *call) {
 static sinter_status rule_mul_mat(const struct op_call *call, struct layout *result) {
     const struct layout *w = call->sources[0], *x = call->sources[1];
     TRY(check_factors(call));
+    SUPPORT((uint32_t)call->params->precision.is_hadamard <= 1, "the hint is not known");
     REQUIRE(divides(w->ne[2], x->ne[2]) && divides(w->ne[3], x->ne[3]),
             "dimensions 2 and 3 of the first operand must divide those of the second");
     return result_is(result, SINTER_F32, (int64_t[]){w->ne[1], x->ne[1], x->ne[2], x->ne[3]});

@@ -132,6 +132,7 @@
     X(LIGHTNING_INDEXER, 4, 4, indexer,          recurrences) /* q, keys, weights, mask */                    \
     X(TOP_K_MASK,        2, 5, top_k_mask,       masks)       /* mask, picks, scores, blocks, extra cells */  \
     X(CUMSUM,            1, 1, same,             scans)                                                       \
+    X(HADAMARD,          1, 1, hadamard,         scans)       /* a rewritten MUL_MAT */                       \
     X(ARGMAX,            1, 1, argmax,           scans)       /* the last of the largest, passing over NaN */ \
     X(SOLVE_TRI,         2, 2, solve,            scans)       /* a lower triangle, right-hand sides */
 
@@ -201,6 +202,7 @@ enum precision {
 // The coarsest precisions that a product may use for its accumulator and its input.
 struct precision_params {
     int32_t accumulator, input;
+    int32_t is_hadamard; // MUL_MAT: a promise that the weights are Sylvester's Hadamard matrix, made orthonormal
 };
 
 // An id that gives zeros from MUL_MAT_ID, and adds nothing in ADD_ID. Any other that names nothing gives NaN.

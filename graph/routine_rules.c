@@ -189,6 +189,13 @@ sinter_status rule_stream_mixing(const struct op_call *call, struct layout *resu
     return result_is(result, SINTER_F32, (int64_t[]){HC_STREAMS, HC_STREAMS, mixes->ne[1], 1});
 }
 
+sinter_status rule_hadamard(const struct op_call *call, struct layout *result) {
+    const int64_t *ne = call->sources[0]->ne;
+    TRY(all_floats(call));
+    REQUIRE(ne[0] > 0 && !(ne[0] & (ne[0] - 1)), "the length of a row must be a power of two");
+    return result_is(result, SINTER_F32, ne);
+}
+
 sinter_status rule_streams_in(const struct op_call *call, struct layout *result) {
     const int64_t *x = call->sources[0]->ne;
     TRY(all_floats(call));

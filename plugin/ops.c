@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { HINT_HADAMARD = 1, GLU_SWAPPED = 1, UPLOAD_TOKENS = 32, MAX_HOST_OPS = 256 };
+enum { GLU_SWAPPED = 1, UPLOAD_TOKENS = 32, MAX_HOST_OPS = 256 };
 
 // clang-format off
 #define COPY(index, member) {PARAM_COPY, index, offsetof(union op_params, member)}
@@ -104,8 +104,7 @@ static const struct op_mapping mappings[] = {
     {SAME(ROPE), .params = {ROTATION}},
     // Not for training alone: DeepSeek 4 undoes the rotation of its attention's result.
     {.name = "ROPE_BACK", .op = OP_ROPE, .form = REVERSED, .params = {ROTATION}},
-    // A Hadamard matrix can be multiplied like any other.
-    {SAME(MUL_MAT), .params = {PRECISIONS, HINT(1, HINT_HADAMARD)}},
+    {SAME(MUL_MAT), .params = {PRECISIONS, COPY(1, precision.is_hadamard)}},
     {.name = "OUT_PROD", .op = OP_MUL_MAT, .form = ON_TRANSPOSES},
     {SAME(MUL_MAT_ID), .params = {PRECISIONS}},
     // F32 sums satisfy any accumulator, and the mask itself says all that the bound on its open keys does.

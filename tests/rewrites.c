@@ -52,6 +52,20 @@ static int masked(int scores) {
 
 #define NO_ATTENTION "not rewritten by attention: "
 
+static int promised_hadamard(int rows, int length) {
+    int matrix = input(s, F32(length, rows));
+    return WITH_PARAMS(s, OP_MUL_MAT, matrix, input(s, F32(length, 5)), .precision = {.is_hadamard = 1});
+}
+
+static void a_hadamard_matrix_is_not_multiplied(void) {
+    promised_hadamard(64, 64);
+    CHECK(graph_says(AS_TEXT, "HADAMARD f32 [64,5,1,1]"));
+    promised_hadamard(48, 48);
+    CHECK(graph_says(AS_TEXT, "not rewritten by fast transform: the length of a row must be a power of two"));
+    promised_hadamard(32, 64);
+    CHECK(graph_says(AS_TEXT, "not rewritten by fast transform: the new op would give another type or shape"));
+}
+
 static void a_broken_attention_chain_names_its_link(void) {
     weigh_values(softmax(unary(s, OP_TANH, scores_of(8))));
     CHECK(graph_says(AS_TEXT, "'kq' f32 [9,5,1,1], never stored\n        " NO_ATTENTION "TANH lies between"));
@@ -159,6 +173,7 @@ static void a_case_says(struct expectation expectation) {
 
 int main(void) {
     RUN(a_broken_attention_chain_names_its_link());
+    RUN(a_hadamard_matrix_is_not_multiplied());
     RUN(a_whole_attention_chain_names_its_operand());
     RUN(every_notation_has_both_outcomes());
     RUN(what_is_no_near_match_is_not_mentioned());

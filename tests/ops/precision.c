@@ -72,7 +72,7 @@ void precision_cases(struct scene *s) {
     asking(s, SINTER_F32, 17, (struct precision_params){.accumulator = PRECISION_F32});
     asking(s, SINTER_Q4_K, 17, (struct precision_params){.input = PRECISION_F32});
     asking(s, SINTER_Q4_K, 1, (struct precision_params){.input = PRECISION_F32});
-    asking(s, SINTER_Q4_K, 2, (struct precision_params){PRECISION_BF16, PRECISION_F16});
+    asking(s, SINTER_Q4_K, 2, (struct precision_params){.accumulator = PRECISION_BF16, .input = PRECISION_F16});
     outlying_keys(s, SINTER_Q8_0, 96);
     sized_cache(s, SINTER_F32, 40, 1e-9, 1);
     sized_cache(s, SINTER_F32, 40, 1, 1e-9);

@@ -115,6 +115,17 @@ static void steady_sum(struct scene *s, int length, int period) {
     }
 }
 
+static double hadamard_formula(const int64_t at[4], const double *k) {
+    return (__builtin_parityll((uint64_t)(at[0] & at[1])) ? -1 : 1) / sqrt(k[0]);
+}
+
+static void hadamard(struct scene *s, struct tensor_spec x) {
+    CASE(s, "MUL_MAT", "hadamard,x=%s", SHOW(x)) {
+        int matrix = filled(s, F32(x.ne[0], x.ne[0]), FORMULA(hadamard_formula, (double)x.ne[0]));
+        WITH_PARAMS(s, OP_MUL_MAT, matrix, input(s, x), .precision = {.input = PRECISION_F32, .is_hadamard = 1});
+    }
+}
+
 static void worked_cases(struct scene *s) {
     picked_masks(s);
     CASE(s, "CUMSUM", "worked")
@@ -146,6 +157,8 @@ void scan_cases(struct scene *s) {
     sorted(s, ARRANGED(TRANSPOSED, SINTER_F32, 5003, 3), 40);
     sorted(s, F32(300, 7), 1);
     solve(s, F32(19, 11, 2, 3));
+    hadamard(s, ARRANGED(PADDED, SINTER_F32, 64, 11, 2));
+    hadamard(s, F16(1024, 3));
     indexer(s, TENSOR(SINTER_Q8_0, 32, 1, 13, 2), 3, 5);
     hyper_connections(s, PADDED, 3);
 }
@@ -166,6 +179,8 @@ void scan_full_cases(struct scene *s) {
         sorted(s, ARRANGED(*arrangement, SINTER_F32, 16, 25, 3, 9), 3);
         sorted(s, ARRANGED(*arrangement, SINTER_F16, 2, 70, 2), 2);
     }
+    for (int64_t length = 1; length <= 2048; length *= 2)
+        hadamard(s, ARRANGED(TRANSPOSED, SINTER_F32, length, 37, 2));
     steady_sum(s, 200, 2);
     steady_sum(s, 1000003, 13);
     solve(s, ARRANGED(PADDED, SINTER_F32, 64, 64, 4, 2));
