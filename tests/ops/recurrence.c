@@ -70,36 +70,34 @@ static void delta_prompt(struct scene *s, struct heads h, enum prompt_kind kind,
     }
 }
 
-// The rule takes over the norms, whose squares here leave F32's range.
+// The rule takes over the norms that make q and k.
+static void delta_net_after_norms(struct scene *s, int q, int k) {
+    int sources[6] = {q, k};
+    sources[2] = input(s, F32(32, 2, 3));
+    sources[3] = filled(s, F32(1, 2, 3), UNIFORM(-1, 0));
+    sources[4] = filled(s, F32(1, 2, 3), UNIFORM(0, 1));
+    sources[5] = input(s, F32(32, 32, 2));
+    recur(s, OP_GATED_DELTA_NET, PARAMS(.recurrence = {.snapshots = 1}), sources, 6);
+    expect_groups(s, 1);
+}
+
+static int heads_of_size(struct scene *s, double size) {
+    return filled(s, F32(32, 2, 3), UNIFORM(-size, size));
+}
+
+// The squares leave F32's range.
 static void delta_net_with_norms(struct scene *s, double query_size, double key_size) {
     CASE(s, "GATED_DELTA_NET", "norms_of_sizes=%g,%g", query_size, key_size) {
-        int sources[6];
-        for (int i = 0; i < 2; i++) {
-            double size = i ? key_size : query_size;
-            sources[i] = WITH_PARAMS(s, OP_L2_NORM, filled(s, F32(32, 2, 3), UNIFORM(-size, size)), NO_NODE, .k = {0});
-        }
-        sources[2] = input(s, F32(32, 2, 3));
-        sources[3] = filled(s, F32(1, 2, 3), UNIFORM(-1, 0));
-        sources[4] = filled(s, F32(1, 2, 3), UNIFORM(0, 1));
-        sources[5] = input(s, F32(32, 32, 2));
-        recur(s, OP_GATED_DELTA_NET, PARAMS(.recurrence = {.snapshots = 1}), sources, 6);
-        expect_groups(s, 1);
+        int q = WITH_PARAMS(s, OP_L2_NORM, heads_of_size(s, query_size), NO_NODE, .k = {0});
+        delta_net_after_norms(s, q, WITH_PARAMS(s, OP_L2_NORM, heads_of_size(s, key_size), NO_NODE, .k = {0}));
     }
 }
 
 // From ggml 1.0 on, llama.cpp spells those norms otherwise.
 static void delta_net_with_mean_squares(struct scene *s, double size, float epsilon) {
     CASE(s, "GATED_DELTA_NET", "mean_squares_of_size=%g", size) {
-        int sources[6];
-        for (int i = 0; i < 2; i++)
-            sources[i] =
-                scale(s, rms_norm(s, filled(s, F32(32, 2, 3), UNIFORM(-size, size)), epsilon), i ? 0.15F : 2, 0);
-        sources[2] = input(s, F32(32, 2, 3));
-        sources[3] = filled(s, F32(1, 2, 3), UNIFORM(-1, 0));
-        sources[4] = filled(s, F32(1, 2, 3), UNIFORM(0, 1));
-        sources[5] = input(s, F32(32, 32, 2));
-        recur(s, OP_GATED_DELTA_NET, PARAMS(.recurrence = {.snapshots = 1}), sources, 6);
-        expect_groups(s, 1);
+        int q = scale(s, rms_norm(s, heads_of_size(s, size), epsilon), 2, 0);
+        delta_net_after_norms(s, q, scale(s, rms_norm(s, heads_of_size(s, size), epsilon), 0.15F, 0));
     }
 }
 
