@@ -13,8 +13,17 @@ static bool is_worth_grouping(const struct group *group) {
            product->columns >= max64(FEWEST_FOR_EACH_MATRIX * product->experts, FEWEST_COLUMNS);
 }
 
+// A router's few long rows stay in the cache, and one mat-vec reads them again sooner than a GEMM's launches end.
+static bool is_worth_rereading(const struct group *group) {
+    enum { MOST_COLUMNS = 16, LEAST_DEPTH = 1024, MOST_WEIGHTS = 1 << 20 };
+    const struct product *product = &group->product;
+    return product_weights(group, 0, 0)->type == SINTER_F32 && product->columns <= MOST_COLUMNS &&
+           product->depth >= LEAST_DEPTH && 2 * product_tasks(group) * product->depth <= MOST_WEIGHTS;
+}
+
 bool is_gemm(const struct group *group) {
-    return columns_per_matrix(group) > MATVEC_COLUMNS || is_worth_grouping(group) || is_convolution(group);
+    return (columns_per_matrix(group) > MATVEC_COLUMNS && !is_worth_rereading(group)) || is_worth_grouping(group) ||
+           is_convolution(group);
 }
 
 // A tile half as wide again as an expert's average share holds all the columns of most experts, so they are read once.
@@ -48,7 +57,7 @@ sinter_status generate_grouping(const struct target *target, const struct group 
                                 struct launch_sink *sink) {
     struct writer writer;
     writer_start(&writer, target, group);
-    define_shared(&writer, "COUNTS", (int64_t)2 * writer_threads(&writer, 256));
+    define_shared(&writer, "COUNTS", (int64_t)3 * writer_threads(&writer, 256));
     write_product(&writer, word_argument(&writer, group->product.depth));
     write_column_tiles(&writer, tile_columns, 1, false);
     define(&writer, "ALL_COLUMNS", word_argument(&writer, group->product.columns));

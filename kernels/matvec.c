@@ -22,7 +22,8 @@ static struct float_weights survey_weights(const struct group *group) {
         all.f32 &= weights->type == SINTER_F32;
     }
     all.run = all.aligned && all.f32 ? 4 : 8;
-    all.columns = all.aligned ? (int)columns_per_matrix(group) : 1;
+    for (all.columns = all.aligned ? MATVEC_COLUMNS : 1; columns_per_matrix(group) % all.columns;)
+        all.columns--;
     return all;
 }
 
@@ -82,10 +83,11 @@ static void list_float_candidates(const struct target *target, const struct grou
     if (weights->aligned && (weights->columns > 1 || !weights->f32) && sums_by_shuffles(target) &&
         shape_shared_input(target, group, weights->columns, &shape))
         add_float_candidate(target, weights, shape, candidates);
-    int best = depth <= SHORT_ROW                         ? 0
-               : depth < LONG_ROW || weights->columns > 2 ? 1
-               : weights->f32 && depth >= LONG_F32_ROW    ? 3
-                                                          : 2;
+    bool fills_device = product_tasks(group) >= 4L * target->sm_count;
+    int best = depth <= SHORT_ROW                                           ? 0
+               : depth < LONG_ROW || (weights->columns > 2 && fills_device) ? 1
+               : weights->f32 && depth >= LONG_F32_ROW                      ? 3
+                                                                            : 2;
     for (int i = 0; i < COUNT_OF(by_depth); i++) {
         shape = by_depth[(best + i) % COUNT_OF(by_depth)];
         shape.ahead = !weights->aligned ? 1 : weights->f32 ? 2 * shape.ahead : shape.ahead;
@@ -212,6 +214,19 @@ static int64_t count_jobs(const struct group *group, int64_t blocks, int64_t fir
     return first_jobs[group->part_count];
 }
 
+// The blocks of each set of columns. One more than a wave holds would take a second wave, so where sets are many, their
+// blocks are those that take the least time in whole waves.
+static int64_t blocks_for_each_set(int64_t slots, int64_t sets, int64_t tasks, int64_t crews) {
+    enum { STARTING_TURNS = 3, TRIED = 4 };
+    int64_t fewest = max64(slots / sets, 1), best = fewest, least = INT64_MAX;
+    for (int64_t blocks = fewest; blocks < fewest + (sets > 1 ? TRIED : 1); blocks++) {
+        int64_t time = divide_up(blocks * sets, slots) * (divide_up(tasks, blocks * crews) + STARTING_TURNS);
+        best = time < least ? blocks : best;
+        least = min64(least, time);
+    }
+    return best;
+}
+
 static sinter_status finish_quantised_matvec(struct writer *writer, struct launch_sink *sink) {
     const struct group *group = writer->group;
     const struct kernel_config *config = &writer->launch.choice.config;
@@ -223,7 +238,8 @@ static sinter_status finish_quantised_matvec(struct writer *writer, struct launc
     int64_t sms = writer->target->sm_count, tasks = product_tasks(group);
     int64_t wave =
         max64(divide_up(tasks, crews.teams / crews.crew_teams), min64(sms / column_sets, tasks / FEWEST_JOBS));
-    wave = min64(wave, divide_up(sms * config->blocks_per_sm, column_sets));
+    wave = min64(wave,
+                 blocks_for_each_set(sms * config->blocks_per_sm, column_sets, tasks, crews.teams / crews.crew_teams));
     int64_t blocks = wave * divide_up(tasks, wave * crews.most_jobs);
     while (count_jobs(group, blocks, first_jobs) > crews.most_jobs)
         blocks += wave;
