@@ -9,11 +9,13 @@ struct map_job {
     // An item is a row, or a tile of a map.
     int64_t items[MAX_PARTS], items_per_task[MAX_PARTS];
     int tasks[MAX_PARTS];
+    int first_task; // of this run of the pool: a series takes one for each part
 };
 
 static void run_task(void *context, int task, int thread) {
     const struct map_job *map = context;
     int p = 0;
+    task += map->first_task;
     while (task >= map->tasks[p])
         task -= map->tasks[p++];
     const struct program *program = &map->programs[p];
@@ -31,7 +33,7 @@ static void run_task(void *context, int task, int thread) {
 
 void run_map_or_rows(struct job *job) {
     struct map_job map;
-    int tasks = 0;
+    int tasks = map.first_task = 0;
     int64_t positions = 0;
     for (int p = 0; p < job->group->part_count; p++) {
         const struct part *part = &job->group->parts[p];
@@ -60,9 +62,12 @@ void run_map_or_rows(struct job *job) {
     }
     for (int p = 0; p < job->group->part_count; p++)
         program_prepare(&map.programs[p]);
-    bool shared_out = positions > FEWEST_POSITIONS && !job->group->in_series;
-    if (shared_out)
-        pool_run(job->pool, tasks, run_task, &map);
+    bool shared_out = positions > FEWEST_POSITIONS;
+    for (int p = 0; shared_out && map.first_task < tasks; p++) {
+        int count = job->group->in_series ? map.tasks[p] : tasks;
+        pool_run(job->pool, count, run_task, &map);
+        map.first_task += count;
+    }
     for (int task = 0; !shared_out && task < tasks; task++)
         run_task(&map, task, 0);
 }

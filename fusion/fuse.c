@@ -45,6 +45,7 @@ struct fuser {
     struct draft draft;
     struct passed passed;
     struct postponed postponed;
+    int hoisted; // NONE, or the place in the list of work of a node that should run before the draft
 };
 
 static int source_root(const struct graph *graph, int node, int source) {
@@ -135,6 +136,40 @@ static bool try_to_join(struct fuser *fuser, int node) {
     return !refusal;
 }
 
+static bool is_independent(const struct fuser *fuser, int node) {
+    const struct group *group = &fuser->draft.group;
+    bool independent = true;
+    for (int i = 0; i < group->node_count; i++)
+        independent &= group->nodes[i] > node || !order_conflict(fuser->graph, group->nodes[i], node);
+    for (int i = 0; i < fuser->passed.count && fuser->passed.nodes[i] < node; i++)
+        independent &= !order_conflict(fuser->graph, fuser->passed.nodes[i], node);
+    return independent;
+}
+
+// A refused node may wait only for a smaller operand that needs nothing of the product, as an expert's scale does.
+static void consider_hoisting(struct fuser *fuser, int first, const struct work *work) {
+    const struct node *reader = &fuser->graph->nodes[work->node];
+    if (fuser->draft.group.anchor != ANCHOR_PRODUCT || !op_table[reader->op].expression || work->read_count != 2)
+        return;
+    int producer = work->reads[1];
+    if (producer < fuser->work[first].node || !holds(&fuser->passed, producer) ||
+        op_is_product(fuser->graph->nodes[producer].op) ||
+        layout_elements(&fuser->graph->nodes[producer].layout) >= layout_elements(&reader->layout) ||
+        !is_independent(fuser, producer))
+        return;
+    struct checkpoint checkpoint;
+    struct passed passed = fuser->passed;
+    draft_save(&fuser->draft, &checkpoint);
+    take_from_passed(&fuser->passed, producer);
+    join(fuser, work->node, 0);
+    draft_check(&fuser->draft);
+    if (!fuser->draft.refusal)
+        for (fuser->hoisted = first; fuser->work[fuser->hoisted].node != producer;)
+            fuser->hoisted++;
+    draft_restore(&fuser->draft, &checkpoint);
+    fuser->passed = passed;
+}
+
 static bool is_free(const struct fuser *fuser, int node) {
     return fuser->group_of[node] == NONE && !holds(&fuser->postponed.members, node);
 }
@@ -142,14 +177,22 @@ static bool is_free(const struct fuser *fuser, int node) {
 static void grow(struct fuser *fuser, int first, int window, bool may_absorb_norm) {
     fuser->passed = fuser->postponed.members;
     fuser->draft_number++;
+    fuser->hoisted = NONE;
     draft_start(&fuser->draft, fuser->graph, fuser->references, may_absorb_norm);
     draft_add_node(&fuser->draft, fuser->work[first].node);
     draft_check(&fuser->draft);
     mark_results(fuser, 0);
     const struct work *end = fuser->work + min64(fuser->work_count, first + window);
-    for (const struct work *work = fuser->work + first + 1; work < end; work++)
-        if (is_free(fuser, work->node) && !(is_related(fuser, work) && try_to_join(fuser, work->node)))
-            fuser->passed.nodes[fuser->passed.count++] = work->node;
+    for (const struct work *work = fuser->work + first + 1; work < end; work++) {
+        if (!is_free(fuser, work->node))
+            continue;
+        bool offered = is_related(fuser, work);
+        if (offered && try_to_join(fuser, work->node))
+            continue;
+        if (offered)
+            consider_hoisting(fuser, first, work);
+        fuser->passed.nodes[fuser->passed.count++] = work->node;
+    }
 }
 
 static void grow_closable(struct fuser *fuser, int first, bool fusion) {
@@ -214,6 +257,11 @@ static bool ends_postponement(const struct fuser *fuser, int first) {
 static sinter_status make_group(struct fuser *fuser, int *first, bool fusion) {
     struct postponed *postponed = &fuser->postponed;
     grow_closable(fuser, *first, fusion);
+    while (fuser->hoisted != NONE) {
+        grow(fuser, fuser->hoisted, 1, false);
+        TRY(close_group(fuser, fusion));
+        grow_closable(fuser, *first, fusion);
+    }
     if (ends_postponement(fuser, *first)) {
         postponed->members.count = 0;
         *first = postponed->first;

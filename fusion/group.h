@@ -119,6 +119,7 @@ struct group {
     enum anchor anchor;
     int part_count, step_count, operand_count, node_count;
     bool in_series; // ROW: the parts are not independent, and each must end before the next starts
+    int slices;     // of a series: equal shares of every part's rows, each of which depends on no other
     struct part parts[MAX_DRAFT_PARTS];
     struct product product;
     struct attention attention;

@@ -72,7 +72,6 @@ void experts_case(struct scene *s, struct experts experts) {
         // A small residual, so that it does not hide the errors of what is added to it.
         experts_block(s, &experts, filled(s, F32(experts.width, experts.tokens), UNIFORM(-0.1, 0.1)));
         // The norm, unless the products take it over; the router's product, routing, gate and up, down, and the sum.
-        int routing = experts.tokens <= 8 ? 1 : experts.routing == QWEN3_MOE ? 3 : 2;
-        expect_at_most_groups(s, 4 + (experts.tokens > 1) + routing);
+        expect_at_most_groups(s, 5 + (experts.tokens > 1));
     }
 }

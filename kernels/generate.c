@@ -146,6 +146,14 @@ static sinter_status generate_long_rows(const struct target *target, const struc
     return writer_finish(&writer, blocks, (const char *[]){reductions_text, long_row_text, NULL}, sink);
 }
 
+static void define_slices(struct writer *writer) {
+    const struct group *group = writer->group;
+    struct term rows[MAX_PARTS];
+    for (int p = 0; p < group->part_count; p++)
+        rows[p] = word_argument(writer, group->parts[p].positions / group->parts[p].row_length / group->slices);
+    define_table(writer, "SLICE_ROWS", rows, group->part_count);
+}
+
 static sinter_status generate_row(const struct target *target, const struct group *group, struct launch_sink *sink) {
     if (has_long_rows(group)) {
         TRY(generate_long_rows(target, group, true, sink));
@@ -173,7 +181,7 @@ static sinter_status generate_row(const struct target *target, const struct grou
     bool spread = !sorts && items <= min64(LARGE_TEAM, target->max_threads) &&
                   all_rows * wide_team <= (int64_t)target->sm_count * MIDDLE_TEAM;
     team = spread ? (int)wide_team : team;
-    bool several_in_series = group->in_series && all_rows > group->part_count;
+    bool several_in_series = group->in_series && all_rows > (int64_t)group->part_count * group->slices;
     int threads = writer_threads(&writer, (int)max64(team, several_in_series ? SERIES_THREADS : 128));
     team = (int)min64(team, threads);
     int kept = sorts || spread ? (int)power_of_two_above(divide_up(items, team)) : KEPT, row_keys = kept * team;
@@ -190,7 +198,9 @@ static sinter_status generate_row(const struct target *target, const struct grou
     define_team(&writer, team);
     define(&writer, "KEPT", constant(kept));
     write_row_hooks(&writer, width);
-    int64_t blocks = group->in_series ? 1 : divide_up(all_rows, threads / team);
+    int64_t blocks = group->in_series ? group->slices : divide_up(all_rows, threads / team);
+    if (group->in_series)
+        define_slices(&writer);
     write_leaf_prefetch(&writer, blocks);
     return writer_finish(&writer, blocks, (const char *[]){reductions_text, row_text, NULL}, sink);
 }

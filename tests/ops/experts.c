@@ -35,6 +35,27 @@ static void siblings(struct scene *s, bool same_ids) {
     }
 }
 
+static void router(struct scene *s, int tokens) {
+    CASE(s, "ROUTER", "tokens=%d", tokens) {
+        struct experts experts = {.routing = QWEN3_MOE, .count = 128, .used = 8, .tokens = tokens};
+        int ids = NO_NODE, logits = experts_spaced_logits(s, &experts);
+        keep(s, experts_route(s, &experts, logits, &ids));
+        keep(s, ids);
+        expect_groups(s, 1);
+    }
+}
+
+// The scales are gathered after the product, as in Gemma 4.
+static void scaled_experts(struct scene *s) {
+    CASE(s, "MUL_MAT_ID_MUL", "gathered_scales") {
+        int w = weights(s, TENSOR(SINTER_Q4_K, 256, 40, 4)), ids = filled(s, I32(2, 3), IDS(4));
+        int dots = mul_mat_id(s, w, input(s, F32(256, 2, 3)), ids);
+        int scaled = binary(s, OP_MUL, dots, binary(s, OP_GET_ROWS, input(s, F32(1, 4, 3)), ids));
+        binary(s, OP_MUL, scaled, input(s, F32(1, 2, 3)));
+        expect_groups(s, 2);
+    }
+}
+
 static void sorted(struct scene *s, struct tensor_spec x) {
     CASE(s, "ARGSORT", "x=%s", SHOW(x)) {
         build_argsort(&s->graph, input(s, x), x.ne[0] % 2);
@@ -98,6 +119,10 @@ static void shared_expert(struct scene *s, bool reads_sum) {
 void experts_cases(struct scene *s) {
     worked_cases(s);
     shared_expert(s, false);
+    router(s, 70);
+    CASE(s, "MUL_MAT", "router_of_few_tokens")
+        mul_mat(s, weights(s, F32(1024, 33)), input(s, F32(1024, 6)));
+    scaled_experts(s);
     stray_ids(s, SINTER_Q4_K, 1);
     stray_ids(s, SINTER_Q4_K, 40);
     experts_case(s, (struct experts){QWEN3_MOE, 256, 256, 40, 4, SINTER_Q4_K, SINTER_Q6_K, 1});
@@ -117,6 +142,8 @@ static void full_product_cases(struct scene *s) {
     chosen(s, TENSOR(SINTER_F16, 33, 7, 1), 1, 1, 40);
     chosen(s, ARRANGED(TRANSPOSED, SINTER_F32, 33, 7, 3), 2, 2, 3);
     chosen(s, TENSOR(SINTER_Q4_0, 96, 16, 128), 8, 1, 100);
+    chosen(s, TENSOR(SINTER_Q4_0, 96, 16, 37), 8, 1, 1100);
+    chosen(s, TENSOR(SINTER_Q4_K, 256, 700, 128), 8, 1, 22);
     chosen(s, TENSOR(SINTER_MXFP4, 2880, 37, 5), 2, 1, 1);
     chosen(s, TENSOR(SINTER_Q6_K, 768, 37, 5), 2, 2, 1);
     siblings(s, true);
@@ -150,13 +177,16 @@ static void full_router_cases(struct scene *s) {
         binary(s, OP_DIV, x, keep(s, unary(s, OP_SQRT, unary(s, OP_SUM_ROWS, x))));
         expect_groups(s, 1);
     }
-    for (int tokens = 1; tokens <= 9; tokens += 4) {
-        CASE(s, "ROUTER", "tokens=%d", tokens) {
-            struct experts experts = {.routing = QWEN3_MOE, .count = 128, .used = 8, .tokens = tokens};
-            int ids = NO_NODE, logits = experts_spaced_logits(s, &experts);
-            keep(s, experts_route(s, &experts, logits, &ids));
-            keep(s, ids);
-            expect_groups(s, tokens <= 8 ? 1 : 3);
+    router(s, 1);
+    router(s, 5);
+    router(s, 513);
+    // Each row of the sort needs every row of the softmax.
+    for (int rows = 4; rows <= 16; rows *= 4) {
+        CASE(s, "SOFT_MAX_ARGSORT", "transposed,rows=%d", rows) {
+            int scores = build_soft_max(&s->graph, input(s, F32(rows, rows)), NO_NODE, NO_NODE,
+                                        (struct softmax_params){.scale = 1});
+            build_argsort(&s->graph, swap_axes(s, keep(s, scores), 0, 1), true);
+            expect_groups(s, rows <= 8 ? 1 : 2);
         }
     }
 }
