@@ -120,6 +120,16 @@ double window_value(const struct job *job, const int64_t at[4]) {
     case OP_CONV_TRANSPOSE_1D:
     case OP_CONV_TRANSPOSE_2D:
         return scattered(job, at);
+    case OP_PHASE_FILTERS: {
+        int64_t across = window->stride[0], down = window->stride[1], phase = at[3] % (across * down);
+        return padded(job->sources[0],
+                      AT(((kernel[0] - 1) / across - at[0]) * across + phase % across,
+                         ((kernel[1] - 1) / down - at[1]) * down + phase / across, at[3] / (across * down), at[2]));
+    }
+    case OP_INTERLEAVE: {
+        int64_t across = window->stride[0], down = window->stride[1], phase = at[1] % down * across + at[0] % across;
+        return host_get(job->sources[0], AT(at[0] / across, at[1] / down, at[2] * across * down + phase, at[3]));
+    }
     case OP_COL2IM_1D:
         return overlapped(job, at);
     case OP_SSM_CONV:

@@ -13,7 +13,7 @@ int source_of(const struct rewriter *rewriter, int node, int source) {
     return index != NO_NODE && index < rewriter->count && rewriter->stand_in[index] ? rewriter->stand_in[index] : index;
 }
 
-static bool same_view(const struct node *a, const struct node *b) {
+bool same_view(const struct node *a, const struct node *b) {
     bool same = a->root == b->root && a->offset == b->offset && a->layout.type == b->layout.type &&
                 same_shape(&a->layout, &b->layout);
     for (int d = 0; d < 4; d++)
@@ -101,10 +101,9 @@ void replace_node(struct rewriter *rewriter, int index, const struct node_reques
     node->layout = *request->layout;
     for (int s = 0; s < MAX_SOURCES; s++) {
         node->sources[s] = request->sources[s];
-        int *last =
-            node->sources[s] == NO_NODE ? NULL : &rewriter->last_touch[node_at(rewriter, node->sources[s])->root];
-        if (last && *last < index)
-            *last = index;
+        int root = node->sources[s] == NO_NODE ? NO_NODE : node_at(rewriter, node->sources[s])->root;
+        if (root != NO_NODE && root < rewriter->count && rewriter->last_touch[root] < index)
+            rewriter->last_touch[root] = index;
     }
 }
 
@@ -123,15 +122,36 @@ int add_in_place_of(struct rewriter *rewriter, int node, const struct node_reque
     return added;
 }
 
+int add_copy(struct rewriter *rewriter, int node, int source, const struct layout *layout) {
+    struct node_request request = node_request(OP_CPY);
+    request.sources[0] = source;
+    request.layout = layout;
+    return add_in_place_of(rewriter, node, &request);
+}
+
+static void note_addition(struct rewriter *rewriter, int after, int first, bool is_preparation) {
+    if (reserve(&rewriter->additions, &rewriter->addition_capacity, rewriter->addition_count,
+                sizeof *rewriter->additions) != SINTER_OK)
+        graph_fail(rewriter->graph, SINTER_NO_MEMORY);
+    else
+        rewriter->additions[rewriter->addition_count++] =
+            (struct addition){after, first, rewriter->graph->count - first, is_preparation};
+}
+
 void follow_with_added(struct rewriter *rewriter, int index, int first) {
-    rewriter->first_added[index] = first;
-    rewriter->added_count[index] = rewriter->graph->count - first;
+    note_addition(rewriter, index, first, false);
+}
+
+void precede_with_added(struct rewriter *rewriter, int index, int first) {
+    for (int i = first; i < rewriter->graph->count; i++)
+        node_at(rewriter, i)->name[0] = '\0'; // a name belongs to the first node that has it
+    note_addition(rewriter, index - 1, first, true);
 }
 
 // Makes the rewriter's tables, in one allocation that `next_touch` owns.
 static sinter_status survey(struct rewriter *rewriter) {
     size_t count = (size_t)rewriter->graph->count;
-    int *tables = allocate(7 * count, sizeof *tables);
+    int *tables = allocate(5 * count, sizeof *tables);
     if (!tables)
         return SINTER_NO_MEMORY;
     *rewriter = (struct rewriter){.graph = rewriter->graph,
@@ -140,10 +160,10 @@ static sinter_status survey(struct rewriter *rewriter) {
                                   .next_touch = tables,
                                   .last_touch = tables + count,
                                   .stand_in = tables + 2 * count,
-                                  .first_added = tables + 3 * count,
-                                  .added_count = tables + 4 * count,
-                                  .work = tables + 5 * count};
-    int *upcoming = tables + 6 * count; // by root: its next touch, walking backwards
+                                  .additions = rewriter->additions,
+                                  .addition_capacity = rewriter->addition_capacity,
+                                  .work = tables + 3 * count};
+    int *upcoming = tables + 4 * count; // by root: its next touch, walking backwards
     for (int i = 0; i < rewriter->count; i++)
         upcoming[i] = rewriter->last_touch[i] = NO_NODE;
     for (int i = rewriter->count - 1; i >= 0; i--) {
@@ -164,13 +184,23 @@ static sinter_status survey(struct rewriter *rewriter) {
     return SINTER_OK;
 }
 
+static int compare_additions(const void *first, const void *second) {
+    const struct addition *a = first, *b = second;
+    if (a->after != b->after)
+        return a->after - b->after;
+    return a->is_preparation != b->is_preparation ? a->is_preparation - b->is_preparation : a->first - b->first;
+}
+
 // Fills `number` with each node's place, once the added nodes have been moved to where they take effect.
 static void number_in_order(const struct rewriter *rewriter, int *number) {
+    const struct addition *addition = rewriter->additions, *end = addition + rewriter->addition_count;
     int next = 0;
+    qsort(rewriter->additions, (size_t)rewriter->addition_count, sizeof *addition, compare_additions);
     for (int i = 0; i < rewriter->count; i++) {
         number[i] = next++;
-        for (int added = 0; added < rewriter->added_count[i]; added++)
-            number[rewriter->first_added[i] + added] = next++;
+        for (; addition < end && addition->after == i; addition++)
+            for (int added = 0; added < addition->count; added++)
+                number[addition->first + added] = next++;
     }
     for (int i = rewriter->count; i < rewriter->graph->count; i++)
         number[i] = number[i] ? number[i] : next++;
@@ -178,10 +208,7 @@ static void number_in_order(const struct rewriter *rewriter, int *number) {
 
 static sinter_status put_in_order(const struct rewriter *rewriter) {
     struct graph *graph = rewriter->graph;
-    bool moves = false;
-    for (int i = 0; i < rewriter->count; i++)
-        moves |= rewriter->added_count[i] > 0;
-    if (!moves)
+    if (!rewriter->addition_count)
         return SINTER_OK;
     int *number = allocate((size_t)graph->count, sizeof *number);
     struct node *nodes = number ? allocate((size_t)graph->count, sizeof *nodes) : NULL;
@@ -227,13 +254,15 @@ static sinter_status run_pass(struct rewriter *rewriter, void (*pass)(struct rew
 
 sinter_status rewrite_and_log(struct graph *graph, struct rewrite_log *log) {
     static void (*const passes[])(struct rewriter *, int) = {
-        rewrite_attention, rewrite_convolution, rewrite_volume,     rewrite_hadamard,  rewrite_copy,
-        rewrite_product,   rewrite_norm,        rewrite_state_move, rewrite_recurrence};
+        rewrite_attention, rewrite_convolution, rewrite_volume,     rewrite_transposed,
+        rewrite_hadamard,  rewrite_copy,        rewrite_product,    rewrite_concat,
+        rewrite_late_norm, rewrite_norm,        rewrite_state_move, rewrite_recurrence};
     struct rewriter rewriter = {.graph = graph, .log = log};
     sinter_status status = SINTER_OK;
     for (int i = 0; i < COUNT_OF(passes) && status == SINTER_OK; i++)
         status = run_pass(&rewriter, passes[i]);
     free(rewriter.next_touch);
+    free(rewriter.additions);
     return status;
 }
 

@@ -18,15 +18,21 @@ enum {
 };
 #define REFUSAL_TOO_FAR "its nodes are too far apart"
 
+// Added nodes, and the node just after which they take effect.
+struct addition {
+    int after, first, count;
+    bool is_preparation; // for the next node, so they follow any others
+};
+
 struct rewriter {
     struct graph *graph; // its nodes move when a view is added
     struct rewrite_log *log;
-    int count;        // of its nodes at the start of the pass
-    int *next_touch;  // by node: the next with work that reads or writes its root, or NO_NODE
-    int *last_touch;  // by root
-    int *stand_in;    // by node: a view with its old shape, if a rewrite changed that
-    int *first_added; // by node: the added nodes that follow it
-    int *added_count;
+    int count;       // of its nodes at the start of the pass
+    int *next_touch; // by node: the next with work that reads or writes its root, or NO_NODE
+    int *last_touch; // by root
+    int *stand_in;   // by node: a view with its old shape, if a rewrite changed that
+    struct addition *additions;
+    int addition_count, addition_capacity;
     int *work, work_count; // the nodes that had work at the start of the pass, last first
     bool dropped_any;
 };
@@ -36,8 +42,11 @@ struct rewriter {
 void rewrite_attention(struct rewriter *rewriter, int node);
 void rewrite_convolution(struct rewriter *rewriter, int node);
 void rewrite_volume(struct rewriter *rewriter, int node);
+void rewrite_transposed(struct rewriter *rewriter, int node);
 void rewrite_copy(struct rewriter *rewriter, int node);
 void rewrite_hadamard(struct rewriter *rewriter, int node);
+void rewrite_concat(struct rewriter *rewriter, int node);
+void rewrite_late_norm(struct rewriter *rewriter, int node);
 void rewrite_product(struct rewriter *rewriter, int node);
 void rewrite_norm(struct rewriter *rewriter, int node);
 void rewrite_state_move(struct rewriter *rewriter, int node);
@@ -60,6 +69,7 @@ int private_readers(const struct rewriter *rewriter, int node, int readers[MOST_
 // The only node to use this one's result, which it reads as source `source` and no other; or NO_NODE. It may write
 // over the result, in place.
 int sole_reader(const struct rewriter *rewriter, int node, int source);
+bool same_view(const struct node *a, const struct node *b);
 // True if source `source` of `reader` is all of `node`, as it was written.
 bool reads_whole(const struct rewriter *rewriter, int reader, int source, int node);
 // True if no node after `first`, up to and including `last`, writes bytes of `node`, which may be NO_NODE.
@@ -77,8 +87,11 @@ const char *why_invalid(const struct rewriter *rewriter, const struct node_reque
 void replace_node(struct rewriter *rewriter, int node, const struct node_request *request);
 // Adds a node that has the name of the one whose work it does.
 int add_in_place_of(struct rewriter *rewriter, int node, const struct node_request *request);
+int add_copy(struct rewriter *rewriter, int node, int source, const struct layout *layout);
 // The nodes added since `first` take effect just after this one. The other functions see them only in the next pass.
 void follow_with_added(struct rewriter *rewriter, int node, int first);
+// The same, just before it.
+void precede_with_added(struct rewriter *rewriter, int node, int first);
 void drop_node(struct rewriter *rewriter, int node);
 // True for a CONCAT along rows that an SSM_CONV reads.
 bool is_window(const struct rewriter *rewriter, int node);

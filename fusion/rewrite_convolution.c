@@ -8,6 +8,7 @@ static bool is_matrix(const struct layout *layout) {
 // An IM2COL or IM2COL_3D, and the product that takes its patches as source `side`.
 struct chain {
     int im2col, product, side;
+    bool is_depthwise; // the product is batched, and so can be no other kind
 };
 
 // The product must take every patch as a row, and one matrix as its other source.
@@ -25,8 +26,7 @@ static const char *find_product(const struct rewriter *rewriter, struct chain *c
     if (!layout_is_contiguous(made) || !layout_is_contiguous(rows) || rows->type != made->type ||
         rows->ne[0] != made->ne[0] || layout_elements(rows) != layout_elements(made))
         return "the product does not take every patch as a row";
-    if (!is_matrix(rows) || !is_matrix(kernel))
-        return "the product is batched, as in a depthwise convolution";
+    chain->is_depthwise = !is_matrix(rows) || !is_matrix(kernel);
     return is_float(kernel->type) ? NULL : "the kernel is quantised";
 }
 
@@ -51,7 +51,7 @@ static void cast_instead(struct rewriter *rewriter, int im2col, int image) {
     node->layout = layout;
 }
 
-// This and the next fill in the convolution and its layout.
+// This and the next two fill in the convolution and its layout.
 static const char *restate_planes(struct rewriter *rewriter, struct chain chain, struct node_request *request,
                                   struct layout *result) {
     bool flat = !request->params.window.is_2d;
@@ -69,11 +69,33 @@ static const char *restate_planes(struct rewriter *rewriter, struct chain chain,
                               .ne = {by_image.ne[0], by_image.ne[1], by_image.ne[3], by_image.ne[2]},
                               .nb = {by_image.nb[0], by_image.nb[1], by_image.nb[3], by_image.nb[2]}};
     request->sources[0] = graph_view(rewriter->graph, matrix, &kernel, 0);
-    if (flat) {
-        request->params.window.stride[1] = request->params.window.dilation[1] = 1;
-        request->params.window.pad[1] = 0;
-    }
     return why_invalid(rewriter, request);
+}
+
+// Hosts take each channel as an image of its own, and multiply its patches by a matrix of one row.
+static const char *restate_depthwise(struct rewriter *rewriter, struct chain chain, struct node_request *request,
+                                     struct layout *result) {
+    const struct node *patches = node_at(rewriter, chain.im2col), *made = node_at(rewriter, chain.product);
+    bool flat = !request->params.window.is_2d;
+    const int64_t *taps = source_at(rewriter, chain.im2col, 0)->layout.ne, *ne = patches->layout.ne;
+    const struct layout rows = source_at(rewriter, chain.product, chain.side)->layout;
+    const struct layout filters = source_at(rewriter, chain.product, !chain.side)->layout;
+    const struct layout planes = source_at(rewriter, chain.im2col, 1)->layout;
+    if (patches->op != OP_IM2COL || taps[flat ? 1 : 2] != 1 || rows.ne[1] != ne[1] * (flat ? 1 : ne[2]) ||
+        filters.ne[1] != 1 || filters.ne[2] != rows.ne[2] || filters.ne[3] != 1 || !layout_is_contiguous(&made->layout))
+        return "the product is batched, but not as a depthwise convolution's is";
+    int64_t pitch = planes.nb[flat ? 2 : 3];
+    struct layout kernel = unfolded(filters.type, (const int64_t[]){taps[0], flat ? 1 : taps[1], 1}, filters.nb[0],
+                                    rows.ne[2], filters.nb[2]);
+    struct layout image = {.type = planes.type,
+                           .ne = {planes.ne[0], planes.ne[1], rows.ne[2], rows.ne[3]},
+                           .nb = {planes.nb[0], planes.nb[1], pitch, pitch * rows.ne[2]}};
+    *result = (struct layout){.type = SINTER_F32, .ne = {ne[1], flat ? 1 : ne[2], rows.ne[2], rows.ne[3]}};
+    layout_make_contiguous(result);
+    request->op = OP_CONV_2D_DW;
+    request->sources[0] = graph_view(rewriter->graph, source_of(rewriter, chain.product, !chain.side), &kernel, 0);
+    request->sources[1] = graph_view(rewriter->graph, source_of(rewriter, chain.im2col, 1), &image, 0);
+    return NULL;
 }
 
 static const char *restate_volume(struct rewriter *rewriter, struct chain chain, struct node_request *request,
@@ -88,38 +110,82 @@ static const char *restate_volume(struct rewriter *rewriter, struct chain chain,
     layout_make_contiguous(&kernel);
     *result = unfolded(SINTER_F32, node_at(rewriter, chain.im2col)->layout.ne + 1, made->nb[side], made->ne[!side],
                        made->nb[!side]);
-    // Each plane of the result goes through the whole kernel by itself, which small ones do not repay.
-    enum { FEWEST_PLACES = 128 };
-    if (result->ne[0] * result->ne[1] < max64(FEWEST_PLACES, rows->ne[1]))
-        return "the planes of the result are too small to gain";
     request->sources[0] = graph_view(rewriter->graph, matrix, &kernel, 0);
     request->sources[1] = source_of(rewriter, chain.im2col, 1);
     const char *refusal = request->sources[0] == NO_NODE ? NULL : volume_refusal(rewriter, request);
+    if (!refusal && source_at(rewriter, chain.im2col, 1)->layout.ne[3] != request->params.window.channels)
+        return "there is a batch of volumes";
     return refusal ? refusal : why_invalid(rewriter, request);
+}
+
+// Zeros on both sides of each plane become the window's own padding.
+static void absorb_padding(struct rewriter *rewriter, int im2col) {
+    struct node *node = node_at(rewriter, im2col);
+    int index = source_at(rewriter, im2col, 1)->root,
+        sides = node->op == OP_IM2COL && !node->params.window.is_2d ? 1 : 2;
+    const struct node *padded = node_at(rewriter, index);
+    const struct pad_params *pad = &padded->params.pad;
+    bool suits = padded->op == OP_PAD && !pad->circular && sole_reader(rewriter, index, 1) == im2col &&
+                 reads_whole(rewriter, im2col, 1, index) && layout_elements(&source_at(rewriter, index, 0)->layout) &&
+                 source_at(rewriter, index, 0)->layout.type == padded->layout.type &&
+                 stays_unchanged(rewriter, source_of(rewriter, index, 0), index, im2col);
+    for (int d = 0; d < 4; d++)
+        suits &= pad->before[d] == pad->after[d] && (d < sides ? pad->before[d] >= 0 : pad->before[d] == 0);
+    if (!suits)
+        return;
+    for (int d = 0; d < sides; d++)
+        node->params.window.pad[d] += pad->before[d];
+    node->sources[1] = source_of(rewriter, index, 0);
+    drop_node(rewriter, index);
+}
+
+static int widened(struct rewriter *rewriter, int product, int source) {
+    struct layout layout = node_at(rewriter, source)->layout;
+    if (layout.type == SINTER_F32)
+        return source;
+    layout.type = SINTER_F32;
+    layout_make_contiguous(&layout);
+    return add_copy(rewriter, product, source, &layout);
 }
 
 void rewrite_convolution(struct rewriter *rewriter, int im2col) {
     bool is_volume = node_at(rewriter, im2col)->op == OP_IM2COL_3D;
     if ((node_at(rewriter, im2col)->op != OP_IM2COL && !is_volume) || node_at(rewriter, im2col)->root != im2col)
         return;
-    const struct node patches = *node_at(rewriter, im2col);
     struct chain chain = {.im2col = im2col};
+    const char *refusal = find_product(rewriter, &chain);
+    if (!refusal)
+        absorb_padding(rewriter, im2col);
+    const struct node patches = *node_at(rewriter, im2col);
     struct layout result;
     struct node_request request = node_request(is_volume ? OP_CONV_3D : OP_CONV_2D);
-    request.params.window = patches.params.window;
+    struct window_params *window = &request.params.window;
+    *window = patches.params.window;
+    if (!is_volume && !window->is_2d) {
+        window->stride[1] = window->dilation[1] = 1;
+        window->pad[1] = 0;
+    }
     request.layout = &result;
-    const char *refusal = find_product(rewriter, &chain);
-    refusal = refusal ? refusal : (is_volume ? restate_volume : restate_planes)(rewriter, chain, &request, &result);
+    if (!refusal)
+        refusal = (chain.is_depthwise ? restate_depthwise
+                   : is_volume        ? restate_volume
+                                      : restate_planes)(rewriter, chain, &request, &result);
     note_rewrite(rewriter, refusal ? im2col : chain.product, REWRITE_CONVOLUTION, refusal);
-    if (refusal)
+    if (refusal || rewriter->graph->status != SINTER_OK)
         return;
-    int image = request.sources[1], product = chain.product;
+    int image = request.sources[1], product = chain.product, first_added = rewriter->graph->count;
     if (node_at(rewriter, image)->layout.type == patches.layout.type &&
         stays_unchanged(rewriter, image, im2col, product)) {
         drop_node(rewriter, im2col);
     } else {
         cast_instead(rewriter, im2col, image);
         request.sources[1] = im2col;
+    }
+    // Its result has its image's type, and the CPU's fast loops take only F32.
+    if (chain.is_depthwise) {
+        for (int s = 1; s >= 0; s--)
+            request.sources[s] = widened(rewriter, product, request.sources[s]);
+        precede_with_added(rewriter, product, first_added);
     }
     replace_node(rewriter, product, &request);
 }

@@ -1,4 +1,5 @@
 // A copy that only rearranges or repeats values is dropped, if all of its readers can use views of its source instead.
+#include "fusion/group.h"
 #include "fusion/rewrite.h"
 
 enum { MOST_READS = 8 };
@@ -38,6 +39,9 @@ static bool suits_reader(const struct node *reader, const struct layout *layout)
         d++;
     int64_t stride = layout->nb[d] / type_info(layout->type)->bytes;
     if (reader->op == OP_CPY)
+        return true;
+    if ((reader->op == OP_RMS_NORM || reader->op == OP_NORM) && layout->ne[1] > 1 &&
+        layout->nb[1] == type_info(layout->type)->bytes && layout->ne[0] <= LONGEST_CROSSWISE_ROW)
         return true;
     if (op_table[reader->op].expression || reader->op == OP_REPEAT)
         return stride <= 2;

@@ -1,5 +1,4 @@
-// A mat-vec can take over the norm before it only if nothing else needs the result. Where products that cannot share a
-// launch read one token's norm, as a router and its experts do, each kind gets a norm of its own to take over.
+// Puts norms where they can share a group with their readers.
 #include "fusion/group.h"
 #include "fusion/rewrite.h"
 
@@ -38,6 +37,8 @@ static int repeat_norm(struct rewriter *rewriter, int norm, int weighted, int pr
     return copy;
 }
 
+// A mat-vec can take over the norm before it only if nothing else needs the result. Where products that cannot share a
+// launch read one token's norm, as a router and its experts do, each kind gets a norm of its own to take over.
 void rewrite_norm(struct rewriter *rewriter, int norm) {
     const struct node *node = node_at(rewriter, norm);
     if (node->op != OP_RMS_NORM || node->root != norm || layout_elements(&node->layout) != node->layout.ne[0] ||
@@ -65,4 +66,42 @@ void rewrite_norm(struct rewriter *rewriter, int norm) {
             note_rewrite(rewriter, readers[r], REWRITE_OWN_NORM, NULL);
         }
     }
+}
+
+// A host orders nodes depth first, so it makes a norm's modulation between the norm and the ops that apply it. The norm
+// is moved past that, where those ops can join it.
+void rewrite_late_norm(struct rewriter *rewriter, int norm) {
+    const struct node *node = node_at(rewriter, norm);
+    int readers[MOST_READERS];
+    int count = node->op == OP_NORM || node->op == OP_RMS_NORM ? private_readers(rewriter, norm, readers) : 0;
+    if (!count || node_at(rewriter, readers[0])->op != OP_MUL || !reads_whole(rewriter, readers[0], 0, norm))
+        return;
+    const struct node *gain = source_at(rewriter, readers[0], 1);
+    if (gain->root <= norm || layout_elements(&gain->layout) == layout_elements(&node->layout) ||
+        !node_has_work(rewriter->graph, gain->root) ||
+        !stays_unchanged(rewriter, source_of(rewriter, norm, 0), norm, readers[0]))
+        return;
+    const struct node early = *node;
+    struct node_request request = node_request(early.op);
+    request.params = early.params;
+    request.sources[0] = source_of(rewriter, norm, 0);
+    request.layout = &early.layout;
+    int late = add_in_place_of(rewriter, norm, &request);
+    if (late == NO_NODE)
+        return;
+    node_at(rewriter, late)->buffer = early.buffer;
+    node_at(rewriter, late)->home = early.home;
+    note_rewrite(rewriter, late, REWRITE_LATE_NORM, NULL);
+    follow_with_added(rewriter, readers[0] - 1, late);
+    for (int r = 0; r < count; r++) {
+        for (int s = 0; s < MAX_SOURCES; s++) {
+            if (node_at(rewriter, readers[r])->sources[s] == NO_NODE ||
+                source_at(rewriter, readers[r], s)->root != norm)
+                continue;
+            const struct node read = *source_at(rewriter, readers[r], s);
+            int view = graph_view(rewriter->graph, late, &read.layout, read.offset);
+            node_at(rewriter, readers[r])->sources[s] = view;
+        }
+    }
+    drop_node(rewriter, norm);
 }

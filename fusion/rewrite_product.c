@@ -116,11 +116,17 @@ static const char *find_uses(const struct rewriter *rewriter, struct cut *cut) {
     return first_refusal;
 }
 
-// A mat-vec gains by any launch that is saved. A GEMM is slower in pieces, so there each piece must save one.
+// A mat-vec gains by any launch that is saved. A GEMM is slower in pieces, so there each piece must save one,
+// unless the launch is so long that a pass over half of its result matters more.
 static const char *why_no_gain(const struct cut *cut, const struct layout *result) {
-    int gaining = 0;
-    for (int p = 0; p < cut->piece_count; p++)
+    enum { LONG_LAUNCH = 1 << 24 }; // values of its result
+    int64_t gaining = 0, gaining_rows = 0;
+    for (int p = 0; p < cut->piece_count; p++) {
         gaining += cut->pieces[p].gains;
+        gaining_rows += cut->pieces[p].gains ? cut->pieces[p].rows : 0;
+    }
+    if (cut->piece_count > 1 && layout_elements(result) >= LONG_LAUNCH && 2 * gaining_rows >= result->ne[0])
+        return NULL;
     bool is_matvec = layout_elements(result) <= MATVEC_COLUMNS * result->ne[0];
     if (cut->piece_count == 1)
         return "only one range of rows is read";

@@ -114,6 +114,8 @@
     X(CONV_3D,            2, 2, conv_3d,         windows)                                       \
     X(CONV_TRANSPOSE_1D,  2, 2, transposed_1d,   windows)                                       \
     X(CONV_TRANSPOSE_2D,  2, 2, transposed_2d,   windows)                                       \
+    X(PHASE_FILTERS,      1, 1, phase_filters,   windows) /* a transposed kernel, as plain ones */ \
+    X(INTERLEAVE,         1, 1, interleave,      windows) /* their planes, as its result */     \
     X(SSM_CONV,           2, 2, ssm_conv,        windows) /* sequences, kernel */           \
     X(DSV4_HC_PRE,        2, 2, streams_in,      streams) /* streams, weights or gates */   \
     X(DSV4_HC_POST,       3, 4, streams_out,     streams) /* x, streams, weights, mixing */ \

@@ -139,6 +139,38 @@ sinter_status rule_transposed_2d(const struct op_call *call, struct layout *resu
     return result_is(result, SINTER_F32, (int64_t[]){width, height, kernel[2], image[3]});
 }
 
+static sinter_status count_phases(const struct op_call *call, int64_t *phases) {
+    const int32_t *stride = call->params->window.stride;
+    TRY(all_floats(call));
+    REQUIRE(stride[0] > 0 && stride[1] > 0, "the strides must be positive");
+    *phases = (int64_t)stride[0] * stride[1];
+    return SINTER_OK;
+}
+
+sinter_status rule_phase_filters(const struct op_call *call, struct layout *result) {
+    const int32_t *stride = call->params->window.stride;
+    const int64_t *kernel = call->sources[0]->ne;
+    int64_t phases = 0;
+    TRY(count_phases(call, &phases));
+    REQUIRE(stride[0] <= kernel[0] && stride[1] <= kernel[1], "the kernel must span its strides");
+    return result_is(
+        result, call->sources[0]->type,
+        (int64_t[]){divide_up(kernel[0], stride[0]), divide_up(kernel[1], stride[1]), kernel[3], phases * kernel[2]});
+}
+
+// The caller's layout gives the sides, which may leave out the last places.
+sinter_status rule_interleave(const struct op_call *call, struct layout *result) {
+    const int32_t *stride = call->params->window.stride;
+    const int64_t *planes = call->sources[0]->ne;
+    int64_t phases = 0;
+    TRY(count_phases(call, &phases));
+    REQUIRE(planes[2] % phases == 0 && divide_up(result->ne[0], stride[0]) <= planes[0] &&
+                divide_up(result->ne[1], stride[1]) <= planes[1],
+            "the planes must cover the result in every phase");
+    return result_is(result, call->sources[0]->type,
+                     (int64_t[]){result->ne[0], result->ne[1], planes[2] / phases, planes[3]});
+}
+
 sinter_status rule_ssm_conv(const struct op_call *call, struct layout *result) {
     const int64_t *x = call->sources[0]->ne, *kernel = call->sources[1]->ne;
     TRY(all_floats(call));

@@ -59,7 +59,8 @@ static double own_limit(const struct truth *truth, const struct node *node) {
 }
 
 static bool has_dots(enum op op) {
-    return op_is_product(op) || op == OP_CONV_2D || op == OP_FLASH_ATTN_EXT;
+    return op_is_product(op) || op == OP_CONV_2D || op == OP_CONV_3D || op == OP_CONV_TRANSPOSE_1D ||
+           op == OP_CONV_TRANSPOSE_2D || op == OP_FLASH_ATTN_EXT;
 }
 
 // A contiguous F32 copy with F16's bits and F32's range. Free its data.

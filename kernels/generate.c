@@ -2,6 +2,7 @@
 #include "kernels/generate.h"
 
 #include "base/os.h"
+#include "kernels/depthwise.h"
 #include "kernels/swap.h"
 
 EMBED_TEXT(map_text, "kernels/portable/map.kernel");
@@ -108,15 +109,31 @@ static void write_reductions(struct writer *writer, int width) {
     define(writer, "IN_SERIES", bare_number(group->in_series));
 }
 
+enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };
+enum { CROSSWISE_KEPT = 8 };
+
 // A team first sums its row unscaled, and sums again the rare row that needs scaling or centring. That branch holds a
 // barrier, so where only some teams would meet it, or the compiler runs a block as loops, every row is scaled at once.
 static void define_team(struct writer *writer, int team) {
     int subgroup = writer->target->subgroup;
     define(writer, "TEAM", constant(team));
-    define(writer, "TRIES_PLAIN_FRAME", bare_number(subgroup >= team || (subgroup && team == writer->launch.threads)));
+    bool agrees = team < SMALL_TEAM ? false : subgroup >= team || (subgroup && team == writer->launch.threads);
+    define(writer, "TRIES_PLAIN_FRAME", bare_number(agrees));
 }
 
-enum { KEPT = 4, SMALL_TEAM = 32, SORTING_TEAM = 128, MIDDLE_TEAM = 256, LARGE_TEAM = 1024, SERIES_THREADS = 512 };
+// True if many short rows lie across some tensor, as a picture's channels do. Teams are then narrow, so that a subgroup
+// takes neighbouring rows.
+static bool has_crosswise_rows(const struct group *group) {
+    enum { FEWEST_ROWS = 2048 };
+    int64_t length = group->parts[0].row_length;
+    bool crosses = false;
+    for (const struct operand *operand = group->operands; operand < group->operands + group->operand_count; operand++) {
+        const struct index_map *map = &operand->map;
+        crosses |= map->rank > 1 && map->size[0] == length && map->stride[0] > 1 && map->stride[1] == 1;
+    }
+    return crosses && group->part_count == 1 && !group->in_series && !group_sorts(group) &&
+           length <= LONGEST_CROSSWISE_ROW && group->parts[0].positions >= FEWEST_ROWS * length;
+}
 
 // True if a team could not keep a row in its registers.
 static bool has_long_rows(const struct group *group) {
@@ -180,11 +197,13 @@ static sinter_status generate_row(const struct target *target, const struct grou
                                                                           : LARGE_TEAM;
     bool spread = !sorts && items <= min64(LARGE_TEAM, target->max_threads) &&
                   all_rows * wide_team <= (int64_t)target->sm_count * MIDDLE_TEAM;
-    team = spread ? (int)wide_team : team;
+    bool crosswise = !spread && has_crosswise_rows(group);
+    team = spread ? (int)wide_team : crosswise ? (int)power_of_two_above(divide_up(items, CROSSWISE_KEPT)) : team;
     bool several_in_series = group->in_series && all_rows > (int64_t)group->part_count * group->slices;
     int threads = writer_threads(&writer, (int)max64(team, several_in_series ? SERIES_THREADS : 128));
     team = (int)min64(team, threads);
     int kept = sorts || spread ? (int)power_of_two_above(divide_up(items, team)) : KEPT, row_keys = kept * team;
+    kept = crosswise ? (int)divide_up(items, team) : kept;
     while (sorts && threads > team && 4 * threads * (2 * kept + 1) > target->shared_bytes)
         threads = writer_threads(&writer, threads / 2);
     reserve_team_space(&writer, team);
@@ -210,7 +229,7 @@ sinter_status generate_group(const struct target *target, const struct group *gr
     group = swap_convolution(group, &swapped);
     switch (group->anchor) {
     case ANCHOR_MAP:
-        return generate_map(target, group, sink);
+        return (suits_depthwise(group) ? generate_depthwise : generate_map)(target, group, sink);
     case ANCHOR_ROW:
         return generate_row(target, group, sink);
     case ANCHOR_PRODUCT:

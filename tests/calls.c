@@ -371,6 +371,7 @@ static void inputs_and_views_have_calls(void) {
 static void every_op_was_reached(void) {
     // Only rewrites make these.
     reached[OP_SSM_WINDOW] = reached[OP_MOVE_ROWS] = reached[OP_HADAMARD] = true;
+    reached[OP_PHASE_FILTERS] = reached[OP_INTERLEAVE] = true;
     int missing = 0;
     for (int op = 0; op < OP_COUNT; op++) {
         if (!reached[op])

@@ -129,6 +129,68 @@ static void convolve_volume(struct scene *s, int width, int planes, int batch, i
     }
 }
 
+// A video VAE's layer: a norm over the channels, the last two frames of the chunk before, zeros around, and the
+// convolution.
+static void convolve_causally(struct scene *s, int side, int channels) {
+    CASE(s, "CONV_CHAIN", "causal,side=%d,channels=%d", side, channels) {
+        enum { FRAMES = 4, FILTERS = 6 };
+        int x = input(s, F32(side, side, FRAMES, channels)), depth = 27 * channels;
+        x = build_cont(&s->graph, build_permute(&s->graph, x, (const int[]){1, 2, 3, 0}));
+        x = binary(s, OP_MUL, rms_norm(s, x, 1e-12F), input(s, F32(channels)));
+        x = unary(s, OP_SILU, build_cont(&s->graph, build_permute(&s->graph, x, (const int[]){3, 0, 1, 2})));
+        x = WITH_PARAMS(s, OP_CONCAT, input(s, F32(side, side, 2, channels)), x, .dim = 2);
+        x = WITH_PARAMS(s, OP_PAD, x, NO_NODE, .pad = {.before = {1, 1}, .after = {1, 1}});
+        int kernel = weights(s, F16(3, 3, 3, channels * FILTERS));
+        int patches =
+            build_with_params(&s->graph, OP_IM2COL_3D, kernel, x,
+                              PARAMS(.window = {.stride = {1, 1, 1}, .dilation = {1, 1, 1}, .channels = channels}),
+                              NE(depth, side, side, FRAMES));
+        mul_mat(s, reshape(s, patches, NE(depth, side * side * FRAMES)), reshape(s, kernel, NE(depth, FILTERS)));
+        expect_groups(s, 4);
+    }
+}
+
+// As ggml spells a depthwise convolution that is not direct.
+static void depthwise_by_patches(struct scene *s, bool flat) {
+    CASE(s, "CONV_CHAIN", "depthwise,flat=%d", flat) {
+        enum { WIDTH = 37, CHANNELS = 6, IMAGES = 2, PLANES = CHANNELS * IMAGES };
+        int height = flat ? 1 : 11, rows = flat ? 1 : 3, taps = 5 * rows, places = WIDTH * height;
+        int kernel = input(s, F16(5, rows, 1, CHANNELS));
+        int image = flat ? input(s, F32(WIDTH, 1, PLANES)) : input(s, F32(WIDTH, height, 1, PLANES));
+        int patches =
+            build_with_params(&s->graph, OP_IM2COL, kernel, image,
+                              PARAMS(.window = {.stride = {1, 1}, .pad = {2, 1}, .dilation = {1, 1}, .is_2d = !flat}),
+                              flat ? NE(taps, WIDTH, PLANES) : NE(taps, WIDTH, height, PLANES));
+        int factors[2] = {reshape(s, kernel, NE(taps, 1, CHANNELS)),
+                          reshape(s, patches, NE(taps, places, CHANNELS, IMAGES))};
+        unary(s, OP_RELU, mul_mat(s, factors[0], factors[1]));
+        expect_groups(s, 3);
+    }
+}
+
+static void wide_concats(struct scene *s) {
+    enum { TOKENS = 700 };
+    // As Flux joins its attention's result and its activations for their last product.
+    CASE(s, "STRIDED_CHAIN", "concat_for_a_product") {
+        int first = input(s, F32(32, TOKENS)), second = mul_mat(s, weights(s, F16(16, 64)), input(s, F32(16, TOKENS)));
+        mul_mat(s, weights(s, F16(96, 8)), WITH_PARAMS(s, OP_CONCAT, first, unary(s, OP_GELU, second), .dim = 0));
+        expect_groups(s, 3);
+    }
+    CASE(s, "STRIDED_CHAIN", "concat_of_a_source_that_changes") {
+        int first = unary(s, OP_NEG, input(s, F32(48, TOKENS))), second = unary(s, OP_ABS, input(s, F32(48, TOKENS)));
+        int row = slice(s, second, NE(48), 1, 3);
+        binary_in_place(s, OP_ADD, row, row);
+        build_op(&s->graph, OP_SUM_ROWS, WITH_PARAMS(s, OP_CONCAT, first, second, .dim = 1), NO_NODE, 0, 0);
+    }
+    CASE(s, "STRIDED_CHAIN", "modulation_made_after_its_norm") {
+        int normed = build_op(&s->graph, OP_NORM, input(s, F32(24, 9)), NO_NODE, 1e-6F, 0);
+        int both = mul_mat(s, weights(s, F16(8, 48)), input(s, F32(8)));
+        int scaled = binary(s, OP_ADD, normed, binary(s, OP_MUL, normed, slice(s, both, NE(24), 0, 0)));
+        binary(s, OP_ADD, scaled, slice(s, both, NE(24), 0, 24));
+        expect_groups(s, 2);
+    }
+}
+
 // Flux turns pairs with a table of 2x2 matrices, by copies, repeats and products.
 static void flux_rope(struct scene *s, int size, int heads, int tokens) {
     CASE(s, "STRIDED_CHAIN", "flux_rope,size=%d,heads=%d,tokens=%d", size, heads, tokens) {
@@ -187,7 +249,10 @@ void diffusion_cases(struct scene *s) {
     attention_hazards(s);
     convolve(s, F32(9, 9, 20, 2), 1, 7, 2);
     convolve_small(s, F16(7, 5, 24, 2), F16(3, 2, 24, 70), 2);
-    convolve_volume(s, 43, 5, 1, 1, 0, 1, 4);
+    convolve_volume(s, 43, 5, 1, 1, 0, 1, 3);
+    convolve_causally(s, 24, 64);
+    depthwise_by_patches(s, false);
+    wide_concats(s);
     convolution_neighbours(s);
     strided_chains(s);
     res_block_case(s, "RES_BLOCK", 12, 32);
@@ -209,12 +274,15 @@ void diffusion_full_cases(struct scene *s) {
         convolve_small(s, F32(6, 3, 8), TENSOR(*type, 1, 1, 8, 130), 1);
         convolve_small(s, TENSOR(*type, 3, 3, 32), F16(3, 3, 32, 9), 1);
     }
-    convolve_volume(s, 43, 3, 1, 1, 0, 1, 4);
-    convolve_volume(s, 43, 1, 1, 1, 1, 1, 2); // only the middle plane meets the volume
-    convolve_volume(s, 43, 7, 1, 2, 2, 2, 5); // the last term covers only some planes, so the bias cannot join it
-    convolve_volume(s, 43, 4, 1, 1, 2, 1, 2); // no plane of the kernel reaches every plane of the result
-    convolve_volume(s, 6, 5, 1, 1, 0, 1, 2);  // the planes are too small
+    convolve_volume(s, 43, 3, 1, 1, 0, 1, 3);
+    convolve_volume(s, 43, 1, 1, 1, 1, 1, 4); // only the middle plane meets the volume
+    convolve_volume(s, 43, 7, 1, 2, 2, 2, 8); // two series of frames
+    convolve_volume(s, 43, 4, 1, 1, 2, 1, 4);
+    convolve_volume(s, 6, 5, 1, 1, 0, 1, 3);
     convolve_volume(s, 43, 5, 2, 1, 0, 1, 2);
+    convolve_volume(s, 5, 3, 33, 1, 0, 1, 2); // the batch is too large
+    convolve_causally(s, 40, 96);
+    depthwise_by_patches(s, true);
     flux_rope(s, 128, 24, 100);
     snake(s, ARRANGED(PADDED, SINTER_F32, 16, 8), SINTER_F32);
     snake(s, F16(16, 8), SINTER_F16);

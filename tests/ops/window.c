@@ -62,6 +62,8 @@ void window_cases(struct scene *s) {
     slide(s, OP_CONV_2D_DW, F32(5, 3, 1, 3), F32(37, 6, 3, 2), SLIDE(2, 1, 7, 1, 3, 1, 0));
     // More pixels, channels and taps than the CPU multiplies at once.
     slide(s, OP_CONV_TRANSPOSE_2D, F32(5, 4, 11, 67), F32(9, 8, 67), SLIDE(3, 0, 0, 0, 0, 0, 0));
+    slide(s, OP_CONV_TRANSPOSE_1D, F16(8, 5, 16), F32(21, 16), SLIDE(4, 0, 0, 0, 0, 0, 0));
+    slide(s, OP_CONV_2D_DW, F32(3, 5, 1, 6), F32(41, 21, 6, 2), SLIDE(2, 1, 1, 3, 1, 2, 0));
     slide(s, OP_SSM_CONV, F32(8, 33, 3), F32(4, 33), PLAIN);
     slide(s, OP_CONV_2D, F16(3, 3, 32, 24), F16(20, 13, 32), PLAIN);
     slide(s, OP_CONV_2D, F16(3, 3, 120, 150), F16(11, 9, 120), PLAIN);
@@ -93,6 +95,17 @@ void window_full_cases(struct scene *s) {
               ARRANGED(*arrangement, SINTER_F32, 41, 30, 6, 2), PLAIN);
     }
     slide(s, OP_CONV_TRANSPOSE_1D, F16(400, 3, 2), F32(70, 2), SLIDE(100, 0, 0, 0, 0, 0, 0));
+    EACH(enum arrangement, arrangement, arrangements) {
+        slide(s, OP_CONV_TRANSPOSE_1D, ARRANGED(*arrangement, SINTER_F32, 7, 3, 9), F32(30, 9),
+              SLIDE(3, 0, 0, 0, 0, 0, 0));
+        slide(s, OP_CONV_TRANSPOSE_2D, ARRANGED(*arrangement, SINTER_F16, 3, 4, 4, 8),
+              ARRANGED(*arrangement, SINTER_F32, 13, 6, 8, 2), SLIDE(2, 0, 0, 0, 0, 0, 0));
+    }
+    slide(s, OP_CONV_TRANSPOSE_1D, F32(5, 4, 16), F32(1, 16), SLIDE(1, 0, 0, 0, 0, 0, 0));
+    slide(s, OP_CONV_TRANSPOSE_1D, F32(4, 96, 192), F32(512, 192), SLIDE(2, 0, 0, 0, 0, 0, 0));
+    slide(s, OP_CONV_2D_DW, F16(7, 7, 1, 40), F16(14, 14, 40), SLIDE(1, 1, 3, 3, 1, 1, 0));
+    slide(s, OP_CONV_2D_DW, F32(3, 3, 1, 40), F32(30, 29, 40), SLIDE(2, 2, 1, 1, 1, 1, 0));
+    slide(s, OP_CONV_2D_DW, F32(31, 1, 1, 8), F32(999, 1, 8), SLIDE(1, 1, 15, 0, 2, 1, 0));
     // Eleven seconds of sound are more places than one axis of a grid may have.
     slide(s, OP_IM2COL, F16(7, 1, 32), F32(176000), SLIDE(1, 0, 3, 0, 1, 0, .is_2d = false));
     slide(s, OP_CONV_2D, F16(7, 1, 1, 8), F32(176000), SLIDE(1, 1, 3, 0, 1, 1, 0));
