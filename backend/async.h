@@ -10,7 +10,7 @@ sinter_status event_record(struct event *event);
 sinter_status event_wait(struct event *event);
 void event_release(struct event *event);
 
-// `data` is in pinned memory of the buffer's device, and must not change until a wait or a later event has passed.
+// `data` is in pinned memory of the buffer's device or a peer, and must not change until a wait or a later event.
 sinter_status buffer_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size);
 
 bool devices_are_peers(const sinter_device *a, const sinter_device *b);

@@ -118,6 +118,19 @@ struct sinter_device {
     struct device_counters counters;
 };
 
+struct communicator {
+    int count;
+    sinter_device *devices[MAX_DRIVER_DEVICES];
+    void *handles[MAX_DRIVER_DEVICES]; // the driver's
+};
+
+// Sums across distinct devices of one driver. See backend/communicator.h.
+struct collectives {
+    sinter_status (*join)(struct communicator *communicator);
+    sinter_status (*all_reduce)(const struct communicator *communicator, const struct region *shares);
+    void (*part)(struct communicator *communicator);
+};
+
 // Each device has one queue: every call takes effect after those before it. Sizes are never zero.
 // SINTER_DEVICE_FAILED means that the device is lost; only the releasing calls are made after it.
 // Any other failure must leave every buffer as it was, since the call may be made again.
@@ -158,8 +171,10 @@ struct driver {
     sinter_status (*await_event)(struct event *event);
     void (*release_event)(struct event *event);
     // Optional: a copy between two devices of this driver, both locked, which takes its place in both queues.
+    // Such devices can also use each other's pinned memory.
     sinter_status (*copy_to_peer)(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset,
                                   int64_t size);
+    const struct collectives *collectives; // optional
 
     // GPUs only. A driver without `lower` runs the plan's groups themselves, and its weights are never packed.
     sinter_status (*lower)(const struct target *target, const struct group *group, struct launch_sink *sink);

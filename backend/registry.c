@@ -109,6 +109,7 @@ static void disown(struct back_end *back_end, sinter_device *device) {
     back_end->disowned.close = leave_device;
     back_end->disowned.release = leave_buffer;
     back_end->disowned.release_scratch = NULL;
+    back_end->disowned.collectives = NULL;
     back_end->disowned.release_pinned = leave_pinned;
     device->driver = &back_end->disowned;
     device->plans = NULL;

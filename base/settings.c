@@ -45,6 +45,7 @@ void report_unknown_settings(void) {
                                               {"SINTER_FUSION", ""},
                                               {"SINTER_EXPERTS", ""},
                                               {"SINTER_CUDA_WGMMA", ""},
+                                              {"SINTER_CUDA_PEERS", ""},
                                               {"SINTER_COMPILE_AHEAD", ""}};
     for (int i = 0; i < COUNT_OF(switches); i++) {
         const char *variable = switches[i][0], *words = switches[i][1];

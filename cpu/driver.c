@@ -1,6 +1,7 @@
 // The `cpu` device: host memory, and a plan's groups run in turn on a pool of threads.
 #include "backend/driver.h"
 #include "cpu/job.h"
+#include "cpu/shared_copy.h"
 #include "cpu/sorting.h"
 
 #include <inttypes.h>
@@ -79,8 +80,40 @@ static void cpu_release(struct buffer *buffer) {
     os_free_aligned(buffer->handle);
 }
 
+// Calls `series` with the job's pool ready. A host's idle OpenMP threads spin for milliseconds, on the cores that ours
+// would need, so they can do the work instead.
+static void run_on_threads(const sinter_device *device, bool borrows, struct job *job, void (*series)(void *),
+                           void *context) {
+    struct cpu *cpu = device->state;
+    job->pool = job->threads > 1 && borrows ? &cpu->borrowed : &cpu->pool;
+    if (job->pool == &cpu->borrowed) {
+        pool_borrow(job->pool, job->threads, &device->openmp, series, context);
+    } else {
+        pool_resize(job->pool, job->threads);
+        series(context);
+    }
+}
+
+static bool can_borrow_threads(const sinter_device *device) {
+    return device->openmp.parallel && device->openmp.process == os_process_id();
+}
+
+static int thread_count(const sinter_device *device, bool borrows) {
+    const struct cpu *cpu = device->state;
+    int64_t allowance = min64(max64(cpu->allowance, borrows ? device->openmp.bound_cores : 0), MAX_POOL_THREADS);
+    return device->threads > 0 ? (int)min64(device->threads, allowance) : cpu->usual_threads;
+}
+
 static sinter_status cpu_write(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
-    memmove(bytes_at(buffer, offset), data, (size_t)size);
+    char *to = bytes_at(buffer, offset);
+    // Only the caller's own memory is worth the threads: it may be on its way to a card.
+    if (!buffer->borrowed || size <= SMALL_WRITE_BYTES || llabs((intptr_t)to - (intptr_t)data) < size) {
+        memmove(to, data, (size_t)size);
+        return SINTER_OK;
+    }
+    bool borrows = can_borrow_threads(buffer->device);
+    struct shared_copy copy = {{.threads = thread_count(buffer->device, borrows)}, to, data, size};
+    run_on_threads(buffer->device, borrows, &copy.job, run_shared_copy, &copy);
     return SINTER_OK;
 }
 
@@ -139,32 +172,23 @@ static void run_groups(void *context) {
     }
 }
 
-// A host's idle OpenMP threads spin for milliseconds, on the cores that ours would need, so they do the work instead.
-// OpenMP then waits for every one of them, which on a busy machine takes longer than a small plan does.
+// OpenMP waits for every one of its threads, which on a busy machine takes longer than a small plan does.
 static bool borrows_threads(const sinter_device *device, const struct schedule *schedule) {
     enum { FEWEST_BYTES = 4 << 20 };
     int64_t bytes = 0;
     for (const struct group *group = schedule->groups; group < schedule->groups + schedule->count; group++)
         for (int i = 0; i < group->operand_count && bytes < FEWEST_BYTES; i++)
             bytes += group->operands[i].region.bytes;
-    return bytes >= FEWEST_BYTES && device->openmp.parallel && device->openmp.process == os_process_id();
+    return bytes >= FEWEST_BYTES && can_borrow_threads(device);
 }
 
 static sinter_status cpu_run(sinter_device *device, struct plan *plan) {
     struct cpu *cpu = device->state;
     bool borrows = borrows_threads(device, &plan->schedule);
-    int64_t allowance = min64(max64(cpu->allowance, borrows ? device->openmp.bound_cores : 0), MAX_POOL_THREADS);
-    int threads = device->threads > 0 ? (int)min64(device->threads, allowance) : cpu->usual_threads;
+    int threads = thread_count(device, borrows);
     TRY(reserve_scratch(cpu, &plan->schedule, threads));
-    struct series series = {&plan->schedule,
-                            {.variant = cpu->variant, .threads = threads, .pool = &cpu->pool, .scratch = cpu->scratch}};
-    if (threads > 1 && borrows) {
-        series.each.pool = &cpu->borrowed;
-        pool_borrow(&cpu->borrowed, threads, &device->openmp, run_groups, &series);
-    } else {
-        pool_resize(&cpu->pool, threads);
-        run_groups(&series);
-    }
+    struct series series = {&plan->schedule, {.variant = cpu->variant, .threads = threads, .scratch = cpu->scratch}};
+    run_on_threads(device, borrows, &series.each, run_groups, &series);
     return SINTER_OK;
 }
 

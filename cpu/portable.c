@@ -7,15 +7,6 @@ enum { PANEL_VECTORS = 2, BLOCK_COLUMNS = 2, FLOAT_COLUMNS = 4, BYTE_OFFSET = 0,
 
 typedef uint16_t words __attribute__((vector_size(VECTOR_BYTES)));
 
-INLINE bytes repeat_piece(const void *at) {
-    return (bytes)load_lanes(at);
-}
-
-INLINE bytes load_pieces(const uint8_t *at, int64_t pitch) {
-    (void)pitch;
-    return repeat_piece(at);
-}
-
 INLINE bytes look_up_inline(bytes table, bytes indices) {
     bytes found = {0};
     UNROLL

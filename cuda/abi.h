@@ -1,4 +1,4 @@
-// The parts of NVIDIA's driver API and of NVRTC that Sinter uses, declared here so that building needs no toolkit.
+// The parts of NVIDIA's driver API, NVRTC and NCCL that Sinter uses, declared here so that building needs no toolkit.
 // tests/stand_ins/against_headers.cc checks them against NVIDIA's headers.
 #ifndef SINTER_CUDA_ABI_H
 #define SINTER_CUDA_ABI_H
@@ -9,6 +9,7 @@
 enum {
     CU_OUT_OF_MEMORY = 2,
     CU_NO_DEVICE = 100,
+    CU_PEER_ACCESS_ALREADY_ENABLED = 704,
     CU_DEVICE_SM_COUNT = 16,
     CU_DEVICE_WATCHDOG = 17,
     CU_DEVICE_INTEGRATED = 18,
@@ -57,6 +58,9 @@ struct cu_launch {
     X(DevicePrimaryCtxRelease, "_v2", (int))                                     \
     X(CtxPushCurrent, "_v2", (void *))                                           \
     X(CtxPopCurrent, "_v2", (void **))                                           \
+    X(DeviceCanAccessPeer, "", (int *, int, int))                                \
+    X(CtxEnablePeerAccess, "", (void *, unsigned))                               \
+    X(CtxDisablePeerAccess, "", (void *))                                        \
     X(StreamCreate, "", (void **, unsigned))                                     \
     X(StreamDestroy, "_v2", (void *))                                            \
     X(StreamSynchronize, "", (void *))                                           \
@@ -109,5 +113,14 @@ typedef struct nvrtc_program *program_t;
     X(GetCUBIN, (program_t, char *))                                                                           \
     X(GetPTXSize, (program_t, size_t *))                                                                       \
     X(GetPTX, (program_t, char *))
+
+enum { NCCL_SUM = 0, NCCL_FLOAT32 = 7 };
+
+#define NCCL_FUNCTIONS(X)                       \
+    X(CommInitAll, (void **, int, const int *)) \
+    X(CommAbort, (void *))                      \
+    X(GroupStart, (void))                       \
+    X(GroupEnd, (void))                         \
+    X(AllReduce, (const void *, void *, size_t, int, int, void *, void *))
 
 #endif

@@ -3,8 +3,11 @@
 #include "base/ascii.h"
 #include "cuda/branches.h"
 #include "cuda/compiler.h"
+#include "cuda/landing.h"
 #include "cuda/launcher.h"
 #include "cuda/lower.h"
+#include "cuda/nccl.h"
+#include "cuda/peers.h"
 #include "cuda/targets.h"
 
 #include <inttypes.h>
@@ -62,6 +65,7 @@ static sinter_status read_limits(sinter_device *device) {
 
 static void cuda_close(sinter_device *device) {
     struct cuda_state *state = cuda_enter(device);
+    landing_close(&state->landing);
     if (state->stream) {
         cu.StreamSynchronize(state->stream);
         cu.StreamDestroy(state->stream);
@@ -112,6 +116,8 @@ static sinter_status synchronise(sinter_device *device) {
     TRY(CU_WORK(device, StreamSynchronize, state->stream));
     state->busy = false;
     state->staged = 0;
+    state->launches_finished = device->counters.launches;
+    state->reads_end = 0;
     return SINTER_OK;
 }
 
@@ -133,6 +139,11 @@ static void cuda_release(struct buffer *buffer) {
     if (state->staged)
         cu.StreamSynchronize(state->stream);
     cu.MemFree(buffer->address);
+    cuda_leave(SINTER_OK);
+}
+
+static void cuda_release_scratch(sinter_device *device) {
+    landing_close(&cuda_enter(device)->landing);
     cuda_leave(SINTER_OK);
 }
 
@@ -164,12 +175,28 @@ static void *start_transfer(sinter_device *device) {
     return state->stream;
 }
 
+static sinter_status start_upload(sinter_device *device, uint64_t address, const void *data, int64_t size) {
+    const struct cuda_state *state = device->state;
+    uint64_t landed = 0;
+    // The second queue would overtake a read that has yet to bring these bytes.
+    if ((uintptr_t)data >= state->reads_end || (uintptr_t)data + (size_t)size <= state->reads_start)
+        TRY(landing_reserve(device, size, &landed));
+    if (!landed)
+        return CU_WORK(device, MemcpyHtoDAsync, address, data, (size_t)size, state->stream);
+    TRY(CU_WORK(device, MemcpyHtoDAsync, landed, data, (size_t)size, state->landing.stream));
+    return landing_deliver(device, address, landed, size);
+}
+
 static sinter_status cuda_write_later(struct buffer *buffer, int64_t offset, const void *data, int64_t size) {
-    void *stream = start_transfer(buffer->device);
-    return cuda_leave(CU_WORK(buffer->device, MemcpyHtoDAsync, address_of(buffer, offset), data, (size_t)size, stream));
+    start_transfer(buffer->device);
+    return cuda_leave(start_upload(buffer->device, address_of(buffer, offset), data, size));
 }
 
 static sinter_status cuda_read_later(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
+    struct cuda_state *state = buffer->device->state;
+    uintptr_t start = (uintptr_t)data, end = start + (size_t)size;
+    state->reads_start = state->reads_end && state->reads_start < start ? state->reads_start : start;
+    state->reads_end = state->reads_end > end ? state->reads_end : end;
     void *stream = start_transfer(buffer->device);
     return cuda_leave(CU_WORK(buffer->device, MemcpyDtoHAsync, data, address_of(buffer, offset), (size_t)size, stream));
 }
@@ -208,25 +235,6 @@ static void cuda_release_event(struct event *event) {
     cuda_leave(SINTER_OK);
 }
 
-// The follower's later work waits for all that the leader has been sent.
-static sinter_status follow(sinter_device *follower, sinter_device *leader) {
-    struct event *handover = &((struct cuda_state *)leader->state)->handover;
-    TRY(cuda_record_event(handover));
-    void *stream = start_transfer(follower);
-    return cuda_leave(CU_WORK(follower, StreamWaitEvent, stream, handover->handle, 0));
-}
-
-// Peer access is left off, so the driver takes a route that works on every board, through the host if need be.
-static sinter_status cuda_copy_to_peer(struct buffer *to, int64_t to_offset, struct buffer *from, int64_t from_offset,
-                                       int64_t size) {
-    const struct cuda_state *source = from->device->state, *target = to->device->state;
-    TRY(follow(from->device, to->device));
-    void *stream = start_transfer(from->device);
-    TRY(cuda_leave(CU_WORK(from->device, MemcpyPeerAsync, address_of(to, to_offset), target->context,
-                           address_of(from, from_offset), source->context, (size_t)size, stream)));
-    return follow(to->device, from->device);
-}
-
 static sinter_status cuda_allocate_pinned(sinter_device *device, size_t size, void **memory) {
     cuda_enter(device);
     return cuda_leave(CU(device, MemHostAlloc, memory, size, CU_HOST_PORTABLE) == SINTER_OK ? SINTER_OK
@@ -253,6 +261,7 @@ const struct driver cuda_driver = {
     .wait = cuda_wait,
     .allocate = cuda_allocate,
     .release = cuda_release,
+    .release_scratch = cuda_release_scratch,
     .write = cuda_write,
     .read = cuda_read,
     .fill = cuda_fill,
@@ -265,6 +274,7 @@ const struct driver cuda_driver = {
     .await_event = cuda_await_event,
     .release_event = cuda_release_event,
     .copy_to_peer = cuda_copy_to_peer,
+    .collectives = &nccl_collectives,
     .lower = cuda_lower,
     .compile = compile_for_device,
     .load = cuda_load_kernel,

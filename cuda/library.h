@@ -13,12 +13,23 @@ struct cuda_library {
 
 extern struct cuda_library cu;
 
+// See landing.h. Zeros until it is used.
+struct landing {
+    void *stream, *arrived, *emptied;
+    uint64_t zone;
+    int64_t used, launches; // the device's count, when the zone began to fill
+};
+
 struct cuda_state {
     void *context, *stream;
     struct event handover; // for which a peer's queue waits
     bool busy;             // with more than staged writes
     char *staging;         // pinned; holds small writes until the device has taken them
     int64_t staged;
+    int64_t launches_finished;        // the device's count, at the last wait
+    uintptr_t reads_start, reads_end; // span the host's memory that reads since then may still be filling
+    uint32_t peers_met;               // a bit for each ordinal
+    struct landing landing;
 };
 
 sinter_status cuda_load(void);

@@ -108,6 +108,11 @@ struct host_backend_buffer_i {
     bool (*cpy_tensor)(struct host_backend_buffer *buffer, const struct host_tensor *from,
                        const struct host_tensor *to);
     void (*clear)(struct host_backend_buffer *buffer, uint8_t byte);
+    // Each moves `count` rows of `size` bytes.
+    void (*set_tensor_2d)(struct host_backend_buffer *buffer, const struct host_tensor *tensor, const void *data,
+                          size_t offset, size_t size, size_t count, size_t tensor_pitch, size_t data_pitch);
+    void (*get_tensor_2d)(struct host_backend_buffer *buffer, const struct host_tensor *tensor, void *data,
+                          size_t offset, size_t size, size_t count, size_t tensor_pitch, size_t data_pitch);
     // The tensors of a batch may lie in any buffers of one type.
     void (*set_tensor_n)(struct host_backend_buffer *buffer, const struct host_tensor *const *tensors,
                          const void *const *data, const size_t *offsets, const size_t *sizes, size_t count);

@@ -51,6 +51,16 @@ static void on_get_tensor(struct host_backend_buffer *buffer, const struct host_
     read_tensor(port_of(buffer), tensor, data, offset, size, false);
 }
 
+static void on_set_tensor_2d(struct host_backend_buffer *buffer, const struct host_tensor *tensor, const void *data,
+                             size_t offset, size_t size, size_t count, size_t tensor_pitch, size_t data_pitch) {
+    write_tensor_rows(port_of(buffer), tensor, data, (struct row_span){offset, size, count, tensor_pitch, data_pitch});
+}
+
+static void on_get_tensor_2d(struct host_backend_buffer *buffer, const struct host_tensor *tensor, void *data,
+                             size_t offset, size_t size, size_t count, size_t tensor_pitch, size_t data_pitch) {
+    read_tensor_rows(port_of(buffer), tensor, data, (struct row_span){offset, size, count, tensor_pitch, data_pitch});
+}
+
 static bool on_cpy_tensor(struct host_backend_buffer *buffer, const struct host_tensor *from,
                           const struct host_tensor *to) {
     return copy_tensors(port_of(buffer), &from, &to, 1);
@@ -87,6 +97,8 @@ static struct host_backend_buffer *present_storage(struct storage *storage) {
                                                        .memset_tensor = on_memset_tensor,
                                                        .set_tensor = on_set_tensor,
                                                        .get_tensor = on_get_tensor,
+                                                       .set_tensor_2d = on_set_tensor_2d,
+                                                       .get_tensor_2d = on_get_tensor_2d,
                                                        .cpy_tensor = on_cpy_tensor,
                                                        .clear = on_clear,
                                                        .set_tensor_n = on_set_tensor_n,

@@ -58,7 +58,7 @@ static struct host_backend_buffer_type *on_get_buffer_type(struct host_backend_d
 }
 
 static struct host_backend_buffer_type *on_get_host_buffer_type(struct host_backend_device *face) {
-    return port_of(face)->device->driver->allocate_pinned ? &port_of(face)->pinned_type : NULL;
+    return port_of(face)->device->driver->allocate_pinned ? &port_of(face)->pinner->pinned_type : NULL;
 }
 
 static struct host_backend_buffer *on_buffer_from_host_ptr(struct host_backend_device *face, void *memory, size_t size,
@@ -187,6 +187,9 @@ void present_device(struct port *all, int number, sinter_device *device, struct 
     struct port *port = &all[number];
     *port = (struct port){
         .device = device, .all = all, .lock = OS_MUTEX_INIT, .shadow_lock = OS_MUTEX_INIT, .relay.lock = OS_MUTEX_INIT};
+    port->pinner = all;
+    while (port->pinner != port && !devices_are_peers(port->pinner->device, device))
+        port->pinner++;
     static const struct host_backend_device_i calls = {.get_name = on_get_name,
                                                        .get_description = on_get_description,
                                                        .get_memory = on_get_memory,

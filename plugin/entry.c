@@ -2,6 +2,7 @@
 #include "backend/forecast.h"
 #include "backend/registry.h"
 #include "base/machine.h"
+#include "plugin/all_reduce.h"
 #include "plugin/audit.h"
 #include "plugin/device.h"
 #include "plugin/idle.h"
@@ -34,7 +35,7 @@ static struct openmp find_openmp(void) {
 static sinter_status offer_devices(struct host_backend_reg *registry, const void *caller) {
     TRY(host_connect(caller));
     forecasts_watch_for_exit();
-    ports = allocate((size_t)registry_count() + 1, sizeof *ports);
+    ports = allocate((size_t)registry_count() + 2, sizeof *ports);
     if (!ports)
         return SINTER_NO_MEMORY;
     sinter_device *devices[MAX_LISTED_DEVICES];
@@ -75,8 +76,18 @@ static struct host_backend_device *on_get_device(struct host_backend_reg *regist
 }
 
 static any_function on_get_proc_address(struct host_backend_reg *registry, const char *name) {
+    static const struct {
+        const char *name;
+        any_function function;
+    } offers[] = {{"ggml_backend_set_n_threads", (any_function)set_stream_threads},
+                  {"ggml_backend_comm_init", (any_function)all_reduce_open},
+                  {"ggml_backend_comm_allreduce_tensor", (any_function)all_reduce_tensors},
+                  {"ggml_backend_comm_free", (any_function)all_reduce_close}};
     (void)registry;
-    return strcmp(name, "ggml_backend_set_n_threads") == 0 ? (any_function)set_stream_threads : NULL;
+    for (int i = 0; i < COUNT_OF(offers); i++)
+        if (strcmp(name, offers[i].name) == 0)
+            return offers[i].function;
+    return NULL;
 }
 
 static struct host_backend_reg *registry_for(const void *caller, bool is_loader) {

@@ -31,9 +31,8 @@ static bool is_host_weight(const struct host_tensor *tensor) {
 static bool is_looked_up_on_host(const struct host_tensor *ids) {
     const struct host_tensor *root = host_root(ids);
     const struct op_mapping *mapping = find_mapping(root);
-    const struct host_backend_buffer *table =
-        mapping && mapping->op == OP_GET_ROWS ? host_root(root->src[0])->buffer : NULL;
-    return table && host.backend_buffer_is_host(table) && buffer_fields(table)->usage != HOST_USAGE_COMPUTE;
+    const struct host_tensor *table = mapping && mapping->op == OP_GET_ROWS ? host_root(root->src[0]) : NULL;
+    return table && table->buffer && host.backend_buffer_is_host(table->buffer) && !host_is_in_compute_buffer(table);
 }
 
 // A scheduler hands a back end every neighbouring op that it accepts. So a step is taken only if it needs nothing more

@@ -125,6 +125,7 @@ void port_release_event(struct port_event *event) {
 }
 
 sinter_status port_allocate_pinned(struct port *port, size_t size, void **memory) {
+    port = port->pinner;
     os_lock(&port->lock);
     sinter_status status = reserve(&port->pinned, &port->pinned_capacity, port->pinned_count, sizeof *port->pinned);
     if (status == SINTER_OK)
@@ -136,7 +137,10 @@ sinter_status port_allocate_pinned(struct port *port, size_t size, void **memory
 }
 
 void port_release_pinned(struct port *port, void *memory) {
-    port_wait(port);
+    port = port->pinner;
+    for (struct port *user = port; user->device; user++)
+        if (user->pinner == port)
+            port_wait(user);
     os_lock(&port->lock);
     for (int i = 0; i < port->pinned_count; i++)
         if (port->pinned[i].data == memory)
@@ -147,6 +151,7 @@ void port_release_pinned(struct port *port, void *memory) {
 
 bool port_has_pinned(struct port *port, const void *data, size_t size) {
     bool found = false;
+    port = port->pinner;
     os_lock(&port->lock);
     for (int i = 0; !found && i < port->pinned_count; i++) {
         struct host_bytes pinned = port->pinned[i];

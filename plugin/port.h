@@ -27,8 +27,10 @@ struct port {
     atomic_int spoilt_buffers; // that have lost a write
 
     struct relay relay;
+    // The first of its peers, whose pinned memory they all use: ggml wants one type for the cards that share a layer.
+    struct port *pinner;
 
-    struct port *all; // of the process, this one among them
+    struct port *all; // of the process, this one among them, and then one with no device
     // A bit for each whose results have been copied here, directly or not, and may yet turn out to have failed.
     atomic_uint_fast64_t feeders;
 

@@ -5,7 +5,8 @@
 
 #include "plugin/ledger.h"
 
-enum { MAX_SNAPSHOTS = 256 };
+// Under tensor parallelism a card gets two graphs for each layer, and up to eight more that add up shares.
+enum { MAX_SNAPSHOTS = 1024 };
 
 // All that an import read of one of the host's graphs.
 struct snapshot {

@@ -19,7 +19,14 @@ struct stream {
     struct search settled;
     struct batch_limits limits;
     bool fusion;
+    // A scheduler waits for a stream before each upload of weights, which would leave the link idle while the card
+    // computes. So after a slice that had an upload and is not its graph's end, a wait covers only the transfers before
+    // it. The slice's results can be reached only through the same queue.
+    enum { PLAIN, UPLOADING, RUNNING_AHEAD } phase;
+    struct port_event uploaded;
 };
+
+static const uint8_t guid[16] = "Sinter back end";
 
 static struct stream *stream_of(const struct host_backend *face) {
     return backend_fields(face)->context;
@@ -36,6 +43,7 @@ static const char *on_get_name(struct host_backend *face) {
 static void on_free(struct host_backend *face) {
     struct stream *stream = stream_of(face);
     port_wait(stream->port);
+    port_release_event(&stream->uploaded);
     relay_empty(&stream->port->relay);
     importer_free(&stream->importer);
     album_free(&stream->album);
@@ -44,11 +52,14 @@ static void on_free(struct host_backend *face) {
 
 static void on_set_tensor_async(struct host_backend *face, const struct host_tensor *tensor, const void *data,
                                 size_t offset, size_t size) {
-    write_tensor(port_of(face), tensor, data, offset, size, true);
+    struct stream *stream = stream_of(face);
+    stream->phase = size > SMALL_WRITE_BYTES || stream->phase == UPLOADING ? UPLOADING : PLAIN;
+    write_tensor(stream->port, tensor, data, offset, size, true);
 }
 
 static void on_get_tensor_async(struct host_backend *face, const struct host_tensor *tensor, void *data, size_t offset,
                                 size_t size) {
+    stream_of(face)->phase = PLAIN;
     // The scheduler believes that a parted op's result is where the op ran. It has been sent back to its owner.
     if (tensor->view_src && tensor->view_src->buffer && device_of(tensor) != port_of(face)->device)
         host.backend_tensor_get(tensor, data, offset, size);
@@ -63,7 +74,11 @@ static bool on_cpy_tensor_async(struct host_backend *from_face, struct host_back
 }
 
 static void on_synchronize(struct host_backend *face) {
-    port_wait(port_of(face));
+    struct stream *stream = stream_of(face);
+    if (stream->phase == RUNNING_AHEAD)
+        port_wait_for_event(stream->port, &stream->uploaded);
+    else
+        port_wait(stream->port);
 }
 
 // llama.cpp has its largest batch scheduled before it runs any. The slice's first attention shows it.
@@ -116,12 +131,19 @@ static sinter_status start_slice(struct stream *stream, const struct host_cgraph
     return SINTER_OK;
 }
 
+static bool graph_goes_on(const struct host_cgraph *slice) {
+    return host_uid(slice) && slice->n_nodes && host_use_count(slice, slice->nodes[slice->n_nodes - 1]) > 0;
+}
+
 static enum host_status on_graph_compute(struct host_backend *face, const struct host_cgraph *slice) {
     struct stream *stream = stream_of(face);
     stream->settled = (struct search){0};
     idle_no_more();
     audit_host();
     shadows_send_all(stream->port);
+    stream->phase = stream->phase == UPLOADING && graph_goes_on(slice) ? RUNNING_AHEAD : PLAIN;
+    if (stream->phase == RUNNING_AHEAD)
+        port_record_event(stream->port, &stream->uploaded);
     sinter_status status = start_slice(stream, slice);
     stream->port->busy = true;
     if (status == SINTER_OK) {
@@ -145,7 +167,6 @@ static void on_event_wait(struct host_backend *face, struct host_backend_event *
 }
 
 struct host_backend *new_stream(struct host_backend_device *device, const char *options) {
-    static const uint8_t guid[16] = "Sinter back end";
     (void)options;
     struct stream *stream = allocate(1, sizeof *stream);
     if (!stream) {
@@ -153,6 +174,7 @@ struct host_backend *new_stream(struct host_backend_device *device, const char *
         return NULL;
     }
     stream->port = device_fields(device)->context;
+    stream->uploaded.event.device = stream->port->device;
     stream->fusion = fusion_by_default();
     struct host_backend_i calls = {.get_name = on_get_name,
                                    .free = on_free,
@@ -174,6 +196,10 @@ struct host_backend *new_stream(struct host_backend_device *device, const char *
     table_fill(BACKEND_TABLE, stream->face.words, &calls);
     *backend_fields(&stream->face) = (struct host_backend_fields){device, stream};
     return &stream->face;
+}
+
+struct port *stream_port(const struct host_backend *stream) {
+    return stream->guid == guid ? port_of(stream) : NULL;
 }
 
 void set_stream_threads(struct host_backend *stream, int threads) {

@@ -20,10 +20,10 @@ const struct table_layout table_layouts[] = {
     {BUFFER_TABLE, 2, SLOTS(B(free_buffer), B(get_base), B(init_tensor), B(memset_tensor), B(set_tensor), B(get_tensor),
                             B(cpy_tensor), B(clear), B(reset))},
     {BUFFER_TABLE, 2, SLOTS(B(free_buffer), B(get_base), B(init_tensor), B(memset_tensor), B(set_tensor), B(get_tensor),
-                            NONE, NONE, B(cpy_tensor), B(clear), B(reset))},
+                            B(set_tensor_2d), B(get_tensor_2d), B(cpy_tensor), B(clear), B(reset))},
     {BUFFER_TABLE, 3, SLOTS(B(free_buffer), B(get_base), B(init_tensor), B(memset_tensor), B(set_tensor), B(get_tensor),
-                            NONE, NONE, B(cpy_tensor), B(clear), B(reset), B(set_tensor_n), B(get_tensor_n),
-                            B(cpy_tensor_n))},
+                            B(set_tensor_2d), B(get_tensor_2d), B(cpy_tensor), B(clear), B(reset),
+                            B(set_tensor_n), B(get_tensor_n), B(cpy_tensor_n))},
 
     {BACKEND_TABLE, 2, SLOTS(S(get_name), S(free), S(set_tensor_async), S(get_tensor_async), S(cpy_tensor_async),
                              S(synchronize), NONE, NONE, NONE, NONE, S(graph_compute), S(event_record), S(event_wait),

@@ -32,7 +32,9 @@ static sinter_status start_write(struct port *port, struct place to, const void 
         port->busy = true;
         return status;
     }
-    return port->busy ? relay_write(&port->relay, to.storage->buffer, to.offset, data, (int64_t)size)
+    if (later && size > SMALL_WRITE_BYTES)
+        port->busy = true;
+    return port->busy ? relay_write(&port->relay, to.storage->buffer, to.offset, data, (int64_t)size, later)
                       : buffer_write(to.storage->buffer, to.offset, data, (int64_t)size);
 }
 
@@ -70,6 +72,21 @@ void read_tensor(struct port *port, const struct host_tensor *tensor, void *data
                  bool later) {
     if (size && start_read(port, tensor, data, offset, size, later) != SINTER_OK)
         port_fail_read(port, data, size);
+}
+
+// Short rows that are adjacent on the device are gathered, and go as one.
+void write_tensor_rows(struct port *port, const struct host_tensor *tensor, const char *data, struct row_span rows) {
+    bool gathers = rows.size && rows.size <= LARGEST_STAGED && rows.tensor_pitch == rows.size;
+    size_t at_once = gathers ? (size_t)min64((int64_t)rows.count, (int64_t)(STAGING_BYTES / rows.size)) : 1;
+    char *staging = at_once > 1 ? os_allocate_aligned(STAGING_BYTES, BUFFER_ALIGNMENT) : NULL;
+    for (size_t row = 0, count; row < rows.count; row += count) {
+        count = staging ? (size_t)min64((int64_t)at_once, (int64_t)(rows.count - row)) : 1;
+        for (size_t i = 0; staging && i < count; i++)
+            memcpy(staging + i * rows.size, data + (row + i) * rows.data_pitch, rows.size);
+        write_tensor(port, tensor, staging ? staging : data + row * rows.data_pitch,
+                     rows.offset + row * rows.tensor_pitch, count * rows.size, false);
+    }
+    os_free_aligned(staging);
 }
 
 // Pieces that follow each other on both sides, as the cells of a cache do, go as one.
@@ -164,6 +181,23 @@ void read_tensors(struct port *port, const struct host_tensor *const *tensors, v
         port_release_pinned(port, staging);
     else
         os_free_aligned(staging);
+}
+
+void read_tensor_rows(struct port *port, const struct host_tensor *tensor, char *data, struct row_span rows) {
+    enum { BATCH = PIECES_WORTH_PINNING - 1 };
+    const struct host_tensor *tensors[BATCH];
+    void *places[BATCH];
+    size_t offsets[BATCH], sizes[BATCH];
+    for (size_t row = 0; row < rows.count;) {
+        size_t count = 0;
+        for (; count < BATCH && row < rows.count; count++, row++) {
+            tensors[count] = tensor;
+            places[count] = data + row * rows.data_pitch;
+            offsets[count] = rows.offset + row * rows.tensor_pitch;
+            sizes[count] = rows.size;
+        }
+        read_tensors(port, tensors, places, offsets, sizes, count);
+    }
 }
 
 struct copy {

@@ -11,15 +11,6 @@
 enum { DOT_QUADS = 1, PREFETCH_BYTES = 2048 };
 enum { PANEL_VECTORS = 4, BLOCK_COLUMNS = 4, FLOAT_COLUMNS = 5, BYTE_OFFSET = 0, HAS_FUSED_MULTIPLY_ADD = true };
 
-INLINE bytes repeat_piece(const void *at) {
-    return (bytes)load_lanes(at);
-}
-
-INLINE bytes load_pieces(const uint8_t *at, int64_t pitch) {
-    (void)pitch;
-    return repeat_piece(at);
-}
-
 INLINE bytes look_up(bytes table, bytes indices) {
     return (bytes)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
 }

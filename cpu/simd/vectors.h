@@ -5,7 +5,7 @@
 //   DOT_QUADS, PREFETCH_BYTES   quads that a mat-vec takes at once, 1 or 2, and how far ahead it prefetches weights
 //   PANEL_VECTORS, BLOCK_COLUMNS, FLOAT_COLUMNS   a GEMM's tile of sums, which must fit the registers
 //   BYTE_OFFSET                 what dot_add needs added to signed 8-bit weights: 0 or 128
-//   load_pieces(at, pitch)      piece p from at + p * pitch
+//   load_pieces(at, pitch)      piece p from at + p * pitch; this and the next only if there are several pieces
 //   repeat_piece(at)            the same 16 bytes in every piece
 //   look_up(table, indices)     bytes of the same piece; an index of 128 or more gives 0
 //   gather(table, indices)      a 32-bit entry for each lane
@@ -73,6 +73,17 @@ INLINE lanes load_lanes(const void *at) {
     memcpy(&vector, at, sizeof vector);
     return vector;
 }
+
+#if LANES == 4
+INLINE bytes repeat_piece(const void *at) {
+    return (bytes)load_lanes(at);
+}
+
+INLINE bytes load_pieces(const uint8_t *at, int64_t pitch) {
+    (void)pitch;
+    return repeat_piece(at);
+}
+#endif
 
 INLINE floats load_floats(const void *at) {
     return (floats)load_lanes(at);

@@ -145,6 +145,9 @@ static const struct {
     [BUFFER_TABLE] = {"buffers have a row", sizeof(struct ggml_backend_buffer_i), {
         BUFFER(free_buffer), BUFFER(get_base), BUFFER(memset_tensor), BUFFER(set_tensor), BUFFER(get_tensor),
         BUFFER(cpy_tensor), BUFFER(clear), BUFFER(init_tensor), BUFFER(reset),
+#ifndef GGML_0_9
+        BUFFER(set_tensor_2d), BUFFER(get_tensor_2d),
+#endif
 #if GGML_BACKEND_API_VERSION >= 3
         BUFFER(set_tensor_n), BUFFER(get_tensor_n), BUFFER(cpy_tensor_n),
 #endif

@@ -15,6 +15,7 @@ static const char usage[] =
     "         NAME=LAYERS,NAME=LAYERS... shares out the last layers, the output counting as one, and leaves the rest "
     "on\n"
     "         the CPU. The prompt is then cut into batches of 4, which the host pipelines if it can.\n"
+    "         NAME+NAME... shares every layer among them, as -sm tensor does, in the ratio of any =SHARE.\n"
     "         RPC_SERVERS=HOST:PORT,... adds their devices, through the back end that GGML_RPC_LIBRARY names.\n"
     "         ON_HOST=REGEX keeps those weights in the host's memory.\n"
     "       logits compare BASELINE OURS [LIMIT]\n"
@@ -35,6 +36,7 @@ struct split {
     ggml_backend_dev_t devices[MAX_DEVICES + 1];
     float layers[MAX_DEVICES];
     int count, all_layers;
+    bool by_tensor;
 };
 
 static bool complain(const char *what, const char *subject) {
@@ -99,7 +101,8 @@ static bool add_rpc_servers(char *addresses) {
 }
 
 static bool find_devices(char *list, struct split *split) {
-    for (char *item; (item = strsep(&list, ",")); split->count++) {
+    split->by_tensor = strchr(list, '+');
+    for (char *item; (item = strsep(&list, ",+")); split->count++) {
         const char *name = strsep(&item, "=");
         int layers = item ? (int)strtol(item, NULL, 10) : ALL_LAYERS;
         if (split->count == MAX_DEVICES || !(split->devices[split->count] = ggml_backend_dev_by_name(name)))
@@ -129,7 +132,8 @@ static bool run(const char *model_path, char *device_list, const char *path, lon
     struct llama_model_params model_params = llama_model_default_params();
     model_params.devices = split.devices;
     model_params.tensor_split = split.layers;
-    model_params.n_gpu_layers = split.all_layers;
+    model_params.n_gpu_layers = split.by_tensor ? ALL_LAYERS : split.all_layers;
+    model_params.split_mode = split.by_tensor ? LLAMA_SPLIT_MODE_TENSOR : LLAMA_SPLIT_MODE_LAYER;
     struct llama_model_tensor_buft_override on_host[] = {{getenv("ON_HOST"), ggml_backend_cpu_buffer_type()}, {0}};
     model_params.tensor_buft_overrides = on_host;
     struct llama_model *model = llama_model_load_from_file(model_path, model_params);
@@ -138,7 +142,7 @@ static bool run(const char *model_path, char *device_list, const char *path, lon
 
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = params.n_batch = (uint32_t)tokens;
-    if (split.count > 1)
+    if (split.count > 1 && !split.by_tensor)
         params.n_ubatch = PIPELINED_BATCH;
     const char *threads = getenv("LLAMA_ARG_THREADS"); // as the host's own tools read it
     params.n_threads = params.n_threads_batch =

@@ -85,7 +85,12 @@ static bool batches_overlap_and_are_right(void) {
         ok = expect(stand_in->stream_waits == before.stream_waits, "the host waited for a whole queue") &&
              expect(stand_in->queued_kernels >= HOST_COPIES * stages, "too few batches are in flight") &&
              expect(stand_in->peer_copies - before.peer_copies == (BATCHES - 1) * (stages - 1),
-                    "a copy was not a peer's");
+                    "a copy was not a peer's") &&
+             expect(stand_in->direct_copies - before.direct_copies ==
+                        (getenv("STAND_IN_PEERS") ? 0 : (BATCHES - 1) * (stages - 1)),
+                    "peer access is not as the cards deserve") &&
+             expect(stand_in->side_copies - before.side_copies >= (BATCHES - 2) * stages,
+                    "a transfer queued behind kernels");
     ggml_backend_synchronize(backends[stages - 1]); // which must itself have waited for the others
     for (int batch = 0; ok && batch < BATCHES; batch++)
         ok = expect(is_right(results[batch], batch), "a batch is wrong");
@@ -149,6 +154,59 @@ static bool a_prefetch_waits_for_no_later_graph(ggml_backend_t backend) {
     return ok;
 }
 
+// Moves bytes within a tensor through pinned memory, behind a graph, and with no wait between the two transfers.
+static bool an_upload_follows_its_read(ggml_backend_t backend, struct ggml_cgraph *graph, struct ggml_tensor *tensor) {
+    static float sent[2 * ROWS], found[2 * ROWS];
+    ggml_backend_buffer_t pinned = new_pinned(backend, BYTES);
+    float *between = memset(ggml_backend_buffer_get_base(pinned), 0, BYTES);
+    fill(sent, 1);
+    ggml_backend_tensor_set(tensor, sent, 0, BYTES);
+    bool ok = ggml_backend_graph_compute_async(backend, graph) == GGML_STATUS_SUCCESS;
+    ggml_backend_tensor_get_async(backend, tensor, between, 0, BYTES);
+    int side_copies = stand_in->side_copies;
+    ggml_backend_tensor_set_async(backend, tensor, between, BYTES, BYTES);
+    // The stand-in runs the second queue only when the main one waits for it, so its count shows the race.
+    ggml_backend_tensor_get(tensor, found, BYTES, BYTES);
+    ggml_backend_buffer_free(pinned);
+    return expect(ok && memcmp(found, sent, BYTES) == 0 && stand_in->side_copies == side_copies,
+                  "an upload could overtake the read of its bytes");
+}
+
+// As -ncmoe does with a prompt: each slice's weights come from the host's memory, here to one place on the device.
+static bool uploads_overlap_slices(ggml_backend_t backend) {
+    enum { SLICES = 3, WIDE_ROWS = 16 * ROWS }; // more than one piece each
+    static float values[SLICES][2 * WIDE_ROWS];
+    struct ggml_context *context = ggml_init((struct ggml_init_params){.mem_size = 1 << 20, .no_alloc = true});
+    struct ggml_tensor *weights = ggml_new_tensor_2d(context, GGML_TYPE_F32, 2, WIDE_ROWS), *results[SLICES];
+    ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors(context, backend);
+    ggml_gallocr_t allocators[SLICES];
+    struct ggml_cgraph *slices[SLICES];
+    bool ok = true;
+    for (int i = 0; i < SLICES; i++) {
+        struct ggml_tensor *x = ggml_view_2d(context, weights, 2, 1, weights->nb[1], (size_t)i * ROWS * weights->nb[1]);
+        results[i] = ggml_mul(context, x, ggml_rms_norm(context, x, 1e-8F));
+        ggml_build_forward_expand(slices[i] = ggml_new_graph(context), results[i]);
+        allocators[i] = ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend));
+        ok &= ggml_gallocr_alloc_graph(allocators[i], slices[i]);
+        values[i][2 * i * ROWS] = values[i][2 * i * ROWS + 1] = (float)(i + 2);
+    }
+    for (int i = 0; ok && i < SLICES; i++) {
+        ggml_backend_tensor_set_async(backend, weights, values[i], 0, sizeof values[i]);
+        ok = ggml_backend_graph_compute_async(backend, slices[i]) == GGML_STATUS_SUCCESS;
+    }
+    for (int i = 0; ok && i < SLICES; i++) {
+        float found[2];
+        ggml_backend_tensor_get(results[i], found, 0, sizeof found);
+        ok = expect(fabsf(found[0] - (float)(i + 2)) < 1e-4F, "a slice did not see its own upload");
+    }
+    ok = ok && (!stand_in || an_upload_follows_its_read(backend, slices[0], weights));
+    for (int i = 0; i < SLICES; i++)
+        ggml_gallocr_free(allocators[i]);
+    ggml_backend_buffer_free(buffer);
+    ggml_free(context);
+    return ok;
+}
+
 int main(int count, char **words) {
     ggml_backend_load_all();
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
@@ -158,7 +216,7 @@ int main(int count, char **words) {
     for (; ok && stages < count - 1; stages++) {
         backends[stages] = ggml_backend_init_by_name(words[stages + 1], NULL);
         ok = expect(backends[stages], "there is no such device") && uploads_keep_their_bytes(backends[stages]) &&
-             a_prefetch_waits_for_no_later_graph(backends[stages]);
+             a_prefetch_waits_for_no_later_graph(backends[stages]) && uploads_overlap_slices(backends[stages]);
     }
     backends[stages] = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL);
     ok = ok && batches_overlap_and_are_right();

@@ -71,6 +71,7 @@ compile_for_host() {
     local link=(-isystem "$host/include" -L"$host/lib" "-Wl,-rpath,$host/lib,--allow-shlib-undefined")
     compile logits "$here/logits.c" "${link[@]}" -lllama -lggml -lggml-base -lm &&
         compile pipeline "$here/pipeline.c" "${link[@]}" -lggml -lggml-base -lm -ldl &&
+        compile all-reduce "$here/all_reduce.c" "${link[@]}" -lggml -lggml-base -lm &&
         compile lost-device "$here/lost_device.c" "${link[@]}" -lggml -lggml-base -lm &&
         compile changed-host -rdynamic "$here/changed_host.c" "${link[@]}" -lggml -lggml-base -lm -ldl &&
         compile versus "$here/../../bench/ggml/versus.c" "${link[@]}" -lggml -lggml-base -lm &&
@@ -306,8 +307,7 @@ if [[ -d ${plugin%/*}/stand-ins ]]; then
         check "a lost device is logged at its $awaited, and reads as NaN" \
             on_stand_ins env SINTER_DEVICES=cuda "$files/lost-device" "$plugin" "$awaited"
     done
-    check "three cards overlap their batches" \
-        on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=3 "$files/pipeline" SINTER_CUDA{0,1,2}
+    test_three_cards
     [[ -z $quantised ]] || check "--fit fills two small cards" fits_two_small_cards "$(find_model f16 "$host")"
     [[ -z $quantised || (-z $current && ${FULL:-} != 1) ]] ||
         check "a warmed server compiles nothing" a_warmed_server_compiles_nothing "$quantised"

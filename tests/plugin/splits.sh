@@ -17,6 +17,34 @@ test_several_devices() {
     ((${#names[@]} < 2)) || check "batches pass through ${names[*]}" "${files:?}/pipeline" "${names[@]}"
 }
 
+on_three_cards() {
+    on_stand_ins env SINTER_DEVICES=cuda STAND_IN_CARDS=3 "$@"
+}
+
+# sums_are_by WHO [VARIABLE=VALUE]...
+sums_are_by() {
+    [[ $(on_three_cards "${@:2}" "$files/all-reduce" SINTER_CUDA{2,0,1}) == "the $1 sums" ]]
+}
+
+a_failed_sum_loses_every_card() {
+    ! on_three_cards STAND_IN_NCCL=fails-later "$files/all-reduce" SINTER_CUDA{2,0,1} >"$files/split.log" 2>&1 &&
+        [[ $(grep -ac 'SINTER_CUDA. could not write a tensor: ncclAllReduce' "$files/split.log") -eq 3 ]]
+}
+
+test_three_cards() {
+    local way
+    check "three cards overlap their batches" on_three_cards "$files/pipeline" SINTER_CUDA{0,1,2}
+    for way in none lossy; do
+        check "cards whose peer access is $way copy without it" \
+            on_three_cards STAND_IN_PEERS=$way "$files/pipeline" SINTER_CUDA{0,1,2}
+    done
+    check "NCCL adds up three cards' shares" sums_are_by plugin
+    for way in STAND_IN_NCCL={refuses,fails,idle} SINTER_CUDA_PEERS=0; do
+        check "with $way, the host adds them up" sums_are_by host "$way"
+    done
+    check "a sum that fails later loses every card" a_failed_sum_loses_every_card
+}
+
 # The stand-in cards refuse to allocate beyond their memory, which the second one's share of the model exceeds.
 # Cards so small offer half of it, and keep the rest for scratch.
 fits_two_small_cards() {
@@ -36,6 +64,25 @@ splits_rightly() {
         grep -aq " ${name%=*}[][0-9.:]* KV buffer size" "$said" || { echo "$name has no layer" && return 1; }
     done
     [[ $2 != *,* ]] || grep -aq 'pipeline parallelism enabled' "$said" || { echo "not pipelined" && return 1; }
+}
+
+# shares_every_layer MODEL NAME+NAME...: once the first token has been planned, no later one is.
+shares_every_layer() {
+    local said=$files/split.log plans
+    meets_logits_contract "$2" "$1" 2>"$said" || { cat "$said" >&2 && return 1; }
+    grep -aq 'Meta.* KV buffer size' "$said" || { echo "the layers were not shared" && return 1; }
+    mapfile -t plans < <(for tokens in 8 12; do
+        SINTER_LOG=info "$files/logits" run "$1" "$2" "$files/ours.logits" $tokens 2>&1 | grep -ac ': planned '
+    done)
+    ((plans[0] > 0 && plans[0] == plans[1])) || { echo "8 and 12 tokens took ${plans[*]} plans" && return 1; }
+}
+
+# shares_experts ARCHITECTURE NAME+NAME...
+shares_experts() {
+    local model=$files/$1-moe.gguf
+    "$host/bin/test-llama-archs" -a "$1" -s 1 -o "$files" >&2 &&
+        "$files/logits" run "$model" exact "$files/moe.logits" 8 &&
+        "$files/logits" run "$model" "$2" "$files/ours.logits" 8 && "$files/logits" compare "$files"/{moe,ours}.logits 1e-6
 }
 
 # experts_stay_with_the_host ARCHITECTURE: a software device takes no prompt, so the host's CPU has that pass's experts.
@@ -115,6 +162,14 @@ test_splits() {
     SINTER_DEVICES=cpu check "layers split over the host's CPU and SINTER_CPU" \
         on_few_threads splits_rightly "$model" SINTER_CPU=15
     [[ -z ${current:-} ]] || check "experts in the host's memory" on_few_threads experts_stay_with_the_host gpt-oss
+    if [[ -n ${current:-} ]]; then
+        # The model has three KV heads, so one of four devices gets none.
+        SINTER_DEVICES=cpu check "every layer is shared among four devices" \
+            on_few_threads shares_every_layer "$model" SINTER_CPU+SINTER_CPU+SINTER_CPU+SINTER_CPU
+        device=${shares%%=*}
+        check "experts are shared between ${device:-SINTER_CPU} and SINTER_CPU" \
+            on_few_threads shares_experts qwen3moe "${device:-SINTER_CPU}+SINTER_CPU"
+    fi
     [[ ${FULL:-} == 1 ]] || return 0
 
     # Asking for it by number makes ggml offer a software device too.

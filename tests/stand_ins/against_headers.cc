@@ -53,6 +53,7 @@ STAND_IN_CODES(X)
 
 SAME(CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY)
 SAME(CU_NO_DEVICE, CUDA_ERROR_NO_DEVICE)
+SAME(CU_PEER_ACCESS_ALREADY_ENABLED, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
 SAME(CU_DEVICE_SM_COUNT, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
 SAME(CU_DEVICE_WATCHDOG, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)
 SAME(CU_DEVICE_INTEGRATED, CU_DEVICE_ATTRIBUTE_INTEGRATED)
@@ -78,3 +79,12 @@ SAME(offsetof(cu_launch, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes)
 SAME(offsetof(cu_launch, stream), offsetof(CUlaunchConfig, hStream))
 SAME(offsetof(cu_launch, attributes), offsetof(CUlaunchConfig, attrs))
 SAME(offsetof(cu_launch, attribute_count), offsetof(CUlaunchConfig, numAttrs))
+
+#if __has_include(<nccl.h>)
+#include <nccl.h>
+#define X(name, parameters) CHECK_FUNCTION(nccl##name, "nccl" #name, parameters)
+NCCL_FUNCTIONS(X)
+#undef X
+SAME(NCCL_SUM, ncclSum)
+SAME(NCCL_FLOAT32, ncclFloat32)
+#endif

@@ -17,7 +17,8 @@ enum {
     MAX_BLOCKS = 256,
     MAX_RECORDED = 64,
     ALIGNMENT = 256,
-    MAX_CARDS = 4,
+    MAX_CARDS = STAND_IN_MAX_CARDS,
+    MAX_STREAMS = 2,
     MAX_QUEUED = 256,
     LARGEST_OBJECT = 1 << 30
 };
@@ -27,14 +28,14 @@ struct recording {
     uint64_t addresses[MAX_RECORDED][3];
 };
 
-// A point in a card's stream.
+// A point in one of a card's streams.
 struct event {
-    int card, kernels_launched;
+    int card, stream, kernels_launched;
     int64_t commands;
 };
 
 struct command {
-    enum { COPY, FILL, KERNEL, FOLLOW } kind;
+    enum { COPY, FILL, ADD, KERNEL, FOLLOW } kind;
     void *to;
     const void *from;
     size_t size;
@@ -42,10 +43,15 @@ struct command {
     struct event leader;
 };
 
-// A card's context, which has one stream.
-static struct context {
+struct stream {
+    struct context *context; // NULL if it is free
     struct command queue[MAX_QUEUED];
     int64_t sent, done;
+};
+
+static struct context {
+    struct stream streams[MAX_STREAMS];
+    bool reaches[MAX_CARDS];
     size_t allocated;
     int pending_fault, fault;
 } contexts[MAX_CARDS];
@@ -82,16 +88,19 @@ static size_t memory_bytes(void) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): one stream may wait for another
-static void run_until(struct context *context, int64_t commands) {
-    while (context->done < commands) {
-        const struct command *command = &context->queue[context->done++ % MAX_QUEUED];
+static void run_until(struct stream *stream, int64_t commands) {
+    while (stream->done < commands) {
+        const struct command *command = &stream->queue[stream->done++ % MAX_QUEUED];
         const float *x = command->from;
         if (command->kind == COPY) {
             memmove(command->to, command->from, command->size);
         } else if (command->kind == FILL) {
             memset(command->to, command->byte, command->size);
+        } else if (command->kind == ADD) {
+            for (size_t i = 0; i < command->size / sizeof *x; i++)
+                ((float *)command->to)[i] += x[i];
         } else if (command->kind == FOLLOW) {
-            run_until(&contexts[command->leader.card], command->leader.commands);
+            run_until(&contexts[command->leader.card].streams[command->leader.stream], command->leader.commands);
         } else {
             float norm = sqrtf((x[0] * x[0] + x[1] * x[1]) / 2);
             memcpy(command->to, (float[]){x[0] * x[0] / norm, x[1] * x[1] / norm}, 2 * sizeof(float));
@@ -104,23 +113,37 @@ static bool counts_down_to_zero(int *count) {
     return *count > 0 && --*count == 0;
 }
 
-static int enqueue(struct command command, void *stream) {
+static void append(struct command command, struct stream *stream) {
+    run_until(stream, stream->sent - MAX_QUEUED + 1);
+    stream->queue[stream->sent++ % MAX_QUEUED] = command;
+}
+
+static struct event end_of(const struct stream *stream) {
+    return (struct event){(int)(stream->context - contexts), (int)(stream - stream->context->streams), kernels_launched,
+                          stream->sent};
+}
+
+static int enqueue(struct command command, struct stream *stream) {
     REQUIRE_CONTEXT();
-    if (*(struct context **)stream != current)
+    if (stream->context != current)
         return STAND_IN_CUDA_ERROR_INVALID_HANDLE;
     if (command.kind != FOLLOW && (!command.to || (command.kind != FILL && !command.from)))
         return STAND_IN_CUDA_ERROR_INVALID_VALUE;
     if (command.kind != KERNEL && counts_down_to_zero(&stand_in.commands_until_refusal))
         return CU_OUT_OF_MEMORY;
-    run_until(current, current->sent - MAX_QUEUED + 1);
-    current->queue[current->sent++ % MAX_QUEUED] = command;
+    stand_in.side_copies += command.kind == COPY && stream != current->streams;
+    append(command, stream);
+    // A second stream runs as early as it may, and the first as late, so a missing wait between them shows either way.
+    if (stream != current->streams && command.kind == COPY && stream->done == stream->sent - 1)
+        run_until(stream, stream->sent);
     return 0;
 }
 
 // Freeing memory waits for every card.
 static void run_everything(void) {
     for (int i = 0; i < MAX_CARDS; i++)
-        run_until(&contexts[i], contexts[i].sent);
+        for (struct stream *stream = contexts[i].streams; stream < contexts[i].streams + MAX_STREAMS; stream++)
+            run_until(stream, stream->sent);
 }
 
 #ifdef _WIN32
@@ -220,29 +243,56 @@ int cuCtxPopCurrent(void **context) {
     return 0;
 }
 
+static bool peers_are(const char *way) {
+    const char *behaviour = getenv("STAND_IN_PEERS");
+    return behaviour && strcmp(behaviour, way) == 0;
+}
+
+int cuDeviceCanAccessPeer(int *can, int device, int peer) {
+    *can = device != peer && !peers_are("none");
+    return 0;
+}
+
+int cuCtxEnablePeerAccess(void *peer, unsigned flags) {
+    REQUIRE_CONTEXT();
+    bool *reaches = &current->reaches[(struct context *)peer - contexts], before = *reaches;
+    *reaches = true;
+    return before ? CU_PEER_ACCESS_ALREADY_ENABLED : 0;
+}
+
+int cuCtxDisablePeerAccess(void *peer) {
+    REQUIRE_CONTEXT();
+    current->reaches[(struct context *)peer - contexts] = false;
+    return 0;
+}
+
 int cuStreamCreate(void **stream, unsigned flags) {
     REQUIRE_CONTEXT();
-    int code = create(stream, sizeof(struct context *));
-    if (!code)
-        *(struct context **)*stream = current;
-    return code;
+    struct stream *made = &current->streams[current->streams[0].context != NULL];
+    if (counts_down_to_zero(&stand_in.allocations_until_refusal) || made->context)
+        return CU_OUT_OF_MEMORY;
+    made->context = current;
+    *stream = made;
+    stand_in.live_objects++;
+    return 0;
 }
 
 int cuStreamDestroy(void *stream) {
-    return destroy(stream);
+    ((struct stream *)stream)->context = NULL;
+    return destroy(NULL);
 }
 
-static int wait_for(struct context *context, int64_t commands) {
-    run_until(context, commands);
+static int wait_for(struct event point) {
+    struct context *context = &contexts[point.card];
+    run_until(&context->streams[point.stream], point.commands);
     context->fault = context->pending_fault;
     REQUIRE_CONTEXT();
     return 0;
 }
 
 int cuStreamSynchronize(void *stream) {
-    struct context *context = *(struct context **)stream;
     stand_in.stream_waits++;
-    return wait_for(context, context->sent);
+    return wait_for(end_of(stream));
 }
 
 int cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
@@ -318,8 +368,31 @@ int cuMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t size, void *stream) {
 }
 
 int cuMemcpyPeerAsync(uint64_t to, void *to_context, uint64_t from, void *from_context, size_t size, void *stream) {
+    bool direct = ((struct context *)from_context)->reaches[(struct context *)to_context - contexts];
     stand_in.peer_copies++;
-    return transfer(device_bytes(to_context, to, size), device_bytes(from_context, from, size), size, stream);
+    stand_in.direct_copies += direct;
+    return transfer(device_bytes(to_context, to, size), device_bytes(from_context, from, size),
+                    direct && peers_are("lossy") ? size / 2 : size, stream);
+}
+
+// The first rank adds up the others' values when they are ready, and they then fetch the result.
+int stand_in_add_across(const struct stand_in_sum *sum) {
+    size_t size = sum->count * sizeof(float);
+    struct stream *first = sum->streams[0];
+    for (int i = 0; i < sum->ranks; i++) {
+        struct context *context = ((struct stream *)sum->streams[i])->context;
+        if (context != &contexts[sum->cards[i]] || !device_bytes(context, (uintptr_t)sum->values[i], size))
+            return STAND_IN_CUDA_ERROR_INVALID_VALUE;
+    }
+    for (int i = 1; i < sum->ranks; i++) {
+        append((struct command){.kind = FOLLOW, .leader = end_of(sum->streams[i])}, first);
+        append((struct command){.kind = ADD, .to = sum->values[0], .from = sum->values[i], .size = size}, first);
+    }
+    for (int i = 1; i < sum->ranks; i++)
+        append((struct command){.kind = COPY, .to = sum->values[i], .from = sum->values[0], .size = size}, first);
+    for (int i = 1; i < sum->ranks; i++)
+        append((struct command){.kind = FOLLOW, .leader = end_of(first)}, sum->streams[i]);
+    return 0;
 }
 
 int cuMemsetD8Async(uint64_t to, unsigned char byte, size_t size, void *stream) {
@@ -409,16 +482,14 @@ int cuEventCreate(void **event, unsigned flags) {
 int cuEventRecord(void *event, void *stream) {
     REQUIRE_CONTEXT();
     struct event *point = event;
-    const struct context *context = *(struct context **)stream;
-    if (context != &contexts[point->card])
+    if (end_of(stream).card != point->card)
         return STAND_IN_CUDA_ERROR_INVALID_HANDLE;
-    *point = (struct event){point->card, kernels_launched, context->sent};
+    *point = end_of(stream);
     return 0;
 }
 
 int cuEventSynchronize(void *event) {
-    const struct event *point = event;
-    return wait_for(&contexts[point->card], point->commands);
+    return wait_for(*(struct event *)event);
 }
 
 // Every kernel takes a millisecond.

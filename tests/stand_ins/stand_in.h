@@ -1,4 +1,4 @@
-// Stand-ins for libcuda and libnvrtc, which follow NVIDIA's rules on versions and errors and need no card.
+// Stand-ins for libcuda, libnvrtc and libnccl, which follow NVIDIA's rules on versions and errors and need no card.
 // The environment describes the machine, and is read at every call:
 //   STAND_IN_DRIVER        the driver's CUDA version, such as 12020
 //   STAND_IN_CARD          the card's compute capability, such as 86; 0 for no card
@@ -11,6 +11,9 @@
 //   STAND_IN_KERNELS       "fault" makes every kernel fail after its launch has returned; "idle" makes it do nothing
 //   STAND_IN_MAX_THREADS   the largest block that a compiled kernel can have
 //   STAND_IN_NO_RECORDING  if set, a launch that is being recorded is out of memory
+//   STAND_IN_PEERS         "none" offers no peer access; "lossy" offers it, and then loses what is copied
+//   STAND_IN_NCCL          "refuses" makes no communicator; "fails" starts no sum, and "fails-later" only the first;
+//                          "idle" only claims to
 #ifndef SINTER_STAND_IN_H
 #define SINTER_STAND_IN_H
 
@@ -49,12 +52,22 @@ enum { STAND_IN_IMAGE_END = 0x5e17 };
 
 // Exported by the stand-in driver, as `stand_in`.
 struct stand_in_state {
-    int live_objects;              // memory, modules, streams, graphs and contexts not yet released
-    int allocations_until_refusal; // the one that brings this to zero is out of memory
-    int commands_until_refusal;    // the same, for launches and transfers
-    int stream_waits, peer_copies;
-    int queued_kernels; // launched, and not yet run
+    int live_objects;                             // memory, modules, streams, graphs and contexts not yet released
+    int allocations_until_refusal;                // the one that brings this to zero is out of memory
+    int commands_until_refusal;                   // the same, for launches and transfers
+    int stream_waits, peer_copies, direct_copies; // the last, with peer access on
+    int side_copies;                              // on a context's second stream
+    int queued_kernels;                           // launched, and not yet run
 };
+
+// What the stand-in NCCL has the stand-in driver queue.
+enum { STAND_IN_MAX_CARDS = 4 };
+struct stand_in_sum {
+    int ranks, cards[STAND_IN_MAX_CARDS];
+    void *values[STAND_IN_MAX_CARDS], *streams[STAND_IN_MAX_CARDS];
+    size_t count;
+};
+int stand_in_add_across(const struct stand_in_sum *sum);
 
 static inline int stand_in_setting(const char *name, int usual) {
     const char *value = getenv(name);
