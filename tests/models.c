@@ -37,10 +37,10 @@ static struct {
 } run;
 
 static bool has_better_kernel(const struct target *target, const struct problem *problem) {
-    int widest_matrix_head = target->shared_bytes > 32 << 10 ? 256 : 128;
+    enum { WIDEST_MATRIX_HEAD = 256 };
     bool has_mma = target->features & FEATURE_MMA_F16;
     if (problem->work == WORK_ATTENTION)
-        return has_mma || (target->matrix.m && problem->m > MATVEC_COLUMNS && problem->k <= widest_matrix_head);
+        return has_mma || (target->matrix.m && problem->m > MATVEC_COLUMNS && problem->k <= WIDEST_MATRIX_HEAD);
     return problem->work == WORK_MATVEC || has_mma || target->matrix.m || (target->features & FEATURE_DOT4);
 }
 

@@ -115,6 +115,10 @@ void huge_weights_case(struct scene *s) {
     weights_of_size(s, SINTER_BF16, 1, 1e12);
 }
 
+void small_cache_case(struct scene *s) {
+    cache_of_size(s, SINTER_F16, 1000);
+}
+
 void matrix_cases(struct scene *s) {
     values_that_are_not_finite(s);
     huge_weights_case(s);
@@ -143,7 +147,7 @@ void matrix_cases(struct scene *s) {
     }
     image_of_size(s, 1e9);
     image_of_size(s, 1e-9);
-    cache_of_size(s, SINTER_F16, 1000);
+    small_cache_case(s);
     open_cache_of_sizes(s, 1, 1e9);
     open_cache_of_sizes(s, 1e-9, 1);
     // On three cores, the block with the first queries is split.

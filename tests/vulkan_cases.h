@@ -5,7 +5,8 @@
 #include "harness/scene.h"
 
 void huge_weights_case(struct scene *s);
-// That one, and many more.
+void small_cache_case(struct scene *s);
+// Those two, and many more.
 void matrix_cases(struct scene *s);
 // The same, and those that the kernels on fragments leave to the staged ones.
 void staged_matrix_cases(struct scene *s);

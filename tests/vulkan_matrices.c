@@ -121,6 +121,15 @@ static void test_fragments(sinter_device *device, struct scene *s) {
     RUN(fragments_are_probed(device, "sums // "));
 }
 
+// Wide heads take a minute to compile, so small ones meet the same want of room: lavapipe's tiles of their keys and
+// values do not fit in this side by side.
+static void test_stores_in_turn(sinter_device *device, struct scene *s) {
+    int usual = device->target.shared_bytes;
+    device->target.shared_bytes = 12 << 10;
+    small_cache_case(s);
+    device->target.shared_bytes = usual;
+}
+
 static void faults_turn_them_off(sinter_device *device, struct matrix_shape shape, const char *sabotage,
                                  const char *reason) {
     device->target.matrix = shape;
@@ -158,6 +167,7 @@ int main(int count, char **arguments) {
         test_fragments(device, &scene);
     device->target.matrix = shape;
     run_whole_and_split(device, &scene, staged_matrix_cases);
+    test_stores_in_turn(device, &scene);
     RUN(faults_turn_them_off(device, shape, "-", "a product gave"));
     RUN(faults_turn_them_off(device, shape, "@", "glslc failed"));
     huge_weights_case(&scene);

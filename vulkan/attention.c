@@ -22,11 +22,21 @@ static int open_words(const struct attention_plan *plan) {
     return plan->group->attention.mask != NONE ? MAX_SPLIT_KEYS / 32 : 0;
 }
 
-// Of 16 bytes, in shared memory.
-static int count_vectors(const struct attention_plan *plan, const struct kernel_config *config) {
-    int cache = config->tile_n * (count_pieces(plan->k) + count_pieces(plan->v) + 2);
-    return config->family == FAMILY_FRAGMENTS ? (int)max64(cache, (int64_t)config->tile_m * (count_pieces(plan->k) + 1))
+// Of 16 bytes, in shared memory. `in_turn` means that a tile's values take the place of its keys.
+static int count_vectors(const struct attention_plan *plan, const struct kernel_config *config, bool in_turn) {
+    int keys = count_pieces(plan->k) + 1, values = count_pieces(plan->v) + 1;
+    int cache = config->tile_n * (in_turn ? (int)max64(keys, values) : keys + values);
+    return config->family == FAMILY_FRAGMENTS ? (int)max64(cache, (int64_t)config->tile_m * keys)
                                               : cache + config->tile_m * PAD_LINE;
+}
+
+static int shared_bytes(const struct attention_plan *plan, const struct kernel_config *config, bool in_turn) {
+    return 16 * (count_vectors(plan, config, in_turn) + 1) + 4 * open_words(plan);
+}
+
+// That costs two more barriers for each tile.
+static bool stores_in_turn(const struct attention_plan *plan, const struct kernel_config *config) {
+    return config->family == FAMILY_COOPMAT && shared_bytes(plan, config, false) > plan->target->shared_bytes;
 }
 
 static void add_tile(const struct attention_plan *plan, enum family family, int subgroups, int blocks_per_sm,
@@ -41,7 +51,7 @@ static void add_tile(const struct attention_plan *plan, enum family family, int 
                                    .stages = 1,
                                    .threads = subgroups * (fragments ? FRAGMENT_THREADS : target->subgroup),
                                    .blocks_per_sm = blocks_per_sm};
-    config.shared_bytes = 16 * (count_vectors(plan, &config) + 1) + 4 * open_words(plan);
+    config.shared_bytes = shared_bytes(plan, &config, stores_in_turn(plan, &config));
     add_candidate(target, candidates, config);
 }
 
@@ -77,7 +87,8 @@ static sinter_status lower_blocks(const struct attention_plan *plan, struct laun
     define(&writer, "GQA_HEADS", word_argument(&writer, plan->gqa));
     define(&writer, "QUERY_COUNT", word_argument(&writer, plan->queries));
     define_shared(&writer, "OPEN", open_words(plan));
-    write_matrices(&writer, count_vectors(plan, config));
+    write_matrices(&writer, count_vectors(plan, config, stores_in_turn(plan, config)));
+    define(&writer, "IN_TURN", bare_number(stores_in_turn(plan, config)));
     if (fragments)
         write_fragments(&writer);
     define(&writer, "TILE_ROWS", constant(config->tile_m));
