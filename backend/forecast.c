@@ -68,6 +68,8 @@ static sinter_status note_kernel(struct launch_sink *sink, const struct launch *
     const struct problem *problem = &launch->choice.problem;
     bool may_be_long =
         problem->work != WORK_MATVEC && (problem->work == WORK_ATTENTION ? problem->m : problem->n) > FEW_COLUMNS;
+    if (!recipe.count)
+        return SINTER_OK;
     TRY(note_source(forecast, "", recipe));
     return forecast->guesser.target.slice_work && may_be_long ? note_source(forecast, SLICED_PREFIX, recipe)
                                                               : SINTER_OK;

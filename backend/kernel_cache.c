@@ -49,6 +49,8 @@ static bool has_key(const struct kernel *kernel, struct recipe recipe, const cha
 
 sinter_status kernel_request(struct kernel_batch *batch, struct launch *launch, struct recipe recipe) {
     sinter_device *device = batch->device;
+    if (!recipe.count)
+        return SINTER_OK;
     int index = 0;
     while (index < device->kernel_count && !has_key(device->kernels[index], recipe, device->identity))
         index++;

@@ -16,7 +16,8 @@ static const char *work_name(int work) {
 }
 
 static const char *family_name(int family) {
-    static const char *const names[] = {"portable", "quantised", "mma", "decode", "wgmma", "coopmat", "fragments"};
+    static const char *const names[] = {"portable", "quantised", "mma",       "decode",
+                                        "wgmma",    "coopmat",   "fragments", "cublas"};
     return family < COUNT_OF(names) ? names[family] : NULL;
 }
 

@@ -55,24 +55,26 @@ static sinter_status note_choice(struct launch_sink *sink, const struct launch *
 
 // Leaves in `chosen` what the problem's launch becomes under this rule. It has no candidates if there is no such
 // launch.
-static sinter_status choose(struct judging *judging, int candidate, int splits) {
+static sinter_status choose(struct judging *judging, int family, int candidate, int splits) {
     struct config_choice rule = {.problem = judging->contest->problem, .splits = splits, .candidate = candidate};
     memset(&rule.config, ANY, sizeof rule.config); // every bit of ANY is set
+    rule.config.family = family;
     judging->chosen = (struct config_choice){0};
     return lower_forced(judging, &rule, &judging->sink);
 }
 
 // The planner's splits, and then others around those, unless it cuts them to a count that is already entered.
-static void enter_candidate(struct judging *judging, int candidate) {
+static void enter_candidate(struct judging *judging, int family, int candidate) {
     struct contest *contest = judging->contest;
-    int first = contest->count, wanted[SPLIT_CHOICES] = {ANY};
+    int wanted[SPLIT_CHOICES] = {ANY};
     for (int i = 0; i < SPLIT_CHOICES; i++) {
         // One that cannot be lowered fails its check, which says why.
-        (void)choose(judging, candidate, wanted[i]);
+        (void)choose(judging, family, candidate, wanted[i]);
         int splits = judging->chosen.splits;
         bool is_new = judging->chosen.candidates;
-        for (int other = first; other < contest->count; other++)
-            is_new &= contest->contenders[other].splits != splits;
+        for (const struct contender *other = contest->contenders; other < contest->contenders + contest->count; other++)
+            is_new &= other->splits != splits ||
+                      memcmp(&other->rule.config, &judging->chosen.config, sizeof other->rule.config) != 0;
         if (is_new) {
             struct contender *contender = &contest->contenders[contest->count++];
             *contender = (struct contender){.rule = judging->chosen, .splits = splits};
@@ -104,12 +106,16 @@ static void compile_contenders(struct judging *judging) {
 }
 
 static sinter_status enter_contenders(struct judging *judging) {
-    TRY(choose(judging, 0, ANY));
+    TRY(choose(judging, ANY, 0, ANY));
     int candidates = judging->chosen.candidates;
     if (!candidates)
         return FAIL(SINTER_UNSUPPORTED, "its graph became another problem once it was placed");
+    // The default comes first. cuBLASLt is in no list of candidates, and tuning must not bring FP8's coarser input.
+    enter_candidate(judging, ANY, ANY);
+    if (judging->contest->problem.type != SINTER_F8_E4M3)
+        enter_candidate(judging, FAMILY_CUBLAS, ANY);
     for (int candidate = 0; candidate < candidates; candidate++)
-        enter_candidate(judging, candidate);
+        enter_candidate(judging, ANY, candidate);
     compile_contenders(judging);
     return SINTER_OK;
 }

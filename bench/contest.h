@@ -4,7 +4,7 @@
 
 #include "bench/measure.h"
 
-enum { SPLIT_CHOICES = 4, MAX_CONTENDERS = SPLIT_CHOICES * MAX_CANDIDATES };
+enum { SPLIT_CHOICES = 4, MAX_CONTENDERS = SPLIT_CHOICES * MAX_CANDIDATES + 1 };
 
 struct contender {
     struct config_choice rule; // that selects it. ANY splits leaves those to the planner

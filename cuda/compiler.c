@@ -46,7 +46,7 @@ static bool load_compiler(struct nvrtc *nvrtc, int major) {
     nvrtc->sought = true;
     char name[32], path[PATH_SIZE];
     (void)snprintf(name, sizeof name, NVRTC_FILE, major);
-    const char *names[] = {name, locate_nvrtc(name, path) ? path : NULL, NULL};
+    const char *names[] = {name, locate_in_toolkits(name, path) ? path : NULL, NULL};
     nvrtc->loaded = os_load_library(names, symbols, COUNT_OF(symbols), nvrtc) == SINTER_OK &&
                     !nvrtc->Version(&nvrtc->major, &nvrtc->minor) &&
                     !nvrtc->GetNumSupportedArchs(&nvrtc->generation_count) && nvrtc->generation_count > 0 &&

@@ -57,6 +57,7 @@ static sinter_status read_limits(sinter_device *device) {
     target->shared_bytes = (int)min64(target->shared_bytes, shared_bytes);
     // Even without tensor cores, an SM is this much faster than the slowest GPU's core.
     target->slice_work = watchdog ? 8 * SAFE_WORK_PER_SM * sm_count : 0;
+    target->choose_blas = switch_is_on("SINTER_CUBLAS", true) ? cuda_choose_blas : NULL;
     device->max_buffer_size = MAX_TENSOR_SIZE;
     (void)snprintf(device->identity, sizeof device->identity, "%s, sm_%d%d, driver for CUDA %d.%d, %s",
                    device->info.description, major, minor, version / 1000, version % 1000 / 10, compiler);
@@ -70,6 +71,7 @@ static void cuda_close(sinter_device *device) {
         cu.StreamSynchronize(state->stream);
         cu.StreamDestroy(state->stream);
     }
+    blas_close(&state->blas);
     if (state->handover.handle)
         cu.EventDestroy(state->handover.handle);
     if (state->staging)

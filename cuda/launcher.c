@@ -53,10 +53,23 @@ void cuda_unload_kernel(sinter_device *device, void *handle) {
     free(kernel);
 }
 
+bool cuda_choose_blas(sinter_device *device, struct blas_call *call) {
+    int version = 0;
+    if (cu.DriverGetVersion(&version) || !blas_load(version))
+        return false;
+    if (!device)
+        return true;
+    bool chosen = blas_choose(&cuda_enter(device)->blas, device->target.compute_capability, call);
+    cuda_leave(SINTER_OK);
+    return chosen;
+}
+
 // With PDL (programmatic dependent launch), the kernel may start while the one before it runs, and waits for it by
 // itself.
 static sinter_status launch_kernel(sinter_device *device, const struct launch *launch, bool pdl) {
     const struct cuda_state *state = device->state;
+    if (!launch->kernel)
+        return blas_run(&state->blas, launch, state->stream);
     uint64_t arguments[MAX_MEMORY + MAX_WORDS / 2 + 1];
     for (int i = 0; i < launch->memory_count; i++)
         arguments[i] = launch->memory[i].buffer->address + (uint64_t)launch->memory[i].offset;

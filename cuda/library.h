@@ -4,6 +4,7 @@
 
 #include "backend/driver.h"
 #include "cuda/abi.h"
+#include "cuda/blas.h"
 
 struct cuda_library {
 #define X(name, suffix, parameters) int(*name) parameters; // NOLINT(bugprone-macro-parentheses)
@@ -30,6 +31,7 @@ struct cuda_state {
     uintptr_t reads_start, reads_end; // span the host's memory that reads since then may still be filling
     uint32_t peers_met;               // a bit for each ordinal
     struct landing landing;
+    struct blas blas;
 };
 
 sinter_status cuda_load(void);

@@ -57,7 +57,8 @@ static bool gains_by_integers(const struct target *target, const struct group *g
            columns_worth_a_tile(group) > MOST_FLOAT_COLUMNS;
 }
 
-sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
+static sinter_status lower_to_kernels(const struct target *target, const struct group *group,
+                                      struct launch_sink *sink) {
     enum { THREADS = 512, SHARED_BYTES = 64 << 10 };
     struct swapped_group swapped;
     group = swap_convolution(group, &swapped);
@@ -72,4 +73,9 @@ sinter_status cuda_lower(const struct target *target, const struct group *group,
     if (able && group->anchor == ANCHOR_ROUTINE)
         return cuda_lower_routine(target, group, sink);
     return generate_group(target, group, sink);
+}
+
+sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    return group->anchor == ANCHOR_PRODUCT ? lower_through_blas(target, group, lower_to_kernels, sink)
+                                           : lower_to_kernels(target, group, sink);
 }

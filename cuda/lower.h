@@ -11,6 +11,10 @@ sinter_status cuda_lower(const struct target *target, const struct group *group,
 // Each takes the portable kernels for a group that does not suit its own.
 group_lowering cuda_lower_product, cuda_lower_attention, cuda_lower_routine;
 
+// Through cuBLASLt if the product suits it and it is there, or else by `otherwise`.
+sinter_status lower_through_blas(const struct target *target, const struct group *group, group_lowering *otherwise,
+                                 struct launch_sink *sink);
+
 // Writes mma.kernel, for operands of type F16 or BF16. Warpgroups need STAGES and BARRIERS to be defined first.
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups);
 enum wgmma_form { ROWS_IN_REGISTERS, ROWS_DESCRIBED, COLUMNS_TRANSPOSED };

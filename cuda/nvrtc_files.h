@@ -9,6 +9,6 @@
 #define NVRTC_BUILTINS_FILE BY_SYSTEM("libnvrtc-builtins.so.%d.%d", "nvrtc-builtins64_%d%d.dll")
 #define NVRTC_FILES_SOUGHT BY_SYSTEM("libnvrtc.so.13 or .12", "nvrtc64_130_0.dll or nvrtc64_120_0.dll")
 
-bool locate_nvrtc(const char *name, char path[PATH_SIZE]);
+bool locate_in_toolkits(const char *name, char path[PATH_SIZE]);
 
 #endif

@@ -20,6 +20,7 @@ enum {
     TURING = FEATURE_DOT4 | FEATURE_MMA_F16,
     AMPERE = TURING | FEATURE_MMA_BF16,
     GEFORCE = AMPERE | FEATURE_MMA_INT8,
+    SINCE_HOPPER = FEATURE_MMA_FP8 | FEATURE_PDL,
 };
 
 // A card takes the last row that is no newer than itself. Shared memory is in KiB.
@@ -36,11 +37,11 @@ static const struct row {
     {80, 163, 164, 1, 2048, AMPERE, &hopper},
     {86, 99, 100, 1, 1536, GEFORCE, &hopper},
     {87, 163, 164, 1, 1536, AMPERE, &hopper},
-    {89, 99, 100, 1, 1536, GEFORCE, &hopper},
-    {90, 227, 228, 1, 2048, AMPERE | FEATURE_PDL | FEATURE_WGMMA, &hopper},
-    {100, 227, 228, 1, 2048, AMPERE | FEATURE_PDL, &hopper},
-    {110, 227, 228, 1, 1536, AMPERE | FEATURE_PDL, &hopper},
-    {120, 99, 100, 1, 1536, GEFORCE | FEATURE_PDL, &hopper},
+    {89, 99, 100, 1, 1536, GEFORCE | FEATURE_MMA_FP8, &hopper},
+    {90, 227, 228, 1, 2048, AMPERE | SINCE_HOPPER | FEATURE_WGMMA, &hopper},
+    {100, 227, 228, 1, 2048, AMPERE | SINCE_HOPPER, &hopper},
+    {110, 227, 228, 1, 1536, AMPERE | SINCE_HOPPER, &hopper},
+    {120, 99, 100, 1, 1536, GEFORCE | SINCE_HOPPER, &hopper},
 };
 
 struct target cuda_target(int compute_capability, int sm_count) {

@@ -100,11 +100,11 @@ static bool narrowing_might_explain(const struct result *results, int count) {
 }
 
 // No fixed limit suits 8-bit inputs: outliers among them, or a result that cancels, raise what narrowing costs.
-static sinter_status allow_for_narrowing(struct mirror *mirror, struct result *results, int count) {
+static sinter_status allow_for_narrowing(struct mirror *mirror, bool has_fp8, struct result *results, int count) {
     for (int trial = 0; trial < NARROWING_TRIALS && narrowing_might_explain(results, count); trial++) {
         mirror_rewind(mirror);
         for (int i = 0; i < mirror->due_count; i++)
-            TRY(compute_narrowed(mirror->graph, mirror->memory, mirror->due[i], trial));
+            TRY(compute_narrowed(mirror->graph, mirror->memory, mirror->due[i], has_fp8, trial));
         for (struct result *result = results; result < results + count; result++) {
             struct comparison moved = compare(result, result->wanted);
             if (isfinite(comparison_error(&moved)))
@@ -125,6 +125,14 @@ static bool judge_and_adopt(const struct mirror *mirror, int group, const struct
     (void)snprintf(place, sizeof place, "%s, group %d", result->placed->region.buffer->device->info.name, group);
     return findings_judge(findings, &result->found, result->limit,
                           (struct origin){place, mirror->plan->labels[group], &mirror->graph->nodes[result->node]});
+}
+
+// Only cuBLASLt takes an input in FP8.
+static bool calls_library(const struct plan *plan, int group) {
+    bool calls = false;
+    for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++)
+        calls |= launch->group == group && launch->choice.config.family == FAMILY_CUBLAS;
+    return calls;
 }
 
 static sinter_status check_group(sinter_device *device, struct plan *plan, struct mirror *mirror, int group,
@@ -152,7 +160,7 @@ static sinter_status check_group(sinter_device *device, struct plan *plan, struc
     for (int i = 0; i < count; i++)
         TRY(measure_result(mirror, group, &results[i]));
     if (narrows)
-        TRY(allow_for_narrowing(mirror, results, count));
+        TRY(allow_for_narrowing(mirror, calls_library(plan, group), results, count));
     for (int i = 0; i < count; i++)
         right &= judge_and_adopt(mirror, group, &results[i], findings);
     findings->groups.checked++;

@@ -13,10 +13,10 @@ struct rounding {
     uint64_t random;
 };
 
-static struct rounding rounding_beside(sinter_type weights, int trial) {
-    enum { F16_BITS = 11, BF16_BITS = 8 };
-    return (struct rounding){is_quantised(weights) ? type_info(weights)->block : 0,
-                             weights == SINTER_BF16 ? BF16_BITS : F16_BITS, trial, (uint64_t)trial};
+static struct rounding rounding_beside(sinter_type weights, bool has_fp8, int trial) {
+    enum { F16_BITS = 11, BF16_BITS = 8, FP8_BITS = 4 };
+    int bits = weights == SINTER_BF16 ? BF16_BITS : has_fp8 && weights == SINTER_F8_E4M3 ? FP8_BITS : F16_BITS;
+    return (struct rounding){is_quantised(weights) ? type_info(weights)->block : 0, bits, trial, (uint64_t)trial};
 }
 
 static double round_to_step(struct rounding *rounding, double value, double step) {
@@ -48,7 +48,7 @@ static void round_tensor(struct rounding *rounding, const struct layout *layout,
     }
 }
 
-sinter_status compute_narrowed(const struct graph *graph, uint8_t **memory, int index, int trial) {
+sinter_status compute_narrowed(const struct graph *graph, uint8_t **memory, int index, bool has_fp8, int trial) {
     const struct node *node = &graph->nodes[index];
     bool attends = node->op == OP_FLASH_ATTN_EXT; // its queries come before its keys
     if (!attends && !op_is_product(node->op) && node->op != OP_CONV_2D)
@@ -61,7 +61,8 @@ sinter_status compute_narrowed(const struct graph *graph, uint8_t **memory, int 
     if (!rounded)
         return SINTER_NO_MEMORY;
     memory[input->root] = memcpy(rounded, exact, size);
-    struct rounding rounding = rounding_beside(graph->nodes[node->sources[attends]].layout.type, trial);
+    struct rounding rounding =
+        rounding_beside(graph->nodes[node->sources[attends]].layout.type, has_fp8 && !attends, trial);
     round_tensor(&rounding, &input->layout, exact + input->offset, rounded + input->offset);
     sinter_status status = cpu_judge.compute(graph, memory, index);
     memory[input->root] = exact;

@@ -9,6 +9,6 @@
 enum { NARROWING_TRIALS = 8 };
 
 // As the judge's `compute`, which it is for a node that narrows nothing.
-sinter_status compute_narrowed(const struct graph *graph, uint8_t **memory, int node, int trial);
+sinter_status compute_narrowed(const struct graph *graph, uint8_t **memory, int node, bool has_fp8, int trial);
 
 #endif

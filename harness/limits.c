@@ -8,6 +8,7 @@
 // A product's limit, by what its operands are narrowed to. PRODUCT_LIMIT is that of an 8-bit input.
 #define F32_LIMIT 1e-10
 #define F16_LIMIT 2e-6
+#define FP8_LIMIT 2e-3 // rounding normal values to E4M3 costs 7e-4
 
 static double farthest_position(struct reference_tensor positions) {
     double farthest = 0;
@@ -135,6 +136,10 @@ static double dots_limit(const struct truth *truth, int index, const sinter_devi
     bool may_be_matvec = node->layout.ne[1] <= MATVEC_COLUMNS || node->op == OP_MUL_MAT_ID;
     if (precision == PRECISION_F32)
         return F32_LIMIT;
+    bool may_call_blas = target->choose_blas && (call.sources[0]->ne[0] >= LEAST_BLAS_DEPTH || device->rules.count);
+    if (weights == SINTER_F8_E4M3 && precision == PRECISION_Q8 && !is_matvec && may_call_blas &&
+        (target->features & FEATURE_MMA_FP8))
+        return FP8_LIMIT;
     bool has_integer_gemm = (target->features & FEATURE_MMA_INT8) || ((target->features & FEATURE_DOT4) && !has_f16);
     if (is_quantised(weights) && precision == PRECISION_Q8 && (may_be_matvec || has_integer_gemm || !target->prelude))
         return PRODUCT_LIMIT;

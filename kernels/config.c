@@ -35,6 +35,16 @@ struct config_choice choose_config(const struct target *target, struct problem p
     return (struct config_choice){problem, candidates->list[0], ANY, 0, candidates->count};
 }
 
+bool is_chosen(const struct target *target, struct problem problem, enum family family, bool by_default) {
+    for (int r = 0; target->rules && r < target->rules->count; r++) {
+        const struct config_choice *rule = &target->rules->list[r];
+        bool asks = rule->candidate != ANY || !meets_rule(&rule->config, &(struct kernel_config){.family = ANY});
+        if (asks && is_rule_for(&rule->problem, &problem))
+            return rule->config.family == (int)family;
+    }
+    return by_default;
+}
+
 int64_t power_of_two_above(int64_t value) {
     int64_t power = 1;
     while (power < value)

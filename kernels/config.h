@@ -15,6 +15,7 @@ enum family {
     FAMILY_WGMMA,
     FAMILY_COOPMAT,
     FAMILY_FRAGMENTS,
+    FAMILY_CUBLAS, // a call of that library, which has no kernel
 };
 
 // Work that is tuned alike. What changes from run to run, such as tokens and keys, is rounded up to a power of two.
@@ -53,6 +54,8 @@ void add_candidate(const struct target *target, struct candidates *candidates, s
 // There must be a candidate. The splits are ANY unless a rule sets them.
 struct config_choice choose_config(const struct target *target, struct problem problem,
                                    const struct candidates *candidates);
+// For a family that is in no list of candidates: true if the first rule that asks anything of the problem names it.
+bool is_chosen(const struct target *target, struct problem problem, enum family family, bool by_default);
 int64_t power_of_two_above(int64_t value);
 
 #endif

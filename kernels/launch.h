@@ -28,7 +28,7 @@ struct launch {
     int memory_count, word_count;
     struct binding memory[MAX_MEMORY];
     uint32_t *words;
-    struct kernel *kernel;
+    struct kernel *kernel; // NULL for a call of a library, whose recipe is empty
 };
 
 // Receives the launches of a group, in order. It copies what it keeps.

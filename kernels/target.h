@@ -19,6 +19,7 @@ enum feature {
     FEATURE_Q8_INPUT = 1 << 5,     // a quantised mat-vec may round its input to 8 bits, as ggml's does on this back end
     FEATURE_DOT4 = 1 << 6,         // DOT4 is one instruction
     FEATURE_MMA_INT8 = 1 << 7,     // mma.sync on int8 is worth scaling its sums for, as 16-bit floats are slow
+    FEATURE_MMA_FP8 = 1 << 8,      // the input of FP8 weights may be rounded to FP8, for tensor cores that take it
 };
 
 // Subgroups of this width multiply `m` x `k` by `k` x `n`, in F16 with sums in F32.
@@ -39,7 +40,12 @@ struct thresholds {
 };
 extern const struct thresholds default_thresholds;
 
+// Only a rule sends a shallower product to cuBLASLt.
+enum { LEAST_BLAS_DEPTH = 1024 };
+
 struct config_rules;
+struct blas_call;
+struct sinter_device;
 
 struct target {
     const char *prelude; // the dialect: see docs/internals/kernels.md
@@ -52,7 +58,9 @@ struct target {
     struct matrix_shape matrix; // Vulkan: its cooperative matrices, or zeros
     const struct thresholds *thresholds;
     const struct config_rules *rules; // forced and tuned configurations, or NULL
-    int compute_capability;           // CUDA: what to compile for, such as 90
+    // CUDA: finds an algorithm of cuBLASLt's, or with no device says whether the library is there. NULL avoids it.
+    bool (*choose_blas)(struct sinter_device *device, struct blas_call *call);
+    int compute_capability; // CUDA: what to compile for, such as 90
     int64_t slice_work; // the most multiply-adds in a launch, if the dialect has SLICED and the card a watchdog; or 0
     bool wide_index;    // forces 64-bit indices, for tests
 };

@@ -97,6 +97,20 @@ static void a_plan_that_cannot_be_recorded_is_launched(void) {
     CHECK(run_a_product() == SINTER_OK && stand_in->live_objects == 0);
 }
 
+// Large enough for cuBLASLt by default. The stand-in computes no kernel, and so would multiply only zeros.
+static void cublas_is_optional(const char *variable, const char *value, bool is_called) {
+    struct probe_graph probe;
+    CHECK(!setenv("STAND_IN_BLAS_FAILS", "product", 1) && !setenv(variable, value, 1));
+    CHECK(probe_open(&probe, "cuda0") == SINTER_OK);
+    sinter_tensor *w = sinter_tensor_new(probe.device, SINTER_F16, 2048, 2048, 1, 1);
+    sinter_mul_mat(probe.graph, w, sinter_graph_input(probe.graph, SINTER_F32, 2048, 256, 1, 1));
+    CHECK(sinter_graph_compute(probe.graph) == (is_called ? SINTER_DEVICE_FAILED : SINTER_OK));
+    CHECK(!is_called || error_mentions("cublasLtMatmul failed"));
+    sinter_tensor_free(w);
+    probe_close(&probe);
+    CHECK(stand_in->live_objects == 0);
+}
+
 static void a_tensor_may_take_the_room_of_old_temporaries(void) {
     enum { MEBIBYTE_OF_FLOATS = 1 << 18 };
     struct probe_graph probe;
@@ -179,6 +193,11 @@ int main(void) {
     RUN_APART(any_allocation_may_fail(false));
     RUN_APART(refused_work_loses_the_device());
     RUN_APART(a_plan_that_cannot_be_recorded_is_launched());
+    RUN_APART(cublas_is_optional("STAND_IN_CARD", "120", true));
+    RUN_APART(cublas_is_optional("STAND_IN_BLAS_FAILS", "start", false));
+    RUN_APART(cublas_is_optional("STAND_IN_BLAS_FAILS", "choice", false));
+    RUN_APART(cublas_is_optional("SINTER_CUBLAS", "0", false));
+    RUN_APART(cublas_is_optional("SINTER_CONFIG", "gemm: mma", false));
     RUN_APART(a_tensor_may_take_the_room_of_old_temporaries());
     RUN_APART(blocks_shrink_to_what_the_compiled_kernel_allows());
     RUN_APART(a_failed_device_keeps_its_reason());

@@ -143,6 +143,7 @@ for back_end in opencl vulkan cuda; do
             SINTER_CONFIG="candidate=$candidate splits=$candidate" \
                 start "$back_end-candidate-$candidate" "$ops" -b "$back_end" -o "$configured_ops"
         done
+        [[ $back_end != cuda ]] || SINTER_CONFIG=cublas start cuda-cublas "$ops" -b cuda
         start "$back_end-fuzz" "$build/test-fuzz" -b "${back_end}0" --count 100
         start "$back_end-fuzz-lowest-limits" "$build/test-fuzz" -b "${back_end}0" --first 101 --count 50 --lowest-limits
         start "$back_end-processes" "$build/test-processes" "${back_end}0"
@@ -164,6 +165,7 @@ fi
 start vulkan-matrices script tests/vulkan_matrices.sh
 start cuda-compile "$build/test-cuda_compile" "${full[@]}" "${sample[@]}"
 start emulator "$build/test-emulator" "${sample[@]}"
+start emulator-cublas on_stand_ins "$build/test-emulator" --cublas
 start plugin script tests/plugin/run.sh
 start cpu "$ops" -b cpu "${full[@]}"
 # Each is tried where a better one hides it.

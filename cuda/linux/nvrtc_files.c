@@ -3,13 +3,13 @@
 #include "base/locate.h"
 
 // Where NVIDIA's wheels for CUDA 12 and 13 put their libraries, in a folder of Python packages and in a prefix.
-#define IN_PACKAGES "nvidia/{cuda_nvrtc,cu[0-9]*}/lib"
+#define IN_PACKAGES "nvidia/{cuda_nvrtc,cublas,cu[0-9]*}/lib"
 #define IN_PREFIX "lib{,64}/python3*/{dist,site}-packages/" IN_PACKAGES
 
-bool locate_nvrtc(const char *name, char path[PATH_SIZE]) {
+bool locate_in_toolkits(const char *name, char path[PATH_SIZE]) {
     const char *toolkit = os_variable("CUDA_HOME") ? os_variable("CUDA_HOME") : os_variable("CUDA_PATH");
     char folder[PATH_SIZE];
-    const char *own = os_folder_of((void (*)(void))locate_nvrtc, folder) ? folder : NULL;
+    const char *own = os_folder_of((void (*)(void))locate_in_toolkits, folder) ? folder : NULL;
     const struct {
         const char *root, *pattern;
         bool any_owner; // as the user or the system chose it

@@ -1,8 +1,10 @@
 // Runs the tensor-core kernels without a GPU, by compiling them as C++ over models of their instructions.
 // This checks their indices, layouts and barriers; only a card can check the models themselves.
 // usage: test-emulator [--full | REGEX | --sample N]     a sample runs each case on one card, which N chooses
+//        test-emulator --cublas [REGEX]                  what can go through the stand-in cuBLASLt, on one card
 #include "backend/tuning.h"
 #include "base/process.h"
+#include "cuda/blas.h"
 #include "cuda/targets.h"
 #include "harness/filter.h"
 #include "harness/timing.h"
@@ -25,7 +27,8 @@ static const struct { int generation, sm_count; } cards[] = {{90, 4}, {86, 48}, 
 
 static struct {
     struct filter filter;
-    bool full, sampled, uses_tensor_cores;
+    bool full, sampled, through_blas, uses_tensor_cores;
+    struct blas blas;
     uint64_t turn; // the sample's number, plus the card's
     char folder[32];
     int passed, failed, left_out;
@@ -68,9 +71,17 @@ static void unload(sinter_device *device, void *handle) {
     (void)device, (void)handle;
 }
 
+static bool choose_blas(sinter_device *device, struct blas_call *call) {
+    return blas_load(13000) && (!device || blas_choose(&run.blas, device->target.compute_capability, call));
+}
+
 static sinter_status run_plan(sinter_device *device, struct plan *plan) {
     (void)device;
     for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++) {
+        if (!launch->kernel) {
+            TRY(blas_run(&run.blas, launch, NULL));
+            continue;
+        }
         char *memory[MAX_MEMORY];
         int64_t bytes[MAX_MEMORY];
         for (int i = 0; i < launch->memory_count; i++) {
@@ -88,7 +99,8 @@ static sinter_status run_plan(sinter_device *device, struct plan *plan) {
 
 static sinter_status note_launch(struct launch_sink *sink, const struct launch *launch, struct recipe recipe) {
     (void)sink;
-    for (int i = 0; i < recipe.count; i++)
+    run.uses_tensor_cores |= launch->choice.config.family == FAMILY_CUBLAS;
+    for (int i = 0; !run.through_blas && i < recipe.count; i++)
         run.uses_tensor_cores |= launch->blocks && recipe.terms[i].text == instructions_text;
     return SINTER_OK;
 }
@@ -143,6 +155,9 @@ int main(int count, char **arguments) {
     static sinter_device device = {.info.name = "emulator", .lock = OS_MUTEX_INIT};
     static struct buffer arena = {.device = &device, .transient = true};
     static struct driver driver;
+    run.through_blas = count > 1 && strcmp(arguments[1], "--cublas") == 0;
+    count -= run.through_blas;
+    arguments += run.through_blas;
     run.sampled = count > 2 && strcmp(arguments[1], "--sample") == 0;
     run.turn = run.sampled ? strtoull(arguments[2], NULL, 10) : 0;
     run.full = count > 1 && !run.sampled;
@@ -158,12 +173,14 @@ int main(int count, char **arguments) {
     device.arena = &arena;
     scene.visitor = &device;
     if (!mkdtemp(run.folder) || setenv("SINTER_CACHE_DIR", "/dev/null/no-cache", 1) ||
-        driver.open(&device) != SINTER_OK || tuning_load(&device) != SINTER_OK)
+        (run.through_blas && setenv("SINTER_CONFIG", "cublas", 1)) || driver.open(&device) != SINTER_OK ||
+        tuning_load(&device) != SINTER_OK)
         return 1;
-    for (int i = 0; i < COUNT_OF(cards); i++, run.turn++) {
+    for (int i = 0; i < (run.through_blas ? 1 : COUNT_OF(cards)); i++, run.turn++) {
         device_forget_plans(&device);
         device.target = cuda_target(cards[i].generation, cards[i].sm_count);
         device.target.prelude = emulated_prelude;
+        device.target.choose_blas = run.through_blas ? choose_blas : NULL;
         device.target.rules = &device.rules;
         (void)snprintf(device.identity, sizeof device.identity, "sm_%d", cards[i].generation);
         every_case(&scene);

@@ -37,6 +37,15 @@ void product_cases(struct scene *s) {
         int w = filled(s, F32(1088, 70), FORMULA(powers, 1, 1e4)), y = mul_mat(s, w, input(s, F32(1088, 9)));
         binary(s, OP_MUL, y, filled(s, F32(70), FORMULA(powers, 0, 1e-4)));
     }
+    static const sinter_type other_ranges[] = {SINTER_BF16, SINTER_F8_E4M3};
+    EACH(sinter_type, type, other_ranges) {
+        CASE(s, "MUL_MAT_SIBLINGS", "w=%s,columns_of_all_sizes", type_info(*type)->name) {
+            int x = filled(s, F32(80, 9), FORMULA(powers, 1, 30));
+            int up = mul_mat(s, input(s, TENSOR(*type, 80, 36)), x),
+                gate = mul_mat(s, input(s, TENSOR(*type, 80, 36)), x);
+            binary(s, OP_MUL, binary(s, OP_ADD, gate, up), filled(s, F32(1, 9), FORMULA(powers, 1, 1 / 30.0)));
+        }
+    }
     CASE(s, "MUL_MAT", "large_tiles_with_ragged_edges") {
         int w = weights(s, F16(72, 301));
         binary(s, OP_ADD, mul_mat(s, w, input(s, F32(72, 270))), input(s, F32(301)));
@@ -108,4 +117,5 @@ void product_full_cases(struct scene *s) {
     plain(s, SINTER_Q6_K, 2048, 128256, 1);
     plain(s, SINTER_Q4_K, 53248, 64, 3);
     plain(s, SINTER_F16, 100003, 3, 1);
+    plain(s, SINTER_F16, 16, 65536, 600); // cuBLASLt takes these columns in slices
 }

@@ -1,5 +1,6 @@
 // Compiles only if Sinter's declarations, and the stand-ins' codes, agree with NVIDIA's headers.
 // It is C++ because C cannot take a function's type apart.
+#include "cuda/blas_abi.h"
 #include "tests/stand_ins/stand_in.h"
 
 #include <cuda.h>
@@ -87,4 +88,29 @@ NCCL_FUNCTIONS(X)
 #undef X
 SAME(NCCL_SUM, ncclSum)
 SAME(NCCL_FLOAT32, ncclFloat32)
+#endif
+
+#if __has_include(<cublasLt.h>)
+#include <cublasLt.h>
+
+#define X(name, parameters) CHECK_FUNCTION(cublasLt##name, "cublasLt" #name, parameters)
+LT_FUNCTIONS(X)
+#undef X
+
+SAME(LT_F32, CUDA_R_32F)
+SAME(LT_F16, CUDA_R_16F)
+SAME(LT_BF16, CUDA_R_16BF)
+SAME(LT_E4M3, CUDA_R_8F_E4M3)
+SAME(LT_COMPUTE_F32, CUBLAS_COMPUTE_32F)
+SAME(LT_COMPUTE_ONLY_F32, CUBLAS_COMPUTE_32F_PEDANTIC)
+SAME(LT_COMPUTE_TF32, CUBLAS_COMPUTE_32F_FAST_TF32)
+SAME(LT_TRANSPOSE_A, CUBLASLT_MATMUL_DESC_TRANSA)
+SAME(LT_TRANSPOSED, CUBLAS_OP_T)
+SAME(LT_MOST_WORKSPACE, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)
+SAME(LT_REDUCTIONS, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK)
+SAME(LT_REDUCE_IN_WORKSPACE, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE)
+SAME(LT_ALIGNMENT_A, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES)
+SAME(LT_ALIGNMENT_A + 3, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES)
+SAME(sizeof(lt_heuristic), sizeof(cublasLtMatmulHeuristicResult_t))
+SAME(offsetof(lt_heuristic, status), offsetof(cublasLtMatmulHeuristicResult_t, state))
 #endif

@@ -12,4 +12,7 @@ $(filter %/libnccl.so.2,$(STAND_INS)): tests/stand_ins/nccl.c $(filter %/libcuda
 $(filter %.12 %.13,$(STAND_INS)): tests/stand_ins/nvrtc.c $(STAND_IN_HEADERS)
 	$(call build_stand_in,-DTOOLKIT=$(notdir $(@D)))
 
-$(BUILD)/test-cuda_faults $(BUILD)/test-processes $(BUILD)/test-stalls: | $(STAND_INS)
+$(BUILD)/stand-ins/driver/libcublasLt.so.13: tests/stand_ins/blas.c cuda/blas_abi.h $(STAND_IN_HEADERS)
+	$(call build_stand_in)
+
+$(addprefix $(BUILD)/test-,cuda_faults processes stalls emulator): | $(STAND_INS) $(BUILD)/stand-ins/driver/libcublasLt.so.13

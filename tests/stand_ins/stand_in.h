@@ -1,4 +1,4 @@
-// Stand-ins for libcuda, libnvrtc and libnccl, which follow NVIDIA's rules on versions and errors and need no card.
+// Stand-ins for libcuda, libnvrtc, libcublasLt and libnccl, which follow NVIDIA's rules and need no card.
 // The environment describes the machine, and is read at every call:
 //   STAND_IN_DRIVER        the driver's CUDA version, such as 12020
 //   STAND_IN_CARD          the card's compute capability, such as 86; 0 for no card
@@ -14,6 +14,7 @@
 //   STAND_IN_PEERS         "none" offers no peer access; "lossy" offers it, and then loses what is copied
 //   STAND_IN_NCCL          "refuses" makes no communicator; "fails" starts no sum, and "fails-later" only the first;
 //                          "idle" only claims to
+//   STAND_IN_BLAS_FAILS    "start", "choice" or "product" makes cuBLASLt fail there
 #ifndef SINTER_STAND_IN_H
 #define SINTER_STAND_IN_H
 
