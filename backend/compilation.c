@@ -3,7 +3,6 @@
 #include "backend/disk_cache.h"
 #include "backend/warm.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +12,7 @@ enum { WRITES_BETWEEN_TRIMS = 64 };
 
 static os_mutex lock = OS_MUTEX_INIT;
 static struct compilation *claimed;
-static atomic_int running;
+static atomic_int running, waiting;
 static _Thread_local bool compiling;
 
 static struct compilation *add_compilation(const sinter_device *device, const char *source, bool skips_disk) {
@@ -75,13 +74,16 @@ bool compilation_try(const sinter_device *device, struct compilation *compilatio
         compile(device, compilation);
     running--;
     compilation->stage = FINISHED;
-    os_wake(&compilation->stage, INT_MAX);
     return true;
 }
 
-void compilation_await(struct compilation *compilation) {
-    while (compilation->stage == RUNNING)
-        os_sleep_while(&compilation->stage, RUNNING);
+bool compilation_await(struct compilation *compilation, double deadline) {
+    enum { PAUSE_MICROSECONDS = 500 };
+    waiting++;
+    while (compilation->stage == RUNNING && os_seconds() < deadline)
+        os_pause(PAUSE_MICROSECONDS);
+    waiting--;
+    return compilation->stage == FINISHED;
 }
 
 void compilation_release(struct compilation *compilation) {
@@ -103,12 +105,12 @@ bool is_compiling_thread(void) {
     return compiling;
 }
 
-int compilations_running(void) {
-    return running;
+bool compilations_fill_cores(void) {
+    return running >= max64(os_core_allowance() - !waiting, 1);
 }
 
 void compilations_forget(void) {
     os_recover_lock(&lock);
     claimed = NULL;
-    running = 0;
+    running = waiting = 0;
 }

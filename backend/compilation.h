@@ -25,11 +25,11 @@ struct compilation {
 struct compilation *compilation_claim(const sinter_device *device, const char *source, bool skips_disk);
 // Does the work on this thread, and returns true, unless another thread has begun it.
 bool compilation_try(const sinter_device *device, struct compilation *compilation);
-// Waits until it has finished. It must have been tried.
-void compilation_await(struct compilation *compilation);
+// False if it has not finished when os_seconds() reaches the deadline. It must have been tried.
+bool compilation_await(struct compilation *compilation, double deadline);
 void compilation_release(struct compilation *compilation);
-// In the whole process.
-int compilations_running(void);
+// True if the process has no core for another. One is left for the host, unless that is waiting for a kernel.
+bool compilations_fill_cores(void);
 // True while this thread is inside a compiler.
 bool is_compiling_thread(void);
 // For a forked child, which has none of the threads that were compiling.

@@ -75,11 +75,11 @@ static sinter_status note_kernel(struct launch_sink *sink, const struct launch *
                                                               : SINTER_OK;
 }
 
-// Priority means nothing to a container's quota, so no kernel is begun while requests have a core's worth each.
+// Priority means nothing to a container's quota, so no kernel is begun without a core for it.
 static void compile_ahead(void *context, int index) {
     struct forecast *forecast = context;
     struct guesser *guesser = &forecast->guesser;
-    while (!guesser->cancelled && !guesser->thorough && compilations_running() >= os_core_allowance())
+    while (!guesser->cancelled && !guesser->thorough && compilations_fill_cores())
         os_pause(PAUSE_MICROSECONDS);
     struct compilation *compilation =
         guesser->cancelled ? NULL : compilation_claim(forecast->device, forecast->sources[index], false);
@@ -119,12 +119,11 @@ static void free_forecast(struct forecast *forecast) {
     free(forecast);
 }
 
-// A core is left for the host.
 static void *work_through_queue(void *first) {
     os_lower_priority();
     for (struct forecast *forecast = first, *next; forecast; forecast = next) {
         os_adopt_environment(forecast->environment);
-        run_forecast(forecast, (int)min64(os_core_allowance() - 1, MOST_THREADS));
+        run_forecast(forecast, (int)min64(os_core_allowance(), MOST_THREADS));
         os_adopt_environment(NULL);
         os_lock(&all.lock);
         all.queue = next = forecast->next;

@@ -2,6 +2,7 @@
 
 #include "backend/compilation.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,14 +70,36 @@ static void try_pending(void *context, int index) {
         pending->compiled_here = !pending->compilation->from_disk;
 }
 
-// The threads first do all that nobody else has begun.
+static sinter_status claim_afresh(const sinter_device *device, struct pending_kernel *pending) {
+    struct compilation *fresh = compilation_claim(device, pending->compilation->source, true);
+    if (!fresh)
+        return SINTER_NO_MEMORY;
+    compilation_release(pending->compilation);
+    pending->compilation = fresh;
+    return SINTER_OK;
+}
+
+// The threads first do all that nobody else has begun. Other programs can starve the background, so in the end they
+// repeat what that has not finished.
+static void compile_pending(struct kernel_batch *batch) {
+    enum { PATIENCE_SECONDS = 8 };
+    os_parallel(batch->count, try_pending, batch);
+    double deadline = os_seconds() + PATIENCE_SECONDS;
+    bool repeats = false;
+    for (struct pending_kernel *pending = batch->pending; pending < batch->pending + batch->count; pending++)
+        repeats |=
+            !compilation_await(pending->compilation, deadline) && claim_afresh(batch->device, pending) == SINTER_OK;
+    if (repeats)
+        os_parallel(batch->count, try_pending, batch);
+    for (int i = 0; i < batch->count; i++)
+        compilation_await(batch->pending[i].compilation, INFINITY);
+}
+
 static sinter_status obtain_binaries(struct kernel_batch *batch) {
     sinter_device *device = batch->device;
     if (batch->unlocks)
         os_unlock(&device->lock);
-    os_parallel(batch->count, try_pending, batch);
-    for (int i = 0; i < batch->count; i++)
-        compilation_await(batch->pending[i].compilation);
+    compile_pending(batch);
     if (batch->unlocks)
         os_lock(&device->lock);
     return device->failure == SINTER_OK ? SINTER_OK : FAIL(device->failure, "%s", device->failure_message);
@@ -98,11 +121,7 @@ static sinter_status load_pending(sinter_device *device, const struct pending_ke
 
 // A driver may refuse a binary that an earlier process left on disk.
 static sinter_status compile_afresh(struct kernel_batch *batch, struct pending_kernel *pending) {
-    struct compilation *fresh = compilation_claim(batch->device, pending->compilation->source, true);
-    if (!fresh)
-        return SINTER_NO_MEMORY;
-    compilation_release(pending->compilation);
-    pending->compilation = fresh;
+    TRY(claim_afresh(batch->device, pending));
     TRY(obtain_binaries(batch));
     return load_pending(batch->device, pending);
 }

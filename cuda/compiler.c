@@ -135,14 +135,18 @@ sinter_status cuda_compile(int generation, const char *source, struct blob *bina
     TRY(choose_compiler(0, generation, &nvrtc));
     char architecture[32];
     bool native = name_architecture(nvrtc, generation, architecture);
-    const char *options[1 + COUNT_OF(common_options)] = {architecture};
+    const char *options[2 + COUNT_OF(common_options)] = {architecture};
     memcpy((void *)(options + 1), (const void *)common_options, sizeof common_options);
+    // This changes no code. It spares parsing what no kernel uses, such as textures.
+    int count = 1 + COUNT_OF(common_options);
+    if (nvrtc->major > 12 || nvrtc->minor >= 4)
+        options[count++] = "--minimal";
     program_t program;
     int code = nvrtc->CreateProgram(&program, source, "kernel.cu", 0, NULL, NULL);
     if (code)
         return FAIL(SINTER_NO_MEMORY, "nvrtcCreateProgram failed with code %d", code);
     sinter_status status = SINTER_OK;
-    code = nvrtc->CompileProgram(program, COUNT_OF(options), options);
+    code = nvrtc->CompileProgram(program, count, options);
     if (code) {
         struct blob log;
         take_output(program, nvrtc->GetProgramLogSize, nvrtc->GetProgramLog, &log);

@@ -80,15 +80,17 @@ void write_lanes_of(struct writer *writer, int width) {
                  "    return make_lanes(item * WIDTH, item * WIDTH + 1u);\n}\n");
 }
 
+// Only leaves are prefetched. The others have a size of zero, so that a model's first layer needs no kernels of its
+// own.
 void write_prefetch(struct writer *writer) {
     enum { SMALL_BYTES = 64 << 10, ALIGNMENT = 16 };
     CODE(writer, "FUNCTION void prefetch_small_operands(Context ctx) {\n");
     for (int i = 0; i < writer->group->operand_count; i++) {
         const struct operand *operand = &writer->group->operands[i];
         const struct region *region = &operand->region;
-        if (!operand->leaf.bytes || operand_is_written(operand) || is_quantised(operand->type))
+        if (operand_is_written(operand) || is_quantised(operand->type))
             continue;
-        bool small = region->bytes <= SMALL_BYTES && region->offset % ALIGNMENT == 0;
+        bool small = operand->leaf.bytes && region->bytes <= SMALL_BYTES && region->offset % ALIGNMENT == 0;
         struct term bytes = word_argument(writer, small ? round_up(region->bytes, ALIGNMENT) : 0);
         CODE(writer, "    if (BLOCK == 0u && THREAD == 0u && $ != 0u) {\n        PREFETCH_RANGE($u, 0u, $);\n    }\n",
              bytes, i, bytes);

@@ -28,7 +28,7 @@ static struct {
     const char *_Atomic holds; // a compilation waits while this text is in its source
     atomic_int held, running, finished;
     atomic_int priority; // of the last thread to compile
-    atomic_bool exits;
+    atomic_bool exits, spares_requests;
     atomic_bool lingers; // as NVRTC does, it registers an exit handler as it runs
 } compiler;
 
@@ -48,7 +48,7 @@ static sinter_status compile(const sinter_device *on, const char *source, struct
         os_pause(LINGERING_MICROSECONDS);
     }
     const char *text = compiler.holds;
-    if (text && strstr(source, text)) {
+    if (text && strstr(source, text) && !(compiler.spares_requests && !os_adopted_environment())) {
         compiler.held++;
         AWAIT(compiler.holds != text);
     }
@@ -255,6 +255,18 @@ static void other_batches_are_compiled_in_the_background(void) {
     close_card();
 }
 
+// The first guess is of one token.
+static void a_starved_background_holds_up_no_request_for_long(void) {
+    CHECK(open_card() && run_step(first_step, false));
+    compiler.spares_requests = true;
+    compiler.holds = "";
+    CHECK(run_step(first_step, true));
+    AWAIT(compiler.held);
+    CHECK(run_step((struct batch_shape){1, 1, 1, 256}, false) && compiler.running);
+    compiler.holds = NULL;
+    close_card();
+}
+
 // If it read the host's environment, it would find no cache and give up.
 static void the_background_has_an_environment_of_its_own(void) {
     char cache[PATH_SIZE];
@@ -342,13 +354,15 @@ static void a_forked_child_waits_for_no_compiler(void) {
 // An exit would wait for a compilation that a failed test has left held.
 #define RUN_AND_LET_GO(call) RUN_APART((call, compiler.holds = NULL))
 
-int main(void) {
+int main(int count, char **arguments) {
     if (!mkdtemp(scratch) || unsetenv(AHEAD_VARIABLE) != 0 || unsetenv("SINTER_DEVICES") != 0)
         return 1;
     RUN_AND_LET_GO(a_compilation_holds_up_only_those_who_need_it("FIELD_END"));
     RUN_AND_LET_GO(a_compilation_holds_up_only_those_who_need_it("tanhf(x)"));
     RUN_AND_LET_GO(a_plan_that_went_stale_meanwhile_is_made_again());
     RUN_AND_LET_GO(other_batches_are_compiled_in_the_background());
+    if (count > 1 && strcmp(arguments[1], "--full") == 0)
+        RUN_AND_LET_GO(a_starved_background_holds_up_no_request_for_long());
     RUN_AND_LET_GO(the_background_has_an_environment_of_its_own());
     RUN_AND_LET_GO(warming_compiles_them_before_it_returns());
     RUN_AND_LET_GO(nothing_starts_unless_it_should());

@@ -49,10 +49,14 @@ void os_restore_locale(os_locale before) {
     freelocale(uselocale(before));
 }
 
-double os_seconds(void) {
+static double read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double os_seconds(void) {
+    return read_clock(CLOCK_MONOTONIC);
 }
 
 long os_process_id(void) {
@@ -75,10 +79,26 @@ void os_join_thread(os_thread thread) {
     pthread_join(thread, NULL);
 }
 
-// On Linux this is a thread's own. It keeps a third of its share, as a request or an exit may come to wait for it.
+static double own_work(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID) + read_clock(CLOCK_PROCESS_CPUTIME_ID) / os_core_count();
+}
+
+// Unless they do, this thread gets a whole core as it spins, or its process gets them all.
+static bool other_programs_fill_cores(void) {
+    const double seconds = 0.02, least_share = 0.85;
+    double start = os_seconds(), before = own_work(), now = start;
+    while (now < start + seconds)
+        now = os_seconds();
+    return own_work() - before < least_share * (now - start);
+}
+
+// On Linux these are a thread's own. Only the idle class leaves a host's OpenMP threads undisturbed. But no thread can
+// leave it, and an exit may come to wait for this one, so beside busy programs it keeps a third of its share instead.
 void os_lower_priority(void) {
     enum { STEPS = 5 };
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + STEPS);
+    if (!other_programs_fill_cores())
+        sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
 }
 
 // What C++ uses to destroy a thread's objects, which exit() does first of all.
