@@ -11,14 +11,16 @@
 extern const char vulkan_prelude[], opencl_prelude[];
 
 #ifdef HAVE_vulkan
-static struct card vulkan_card(const char *name, int sm_count, int shared_bytes, struct matrix_shape matrix) {
+static struct card vulkan_card(const char *name, int sm_count, int shared_bytes, unsigned features,
+                               struct matrix_shape matrix) {
     return (struct card){name,
                          &vulkan_driver,
                          {.prelude = vulkan_prelude,
-                          .max_threads = 1024,
+                          .max_threads = matrix.subgroup == 64 && !matrix.m ? 256 : 1024, // as on GCN
                           .shared_bytes = shared_bytes,
                           .subgroup = matrix.subgroup,
                           .sm_count = sm_count,
+                          .features = features,
                           .thresholds = &default_thresholds,
                           .matrix = matrix}};
 }
@@ -34,10 +36,13 @@ int list_cards(struct card cards[MAX_CARDS]) {
         {"sm_90", &cuda_driver, cuda_target(90, 132)},
         {"sm_120", &cuda_driver, cuda_target(120, 170)},
 #ifdef HAVE_vulkan
-        vulkan_card("vulkan-h100", 132, 48 << 10, (struct matrix_shape){16, 16, 16, 32, true}),
-        vulkan_card("vulkan-small", 3, 48 << 10, (struct matrix_shape){16, 16, 16, 32, false}),
-        vulkan_card("vulkan-wave64", 132, 32 << 10, (struct matrix_shape){16, 16, 16, 64, false}),
-        vulkan_card("vulkan-xe2", 32, 64 << 10, (struct matrix_shape){8, 16, 16, 16, false}),
+        vulkan_card("vulkan-h100", 132, 48 << 10, FEATURE_DOT4, (struct matrix_shape){16, 16, 16, 32, true}),
+        vulkan_card("vulkan-small", 3, 48 << 10, FEATURE_DOT4, (struct matrix_shape){16, 16, 16, 32, false}),
+        vulkan_card("vulkan-wave64", 132, 32 << 10, FEATURE_DOT4, (struct matrix_shape){16, 16, 16, 64, false}),
+        vulkan_card("vulkan-xe2", 32, 64 << 10, FEATURE_DOT4, (struct matrix_shape){8, 16, 16, 16, false}),
+        vulkan_card("vulkan-a770", 32, 48 << 10, FEATURE_DOT4, (struct matrix_shape){.subgroup = 32}),
+        vulkan_card("vulkan-rdna2", 80, 64 << 10, FEATURE_DOT4, (struct matrix_shape){.subgroup = 32}),
+        vulkan_card("vulkan-polaris", 36, 64 << 10, 0, (struct matrix_shape){.subgroup = 64}),
 #endif
 #ifdef HAVE_opencl
         {"opencl-h100",

@@ -55,7 +55,7 @@ int main(int count, char **arguments) {
     run.full = count > 1 && strcmp(arguments[1], "--full") == 0;
     run.card_bit = 1;
     for (int i = 0, card_count = list_cards(cards); i < card_count; i++) {
-        if (cards[i].driver != &vulkan_driver)
+        if (!cards[i].target.matrix.m)
             continue;
         scene.visitor = dry_device(&cards[i], compile_launches);
         run.must_use = true;
