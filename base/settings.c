@@ -46,6 +46,7 @@ void report_unknown_settings(void) {
                                               {"SINTER_EXPERTS", ""},
                                               {"SINTER_CUDA_WGMMA", ""},
                                               {"SINTER_CUDA_PEERS", ""},
+                                              {"SINTER_CUDA_PDL", ""},
                                               {"SINTER_CUBLAS", ""},
                                               {"SINTER_COMPILE_AHEAD", ""}};
     for (int i = 0; i < COUNT_OF(switches); i++) {

@@ -49,6 +49,7 @@ struct target cuda_target(int compute_capability, int sm_count) {
     while (row > rows && row->compute_capability > compute_capability)
         row--;
     unsigned unwanted = switch_is_on("SINTER_CUDA_WGMMA", true) ? 0 : FEATURE_WGMMA;
+    unwanted |= switch_is_on("SINTER_CUDA_PDL", true) ? 0 : FEATURE_PDL;
     return (struct target){.prelude = cuda_prelude_text,
                            .max_threads = 1024,
                            .shared_bytes = row->block_shared << 10,

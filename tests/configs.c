@@ -170,6 +170,8 @@ static void cards_can_be_held_to_another_row(void) {
     setenv("SINTER_CUDA_TARGET", "sm_90", true);
     CHECK(cuda_target_of_card(75, 40, "Tesla T4", &target) == SINTER_OK &&
           target.features == cuda_target(75, 40).features);
+    setenv("SINTER_CUDA_PDL", "0", true);
+    CHECK(!(cuda_target(90, 132).features & FEATURE_PDL) && !unsetenv("SINTER_CUDA_PDL"));
     setenv("SINTER_CUDA_TARGET", "ampere", true);
     CHECK(cuda_target_of_card(90, 132, "NVIDIA H100", &target) == SINTER_INVALID);
 }
