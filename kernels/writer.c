@@ -10,7 +10,7 @@ EMBED_TEXT(elements_text, "kernels/portable/elements.kernel");
 EMBED_TEXT(positions_text, "kernels/portable/positions.kernel");
 
 // The first terms are known only at the end.
-enum { HEAD_TERMS = 15, USUAL_TERMS = 512 };
+enum { HEAD_TERMS = 16, USUAL_TERMS = 512 };
 
 void write_terms(struct writer *writer, struct recipe terms) {
     int count = writer->term_count + terms.count;
@@ -159,7 +159,8 @@ static void write_head(struct writer *writer) {
          "#define BLOCKS_PER_SM $\n#define SUBGROUP $\n#define WIDE_INDEX $\n#define Index $\n",
          launch->threads, launch->shared_bytes / 4, launch->memory_count, launch->word_count, launch->blocks_per_sm,
          writer->target->subgroup, writer->wide_index, writer->wide_index ? "u64" : "u32");
-    CODE(writer, "$$$$$\n// Generated for this group.\n", writer->target->prelude, common_text,
+    const char *coherent = writer->group && writer->group->in_series ? "#define COHERENT\n" : "";
+    CODE(writer, "$$$$$$\n// Generated for this group.\n", coherent, writer->target->prelude, common_text,
          used_types(writer->group), elements_text, positions_text);
     writer->term_count = count;
 }

@@ -9,8 +9,8 @@ enum {
     CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
 };
 
-// Properties to ask for, best first, ending in 0. A discrete GPU never spills to the host: that would be a silent
-// slow-down where the caller could have put fewer layers on it.
+// Properties to ask for, best first, ending in 0. A discrete GPU is not asked for the host's memory: that would be a
+// silent slow-down where the caller could have put fewer layers on it.
 static const VkMemoryPropertyFlags discrete_choices[] = {LOCAL, 0};
 static const VkMemoryPropertyFlags unified_choices[] = {LOCAL | MAPPABLE | CACHED, LOCAL | MAPPABLE, LOCAL, MAPPABLE,
                                                         0};
