@@ -1,4 +1,5 @@
-// Times two devices of a ggml host against each other, on products of every weight type and on diffusion blocks.
+// Times two devices of a ggml host against each other, on products of every weight type and on blocks of
+// diffusion models and encoders.
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
 
@@ -23,6 +24,7 @@ struct spec {
     enum { PRODUCT, RES_BLOCK, TRANSFORMER } kind;
     enum ggml_type type;
     int length, width, heads; // the length is in columns, pixels of a side or tokens
+    int sequences;            // that share the tokens, and are kept apart by a mask, as in a batch of embeddings
 };
 
 // One spelling of a case on one device.
@@ -33,7 +35,7 @@ struct entrant {
     struct ggml_cgraph *graph;
     ggml_backend_buffer_t buffer;
     ggml_backend_sched_t scheduler;
-    tensor *result;
+    tensor *result, *mask;
     int copies, leaf_count;
     float bounds[MAX_TENSORS];
     double samples[SAMPLES];
@@ -82,10 +84,12 @@ static tensor *attention(struct entrant *e, tensor *x, int heads) {
         qkv[i] = i && e->direct ? ggml_cast(c, split, GGML_TYPE_F16) : ggml_cont(c, split);
     }
     if (e->direct) {
-        mixed = ggml_flash_attn_ext(c, qkv[0], qkv[1], qkv[2], NULL, scale, 0, 0);
+        mixed = ggml_flash_attn_ext(c, qkv[0], qkv[1], qkv[2], e->mask, scale, 0, 0);
         mixed->op_params[3] = GGML_PREC_F32; // hosts differ in the name of the call
     } else {
-        tensor *shares = ggml_soft_max_inplace(c, ggml_scale_inplace(c, ggml_mul_mat(c, qkv[1], qkv[0]), scale));
+        tensor *scores = ggml_mul_mat(c, qkv[1], qkv[0]);
+        tensor *shares = e->mask ? ggml_soft_max_ext(c, scores, e->mask, scale, 0)
+                                 : ggml_soft_max_inplace(c, ggml_scale_inplace(c, scores, scale));
         mixed = ggml_cont(c, ggml_permute(c, ggml_mul_mat(c, qkv[2], shares), 0, 2, 1, 3));
     }
     return ggml_reshape_2d(c, mixed, x->ne[0], x->ne[1]);
@@ -144,6 +148,15 @@ static void fill_leaves(struct entrant *e) {
     }
 }
 
+static void fill_mask(tensor *mask, int sequences) {
+    int64_t tokens = mask->ne[0], length = tokens / sequences;
+    ggml_fp16_t *halves = malloc(ggml_nbytes(mask)), closed = ggml_fp32_to_fp16(-INFINITY);
+    for (int64_t i = 0; i < tokens * tokens; i++)
+        halves[i] = i / tokens / length == i % tokens / length ? 0 : closed;
+    ggml_backend_tensor_set(mask, halves, 0, ggml_nbytes(mask));
+    free(halves);
+}
+
 // False if the device declines any of it.
 static bool enter(struct entrant *e, const struct spec *spec) {
     struct ggml_init_params room = {MAX_TENSORS * ggml_tensor_overhead() + ggml_graph_overhead(), NULL, true};
@@ -151,6 +164,8 @@ static bool enter(struct entrant *e, const struct spec *spec) {
     e->nodes = ggml_init(room);
     e->graph = ggml_new_graph(e->nodes);
     e->copies = spec->kind == PRODUCT ? 8 + (int)(ROTATED_BYTES / ggml_row_size(spec->type, DEPTH) / ROWS) : 1;
+    if (spec->sequences)
+        e->mask = leaf(e, GGML_TYPE_F16, 0, (int64_t[]){spec->length, spec->length, 1, 1});
     for (int i = 0; i < e->copies; i++) {
         e->result = spec->kind == PRODUCT     ? product(e, spec->type, spec->length)
                     : spec->kind == RES_BLOCK ? res_block(e, spec->length, spec->width)
@@ -166,6 +181,8 @@ static bool enter(struct entrant *e, const struct spec *spec) {
         return false;
     ggml_backend_buffer_set_usage(e->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
     fill_leaves(e);
+    if (e->mask)
+        fill_mask(e->mask, spec->sequences);
     e->scheduler = ggml_backend_sched_new((ggml_backend_t[]){e->backend, cpu}, NULL, 2, MAX_TENSORS, false, true);
     return ggml_backend_sched_graph_compute(e->scheduler, e->graph) == GGML_STATUS_SUCCESS;
 }
@@ -216,7 +233,7 @@ static double median(struct entrant *e, double warm_up) {
 
 // The peer gets the faster of its two spellings of a block.
 static bool compare(const struct spec *spec) {
-    struct entrant ours = {.backend = device};
+    struct entrant ours = {.backend = device, .direct = spec->sequences > 0}; // as its host spells it by default
     double warm_up = spec->kind == PRODUCT ? SAMPLE_US : WARM_UP_US, best = INFINITY, error = 0;
     bool right = enter(&ours, spec);
     for (int direct = 0; right && direct < (spec->kind == PRODUCT ? 1 : 2); direct++) {
@@ -253,10 +270,13 @@ static bool compare_products(const regex_t *pattern) {
 }
 
 int main(int argc, char **argv) {
-    static const struct spec blocks[] = {{"VAE_RES", RES_BLOCK, .length = 512, .width = 128},
-                                         {"UNET_RES", RES_BLOCK, .length = 64, .width = 320},
-                                         {"UNET_TRANSFORMER", TRANSFORMER, .length = 4096, .width = 320, .heads = 8},
-                                         {"DIT", TRANSFORMER, .length = 4352, .width = 3072, .heads = 24}};
+    static const struct spec blocks[] = {
+        {"VAE_RES", RES_BLOCK, .length = 512, .width = 128},
+        {"UNET_RES", RES_BLOCK, .length = 64, .width = 320},
+        {"UNET_TRANSFORMER", TRANSFORMER, .length = 4096, .width = 320, .heads = 8},
+        {"DIT", TRANSFORMER, .length = 4352, .width = 3072, .heads = 24},
+        {"VISION", TRANSFORMER, .length = 1024, .width = 768, .heads = 12},
+        {"EMBEDDING", TRANSFORMER, .length = 2048, .width = 768, .heads = 12, .sequences = 32}};
     regex_t pattern;
     if (argc < 3 || argc > 4 || regcomp(&pattern, argc == 4 ? argv[3] : "", REG_EXTENDED | REG_NOSUB)) {
         (void)fputs(usage, stderr);
