@@ -70,10 +70,12 @@ static void add_tile(const struct gemm *gemm, enum family family, int tile_n, in
         wanted = NARROW_STAGES * data;
     int stages =
         (int)min64(min64(wanted / data, shared_budget(target, blocks_per_sm) / bytes), family == FAMILY_WGMMA ? 8 : 4);
+    // Two blocks of wide tiles have registers for only one K block of patches.
+    int k_blocks = is_convolution(gemm->group) && tile_n == WIDE_TILE && blocks_per_sm == 2 ? 1 : gemm->step_k_blocks;
     if (stages >= 2)
         add_candidate(target, candidates,
-                      (struct kernel_config){family, gemm->half, TILE_M, tile_n, K_BLOCK * gemm->step_k_blocks, stages,
-                                             THREADS, blocks_per_sm, stages * bytes});
+                      (struct kernel_config){family, gemm->half, TILE_M, tile_n, K_BLOCK * k_blocks, stages, THREADS,
+                                             blocks_per_sm, stages * bytes});
 }
 
 // A wider tile dequantises each weight fewer times. The widest is taken only where it adds little padding, and not
@@ -139,6 +141,7 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
     gemm.plan = plan_gemm(target, group, &candidates);
     plan_split_k(&gemm.plan, gemm.depth, 1);
     gemm.tile_n = gemm.plan.choice.config.tile_n;
+    gemm.step_k_blocks = gemm.plan.choice.config.tile_k / K_BLOCK;
     return gemm;
 }
 

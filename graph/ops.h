@@ -21,10 +21,10 @@
     X(EXP,         1, 0, expf(x))                                                               \
     X(TANH,        1, 0, tanhf(x))                                                              \
     X(RELU,        1, 0, x < 0.0f ? 0.0f : x)                                                   \
-    X(SIGMOID,     1, 0, LOGISTIC(x))                                                           \
-    X(SILU,        1, 0, x * LOGISTIC(x))                                                       \
+    X(SIGMOID,     1, 0, logistic(x))                                                           \
+    X(SILU,        1, 0, x * logistic(x))                                                       \
     X(GELU,        1, 0, GELU_TANH(x))                                                          \
-    X(GELU_QUICK,  1, 0, x * LOGISTIC(1.702f * x))                                              \
+    X(GELU_QUICK,  1, 0, x * logistic(1.702f * x))                                              \
     X(GELU_ERF,    1, 0, GELU_EXACT(x))                                                         \
     X(LOG,         1, 0, logf(x))                                                               \
     X(SIN,         1, 0, sinf(x))                                                               \
@@ -44,16 +44,15 @@
     X(HARDSWISH,   1, 0, x * RAMP_OF_SIX(x))                                                    \
     X(REGLU,       2, 0, (x < 0.0f ? 0.0f : x) * y)                                             \
     X(GEGLU,       2, 0, GELU_TANH(x) * y)                                                      \
-    X(SWIGLU,      2, 0, x * LOGISTIC(x) * y)                                                   \
-    X(SWIGLU_OAI,  2, 2, fminf(x, k1) * LOGISTIC(k0 * fminf(x, k1)) * (fminf(fmaxf(y, -k1), k1) + 1.0f)) \
-    X(SWIGLU_CLAMP, 2, 1, AT_MOST(x, k0) * LOGISTIC(AT_MOST(x, k0)) * -AT_MOST(-AT_MOST(y, k0), k0)) \
+    X(SWIGLU,      2, 0, x * logistic(x) * y)                                                   \
+    X(SWIGLU_OAI,  2, 2, fminf(x, k1) * logistic(k0 * fminf(x, k1)) * (fminf(fmaxf(y, -k1), k1) + 1.0f)) \
+    X(SWIGLU_CLAMP, 2, 1, AT_MOST(x, k0) * logistic(AT_MOST(x, k0)) * -AT_MOST(-AT_MOST(y, k0), k0)) \
     X(ADD_MASK,    2, 0, y < -3.40282347e38f ? y : x + y) /* a step of SOFT_MAX */              \
     X(GEGLU_ERF,   2, 0, GELU_EXACT(x) * y)                                                     \
-    X(GEGLU_QUICK, 2, 0, x * LOGISTIC(1.702f * x) * y)
+    X(GEGLU_QUICK, 2, 0, x * logistic(1.702f * x) * y)
 
 #define AT_MOST(v, limit) ((v) > (limit) ? (limit) : (v))
-#define LOGISTIC(v) (1.0f / (1.0f + expf(-(v))))
-#define GELU_TANH(v) ((v) * LOGISTIC(1.5957691216f * (v) * (1.0f + 0.044715f * (v) * (v))))
+#define GELU_TANH(v) ((v) * logistic(1.5957691216f * (v) * (1.0f + 0.044715f * (v) * (v))))
 #define GELU_EXACT(v) (0.5f * (v) * (1.0f + erff(0.70710678f * (v))))
 #define RAMP_OF_SIX(v) ((v) < -3.0f ? 0.0f : (v) > 3.0f ? 1.0f : ((v) + 3.0f) / 6.0f)
 // Near zero these use Taylor series, as the plain forms cancel there.

@@ -146,14 +146,27 @@ static bool is_vector(const struct body *body, const struct step *step, const st
            (step->b == NONE || (operand->ne[0] % count == 0 && operand->stride[1] % count == 0));
 }
 
+// True if a product's epilogue finds the operand in the same place for every column, as it does a bias.
+static bool follows_rows(const struct group *group, const struct body *body, const struct index_map *map) {
+    if (group->anchor != ANCHOR_PRODUCT || body->loads != LOADS_TO_GATHERED || map->rank < 2)
+        return false;
+    int64_t period = 1;
+    for (int d = 0; d + 1 < map->rank; d++)
+        period *= map->size[d];
+    return !map->stride[map->rank - 1] && period && group->parts[body->part].row_length % period == 0;
+}
+
 // Where lane i of a step finds its operand.
 static const char *lane_position(const struct writer *writer, const struct body *body, const struct operand *operand,
                                  bool vector) {
     const struct index_map *map = &operand->map;
     int64_t head_size = body->part == INPUT_PART ? 0 : writer->group->parts[body->part].head_size;
     int64_t span = head_size ? head_size : body->apart ? 0 : body->width; // an aligned run that holds all the lanes
+    bool by_rows = follows_rows(writer->group, body, map);
     if (vector || body->width == 1 || (span && map->rank && !map->stride[0] && map->size[0] % span == 0))
-        return "lanes.first";
+        return by_rows ? "rows.first" : "lanes.first";
+    if (by_rows)
+        return "i == 0u ? rows.first : rows.second";
     return body->width == 2 ? "i == 0u ? lanes.first : lanes.second" : "lanes.first + i";
 }
 

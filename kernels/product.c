@@ -142,7 +142,7 @@ static void write_part_bodies(struct writer *writer, bool gathering) {
 
 static void write_epilogue(struct writer *writer) {
     write_gathered_record(writer);
-    CODE(writer, "FUNCTION Gathered gather(Context ctx, u32 part, Lanes lanes) {\n"
+    CODE(writer, "FUNCTION Gathered gather(Context ctx, u32 part, Lanes rows, Lanes lanes) {\n"
                  "  Gathered gathered;\n  gathered.lanes = lanes;\n");
     write_part_bodies(writer, true);
     CODE(writer, "  return gathered;\n}\n"

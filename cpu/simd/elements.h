@@ -12,6 +12,7 @@ INLINE int64_t padded(int64_t count) {
 
 // The op table spells these as C does.
 #define expf plain_exp
+#define logistic(v) (1.0f / (1.0f + plain_exp(-(v))))
 #define tanhf plain_tanh
 #define erff plain_erf
 #define fminf plain_min
@@ -29,6 +30,7 @@ INLINE int64_t padded(int64_t count) {
 ELEMENT_OPS(X)
 #undef X
 #undef expf
+#undef logistic
 #undef tanhf
 #undef erff
 #undef fminf
