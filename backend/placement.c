@@ -210,6 +210,45 @@ static sinter_status take_home(struct placer *placer, struct value *value) {
     return SINTER_OK;
 }
 
+// Looks from the top down, as a host fills its buffer from the bottom.
+static void try_room(const struct placer *placer, struct value *value, const struct region *room) {
+    enum { MOST_PASSES = 8 };
+    int64_t end = room->offset + room->bytes;
+    for (int pass = 0; pass < MOST_PASSES && end - value->bytes >= room->offset; pass++) {
+        int64_t start = (end - value->bytes) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
+        bool is_free = start >= room->offset;
+        for (const struct value *other = placer->values;
+             other < placer->values + placer->count && other->first <= value->last; other++) {
+            if (other->moved || other->buffer != room->buffer || other->last < value->first ||
+                other->offset >= start + value->bytes || other->offset + other->bytes <= start)
+                continue;
+            end = min64(end, other->offset);
+            is_free = false;
+        }
+        if (is_free) {
+            value->moved = false;
+            value->buffer = room->buffer;
+            value->offset = start;
+            return;
+        }
+    }
+}
+
+// The host has set aside room for scores or patches that are never stored. Large values go there before the arena.
+static void use_spare_room(const struct placer *placer) {
+    enum { FEWEST_BYTES = 8 << 20, MOST_TRIES = 1024 };
+    const struct region *room = &placer->schedule->roomiest;
+    int tries = home_buffer_number(placer, room->buffer) < placer->home_buffer_count && room->buffer->transient
+                    ? MOST_TRIES
+                    : 0;
+    for (struct value *value = placer->values; value < placer->values + placer->count && tries; value++) {
+        if (value->moved && value->bytes >= FEWEST_BYTES) {
+            try_room(placer, value, room);
+            tries--;
+        }
+    }
+}
+
 // First fit. A gap's record stays with what is left of it.
 static sinter_status take_gap(struct placer *placer, struct value *value) {
     int64_t bytes = round_up(value->bytes, BUFFER_ALIGNMENT);
@@ -297,6 +336,7 @@ static sinter_status place(struct placer *placer, struct buffer *arena, int64_t 
     find_lifetimes(placer);
     list_deaths(placer);
     TRY(sweep(placer, take_home, leave_home));
+    use_spare_room(placer);
     TRY(sweep(placer, take_gap, leave_gap));
     TRY(settle_in_arena(placer, arena, arena_bytes));
     for (int g = 0; g < placer->schedule->count; g++)

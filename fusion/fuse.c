@@ -295,8 +295,14 @@ static sinter_status restate(const struct graph *given, bool fusion, struct sche
     graph->nodes = allocate((size_t)given->count, sizeof *graph->nodes);
     if (!graph->nodes)
         return SINTER_NO_MEMORY;
-    for (; graph->count < given->count; graph->count++)
-        graph->nodes[graph->count] = given->nodes[graph->count];
+    for (; graph->count < given->count; graph->count++) {
+        const struct node *node = &given->nodes[graph->count];
+        bool is_temporary = node->root == graph->count && !node->kept && node->buffer;
+        if (is_temporary && layout_span(&node->layout) > schedule->roomiest.bytes &&
+            layout_is_contiguous(&node->layout) && node_has_work(given, graph->count))
+            schedule->roomiest = (struct region){node->buffer, NO_NODE, node->home, layout_span(&node->layout)};
+        graph->nodes[graph->count] = *node;
+    }
     graph->capacity = graph->count;
     return fusion ? rewrite_and_log(graph, &schedule->rewrites) : SINTER_OK;
 }

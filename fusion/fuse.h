@@ -11,6 +11,7 @@ struct schedule {
     int count, capacity;
     const char **refusals; // for each node, why it did not join a group next to it; else NULL
     struct rewrite_log rewrites;
+    struct region roomiest; // the largest home that the host gave a temporary, before the rewrites
 };
 
 // Without `fusion`, every node is its own group. Takes time linear in the node count.

@@ -404,6 +404,20 @@ static void many_live_values_leave_room_for_reuse(bool homes) {
     CHECK(bytes == (homes ? 0 : LIVE * SMALL + 2 * LARGE));
 }
 
+// The squares cannot stay over the input. They take the negation's home, unless the sums need that.
+static void a_displaced_value_takes_room_that_is_never_written(bool is_needed) {
+    const int64_t length = 1 << 22, bytes = 4 * length;
+    struct buffer buffer = {.transient = true};
+    struct graph graph = {0};
+    int y = vector_at(&graph, &buffer, 0, length);
+    y = settle(&graph, build_op(&graph, OP_NEG, y, NO_NODE, 0, 0), &buffer, 2 * bytes, false);
+    y = settle(&graph, build_op(&graph, OP_SQR, y, NO_NODE, 0, 0), &buffer, BUFFER_ALIGNMENT, false);
+    settle(&graph, build_op(&graph, OP_CUMSUM, y, NO_NODE, 0, 0), &buffer, (is_needed ? 2 : 3) * bytes, true);
+    int64_t moved = bytes_of_temporaries(&graph, true);
+    graph_free(&graph);
+    CHECK(moved == (is_needed ? bytes : 0));
+}
+
 static void report_little_memory(sinter_device *full, size_t *free_bytes, size_t *total_bytes) {
     (void)full;
     *free_bytes = 500 << 20;
@@ -601,6 +615,8 @@ int main(void) {
     RUN(intervals_agree_with_a_search());
     RUN(many_live_values_leave_room_for_reuse(false));
     RUN(many_live_values_leave_room_for_reuse(true));
+    RUN(a_displaced_value_takes_room_that_is_never_written(false));
+    RUN(a_displaced_value_takes_room_that_is_never_written(true));
     test_on_the_cpu(&scene);
     scene.visit = test_devices;
     CASE(&scene, "RMS_NORM_MUL_MAT", "packed_weights_and_a_temporary") {
