@@ -13,7 +13,11 @@ EMBED_TEXT(integer_merge_text, "kernels/portable/integer_merge.kernel");
 
 enum { TILE_M = 128, STEP = 128, THREADS = 256, NARROWEST_TILE = 8, WIDEST_TILE = 128 };
 // See integer_tile.kernel and integer_step.kernel.
-enum { RUNS = STEP / 16, COLUMN_WORDS = 5 * RUNS + RUNS / 2, WEIGHT_WORDS = RUNS * (4 * (TILE_M + 1) + 2 * TILE_M) };
+enum {
+    RUNS = STEP / 16,
+    COLUMN_WORDS = 5 * RUNS + RUNS / 2 + 2,
+    WEIGHT_WORDS = RUNS * (4 * (TILE_M + 1) + 2 * TILE_M)
+};
 
 static int shared_bytes(int tile_n) {
     return 4 * (WEIGHT_WORDS + COLUMN_WORDS * tile_n);
