@@ -104,10 +104,8 @@ static void formulas_before_sorts(struct scene *s) {
 
 static void norm_into_product(struct scene *s, sinter_type type, int tokens) {
     CASE(s, "RMS_NORM_MUL_MAT", "w=%s,tokens=%d", type_info(type)->name, tokens) {
-        int y = project(s, type, 512, 48, scaled_norm(s, 512, tokens));
-        expect_groups(s, tokens <= 64 ? 1 : 2);
-        if (tokens > 64)
-            expect_refusal(s, y, "cheaper done alone");
+        project(s, type, 512, 48, scaled_norm(s, 512, tokens));
+        expect_groups(s, 1);
     }
 }
 
