@@ -6,6 +6,7 @@
 #include "backend/observer.h"
 #include "backend/packing.h"
 #include "backend/placement.h"
+#include "kernels/handover.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -80,6 +81,8 @@ static sinter_status schedule_and_place(sinter_device *device, const struct grap
     TRY(label_groups(plan, &plan->schedule.graph));
     if (observer)
         TRY(observer->on_plan(device, plan));
+    if (plan->fusion)
+        TRY(hand_over_inputs(&device->target, &plan->schedule));
     return place_values(&plan->schedule, device->arena, device->max_buffer_size, device->driver->branch_reach,
                         moved_bytes);
 }
@@ -94,7 +97,8 @@ static void forget_schedule(struct plan *plan) {
     *plan = (struct plan){0};
 }
 
-// The plan is `stale` if another thread moved memory or repacked weights while this one waited for kernels.
+// The plan is `stale` if another thread moved memory or repacked weights while this one waited for kernels, or if
+// blocks had to shrink, which may change the kernels that inputs were handed over to.
 static sinter_status fill_plan(sinter_device *device, const struct graph *graph, struct plan *plan, bool *stale) {
     double start = os_seconds();
     int64_t arena_bytes = 0;
@@ -109,8 +113,9 @@ static sinter_status fill_plan(sinter_device *device, const struct graph *graph,
     if (device->driver->lower) {
         TRY(pack_weights(device, &plan->schedule));
         uint64_t drops = device->plan_drops;
+        int most_threads = device->target.max_threads;
         TRY(launches_lower(device, plan));
-        *stale = device->plan_drops != drops;
+        *stale = device->plan_drops != drops || device->target.max_threads != most_threads;
         if (*stale)
             return SINTER_OK;
     }

@@ -13,8 +13,8 @@ EMBED_TEXT(gemm_merge_text, "cuda/gemm_merge.kernel");
 EMBED_TEXT(gemm_weights_text, "cuda/gemm_weights.kernel");
 EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
-enum { K_BLOCK = 64, RUN = 16, IMAGE_SHARES = 512, TILE_M = 128, THREADS = 2 * WARPGROUP };
-enum { NARROWEST_TILE = 8, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256 };
+enum { K_BLOCK = 64, RUN = 16, IMAGE_SHARES = 512, TILE_M = 128 };
+enum { NARROWEST_TILE = 8, WIDEST_MMA_TILE = 16, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256 };
 
 struct gemm {
     const struct target *target;
@@ -26,6 +26,7 @@ struct gemm {
     sinter_type half;
     int step_k_blocks;     // in a step, for which a thread loads its weights at once
     int orders[MAX_PARTS]; // the first part whose weights are laid out alike
+    int copies[MAX_PARTS]; // the first whose weights take the depth in the same order, and so share a narrowed input
     int64_t depth;         // a convolution's counts the channels that fill up the last run
     struct gemm_plan plan;
     int tile_n;
@@ -59,7 +60,7 @@ static bool streams_weights(const struct gemm *gemm, int tile_n) {
 }
 
 // With as many stages as fit beside the other blocks on the SM.
-static void add_tile(const struct gemm *gemm, enum family family, int tile_n, int blocks_per_sm,
+static void add_tile(const struct gemm *gemm, enum family family, int tile_m, int tile_n, int blocks_per_sm,
                      struct candidates *candidates) {
     enum { STREAMING_BYTES = 128 << 10, NARROW_STAGES = 3, BARRIER_BYTES = 16 };
     const struct target *target = gemm->target;
@@ -74,7 +75,7 @@ static void add_tile(const struct gemm *gemm, enum family family, int tile_n, in
     int k_blocks = is_convolution(gemm->group) && tile_n == WIDE_TILE && blocks_per_sm == 2 ? 1 : gemm->step_k_blocks;
     if (stages >= 2)
         add_candidate(target, candidates,
-                      (struct kernel_config){family, gemm->half, TILE_M, tile_n, K_BLOCK * k_blocks, stages, THREADS,
+                      (struct kernel_config){family, gemm->half, tile_m, tile_n, K_BLOCK * k_blocks, stages, 2 * tile_m,
                                              blocks_per_sm, stages * bytes});
 }
 
@@ -93,6 +94,18 @@ static int widest_useful_tile(const struct gemm *gemm) {
     return (int)max64(power_of_two_above(min64(columns, WIDE_TILE)), NARROWEST_TILE);
 }
 
+// A block of mma.sync may have any number of warps. Fewer are better if they leave the busiest SM fewer rows.
+static int balanced_rows(const struct gemm *gemm, int tile_n) {
+    enum { WARP_ROWS = 16, FEWEST_ROWS = 96 };
+    int64_t sms = gemm->target->sm_count, tiles = count_gemm_tiles(gemm->group, TILE_M, tile_n);
+    int best = TILE_M;
+    if (gemm->group->product.expert_ids != NONE || tiles <= sms || tiles > 2 * sms)
+        return best;
+    for (int rows = TILE_M; rows >= FEWEST_ROWS; rows -= WARP_ROWS)
+        best = count_gemm_tiles(gemm->group, rows, tile_n) <= 2 * sms ? rows : best;
+    return best;
+}
+
 static void list_candidates(const struct gemm *gemm, struct candidates *candidates) {
     const struct target *target = gemm->target;
     enum family family = target->features & FEATURE_WGMMA ? FAMILY_WGMMA : FAMILY_MMA;
@@ -105,13 +118,20 @@ static void list_candidates(const struct gemm *gemm, struct candidates *candidat
     bool sparse =
         !gemm->quantised && best >= NARROW_TILE && count_gemm_tiles(gemm->group, TILE_M, best) <= target->sm_count;
     int blocks_per_sm = best > WIDE_TILE || sparse ? 1 : 2;
-    add_tile(gemm, family, best, blocks_per_sm, candidates);
-    add_tile(gemm, family, best, 1, candidates);
-    add_tile(gemm, FAMILY_MMA, best, blocks_per_sm, candidates);
+    // A wgmma of few columns costs more to start and await than to run.
+    if (best <= WIDEST_MMA_TILE && gemm->quantised)
+        add_tile(gemm, FAMILY_MMA, balanced_rows(gemm, best), best, blocks_per_sm, candidates);
+    add_tile(gemm, family, TILE_M, best, blocks_per_sm, candidates);
+    add_tile(gemm, family, TILE_M, best, 1, candidates);
+    add_tile(gemm, FAMILY_MMA, TILE_M, best, blocks_per_sm, candidates);
     int widest = (int)min64(max64(power_of_two_above(columns_worth_a_tile(gemm->group)), NARROWEST_TILE), WIDEST_TILE);
     for (int tile_n = widest; tile_n >= max64(widest / 4, NARROWEST_TILE); tile_n /= 2)
         for (int blocks = tile_n > WIDE_TILE ? 1 : 2; blocks > 0; blocks--)
-            add_tile(gemm, family, tile_n, blocks, candidates);
+            add_tile(gemm, family, TILE_M, tile_n, blocks, candidates);
+}
+
+static int part_run_gap(const struct group *group, int part) {
+    return decoder_run_gap(product_weights(group, part, 0)->type);
 }
 
 static struct gemm shape_gemm(const struct target *target, const struct group *group) {
@@ -133,9 +153,12 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
                   (!bf16 && (gemm.f32 || gemm.scales_images || !fits_f16(group->operands[input->operand].type)));
     if (is_convolution(group))
         gemm.depth = gemm.depth / first->ne[2] * round_up(first->ne[2], RUN);
-    for (int p = 0; p < group->part_count; p++)
+    for (int p = 0; p < group->part_count; p++) {
         while (!parts_are_laid_out_alike(group, gemm.orders[p], p))
             gemm.orders[p]++;
+        while (part_run_gap(group, gemm.copies[p]) != part_run_gap(group, p))
+            gemm.copies[p]++;
+    }
     struct candidates candidates = {0};
     list_candidates(&gemm, &candidates);
     gemm.plan = plan_gemm(target, group, &candidates);
@@ -173,31 +196,69 @@ static int64_t image_pieces(const struct gemm *gemm) {
     return is_convolution(gemm->group) ? ne[0] * ne[1] * round_up(ne[2], RUN) / 8 * image_count(gemm) : 0;
 }
 
-static void write_scratch(struct writer *writer, const struct gemm *gemm) {
+static int64_t narrowed_bytes(const struct gemm *gemm) {
     int copies = 0;
     for (int p = 0; p < gemm->group->part_count; p++)
-        copies = (int)max64(copies, gemm->orders[p] + 1);
+        copies = (int)max64(copies, gemm->copies[p] + 1);
+    return copies * all_columns(gemm) * all_k_blocks(gemm) * K_BLOCK * 2;
+}
+
+// BF16 has F32's range, so no column needs a scale. See gemm_order.kernel.
+bool cuda_product_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form) {
+    const struct product *product = &group->product;
+    if (!suits_kernels(target, group) || product->expert_ids != NONE || product->weighs_values ||
+        columns_per_matrix(group) != product->columns || is_sliced(group))
+        return false;
+    struct gemm gemm = shape_gemm(target, group);
+    int64_t stage = stage_k_blocks(&gemm, gemm.tile_n), piece = 64, block = 8 * piece, column = 8;
+    // From the least bit up, a run's number has the quarter's two bits, and the K block's.
+    int64_t odd_block = stage > 1 ? block : gemm.tile_n * K_BLOCK,
+            later_blocks = stage > 2 ? 2 * block : 2 * gemm.tile_n * K_BLOCK;
+    int gap = part_run_gap(group, 0);
+    *form = (struct narrowed_form){
+        SINTER_BF16,
+        {8,
+         {2, 2, 4, 2, 2, 2, 2, gemm.plan.k_tiles},
+         {piece, 1, 2 * piece, gap == 1 ? odd_block : later_blocks,
+          gap == 1   ? later_blocks
+          : gap == 2 ? odd_block
+                     : 2,
+          gap == 4 ? odd_block : 2, 4, 4 * gemm.tile_n * K_BLOCK}},
+        {3, {8, gemm.tile_n / 8, gemm.plan.column_tiles}, {column, stage * block, gemm.tile_n * gemm.depth}},
+        narrowed_bytes(&gemm)};
+    // Many columns are narrowed faster by a launch of their own than by an epilogue's scattered stores.
+    return gemm.tile_n <= NARROW_TILE && gemm.quantised && !gemm.scaled &&
+           form->bytes == 2 * all_columns(&gemm) * gemm.depth;
+}
+
+static void write_scratch(struct writer *writer, const struct gemm *gemm) {
+    const struct product *product = &gemm->group->product;
     int64_t partial_tiles = is_clustered(gemm) ? 0 : split_tiles(&gemm->plan) * gemm->plan.choice.splits;
     const struct scratch_piece pieces[] = {
-        {"NARROWED", copies * all_columns(gemm) * all_k_blocks(gemm) * K_BLOCK * 2},
-        {"COLUMN_SCALES", 4 * gemm->group->product.columns},
+        {"OWN_NARROWED", product->input_is_narrowed ? 0 : narrowed_bytes(gemm)},
+        {"COLUMN_SCALES", 4 * product->columns},
         {"IMAGE_SCALES", gemm->scales_images ? 4 * (1 + IMAGE_SHARES) * image_count(gemm) : 0},
         {"ARRANGED", 16 * image_pieces(gemm)},
-        {"PARTIALS", 4 * partial_tiles * TILE_M * gemm->tile_n}};
+        {"PARTIALS", 4 * partial_tiles * gemm->plan.choice.config.tile_m * gemm->tile_n}};
     write_gemm_scratch(writer, &gemm->plan, pieces, COUNT_OF(pieces));
+    define(writer, "NARROWED",
+           product->input_is_narrowed ? constant(gemm->group->steps[product->input].operand) : literal("OWN_NARROWED"));
 }
 
 static void write_common(struct writer *writer, const struct gemm *gemm, bool multiplies) {
     const struct group *group = gemm->group;
-    struct term orders[MAX_PARTS];
-    for (int p = 0; p < group->part_count; p++)
+    struct term orders[MAX_PARTS], copies[MAX_PARTS];
+    for (int p = 0; p < group->part_count; p++) {
         orders[p] = constant(gemm->orders[p]);
+        copies[p] = constant(gemm->copies[p]);
+    }
     write_scratch(writer, gemm);
     writer->narrows = gemm->half == SINTER_F16;
     writer->has_exact_norm = true;
     write_product(writer, word_argument(writer, group->product.depth));
     write_mma(writer, gemm->half, multiplies && gemm->plan.choice.config.family == FAMILY_WGMMA);
     define_table(writer, "PART_ORDER", orders, group->part_count);
+    define_table(writer, "PART_COPY", copies, group->part_count);
     define(writer, "QUANTISED", bare_number(gemm->quantised));
     define(writer, "F32_WEIGHTS", bare_number(gemm->f32));
     define(writer, "WEIGHT_BYTES", constant(gemm->weight_bytes));
@@ -268,10 +329,19 @@ static sinter_status lower_image_scales(const struct gemm *gemm, bool combining,
 }
 
 static void write_tiles(struct writer *writer, const struct gemm *gemm) {
+    define(writer, "TILE_TASKS", constant(gemm->plan.choice.config.tile_m / 2));
     write_first_tiles(writer, &gemm->plan);
     define(writer, "SPLIT_K", word_argument(writer, gemm->plan.choice.splits));
     define(writer, "WHOLE_TILES", word_argument(writer, gemm->plan.whole_tiles));
     CODE(writer, gemm_tile_text);
+}
+
+// Under PDL, weights can be read early if the launch before only narrows the input, or if no graph writes them.
+static bool weights_must_wait(const struct group *group) {
+    bool packed = true;
+    for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
+        packed &= product_weights(group, matrix / 2, matrix % 2)->tile > 1;
+    return is_convolution(group) || (group->product.input_is_narrowed && !packed);
 }
 
 static sinter_status lower_multiplication(const struct gemm *gemm, struct launch_sink *sink) {
@@ -290,6 +360,7 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
         write_wgmma(&writer, "multiply", gemm->tile_n, ROWS_IN_REGISTERS);
     write_tiles(&writer, gemm);
     write_prefetch(&writer);
+    define(&writer, "WEIGHTS_MUST_WAIT", bare_number(weights_must_wait(gemm->group)));
     define(&writer, "LOAD_WEIGHTS",
            literal(streams_weights(gemm, gemm->tile_n) ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
     define(&writer, "GAINS", bare_number(gemm->f32 || (gemm->quantised && gemm->half == SINTER_F16)));
@@ -306,13 +377,14 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
                          (const char *[]){gemm_order_text, gemm_weights_text, tensor_gemm_text, NULL}, sink);
 }
 
+// A block takes a quarter of a tile's tasks and eight columns, so that a few tiles still spread over the card.
 static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *sink) {
     struct writer writer;
     writer_start(&writer, gemm->target, gemm->group);
-    writer.launch.threads = 2 * THREADS;
+    writer.launch.threads = gemm->plan.choice.config.tile_m;
     write_common(&writer, gemm, false);
     write_tiles(&writer, gemm);
-    return writer_finish(&writer, split_tiles(&gemm->plan) * gemm->tile_n / 8, (const char *[]){gemm_merge_text, NULL},
+    return writer_finish(&writer, split_tiles(&gemm->plan) * gemm->tile_n / 2, (const char *[]){gemm_merge_text, NULL},
                          sink);
 }
 
@@ -322,7 +394,8 @@ static sinter_status lower_slice(const struct target *target, const struct group
         TRY(generate_grouping(target, group, gemm.tile_n, sink));
     for (int combining = 0; gemm.scales_images && combining < 2; combining++)
         TRY(lower_image_scales(&gemm, combining, sink));
-    TRY(lower_input(&gemm, sink));
+    if (!group->product.input_is_narrowed)
+        TRY(lower_input(&gemm, sink));
     TRY(lower_multiplication(&gemm, sink));
     return split_tiles(&gemm.plan) && !is_clustered(&gemm) ? lower_merge(&gemm, sink) : SINTER_OK;
 }

@@ -53,17 +53,26 @@ static sinter_status lower_integer_slice(const struct target *target, const stru
 // Fewer columns wait for memory even in 16-bit floats.
 static bool gains_by_integers(const struct target *target, const struct group *group) {
     enum { MOST_FLOAT_COLUMNS = 16 };
-    return (target->features & FEATURE_MMA_INT8) && suits_integer_gemm(target, group) &&
-           columns_worth_a_tile(group) > MOST_FLOAT_COLUMNS;
+    return (target->features & FEATURE_MMA_INT8) && columns_worth_a_tile(group) > MOST_FLOAT_COLUMNS &&
+           suits_integer_gemm(target, group);
+}
+
+static bool uses_tensor_cores(const struct target *target) {
+    enum { THREADS = 512, SHARED_BYTES = 64 << 10 };
+    return (target->features & FEATURE_MMA_F16) && target->subgroup == WARP && target->max_threads >= THREADS &&
+           target->shared_bytes >= SHARED_BYTES;
+}
+
+bool cuda_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form) {
+    return uses_tensor_cores(target) && !gains_by_integers(target, group) &&
+           cuda_product_narrowed_form(target, group, form);
 }
 
 static sinter_status lower_to_kernels(const struct target *target, const struct group *group,
                                       struct launch_sink *sink) {
-    enum { THREADS = 512, SHARED_BYTES = 64 << 10 };
     struct swapped_group swapped;
     group = swap_convolution(group, &swapped);
-    bool able = (target->features & FEATURE_MMA_F16) && target->subgroup == WARP && target->max_threads >= THREADS &&
-                target->shared_bytes >= SHARED_BYTES;
+    bool able = uses_tensor_cores(target);
     if (able && group->anchor == ANCHOR_PRODUCT && gains_by_integers(target, group))
         return lower_in_slices(target, group, lower_integer_slice, sink);
     if (able && group->anchor == ANCHOR_PRODUCT)

@@ -3,10 +3,13 @@
 #define SINTER_CUDA_LOWER_H
 
 #include "kernels/generate.h"
+#include "kernels/handover.h"
 
 enum { WARP = 32, WARPGROUP = 128 };
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
+bool cuda_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form);
+bool cuda_product_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form);
 
 // Each takes the portable kernels for a group that does not suit its own.
 group_lowering cuda_lower_product, cuda_lower_attention, cuda_lower_routine;

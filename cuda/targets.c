@@ -1,6 +1,7 @@
 #include "cuda/targets.h"
 
 #include "base/os.h"
+#include "cuda/lower.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -58,6 +59,7 @@ struct target cuda_target(int compute_capability, int sm_count) {
                            .sm = {row->sm_threads, row->sm_shared << 10, row->reserved_shared << 10},
                            .features = (row->features & ~unwanted) | FEATURE_REGISTER_CAP | FEATURE_Q8_INPUT,
                            .thresholds = row->thresholds,
+                           .narrowed_form = cuda_narrowed_form,
                            .compute_capability = compute_capability};
 }
 

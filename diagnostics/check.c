@@ -13,6 +13,8 @@
 // An operand that the group writes.
 struct result {
     const struct operand *placed;
+    const struct index_map *columns; // if it is handed over
+    sinter_type type;                // in the graph
     int node;
     uint8_t *wanted; // in the mirror
     uint8_t *got;
@@ -46,16 +48,34 @@ static double limit_for(const struct mirror *mirror, const struct group *group, 
     return limit;
 }
 
+// Gives a result that was handed over to a GEMM as the graph describes it.
+static sinter_status widen_result(const struct result *result, uint8_t *bytes) {
+    const struct operand *operand = result->placed;
+    uint8_t *narrowed = allocate(1, (size_t)operand->region.bytes);
+    if (!narrowed)
+        return SINTER_NO_MEMORY;
+    memcpy(narrowed, bytes, (size_t)operand->region.bytes);
+    int64_t rows = map_positions(&operand->map), size = type_info(result->type)->bytes;
+    for (int64_t i = 0; i < operand->region.bytes / size; i++) {
+        int64_t at = map_apply(&operand->map, i % rows) + map_apply(result->columns, i / rows);
+        cpu_judge.encode(result->type, bytes + size * i,
+                         cpu_judge.decode(operand->type, narrowed + type_info(operand->type)->bytes * at, 0));
+    }
+    free(narrowed);
+    return SINTER_OK;
+}
+
 static sinter_status read_result(const struct result *result, uint8_t **bytes) {
     const struct region *region = &result->placed->region;
-    *bytes = allocate(1, (size_t)region->bytes);
-    return *bytes ? region->buffer->device->driver->read(region->buffer, region->offset, *bytes, region->bytes)
-                  : SINTER_NO_MEMORY;
+    if (!(*bytes = allocate(1, (size_t)region->bytes)))
+        return SINTER_NO_MEMORY;
+    TRY(region->buffer->device->driver->read(region->buffer, region->offset, *bytes, region->bytes));
+    return result->placed->access == ACCESS_WRITE_NARROWED ? widen_result(result, *bytes) : SINTER_OK;
 }
 
 static sinter_status note_bytes_before(struct result *result) {
     const struct operand *operand = result->placed;
-    const struct type_info *type = type_info(operand->type);
+    const struct type_info *type = type_info(result->type);
     int64_t elements = shape_elements(operand->ne);
     if (operand->access != ACCESS_WRITE_ANY && elements / type->block * type->bytes == operand->region.bytes)
         return SINTER_OK;
@@ -73,11 +93,11 @@ static bool is_untouched(const struct result *result, int64_t at, size_t size) {
 }
 
 static struct comparison compare(const struct result *result, const uint8_t *bytes) {
-    int size = type_info(result->placed->type)->bytes;
+    int size = type_info(result->type)->bytes;
     struct comparison comparison = {0};
     for (int64_t at = 0; at < result->placed->region.bytes; at += size)
         if (!is_untouched(result, at, (size_t)size))
-            compare_block(&comparison, result->placed->type, bytes + at, result->exact + at, at / size);
+            compare_block(&comparison, result->type, bytes + at, result->exact + at, at / size);
     return comparison;
 }
 
@@ -88,7 +108,7 @@ static sinter_status measure_result(const struct mirror *mirror, int group, stru
     memcpy(result->exact, result->wanted, (size_t)result->placed->region.bytes);
     TRY(read_result(result, &result->got));
     result->found = compare(result, result->got);
-    result->limit = limit_for(mirror, &mirror->unplaced.groups[group], result->placed->type);
+    result->limit = limit_for(mirror, &mirror->unplaced.groups[group], result->type);
     return SINTER_OK;
 }
 
@@ -118,7 +138,7 @@ static sinter_status allow_for_narrowing(struct mirror *mirror, bool has_fp8, st
 static bool judge_and_adopt(const struct mirror *mirror, int group, const struct result *result,
                             struct findings *findings) {
     char place[64];
-    int size = type_info(result->placed->type)->bytes;
+    int size = type_info(result->type)->bytes;
     for (int64_t at = 0; at < result->placed->region.bytes; at += size)
         if (!is_untouched(result, at, (size_t)size))
             memcpy(result->wanted + at, result->got + at, (size_t)size);
@@ -146,6 +166,8 @@ static sinter_status check_group(sinter_device *device, struct plan *plan, struc
             continue;
         struct result *result = &results[count++];
         result->placed = &plan->schedule.groups[group].operands[i];
+        result->columns = &plan->schedule.groups[group].product.handed_columns;
+        result->type = unplaced->operands[i].type;
         result->wanted = mirror_result(mirror, &unplaced->operands[i], &result->node);
         if (!result->wanted)
             return FAIL(SINTER_INVALID, "a group writes bytes that none of its nodes owns (in %s)",

@@ -98,6 +98,9 @@ struct product {
     struct window window;
     // Set by kernels/ if these columns are only a slice of the group's. Else zero.
     int64_t first_column, all_columns;
+    // Set by kernels/handover.h. The map of a result that is handed over takes only its rows.
+    bool input_is_narrowed, hands_over;
+    struct index_map handed_columns;
 };
 
 // Each operand's map takes a row of the result (head, then query, then batch) to the start of what that row uses.

@@ -19,6 +19,13 @@ bool map_equal(const struct index_map *a, const struct index_map *b) {
     return equal;
 }
 
+int64_t map_positions(const struct index_map *map) {
+    int64_t count = 1;
+    for (int d = 0; d < map->rank; d++)
+        count *= map->size[d];
+    return count;
+}
+
 int64_t map_apply(const struct index_map *map, int64_t position) {
     int64_t offset = 0;
     for (int d = 0; d + 1 < map->rank; d++) {

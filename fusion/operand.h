@@ -16,6 +16,7 @@ struct index_map {
 // Adds the next digit, merging it with the last where that is the same map. Equal maps therefore compare equal.
 void map_append(struct index_map *map, int64_t size, int64_t stride);
 bool map_equal(const struct index_map *a, const struct index_map *b);
+int64_t map_positions(const struct index_map *map);
 int64_t map_apply(const struct index_map *map, int64_t position);
 
 // Follows one map by another, a digit of the first at a time. It fails where the result would be no such map.
@@ -41,12 +42,13 @@ struct region node_region(const struct graph *graph, int node);
 bool regions_overlap(const struct region *a, const struct region *b);
 
 enum access {
-    ACCESS_READ,      // each position reads the one element that its map gives
-    ACCESS_WRITE,     // likewise
-    ACCESS_WRITE_ROW, // all positions of a row write the same value to the one element that their map gives
-    ACCESS_READ_ANY,  // any position may read any element: weights, tables, keys
-    ACCESS_WRITE_ANY, // rows chosen at run time
-    ACCESS_SPARE,     // room that the group uses as it likes, and leaves no result in
+    ACCESS_READ,           // each position reads the one element that its map gives
+    ACCESS_WRITE,          // likewise
+    ACCESS_WRITE_ROW,      // all positions of a row write the same value to the one element that their map gives
+    ACCESS_READ_ANY,       // any position may read any element: weights, tables, keys
+    ACCESS_WRITE_ANY,      // rows chosen at run time
+    ACCESS_WRITE_NARROWED, // by a product, in the order of the next: see kernels/handover.h
+    ACCESS_SPARE,          // room that the group uses as it likes, and leaves no result in
 };
 
 struct operand {
@@ -76,7 +78,8 @@ bool same_elements(const struct operand *a, const struct operand *b);
 
 static inline bool operand_is_written(const struct operand *operand) {
     return operand->access == ACCESS_WRITE || operand->access == ACCESS_WRITE_ROW ||
-           operand->access == ACCESS_WRITE_ANY || operand->access == ACCESS_SPARE;
+           operand->access == ACCESS_WRITE_ANY || operand->access == ACCESS_WRITE_NARROWED ||
+           operand->access == ACCESS_SPARE;
 }
 
 #endif

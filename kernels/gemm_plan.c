@@ -91,11 +91,20 @@ void write_first_tiles(struct writer *writer, const struct gemm_plan *plan) {
     define_table(writer, "FIRST_TILE", first_tiles, plan->group->part_count + 1);
 }
 
+static int64_t most_slice_columns(const struct group *group) {
+    enum { MOST_BYTES = 128 << 20, FEWEST_COLUMNS = 8 };
+    return max64(MOST_BYTES / 2 / group->product.depth, FEWEST_COLUMNS);
+}
+
+bool is_sliced(const struct group *group) {
+    return group->product.columns > most_slice_columns(group) && !group->product.window.size[0];
+}
+
 sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
                               struct launch_sink *sink) {
-    enum { MOST_BYTES = 128 << 20, FEWEST_COLUMNS = 8, WIDEST_TILE = 256 };
-    int64_t columns = group->product.columns, most = max64(MOST_BYTES / 2 / group->product.depth, FEWEST_COLUMNS);
-    if (columns <= most || group->product.window.size[0])
+    enum { WIDEST_TILE = 256 };
+    int64_t columns = group->product.columns, most = most_slice_columns(group);
+    if (!is_sliced(group))
         return lower(target, group, sink);
     // A slice holds whole runs of the columns that share a matrix, or lies within one.
     int64_t shared = columns_per_matrix(group), unit = shared, span = columns;

@@ -45,6 +45,7 @@ int64_t write_gemm_scratch(struct writer *writer, const struct gemm_plan *plan, 
 void write_first_tiles(struct writer *writer, const struct gemm_plan *plan);
 
 // The whole input is narrowed into scratch space, so a large one goes a slice of its columns at a time.
+bool is_sliced(const struct group *group);
 sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
                               struct launch_sink *sink);
 

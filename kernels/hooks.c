@@ -2,13 +2,11 @@
 
 #include "kernels/calls.h"
 
-static void write_map(struct writer *writer, int index) {
-    const struct operand *operand = &writer->group->operands[index];
-    const struct index_map *map = &operand->map;
+void write_map(struct writer *writer, struct term name, const struct index_map *map, int64_t start) {
     // Attention's rounds differ in what they skip, and must share a kernel.
-    bool may_skip = operand->skipped || writer->group->anchor == ANCHOR_ATTENTION;
-    CODE(writer, "FUNCTION Index at$(Context ctx, Index p) {\n    Index at = $;\n", index,
-         may_skip ? index_argument(writer, operand->skipped) : literal("to_index(0u)"));
+    bool may_skip = start || writer->group->anchor == ANCHOR_ATTENTION;
+    CODE(writer, "FUNCTION Index $(Context ctx, Index p) {\n    Index at = $;\n", name,
+         may_skip ? index_argument(writer, start) : literal("to_index(0u)"));
     int rank = map->rank - (map->rank && !map->stride[map->rank - 1]);
     for (int d = 0; d < rank; d++) {
         bool scaled = map->stride[d] > (d == 0);
@@ -45,7 +43,7 @@ void write_helpers(struct writer *writer) {
     const struct group *group = writer->group;
     bool written[OP_COUNT] = {false};
     for (int i = 0; i < group->operand_count; i++)
-        write_map(writer, i);
+        write_map(writer, (struct term){"at$", i}, &group->operands[i].map, group->operands[i].skipped);
     for (const struct step *step = group->steps; step < group->steps + group->step_count; step++) {
         if (step->code != STEP_ELEMENT || written[step->op])
             continue;
@@ -180,6 +178,12 @@ static int stored_value(const struct group *group, const struct step *store) {
 static void write_access(struct writer *writer, const struct body *body, int index) {
     const struct step *step = &writer->group->steps[index];
     const struct operand *operand = &writer->group->operands[step->operand];
+    if (operand->access == ACCESS_WRITE_NARROWED) {
+        CODE(writer,
+             "    EACH(i, $u) store1(ctx, $, $u, i == 0u ? gathered.handed.first : gathered.handed.second, v$.v[i]);\n",
+             body->width, type_name(operand->type), step->operand, step->a);
+        return;
+    }
     bool vector = is_vector(body, step, operand), integer = is_integer(operand->type);
     const char *lane = vector ? "0" : "i", *element = vector ? "" : ".v[i]";
     const char *suffix = integer ? "_integer" : !vector ? "1" : body->width == 4 ? "4" : "2";
@@ -278,6 +282,8 @@ static const char *value_type(const struct step *step) {
 void write_gathered_record(struct writer *writer) {
     const struct group *group = writer->group;
     CODE(writer, "RECORD(Gathered) {\n    Lanes lanes;\n");
+    if (group->product.hands_over)
+        CODE(writer, "    Lanes handed;\n");
     if (group->product.expert_ids != NONE)
         CODE(writer, "    bool has_matrix, is_skipped;\n");
     for (int i = 0; i < group->step_count; i++)

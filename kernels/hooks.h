@@ -21,6 +21,8 @@ struct body {
     } given[MAX_GIVEN];
 };
 
+// `Index name(ctx, position)`, whose offsets count from `start`.
+void write_map(struct writer *writer, struct term name, const struct index_map *map, int64_t start);
 // What the bodies call: each operand's map, as `at<operand>(ctx, position)`, the ops, and the rotations' arguments.
 // Also `FOR_PARTS(X)`, which spells out X(part) for each part, as compilers may not unroll a loop that holds others.
 void write_helpers(struct writer *writer);

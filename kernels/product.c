@@ -2,6 +2,7 @@
 #include "kernels/generate.h"
 
 #include "base/os.h"
+#include "kernels/handover.h"
 #include "kernels/integer_gemm.h"
 
 EMBED_TEXT(product_text, "kernels/portable/product.kernel");
@@ -140,7 +141,17 @@ static void write_part_bodies(struct writer *writer, bool gathering) {
     }
 }
 
+static void write_handover(struct writer *writer) {
+    const struct group *group = writer->group;
+    define(writer, "HANDS_OVER", bare_number(group->product.hands_over));
+    if (!group->product.hands_over)
+        return;
+    define(writer, "HANDED_ROW", (struct term){"at$", handed_operand(group) - group->operands});
+    write_map(writer, literal("handed_column"), &group->product.handed_columns, 0);
+}
+
 static void write_epilogue(struct writer *writer) {
+    write_handover(writer);
     write_gathered_record(writer);
     CODE(writer, "FUNCTION Gathered gather(Context ctx, u32 part, Lanes rows, Lanes lanes) {\n"
                  "  Gathered gathered;\n  gathered.lanes = lanes;\n");

@@ -30,6 +30,11 @@ static const char *const decoders[TYPE_LIMIT] = {
 #undef X
 };
 
+int decoder_run_gap(sinter_type type) {
+    const char *name = decoders[type] ? strstr(decoders[type], "RUN_GAP_") : NULL;
+    return name ? strchr(name, ' ')[1] - '0' : 0;
+}
+
 const char type_definitions[] = "";
 _Static_assert(TYPE_LIMIT < 64, "a term has a bit for each type");
 

@@ -46,6 +46,8 @@ enum { LEAST_BLAS_DEPTH = 1024 };
 struct config_rules;
 struct blas_call;
 struct sinter_device;
+struct group;
+struct narrowed_form;
 
 struct target {
     const char *prelude; // the dialect: see docs/internals/kernels.md
@@ -58,6 +60,8 @@ struct target {
     struct matrix_shape matrix; // Vulkan: its cooperative matrices, or zeros
     const struct thresholds *thresholds;
     const struct config_rules *rules; // forced and tuned configurations, or NULL
+    // Optional: false unless the product can read its input in a narrowed form. See kernels/handover.h.
+    bool (*narrowed_form)(const struct target *target, const struct group *group, struct narrowed_form *form);
     // CUDA: finds an algorithm of cuBLASLt's, or with no device says whether the library is there. NULL avoids it.
     bool (*choose_blas)(struct sinter_device *device, struct blas_call *call);
     int compute_capability; // CUDA: what to compile for, such as 90

@@ -48,6 +48,23 @@ static void sized_weights(struct scene *s, sinter_type type, double size) {
     }
 }
 
+static void sized_dots(struct scene *s, sinter_type type, double weight, double value) {
+    CASE(s, "MUL_MAT", "w=%s,weights_near=%g,input_near=%g", type_info(type)->name, weight, value) {
+        int w = filled(s, TENSOR(type, 256, 40), UNIFORM(-weight, weight));
+        mul_mat(s, w, filled(s, F32(256, 13), UNIFORM(-value, value)));
+    }
+}
+
+// The first product stores its result as the second reads it, where that is on tensor cores.
+static void handed_over(struct scene *s, sinter_type first, sinter_type second, int tokens, bool gated) {
+    CASE(s, "MUL_MAT_MUL_MAT", "w=%s+%s,tokens=%d,gated=%d", type_info(first)->name, type_info(second)->name, tokens,
+         gated) {
+        int x = input(s, F32(256, tokens)), y = mul_mat(s, weights(s, TENSOR(first, 256, 512)), x);
+        y = gated ? binary(s, OP_SWIGLU, y, mul_mat(s, weights(s, TENSOR(first, 256, 512)), x)) : unary(s, OP_GELU, y);
+        mul_mat(s, weights(s, TENSOR(second, 512, 40)), y);
+    }
+}
+
 static void sized_image(struct scene *s, sinter_type type, double size) {
     CASE(s, "CONV_2D", "image=%s,pixels_near=%g", type_info(type)->name, size) {
         int kernel = input(s, F16(3, 3, 16, 8)), image = filled(s, TENSOR(type, 12, 9, 16, 2), UNIFORM(-size, size));
@@ -82,6 +99,12 @@ void precision_cases(struct scene *s) {
         int w = filled(s, TENSOR(SINTER_MXFP4, 256, 40), UNIFORM(-1e33, 1e33));
         mul_mat(s, w, filled(s, F32(256, 40), UNIFORM(-1e-3, 1e-3)));
     }
+    sized_dots(s, SINTER_Q4_K, 0.01, 1e-34);
+    sized_dots(s, SINTER_Q4_K, 1e3, 1e-34);
+    handed_over(s, SINTER_Q4_K, SINTER_Q6_K, 7, true);
+    handed_over(s, SINTER_Q4_K, SINTER_Q4_K, 50, false);
+    CASE(s, "MUL_MAT", "rows_balanced_over_four_cores")
+        mul_mat(s, weights(s, TENSOR(SINTER_Q4_K, 512, 650)), input(s, F32(512, 9)));
     sized_image(s, SINTER_F32, 1e-9);
     sized_image(s, SINTER_F32, 1e6);
     absorbed_norm(s, SINTER_Q4_K, 1, 1e19);
@@ -99,6 +122,12 @@ void precision_full_cases(struct scene *s) {
             asking(s, *type, 3, (struct precision_params){.input = *rank});
             asking(s, *type, 65, (struct precision_params){.input = *rank});
         }
+        for (int tokens = 4; tokens < 600; tokens = 2 * tokens + 1)
+            handed_over(s, *type,
+                        tokens % 3    ? SINTER_Q6_K
+                        : tokens > 50 ? SINTER_Q4_0
+                                      : SINTER_Q5_K,
+                        tokens, tokens > 9);
         absorbed_norm(s, *type, 4, 1e30);
         absorbed_norm(s, *type, 40, 1e30);
         absorbed_norm(s, *type, 10, 1e-25);
@@ -109,6 +138,14 @@ void precision_full_cases(struct scene *s) {
         sized_cache(s, SINTER_BF16, queries, 1e-9, 1e-5);
         sized_cache(s, SINTER_BF16, queries, 1e20, 1e-20);
     }
+    for (int tokens = 16; tokens <= 256; tokens *= 2) {
+        handed_over(s, SINTER_Q8_0, SINTER_Q8_0, tokens, true);
+        handed_over(s, SINTER_Q8_0, SINTER_Q4_K, tokens, true);
+    }
+    sized_dots(s, SINTER_Q8_0, 0.01, 1e-34);
+    sized_dots(s, SINTER_Q8_0, 1e6, 1e-34);
+    sized_dots(s, SINTER_Q6_K, 1e8, 1e25);
+    sized_dots(s, SINTER_MXFP4, 0.01, 1e-34);
     sized_weights(s, SINTER_MXFP4, 1e20);
     sized_weights(s, SINTER_Q4_K, 1e6);
     sized_image(s, SINTER_BF16, 1e20);

@@ -1,0 +1,85 @@
+#include "kernels/handover.h"
+
+#include <stdlib.h>
+
+// Of a value.
+struct uses {
+    int count;           // of operands
+    struct group *group; // that has the first
+    int operand;
+};
+
+const struct operand *handed_operand(const struct group *group) {
+    for (int i = 0; i < group->operand_count; i++)
+        if (group->operands[i].access == ACCESS_WRITE_NARROWED)
+            return &group->operands[i];
+    return NULL;
+}
+
+static bool is_whole_matrix(const struct graph *graph, const struct operand *operand, int64_t elements) {
+    const struct node *root = &graph->nodes[operand->region.value];
+    return operand->type == SINTER_F32 && operand->region.bytes == 4 * elements && operand->map.rank == 1 &&
+           operand->map.stride[0] == 1 && operand->map.size[0] == elements && !root->kept &&
+           layout_span(&root->layout) == operand->region.bytes && root->home % 16 == 0;
+}
+
+// True if one step makes the operand, and each of the product's rows and columns is one of the reader's input.
+static bool stores_input_of(const struct group *writer, int operand, const struct product *reader) {
+    int steps = 0;
+    bool fits = writer->anchor == ANCHOR_PRODUCT && !writer->product.hands_over && !writer->product.window.size[0] &&
+                writer->operands[operand].access == ACCESS_WRITE;
+    for (const struct step *step = writer->steps; fits && step < writer->steps + writer->step_count; step++) {
+        steps += step->operand == operand;
+        fits = step->operand != operand ||
+               (step->code == STEP_STORE && step->b == NONE && writer->parts[step->part].row_length == reader->depth);
+    }
+    return fits && steps == 1;
+}
+
+static void try_handover(const struct target *target, const struct graph *graph, const struct uses *all,
+                         struct group *reader) {
+    struct product *product = &reader->product;
+    const struct step *load = &reader->steps[product->input];
+    if (load->code != STEP_LOAD || load->b != NONE || reader->operands[load->operand].region.value == NO_NODE)
+        return;
+    struct operand *input = &reader->operands[load->operand];
+    const struct uses *uses = &all[input->region.value];
+    struct operand *result = &uses->group->operands[uses->operand];
+    int64_t elements = product->depth * product->columns;
+    int steps = 0;
+    for (int i = 0; i < reader->step_count; i++)
+        steps += reader->steps[i].operand == load->operand;
+    struct narrowed_form form;
+    if (uses->count != 2 || uses->group == reader || steps != 1 || !is_whole_matrix(graph, input, elements) ||
+        !is_whole_matrix(graph, result, elements) || !stores_input_of(uses->group, uses->operand, product) ||
+        !target->narrowed_form(target, reader, &form) || form.bytes > input->region.bytes)
+        return;
+    result->type = input->type = form.type;
+    result->map = form.rows;
+    result->access = ACCESS_WRITE_NARROWED;
+    input->access = ACCESS_READ_ANY;
+    uses->group->product.hands_over = true;
+    uses->group->product.handed_columns = form.columns;
+    product->input_is_narrowed = true;
+}
+
+sinter_status hand_over_inputs(const struct target *target, struct schedule *schedule) {
+    if (!target->narrowed_form)
+        return SINTER_OK;
+    struct uses *uses = allocate((size_t)schedule->graph.count, sizeof *uses);
+    if (!uses)
+        return SINTER_NO_MEMORY;
+    struct group *end = schedule->groups + schedule->count;
+    for (struct group *group = schedule->groups; group < end; group++) {
+        for (int i = 0; i < group->operand_count; i++) {
+            int value = group->operands[i].region.value;
+            if (value != NO_NODE && !uses[value].count++)
+                uses[value] = (struct uses){1, group, i};
+        }
+    }
+    for (struct group *group = schedule->groups; group < end; group++)
+        if (group->anchor == ANCHOR_PRODUCT && !group->product.window.size[0])
+            try_handover(target, &schedule->graph, uses, group);
+    free(uses);
+    return SINTER_OK;
+}
