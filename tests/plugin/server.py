@@ -38,6 +38,7 @@ STORY = "The password is violet harbour. Write it down and do not forget it."
 QUESTION = " Once more: the password is"
 LARGEST_DISTANCE = 0.02
 PEER_ALLOWANCE = 1.25
+CLIENTS = 32
 
 Answer = dict[str, Any]
 
@@ -166,9 +167,9 @@ def distances(baseline: list[Answer], *runs: list[Answer]) -> list[list[float]]:
     return found
 
 
-def agreement(baseline: list[Answer], ours: list[Answer]) -> str:
+def agreement(baseline: list[Answer], ours: list[Answer], whose: str = "the host CPU's") -> str:
     (each,) = distances(baseline, ours)
-    found = f"{len(each)} predictions are within {max(each):.4f} of the host CPU's"
+    found = f"{len(each)} predictions are within {max(each):.4f} of {whose}"
     require(all(one <= LARGEST_DISTANCE for one in each), found)
     return found
 
@@ -182,13 +183,35 @@ def ask_facts(server: Server) -> list[Answer]:
     return [require_start(server.complete(prompt, 8), start) for prompt, start in FACTS.items()]
 
 
+def busy_slots(server: Server) -> float:
+    busy = re.search(r"^llamacpp:n_busy_slots_per_decode (\S+)", server.call("/metrics"), re.MULTILINE)
+    return float(busy[1]) if busy else 0
+
+
 def ask_facts_at_once(server: Server) -> list[Answer]:
     # Requests of different lengths leave the batch one at a time.
     with ThreadPoolExecutor(len(FACTS)) as pool:
         pending = [pool.submit(server.complete, prompt, 8 + i, id_slot=i) for i, prompt in enumerate(FACTS)]
-    busy = re.search(r"^llamacpp:n_busy_slots_per_decode (\S+)", server.call("/metrics"), re.MULTILINE)
-    require(busy and float(busy[1]) > len(FACTS) / 2, "the requests were not decoded together")
+    require(busy_slots(server) > len(FACTS) / 2, "the requests were not decoded together")
     return [require_start(answer.result(), start) for answer, start in zip(pending, FACTS.values())]
+
+
+def clients_are_kept_apart(rig: Rig) -> str:
+    """Each client has a number of its own to repeat, so one that read a neighbour's cells would answer wrongly."""
+    numbers = [str(1000 + 271 * i) for i in range(CLIENTS)]
+    prompts = [
+        f"The code is {n}.{' Keep it.' * (i % 3)} Again: the code is {n}. The code is" for i, n in enumerate(numbers)
+    ]
+    with rig.serve(rig.device, f"-np {CLIENTS} -c 2048 -kvu") as server:
+        ask = partial(server.complete, tokens=5, cache_prompt=False)
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            together = list(pool.map(ask, prompts))
+        require(busy_slots(server) > CLIENTS / 4, "the requests were not decoded together")
+        alone = [ask(prompt) for prompt in prompts]
+    for number, *answers in zip(numbers, together, alone):
+        for answer in answers:
+            require_start(answer, f" {number}")
+    return agreement(alone, together, "those of each client alone")
 
 
 def count_past_the_context(server: Server) -> list[Answer]:
@@ -226,6 +249,7 @@ def main(program: str, model: str, device: str, wanted: str = "") -> int:
         checks: dict[str, Callable[[], str]] = {
             "8 parallel requests": partial(rig.compare, "-np 8 -c 2048", ask_facts_at_once),
             "8 parallel requests in one cache": partial(rig.compare, "-np 8 -c 512 -kvu", ask_facts_at_once),
+            f"{CLIENTS} clients": partial(clients_are_kept_apart, rig),
             "a context shift": partial(rig.compare, shifting, count_past_the_context),
             "a Q8_0 cache": partial(rig.compare_losses, alone, "q8_0", "q8_0", ask_facts),
             "a Q4_0 cache of values": partial(rig.compare_losses, alone, "q8_0", "q4_0", ask_facts),
