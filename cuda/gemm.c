@@ -32,7 +32,7 @@ struct gemm {
     int tile_n;
 };
 
-static bool suits_kernels(const struct target *target, const struct group *group) {
+bool suits_tensor_cores(const struct target *target, const struct group *group) {
     sinter_type type = product_weights(group, 0, 0)->type;
     const int64_t *ne = product_weights(group, 0, 0)->ne, pixels = ne[0] * ne[1];
     if (is_convolution(group))
@@ -190,10 +190,24 @@ static int64_t image_count(const struct gemm *gemm) {
     return product_weights(gemm->group, 0, 0)->ne[3];
 }
 
+// From one image's first plane of eight channels to the next's. Images that overlap, as a video's do, share planes.
+static int64_t image_pitch(const struct gemm *gemm) {
+    const struct operand *image = product_weights(gemm->group, 0, 0);
+    int64_t run = RUN * image->stride[2];
+    bool overlap = !gemm->scales_images && run && image->ne[2] % RUN == 0 && image->stride[3] > 0 &&
+                   image->stride[3] % run == 0 && image->stride[3] < image->ne[2] * image->stride[2];
+    return (overlap ? image->stride[3] / image->stride[2] : round_up(image->ne[2], RUN)) / 8;
+}
+
 // Of eight channels at one pixel.
 static int64_t image_pieces(const struct gemm *gemm) {
     const int64_t *ne = product_weights(gemm->group, 0, 0)->ne;
-    return is_convolution(gemm->group) ? ne[0] * ne[1] * round_up(ne[2], RUN) / 8 * image_count(gemm) : 0;
+    return is_convolution(gemm->group) ? ne[0] * ne[1] * (round_up(ne[2], RUN) / 8 + (ne[3] - 1) * image_pitch(gemm))
+                                       : 0;
+}
+
+static int64_t pieces_to_arrange(const struct gemm *gemm) {
+    return gemm->group->arranged_pixels ? 0 : image_pieces(gemm);
 }
 
 static int64_t narrowed_bytes(const struct gemm *gemm) {
@@ -206,7 +220,7 @@ static int64_t narrowed_bytes(const struct gemm *gemm) {
 // BF16 has F32's range, so no column needs a scale. See gemm_order.kernel.
 bool cuda_product_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form) {
     const struct product *product = &group->product;
-    if (!suits_kernels(target, group) || product->expert_ids != NONE || product->weighs_values ||
+    if (!suits_tensor_cores(target, group) || product->expert_ids != NONE || product->weighs_values ||
         columns_per_matrix(group) != product->columns || is_sliced(group))
         return false;
     struct gemm gemm = shape_gemm(target, group);
@@ -238,11 +252,18 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
         {"OWN_NARROWED", product->input_is_narrowed ? 0 : narrowed_bytes(gemm)},
         {"COLUMN_SCALES", 4 * product->columns},
         {"IMAGE_SCALES", gemm->scales_images ? 4 * (1 + IMAGE_SHARES) * image_count(gemm) : 0},
-        {"ARRANGED", 16 * image_pieces(gemm)},
+        {"OWN_ARRANGED", 16 * pieces_to_arrange(gemm)},
         {"PARTIALS", 4 * partial_tiles * gemm->plan.choice.config.tile_m * gemm->tile_n}};
     write_gemm_scratch(writer, &gemm->plan, pieces, COUNT_OF(pieces));
     define(writer, "NARROWED",
            product->input_is_narrowed ? constant(gemm->group->steps[product->input].operand) : literal("OWN_NARROWED"));
+}
+
+static void write_image(struct writer *writer, const struct gemm *gemm) {
+    const struct group *group = gemm->group;
+    define(writer, "ARRANGED", group->arranged_pixels ? literal("IMAGE_SLOT") : literal("OWN_ARRANGED"));
+    define(writer, "IMAGE_PITCH", word_argument(writer, image_pitch(gemm)));
+    CODE(writer, gemm_image_text);
 }
 
 static void write_common(struct writer *writer, const struct gemm *gemm, bool multiplies) {
@@ -272,7 +293,7 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool mu
     define(writer, "COLUMN_TILES", word_argument(writer, gemm->plan.column_tiles));
     write_column_tiles(writer, gemm->tile_n, columns_per_matrix(group), multiplies);
     if (is_convolution(group))
-        CODE(writer, gemm_image_text);
+        write_image(writer, gemm);
 }
 
 // The columns that a block scales: as many as leave enough blocks to fill the card, or as give every thread some work.
@@ -314,7 +335,7 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
     define(&writer, "TEAM_COLUMNS", constant(is_convolution(gemm->group) ? 2 : gemm->quantised ? 8 : 4));
     write_prefetch(&writer);
     define(&writer, "INPUT_BLOCKS", word_argument(&writer, blocks));
-    blocks += divide_up(image_pieces(gemm), threads);
+    blocks += divide_up(pieces_to_arrange(gemm), threads);
     return writer_finish(&writer, blocks, (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
 }
 
@@ -401,6 +422,6 @@ static sinter_status lower_slice(const struct target *target, const struct group
 }
 
 sinter_status cuda_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    return suits_kernels(target, group) ? lower_in_slices(target, group, lower_slice, sink)
-                                        : generate_product(target, group, sink);
+    return suits_tensor_cores(target, group) ? lower_in_slices(target, group, lower_slice, sink)
+                                             : generate_product(target, group, sink);
 }

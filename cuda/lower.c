@@ -68,6 +68,11 @@ bool cuda_narrowed_form(const struct target *target, const struct group *group, 
            cuda_product_narrowed_form(target, group, form);
 }
 
+bool cuda_takes_arranged(const struct target *target, const struct group *group) {
+    struct swapped_group swapped;
+    return uses_tensor_cores(target) && swap_convolution(group, &swapped) == group && suits_tensor_cores(target, group);
+}
+
 static sinter_status lower_to_kernels(const struct target *target, const struct group *group,
                                       struct launch_sink *sink) {
     struct swapped_group swapped;

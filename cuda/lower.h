@@ -9,6 +9,8 @@ enum { WARP = 32, WARPGROUP = 128 };
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
 bool cuda_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form);
+bool cuda_takes_arranged(const struct target *target, const struct group *group);
+bool suits_tensor_cores(const struct target *target, const struct group *group); // of a product
 bool cuda_product_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form);
 
 // Each takes the portable kernels for a group that does not suit its own.

@@ -60,6 +60,7 @@ struct target cuda_target(int compute_capability, int sm_count) {
                            .features = (row->features & ~unwanted) | FEATURE_REGISTER_CAP | FEATURE_Q8_INPUT,
                            .thresholds = row->thresholds,
                            .narrowed_form = cuda_narrowed_form,
+                           .takes_arranged = cuda_takes_arranged,
                            .compute_capability = compute_capability};
 }
 

@@ -4,6 +4,7 @@
 #include "backend/judge.h"
 #include "diagnostics/mirror.h"
 #include "diagnostics/narrowing.h"
+#include "kernels/handover.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,8 +14,8 @@
 // An operand that the group writes.
 struct result {
     const struct operand *placed;
-    const struct index_map *columns; // if it is handed over
-    sinter_type type;                // in the graph
+    const struct group *group;
+    sinter_type type; // in the graph
     int node;
     uint8_t *wanted; // in the mirror
     uint8_t *got;
@@ -55,9 +56,12 @@ static sinter_status widen_result(const struct result *result, uint8_t *bytes) {
     if (!narrowed)
         return SINTER_NO_MEMORY;
     memcpy(narrowed, bytes, (size_t)operand->region.bytes);
-    int64_t rows = map_positions(&operand->map), size = type_info(result->type)->bytes;
+    struct index_map order = operand->map, columns = result->group->product.handed_columns;
+    if (operand->access == ACCESS_WRITE_ARRANGED)
+        order = arranged_order(result->group->arranged_pixels, map_positions(&order));
+    int64_t rows = map_positions(&order), size = type_info(result->type)->bytes;
     for (int64_t i = 0; i < operand->region.bytes / size; i++) {
-        int64_t at = map_apply(&operand->map, i % rows) + map_apply(result->columns, i / rows);
+        int64_t at = map_apply(&order, i % rows) + map_apply(&columns, i / rows);
         cpu_judge.encode(result->type, bytes + size * i,
                          cpu_judge.decode(operand->type, narrowed + type_info(operand->type)->bytes * at, 0));
     }
@@ -70,7 +74,9 @@ static sinter_status read_result(const struct result *result, uint8_t **bytes) {
     if (!(*bytes = allocate(1, (size_t)region->bytes)))
         return SINTER_NO_MEMORY;
     TRY(region->buffer->device->driver->read(region->buffer, region->offset, *bytes, region->bytes));
-    return result->placed->access == ACCESS_WRITE_NARROWED ? widen_result(result, *bytes) : SINTER_OK;
+    return result->placed->access == ACCESS_WRITE_NARROWED || result->placed->access == ACCESS_WRITE_ARRANGED
+               ? widen_result(result, *bytes)
+               : SINTER_OK;
 }
 
 static sinter_status note_bytes_before(struct result *result) {
@@ -166,7 +172,7 @@ static sinter_status check_group(sinter_device *device, struct plan *plan, struc
             continue;
         struct result *result = &results[count++];
         result->placed = &plan->schedule.groups[group].operands[i];
-        result->columns = &plan->schedule.groups[group].product.handed_columns;
+        result->group = &plan->schedule.groups[group];
         result->type = unplaced->operands[i].type;
         result->wanted = mirror_result(mirror, &unplaced->operands[i], &result->node);
         if (!result->wanted)

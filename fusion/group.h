@@ -124,6 +124,7 @@ struct group {
     bool in_series; // ROW: the parts are not independent, and each must end before the next starts
     int slices;     // of a series: equal shares of every part's rows, each of which depends on no other
     struct part parts[MAX_DRAFT_PARTS];
+    int64_t arranged_pixels; // of a plane of the image that it hands over, or takes: see kernels/handover.h
     struct product product;
     struct attention attention;
     struct step *steps;

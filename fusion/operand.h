@@ -48,6 +48,7 @@ enum access {
     ACCESS_READ_ANY,       // any position may read any element: weights, tables, keys
     ACCESS_WRITE_ANY,      // rows chosen at run time
     ACCESS_WRITE_NARROWED, // by a product, in the order of the next: see kernels/handover.h
+    ACCESS_WRITE_ARRANGED, // an image, likewise
     ACCESS_SPARE,          // room that the group uses as it likes, and leaves no result in
 };
 
@@ -77,9 +78,7 @@ void map_cycled(struct operand *operand, int dim, int64_t count);
 bool same_elements(const struct operand *a, const struct operand *b);
 
 static inline bool operand_is_written(const struct operand *operand) {
-    return operand->access == ACCESS_WRITE || operand->access == ACCESS_WRITE_ROW ||
-           operand->access == ACCESS_WRITE_ANY || operand->access == ACCESS_WRITE_NARROWED ||
-           operand->access == ACCESS_SPARE;
+    return operand->access != ACCESS_READ && operand->access != ACCESS_READ_ANY;
 }
 
 #endif

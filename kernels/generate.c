@@ -6,6 +6,7 @@
 #include "kernels/swap.h"
 
 EMBED_TEXT(map_text, "kernels/portable/map.kernel");
+EMBED_TEXT(arranging_text, "kernels/portable/arranging.kernel");
 EMBED_TEXT(reductions_text, "kernels/portable/reductions.kernel");
 EMBED_TEXT(long_row_text, "kernels/portable/long_row.kernel");
 EMBED_TEXT(row_text, "kernels/portable/row.kernel");
@@ -18,6 +19,18 @@ static int lane_width(const struct group *group, int64_t run_length) {
     return run_length % 4 == 0 ? 4 : 1;
 }
 
+// Returns the count of blocks.
+static int64_t write_arranging(struct writer *writer) {
+    const struct group *group = writer->group;
+    int64_t items = group->parts[0].positions / 32;
+    writer->launch.blocks_per_sm = 6; // so that some load while others compute
+    define_shared(writer, "STAGED_PIECES", 16L * writer_threads(writer, 128));
+    define(writer, "ARRANGED", constant(arranging_store(group)->operand));
+    define(writer, "BY_QUADS", constant(divisor_argument(writer, group->arranged_pixels / 4)));
+    define(writer, "ITEMS", index_argument(writer, items));
+    return divide_up(items, writer->launch.threads);
+}
+
 static sinter_status generate_map(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct writer writer;
     writer_start(&writer, target, group);
@@ -25,10 +38,16 @@ static sinter_status generate_map(const struct target *target, const struct grou
     int64_t items = group->parts[0].positions / width;
     write_helpers(&writer);
     write_lanes_of(&writer, width);
-    define(&writer, "ITEMS", index_argument(&writer, items));
-    CODE(&writer, "FUNCTION void compute(Context ctx, Lanes lanes) {\n");
+    CODE(&writer, "FUNCTION Floats compute(Context ctx, Lanes lanes) {\n");
     write_body(&writer, &(struct body){.width = width, .apart = width == 2, .results = {NONE, NONE}, .stores = true});
+    write_return(&writer);
     CODE(&writer, "}\n");
+    if (group->arranged_pixels) {
+        CODE(&writer, "#define start_set(ctx, set) compute(ctx, lanes_of(ctx, 0u, set))\n#define finish_set(ctx, set, "
+                      "values) values\n");
+        return writer_finish(&writer, write_arranging(&writer), (const char *[]){arranging_text, NULL}, sink);
+    }
+    define(&writer, "ITEMS", index_argument(&writer, items));
     return writer_finish(&writer, divide_up(items, threads), (const char *[]){map_text, NULL}, sink);
 }
 
@@ -47,6 +66,8 @@ static void write_row_bodies(struct writer *writer, int width, bool gathering) {
                             .given = {{group->steps[reduction].a, "before"}, {reduction, "after"}}};
         CODE(writer, "  if (part == $u) {\n", p);
         write_body(writer, &body);
+        if (group->arranged_pixels && !gathering)
+            write_return(writer);
         CODE(writer, "  }\n");
     }
 }
@@ -74,11 +95,12 @@ static void write_row_hooks(struct writer *writer, int width) {
     CODE(writer, "FUNCTION Gathered row_gather(Context ctx, u32 part, Lanes lanes) {\n"
                  "  Gathered gathered;\n  gathered.lanes = lanes;\n");
     write_row_bodies(writer, width, true);
-    CODE(writer, "  return gathered;\n}\n"
-                 "FUNCTION void finish_lanes(Context ctx, u32 part, Gathered gathered, Floats before, Floats after) {\n"
-                 "  Lanes lanes = gathered.lanes;\n");
+    CODE(writer,
+         "  return gathered;\n}\n"
+         "FUNCTION Floats finish_lanes(Context ctx, u32 part, Gathered gathered, Floats before, Floats after) {\n"
+         "  Lanes lanes = gathered.lanes;\n");
     write_row_bodies(writer, width, false);
-    CODE(writer, "}\n");
+    CODE(writer, "  return after;\n}\n");
 }
 
 static void write_reductions(struct writer *writer, int width) {
@@ -142,15 +164,30 @@ static bool has_long_rows(const struct group *group) {
            code != STEP_RANK;
 }
 
-static sinter_status generate_long_rows(const struct target *target, const struct group *group, bool recording,
-                                        struct launch_sink *sink) {
+bool suits_arranging(const struct group *group) {
     const struct part *part = &group->parts[0];
+    if (group->anchor == ANCHOR_ROW)
+        return has_long_rows(group) && lane_width(group, part->row_length) == 4 &&
+               group->steps[part->reduction].code != STEP_SUM;
+    return group->anchor == ANCHOR_MAP && !part->head_size && !suits_depthwise(group);
+}
+
+// See long_row.kernel.
+enum long_row_stage { RECORDING, COMBINING, FINISHING };
+
+static sinter_status generate_long_rows(const struct target *target, const struct group *group,
+                                        enum long_row_stage stage, struct launch_sink *sink) {
+    const struct part *part = &group->parts[0];
+    int threads = fitting_threads(target, MIDDLE_TEAM), width = lane_width(group, part->row_length);
+    int64_t pieces = divide_up(part->row_length / width, KEPT * threads), rows = part->positions / part->row_length;
+    bool combines = group->arranged_pixels || pieces > MIDDLE_TEAM,
+         arranges = stage == FINISHING && group->arranged_pixels;
+    if (stage == COMBINING && !combines)
+        return SINTER_OK;
     struct writer writer;
     writer_start(&writer, target, group);
-    int threads = writer_threads(&writer, MIDDLE_TEAM), width = lane_width(group, part->row_length);
-    int64_t pieces = divide_up(part->row_length / width, KEPT * threads);
-    int64_t blocks = part->positions / part->row_length * pieces;
-    define(&writer, "RECORDS", constant(bind_scratch(&writer, 0, 16 * blocks, recording)));
+    writer_threads(&writer, threads);
+    define(&writer, "RECORDS", constant(bind_scratch(&writer, 0, 16 * rows * (pieces + combines), stage != FINISHING)));
     reserve_team_space(&writer, threads);
     write_helpers(&writer);
     write_lanes_of(&writer, width);
@@ -158,9 +195,17 @@ static sinter_status generate_long_rows(const struct target *target, const struc
     define(&writer, "KEPT", constant(KEPT));
     define_team(&writer, threads);
     define(&writer, "PIECES", word_argument(&writer, pieces));
-    define(&writer, "RECORDING", bare_number(recording));
+    define(&writer, "RECORDING", bare_number(stage == RECORDING));
+    define(&writer, "COMBINING", bare_number(stage == COMBINING));
+    define(&writer, "COMBINED", bare_number(stage == FINISHING && combines));
+    define(&writer, "ARRANGES", bare_number(arranges));
+    if (arranges)
+        define(&writer, "BY_ROW", constant(divisor_argument(&writer, part->row_length / width)));
     write_row_hooks(&writer, width);
-    return writer_finish(&writer, blocks, (const char *[]){reductions_text, long_row_text, NULL}, sink);
+    int64_t blocks = arranges ? write_arranging(&writer) : stage == COMBINING ? rows : rows * pieces;
+    return writer_finish(&writer, blocks,
+                         (const char *[]){reductions_text, long_row_text, arranges ? arranging_text : NULL, NULL},
+                         sink);
 }
 
 static void define_slices(struct writer *writer) {
@@ -173,8 +218,9 @@ static void define_slices(struct writer *writer) {
 
 static sinter_status generate_row(const struct target *target, const struct group *group, struct launch_sink *sink) {
     if (has_long_rows(group)) {
-        TRY(generate_long_rows(target, group, true, sink));
-        return generate_long_rows(target, group, false, sink);
+        TRY(generate_long_rows(target, group, RECORDING, sink));
+        TRY(generate_long_rows(target, group, COMBINING, sink));
+        return generate_long_rows(target, group, FINISHING, sink);
     }
     struct writer writer;
     writer_start(&writer, target, group);

@@ -12,6 +12,9 @@ enum {
 typedef sinter_status group_lowering(const struct target *target, const struct group *group, struct launch_sink *sink);
 group_lowering generate_matvec, generate_gemm, generate_product, generate_attention, generate_routine;
 
+// True if the group has a template that can store an arranged image: see kernels/handover.h.
+bool suits_arranging(const struct group *group);
+
 // See portable/product.kernel for what a task is.
 int64_t part_tasks(const struct part *part);
 int64_t product_tasks(const struct group *group);

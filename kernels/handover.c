@@ -1,5 +1,7 @@
 #include "kernels/handover.h"
 
+#include "kernels/generate.h"
+
 #include <stdlib.h>
 
 // Of a value.
@@ -63,6 +65,47 @@ static void try_handover(const struct target *target, const struct graph *graph,
     product->input_is_narrowed = true;
 }
 
+struct index_map arranged_order(int64_t pixels, int64_t elements) {
+    return (struct index_map){3, {pixels, 8, elements / pixels / 8}, {8, 1, 8 * pixels}};
+}
+
+// True if the operand is the whole of its value, in order.
+static bool is_whole_image(const struct graph *graph, const struct operand *image) {
+    int64_t stride = 1;
+    bool whole = image->type == SINTER_F16 && image->region.value != NO_NODE;
+    for (int d = 0; d < 4; stride *= image->ne[d++])
+        whole &= image->ne[d] == 1 || image->stride[d] == stride;
+    const struct node *root = whole ? &graph->nodes[image->region.value] : NULL;
+    return root && root->layout.type == SINTER_F16 && layout_span(&root->layout) == 2 * stride && root->home % 16 == 0;
+}
+
+static bool can_arrange(const struct group *writer, int operand, int64_t elements) {
+    const struct operand *result = &writer->operands[operand];
+    int steps = 0;
+    for (int i = 0; i < writer->step_count; i++)
+        steps += writer->steps[i].operand == operand;
+    return steps == 1 && !writer->arranged_pixels && result->access == ACCESS_WRITE && result->type == SINTER_F16 &&
+           result->map.rank == 1 && result->map.stride[0] == 1 && result->map.size[0] == elements &&
+           suits_arranging(writer);
+}
+
+// A small image is arranged at little cost by the launch that narrows the filters.
+static void try_arranging(const struct target *target, const struct graph *graph, const struct uses *all,
+                          struct group *reader) {
+    enum { FEWEST_PER_SM = 1 << 14, CHANNEL_RUN = 16 };
+    const struct operand *image = product_weights(reader, 0, 0);
+    int64_t pixels = image->ne[0] * image->ne[1], elements = shape_elements(image->ne);
+    if (elements < (int64_t)FEWEST_PER_SM * target->sm_count || pixels % 4 || image->ne[2] % CHANNEL_RUN ||
+        !is_whole_image(graph, image))
+        return;
+    const struct uses *uses = &all[image->region.value];
+    if (uses->count != 2 || !can_arrange(uses->group, uses->operand, elements) ||
+        !target->takes_arranged(target, reader))
+        return;
+    uses->group->operands[uses->operand].access = ACCESS_WRITE_ARRANGED;
+    uses->group->arranged_pixels = reader->arranged_pixels = pixels;
+}
+
 sinter_status hand_over_inputs(const struct target *target, struct schedule *schedule) {
     if (!target->narrowed_form)
         return SINTER_OK;
@@ -78,8 +121,8 @@ sinter_status hand_over_inputs(const struct target *target, struct schedule *sch
         }
     }
     for (struct group *group = schedule->groups; group < end; group++)
-        if (group->anchor == ANCHOR_PRODUCT && !group->product.window.size[0])
-            try_handover(target, &schedule->graph, uses, group);
+        if (group->anchor == ANCHOR_PRODUCT)
+            (is_convolution(group) ? try_arranging : try_handover)(target, &schedule->graph, uses, group);
     free(uses);
     return SINTER_OK;
 }

@@ -175,9 +175,26 @@ static int stored_value(const struct group *group, const struct step *store) {
     return rounds && value->type == group->operands[store->operand].type ? value->a : store->a;
 }
 
+const struct step *arranging_store(const struct group *group) {
+    for (const struct step *step = group->steps; step < group->steps + group->step_count; step++)
+        if (step->code == STEP_STORE && group->operands[step->operand].access == ACCESS_WRITE_ARRANGED)
+            return step;
+    return NULL;
+}
+
+void write_return(struct writer *writer) {
+    const struct step *store = arranging_store(writer->group);
+    if (store)
+        CODE(writer, "    return v$;\n", stored_value(writer->group, store));
+    else
+        CODE(writer, "    return same_floats(0.0f);\n");
+}
+
 static void write_access(struct writer *writer, const struct body *body, int index) {
     const struct step *step = &writer->group->steps[index];
     const struct operand *operand = &writer->group->operands[step->operand];
+    if (operand->access == ACCESS_WRITE_ARRANGED)
+        return;
     if (operand->access == ACCESS_WRITE_NARROWED) {
         CODE(writer,
              "    EACH(i, $u) store1(ctx, $, $u, i == 0u ? gathered.handed.first : gathered.handed.second, v$.v[i]);\n",

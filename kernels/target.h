@@ -62,6 +62,8 @@ struct target {
     const struct config_rules *rules; // forced and tuned configurations, or NULL
     // Optional: false unless the product can read its input in a narrowed form. See kernels/handover.h.
     bool (*narrowed_form)(const struct target *target, const struct group *group, struct narrowed_form *form);
+    // Set with that: false unless the convolution can read an arranged image.
+    bool (*takes_arranged)(const struct target *target, const struct group *group);
     // CUDA: finds an algorithm of cuBLASLt's, or with no device says whether the library is there. NULL avoids it.
     bool (*choose_blas)(struct sinter_device *device, struct blas_call *call);
     int compute_capability; // CUDA: what to compile for, such as 90

@@ -150,6 +150,20 @@ static void convolve_causally(struct scene *s, int side, int channels) {
     }
 }
 
+// Large enough, for a card of 4 SMs or of 200, that each image's maker arranges it. Pieces straddle the norm's groups.
+static void arranged_images(struct scene *s, int height) {
+    CASE(s, "CONV_CHAIN", "arranged_by_a_norm,height=%d", height) {
+        int x =
+            WITH_PARAMS(s, OP_GROUP_NORM, filled(s, F32(70, height, 48), UNIFORM(2, 5)), NO_NODE, .groups = {1e-6F, 4});
+        diffusion_conv(s, unary(s, OP_SILU, binary(s, OP_MUL, x, input(s, F32(1, 1, 48)))), 3, 5, 2);
+        expect_groups(s, 2);
+    }
+    CASE(s, "CONV_CHAIN", "arranged_by_a_map,height=%d", height) {
+        diffusion_conv(s, keep(s, unary(s, OP_NEG, input(s, F32(70, height, 16, 2)))), 3, 5, 2);
+        expect_groups(s, 2);
+    }
+}
+
 // As ggml spells a depthwise convolution that is not direct.
 static void depthwise_by_patches(struct scene *s, bool flat) {
     CASE(s, "CONV_CHAIN", "depthwise,flat=%d", flat) {
@@ -253,6 +267,7 @@ void diffusion_cases(struct scene *s) {
     convolve_causally(s, 24, 64);
     depthwise_by_patches(s, false);
     wide_concats(s);
+    arranged_images(s, 30);
     convolution_neighbours(s);
     strided_chains(s);
     res_block_case(s, "RES_BLOCK", 12, 32);
@@ -283,6 +298,7 @@ void diffusion_full_cases(struct scene *s) {
     convolve_volume(s, 5, 3, 33, 1, 0, 1, 2); // the batch is too large
     convolve_causally(s, 40, 96);
     depthwise_by_patches(s, true);
+    arranged_images(s, 1502);
     flux_rope(s, 128, 24, 100);
     snake(s, ARRANGED(PADDED, SINTER_F32, 16, 8), SINTER_F32);
     snake(s, F16(16, 8), SINTER_F16);

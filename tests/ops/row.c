@@ -148,6 +148,7 @@ void row_cases(struct scene *s) {
     reduction(s, OP_NORM, F32(320, 9, 2), 0);
     reduction(s, OP_GROUP_NORM, F32(9, 7, 6, 2), 3);
     reduction(s, OP_GROUP_NORM, F32(100, 60, 6), 2);
+    reduction(s, OP_NORM, F32(270001, 2), 0); // so many pieces that a launch combines them
     reduction(s, OP_SUM, ARRANGED(PERMUTED, SINTER_F32, 11, 5, 6, 3), 0);
     reduction(s, OP_MEAN, F32(33, 5), 0);
     soft_max(s, F32(1, 5));
@@ -181,7 +182,7 @@ void row_full_cases(struct scene *s) {
         masked_soft_max(s, ARRANGED(*arrangement, SINTER_F32, 40, 4, 12, 2),
                         ARRANGED(*arrangement, SINTER_F16, 40, 4, 3, 2), 4, false);
     }
-    static const int extreme_lengths[] = {4, 500, 16384, 70000};
+    static const int extreme_lengths[] = {4, 500, 16384, 70000, 1100000};
     EACH(int, length, extreme_lengths)
         extreme_cases(s, *length);
     constant_rows(s, 333);
