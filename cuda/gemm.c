@@ -62,13 +62,16 @@ static bool streams_weights(const struct gemm *gemm, int tile_n) {
 // With as many stages as fit beside the other blocks on the SM.
 static void add_tile(const struct gemm *gemm, enum family family, int tile_m, int tile_n, int blocks_per_sm,
                      struct candidates *candidates) {
-    enum { STREAMING_BYTES = 128 << 10, NARROW_STAGES = 3, BARRIER_BYTES = 16 };
+    enum { STREAMING_BYTES = 128 << 10, NARROW_STAGES = 3, EXPERT_STAGES = 4, BARRIER_BYTES = 16 };
     const struct target *target = gemm->target;
     int data = stage_bytes(gemm, tile_n), bytes = data + (family == FAMILY_WGMMA ? BARRIER_BYTES : 0);
     int wanted = streams_weights(gemm, tile_n) ? STREAMING_BYTES : target->thresholds->pipeline_bytes / blocks_per_sm;
     // Narrow tiles leave the L1 cache to the weights, whose rows each use a few lines for several steps.
     if (gemm->quantised && tile_n <= NARROW_TILE)
         wanted = NARROW_STAGES * data;
+    // Experts' wider tiles are short of issue slots, and a power of two takes the fewest instructions to go round.
+    if (gemm->quantised && gemm->group->product.expert_ids != NONE && tile_n >= NARROW_TILE)
+        wanted = EXPERT_STAGES * data;
     int stages =
         (int)min64(min64(wanted / data, shared_budget(target, blocks_per_sm) / bytes), family == FAMILY_WGMMA ? 8 : 4);
     // Two blocks of wide tiles have registers for only one K block of patches.
@@ -377,8 +380,10 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
         define_shared(&writer, "BARRIERS", (int64_t)4 * config->stages);
     define(&writer, "STAGES", constant(config->stages));
     write_common(&writer, gemm, true);
-    if (wgmma)
-        write_wgmma(&writer, "multiply", gemm->tile_n, ROWS_IN_REGISTERS);
+    bool by_quarters = gemm->group->product.expert_ids != NONE && gemm->tile_n >= NARROW_TILE;
+    define(&writer, "BY_QUARTERS", bare_number(by_quarters));
+    for (int quarters = by_quarters ? 2 : 4; wgmma && quarters <= 4; quarters++)
+        write_wgmma(&writer, "multiply", gemm->tile_n * quarters / 4, ROWS_IN_REGISTERS);
     write_tiles(&writer, gemm);
     write_prefetch(&writer);
     define(&writer, "WEIGHTS_MUST_WAIT", bare_number(weights_must_wait(gemm->group)));
@@ -388,8 +393,10 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     define(&writer, "FINISHES", bare_number(gemm->plan.whole_tiles || is_clustered(gemm)));
     define(&writer, "CAN_CLUSTER", bare_number(is_clustered(gemm) || (can_cluster(gemm) && gemm->plan.whole_tiles)));
     define(&writer, "CLUSTERED", word_argument(&writer, is_clustered(gemm)));
-    // A spare stage lets the warpgroups drift apart. The widest tiles gain more by loading further ahead.
-    bool spare = wgmma && gemm->tile_n != WIDEST_TILE && config->stages > 2;
+    // A spare stage lets the warpgroups drift apart. The widest tiles gain more by loading further ahead, and so do
+    // experts with three stages.
+    bool spare =
+        wgmma && gemm->tile_n != WIDEST_TILE && config->stages > (gemm->group->product.expert_ids != NONE ? 3 : 2);
     define(&writer, "LEAD", constant(config->stages - 1 - spare));
     // Two blocks of wide tiles on an SM have no registers for a second step of weights.
     define(&writer, "DOUBLE_BUFFERS", constant(gemm->tile_n != WIDE_TILE || config->blocks_per_sm == 1));

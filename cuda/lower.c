@@ -78,6 +78,8 @@ static sinter_status lower_to_kernels(const struct target *target, const struct 
     struct swapped_group swapped;
     group = swap_convolution(group, &swapped);
     bool able = uses_tensor_cores(target);
+    if (able && suits_expert_matvec(target, group))
+        return cuda_lower_expert_matvec(target, group, sink);
     if (able && group->anchor == ANCHOR_PRODUCT && gains_by_integers(target, group))
         return lower_in_slices(target, group, lower_integer_slice, sink);
     if (able && group->anchor == ANCHOR_PRODUCT)

@@ -20,6 +20,9 @@ group_lowering cuda_lower_product, cuda_lower_attention, cuda_lower_routine;
 sinter_status lower_through_blas(const struct target *target, const struct group *group, group_lowering *otherwise,
                                  struct launch_sink *sink);
 
+bool suits_expert_matvec(const struct target *target, const struct group *group);
+group_lowering cuda_lower_expert_matvec;
+
 // Writes mma.kernel, for operands of type F16 or BF16. Warpgroups need STAGES and BARRIERS to be defined first.
 void write_mma(struct writer *writer, sinter_type half, bool warpgroups);
 enum wgmma_form { ROWS_IN_REGISTERS, ROWS_DESCRIBED, COLUMNS_TRANSPOSED };

@@ -41,7 +41,7 @@ int64_t count_column_tiles(const struct group *group, int tile_columns) {
 }
 
 int64_t grouped_bytes(const struct group *group, int tile_columns) {
-    return 4 * count_column_tiles(group, tile_columns) * (tile_columns + 1);
+    return 4 * count_column_tiles(group, tile_columns) * (tile_columns + 2);
 }
 
 void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_columns, bool compiled_in) {

@@ -67,6 +67,8 @@ void plan_split_k(struct gemm_plan *plan, int64_t depth, int64_t grain) {
     plan->whole_tiles = plan->tiles / wave * wave / grain * grain;
     // Splitting more than a wave would gain nothing, and take scratch space without bound.
     bool may_split = split_tiles(plan) && split_tiles(plan) <= wave;
+    // How many of the experts' tiles are used is not known, so neither is where their last wave starts.
+    may_split &= plan->group->product.expert_ids == NONE || !plan->whole_tiles;
     int64_t splits = !may_split ? 1 : choice->splits == ANY ? best_splits(plan, wave) : choice->splits;
     choice->splits = (int)max64(min64(splits, min64(plan->k_tiles, MAX_SPLITS)), 1);
     if (choice->splits == 1)

@@ -34,6 +34,8 @@ bool is_gemm(const struct group *group);
 // memory cannot hold them all.
 bool matvec_is_slower(const struct target *target, const struct group *group);
 struct problem product_problem(const struct group *group);
+// As if it had enough columns to be a GEMM.
+struct problem tiled_problem(const struct group *group);
 // For a grouped GEMM, this is the most that it could need.
 int64_t count_column_tiles(const struct group *group, int tile_columns);
 // See portable/grouping.kernel. The list of columns takes `grouped_bytes` at the start of the scratch space.

@@ -231,13 +231,11 @@ void write_product(struct writer *writer, struct term depth) {
     write_rechecks(writer);
 }
 
-struct problem product_problem(const struct group *group) {
+struct problem tiled_problem(const struct group *group) {
     const struct product *product = &group->product;
     bool experts = product->expert_ids != NONE;
     int64_t columns = experts ? product->columns : columns_per_matrix(group);
-    struct problem problem = {.work = !is_gemm(group) ? WORK_MATVEC
-                                      : experts       ? WORK_EXPERTS
-                                                      : WORK_GEMM,
+    struct problem problem = {.work = experts ? WORK_EXPERTS : WORK_GEMM,
                               .type = product_weights(group, 0, 0)->type,
                               .m = 2 * product_tasks(group),
                               .n = power_of_two_above(columns),
@@ -245,9 +243,15 @@ struct problem product_problem(const struct group *group) {
                               .batch = experts ? product->experts : power_of_two_above(product->columns / columns)};
     if (is_convolution(group))
         problem.work = WORK_CONVOLUTION;
-    if (problem.work == WORK_MATVEC) {
+    return problem;
+}
+
+struct problem product_problem(const struct group *group) {
+    struct problem problem = tiled_problem(group);
+    if (!is_gemm(group)) {
+        problem.work = WORK_MATVEC;
         problem.n = columns_per_matrix(group);
-        problem.batch = power_of_two_above(product->columns / problem.n);
+        problem.batch = power_of_two_above(group->product.columns / problem.n);
     }
     return problem;
 }

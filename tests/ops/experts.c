@@ -24,6 +24,14 @@ static void stray_ids(struct scene *s, sinter_type type, int tokens) {
     }
 }
 
+// On tensor cores, such scales overflow at first.
+static void large_weights(struct scene *s, int tokens) {
+    CASE(s, "MUL_MAT_ID", "weights_near=1e5,tokens=%d", tokens) {
+        int w = filled(s, TENSOR(SINTER_Q6_K, 768, 140, 7), UNIFORM(-1e5, 1e5));
+        mul_mat_id(s, w, input(s, F32(768, 1, tokens)), filled(s, I32(4, tokens), IDS(7)));
+    }
+}
+
 // Siblings share a launch only if the same ids choose their matrices.
 static void siblings(struct scene *s, bool same_ids) {
     CASE(s, "MUL_MAT_ID_GLU", "same_ids=%d", same_ids) {
@@ -124,6 +132,7 @@ void experts_cases(struct scene *s) {
         mul_mat(s, weights(s, F32(1024, 33)), input(s, F32(1024, 6)));
     scaled_experts(s);
     stray_ids(s, SINTER_Q4_K, 1);
+    large_weights(s, 9);
     stray_ids(s, SINTER_Q4_K, 40);
     experts_case(s, (struct experts){QWEN3_MOE, 256, 256, 40, 4, SINTER_Q4_K, SINTER_Q6_K, 1});
     experts_case(s, (struct experts){GPT_OSS, 96, 64, 8, 2, SINTER_MXFP4, SINTER_MXFP4, 19});
@@ -132,6 +141,7 @@ void experts_cases(struct scene *s) {
 static void full_product_cases(struct scene *s) {
     EACH(sinter_type, type, block_types) {
         chosen(s, TENSOR(*type, 512, 37, 5), 2, 1, 1);
+        chosen(s, TENSOR(*type, 512, 37, 5), 4, 2, 6);
         chosen(s, TENSOR(*type, 512, 37, 5), 4, 2, 33);
     }
     EACH(sinter_type, type, float_types) {
@@ -145,7 +155,13 @@ static void full_product_cases(struct scene *s) {
     chosen(s, TENSOR(SINTER_Q4_0, 96, 16, 37), 8, 1, 1100);
     chosen(s, TENSOR(SINTER_Q4_K, 256, 700, 128), 8, 1, 22);
     chosen(s, TENSOR(SINTER_MXFP4, 2880, 37, 5), 2, 1, 1);
+    chosen(s, TENSOR(SINTER_MXFP4, 2880, 300, 5), 2, 1, 12);
+    chosen(s, TENSOR(SINTER_Q5_0, 96, 140, 200), 8, 8, 128);
     chosen(s, TENSOR(SINTER_Q6_K, 768, 37, 5), 2, 2, 1);
+    large_weights(s, 70);
+    stray_ids(s, SINTER_Q8_0, 5);
+    for (int tokens = 20; tokens <= 80; tokens += 30)
+        chosen(s, TENSOR(SINTER_MXFP4, 544, 37, 3), 4, 1, tokens);
     siblings(s, true);
     siblings(s, false);
     CASE(s, "RMS_NORM_MUL_MAT_ID", "a_column_for_each_id") {
