@@ -62,6 +62,8 @@ void read_floats(const struct variant *variant, float *values, const struct oper
     } else if (run->stride == 0) {
         kernels->widen(values, from, 1);
         variant->fill(values, values[0], run->count);
+    } else if (operand->type == SINTER_F32) {
+        copy_strided((uint8_t *)values, 1, from, run->stride, run->count, sizeof(float));
     } else {
         uint8_t stage[STAGE * sizeof(float)];
         for (int64_t done = 0; done < run->count; done += STAGE) {
@@ -78,6 +80,10 @@ void write_floats(const struct variant *variant, const struct operand *operand, 
     uint8_t *to = element_address(operand, run->offset);
     if (run->stride == 1 || run->count == 1) {
         kernels->narrow(to, values, run->count);
+        return;
+    }
+    if (run->stride == 0 && run->count) {
+        kernels->narrow(to, values + run->count - 1, 1);
         return;
     }
     int size = type_info(operand->type)->bytes;

@@ -8,7 +8,7 @@ BEGIN_TARGET("avx2,fma,f16c")
 #define LANES 8
 #include "cpu/simd/vectors.h"
 
-enum { DOT_QUADS = 2, PREFETCH_BYTES = 1024 };
+enum { DOT_QUADS = 2, PREFETCH_BYTES = 2048 };
 enum { PANEL_VECTORS = 2, BLOCK_COLUMNS = 4, FLOAT_COLUMNS = 6, BYTE_OFFSET = 0, HAS_FUSED_MULTIPLY_ADD = true };
 
 INLINE bytes load_pieces(const uint8_t *at, int64_t pitch) {

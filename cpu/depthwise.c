@@ -43,9 +43,10 @@ static int64_t convolve_channels(float *values, const float *filter, const float
 }
 
 // `count` results from `at`, along a row or else along the channels.
-static void convolve(float *values, const struct operand *kernel, const struct operand *image,
-                     const struct window_params *window, const int64_t at[4], bool along_row, int64_t count) {
-    const float *filter = (const float *)element_address(kernel, at[2] * kernel->stride[3]);
+static void convolve(const struct variant *variant, float *values, const struct operand *kernel,
+                     const struct operand *image, const struct window_params *window, const int64_t at[4],
+                     bool along_row, int64_t count) {
+    const float *filter = (const void *)element_address(kernel, at[2] * kernel->stride[3]);
     const float *plane = (const float *)element_address(image, at[2] * image->stride[2] + at[3] * image->stride[3]);
     int64_t stride = window->stride[0], width = image->ne[0];
     if (!along_row && kernel->stride[3] == 1 && image->stride[2] == 1) {
@@ -64,26 +65,31 @@ static void convolve(float *values, const struct operand *kernel, const struct o
         }
         for (int64_t down = 0; first < end && x >= 0 && x < width && down < kernel->ne[1]; down++) {
             int64_t y = at[1] * window->stride[1] + down * window->dilation[1] - window->pad[1];
+            int64_t tap = right * kernel->stride[0] + down * kernel->stride[1];
+            float widened = 0;
+            if (kernel->type != SINTER_F32)
+                read_floats(variant, &widened, kernel, &(struct run){at[2] * kernel->stride[3] + tap, 1, 1});
             if (y >= 0 && y < image->ne[1])
-                add_tap(values + first, filter + right * kernel->stride[0] + down * kernel->stride[1],
+                add_tap(values + first, kernel->type == SINTER_F32 ? filter + tap : &widened,
                         along_row ? 0 : kernel->stride[3], plane + x * image->stride[0] + y * image->stride[1],
                         along_row ? stride * image->stride[0] : image->stride[2], end - first);
         }
     }
 }
 
-bool run_depthwise(float *values, const struct group *group, const struct step *step, const struct run *run) {
+bool run_depthwise(const struct variant *variant, float *values, const struct group *group, const struct step *step,
+                   const struct run *run) {
     const struct operand *result = &group->operands[step->operand], *kernel = result + 1, *image = result + 2;
     int dim = run->stride == 1 ? 0 : 2;
-    if (kernel->type != SINTER_F32 || image->type != SINTER_F32 || !kernel->region.bytes || !image->region.bytes ||
-        (dim && run->stride != result->ne[0] * result->ne[1]))
+    if ((kernel->type != SINTER_F32 && dim) || image->type != SINTER_F32 || !kernel->region.bytes ||
+        !image->region.bytes || (dim && run->stride != result->ne[0] * result->ne[1]))
         return false;
     for (int64_t done = 0, count = 0; done < run->count; done += count) {
         int64_t at[4];
         for (int64_t d = 0, rest = run->offset + done * run->stride; d < 4; rest /= result->ne[d++])
             at[d] = rest % result->ne[d];
         count = min64(run->count - done, result->ne[dim] - at[dim]);
-        convolve(values + done, kernel, image, &step->params.window, at, dim == 0, count);
+        convolve(variant, values + done, kernel, image, &step->params.window, at, dim == 0, count);
     }
     return true;
 }

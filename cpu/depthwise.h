@@ -5,7 +5,9 @@
 #include "cpu/access.h"
 #include "fusion/group.h"
 
-// As run_formula(). False, with nothing done, unless the operands are F32 and the run goes along rows or channels.
-bool run_depthwise(float *values, const struct group *group, const struct step *step, const struct run *run);
+// As run_formula(). False, with nothing done, unless the image is F32 and the run goes along rows, or along channels
+// with an F32 kernel.
+bool run_depthwise(const struct variant *variant, float *values, const struct group *group, const struct step *step,
+                   const struct run *run);
 
 #endif

@@ -35,6 +35,12 @@ typedef const struct call *Call;
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 #define DIVIDE_UP(a, b) (((a) + (b)-1) / (b))
 
+// libm's would each be a call.
+#define INLINE FUNCTION
+#include "cpu/simd/scalars.h"
+#define fminf plain_min
+#define fmaxf plain_max
+
 #define PARAM(word) ((u32)call->params->words[word])
 #define SIZE(tensor, dim) ((void)ctx, (Index)call->tensors[tensor].ne[dim])
 #define STRIDE(tensor, dim) ((Index)call->tensors[tensor].stride[dim])

@@ -1,7 +1,7 @@
 #include "cpu/formulas.h"
 
 #include "cpu/depthwise.h"
-#include "cpu/dialect.h"
+#include "cpu/formula_rows.h"
 
 // All formulas have one signature, whatever they use of it.
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -13,16 +13,27 @@
 
 typedef float formula_function(Context ctx, Call call, Place at);
 
+FUNCTION Place next_row(Context ctx, Call call, Place at) {
+    at.i[0] = 0;
+    at.i[1] = at.i[1] + 1 < SIZE(RESULT, 1) ? at.i[1] + 1 : 0;
+    at.i[2] = at.i[1] ? at.i[2] : at.i[2] + 1 < SIZE(RESULT, 2) ? at.i[2] + 1 : 0;
+    at.i[3] += !at.i[1] && !at.i[2];
+    return at;
+}
+
+static void fill_by_rows(row_filler *fill, float *values, Context ctx, Call call, Place at, Index count) {
+    for (Index done = 0, length = 0; done < count; done += length, at = next_row(ctx, call, at)) {
+        length = SMALLER(count - done, SIZE(RESULT, 0) - at.i[0]);
+        fill(values + done, ctx, call, at, (int64_t)length);
+    }
+}
+
 FUNCTION void fill_rows(formula_function *formula, float *restrict values, Context ctx, Call call, Place at,
                         Index count) {
-    for (Index done = 0, length = 0; done < count; done += length) {
+    for (Index done = 0, length = 0; done < count; done += length, at = next_row(ctx, call, at)) {
         length = SMALLER(count - done, SIZE(RESULT, 0) - at.i[0]);
         for (Index i = 0; i < length; i++)
             values[done + i] = formula(ctx, call, (Place){{at.i[0] + i, at.i[1], at.i[2], at.i[3]}});
-        at.i[0] = 0;
-        at.i[1] = at.i[1] + 1 < SIZE(RESULT, 1) ? at.i[1] + 1 : 0;
-        at.i[2] = at.i[1] ? at.i[2] : at.i[2] + 1 < SIZE(RESULT, 2) ? at.i[2] + 1 : 0;
-        at.i[3] += !at.i[1] && !at.i[2];
     }
 }
 
@@ -62,22 +73,20 @@ void run_formula(const struct variant *variant, float *values, const struct grou
         FORMULA_OPS(X) INNER_FORMULAS(X)
 #undef X
     };
-    if (step->op == OP_CONV_2D_DW && run_depthwise(values, group, step, run))
+    if (step->op == OP_CONV_2D_DW && run_depthwise(variant, values, group, step, run))
         return;
     const struct operand *result = &group->operands[step->operand];
-    int64_t row = result->ne[0], count = run->stride == 1 ? run->count : 1;
+    int64_t count = run->stride == 1 ? run->count : 1;
+    row_filler *by_rows = run->stride == 1 ? find_row_filler(step, result) : NULL;
     for (int64_t done = 0; done < run->count; done += count) {
         Place at;
         for (int64_t d = 0, rest = run->offset + done * run->stride; d < 4; rest /= result->ne[d++])
             at.i[d] = (Index)(rest % result->ne[d]);
-        // A token's heads all have the same positions.
-        if (step->op == OP_ROPE && run->stride == 1) {
-            count = min64(row - (int64_t)at.i[0], run->count - done);
-            if (at.i[1] && done >= row) {
-                memcpy(values + done, values + done - row, (size_t)count * sizeof *values);
-                continue;
-            }
+        if (by_rows) {
+            struct call call = make_call(&step->params, result, step->tensors);
+            fill_by_rows(by_rows, values, variant, &call, at, (Index)count);
+        } else {
+            fillers[step->op](values + done, variant, result, step, at, (Index)count);
         }
-        fillers[step->op](values + done, variant, result, step, at, (Index)count);
     }
 }

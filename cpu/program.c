@@ -43,6 +43,35 @@ static bool loads_in_place(const struct group *group, const struct step *step) {
            !is_written_by_group(group, &group->operands[step->operand]);
 }
 
+// A store rounds floats to its own type anyway.
+static bool is_needless_rounding(const struct group *group, int s) {
+    const struct step *step = &group->steps[s];
+    if (step->code != STEP_CONVERT || step->part == INPUT_PART || is_integer(step->type) ||
+        is_integer(group->steps[step->a].type))
+        return false;
+    for (const struct step *user = step + 1; user < group->steps + group->step_count; user++)
+        if (user->b == s ||
+            (user->a == s && (user->code != STEP_STORE || group->operands[user->operand].type != step->type)))
+            return false;
+    return true;
+}
+
+static bool is_fetched_on_demand(const struct group *group, int s) {
+    const struct step *step = &group->steps[s];
+    bool loads_ids = step->code == STEP_LOAD && step->b == NONE && is_integer(step->type);
+    if (!loads_ids && (step->code != STEP_FORMULA || step->op != OP_ROPE))
+        return false;
+    for (const struct step *user = step + 1; user < group->steps + group->step_count; user++)
+        if (user->a == s ||
+            (user->b == s && user->code != STEP_LOAD && user->code != STEP_STORE && user->code != STEP_ROPE))
+            return false;
+    // A store may overwrite them before their last use.
+    for (int t = loads_ids ? 0 : 1; t < (loads_ids ? 1 : step->tensors); t++)
+        if (is_written_by_group(group, &group->operands[step->operand + t]))
+            return false;
+    return true;
+}
+
 static struct part input_part(const struct product *product) {
     return (struct part){.anchor = ANCHOR_ROW, .row_length = product->depth, .reduction = product->norm};
 }
@@ -61,7 +90,8 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
             continue;
         program->steps[program->count++] = (uint8_t)s;
         program->computed[s] = NULL;
-        program->in_place[s] = job->pool && loads_in_place(group, step);
+        program->in_place[s] = job->pool && (loads_in_place(group, step) || is_needless_rounding(group, s));
+        program->on_demand[s] = job->pool && is_fetched_on_demand(group, s);
         int64_t floats = step->code == STEP_STORE ? 0 : program->capacity * (is_integer(step->type) ? 2 : 1);
         program->values[s] = claim_floats(&job->private_bytes, floats);
     }
@@ -95,13 +125,27 @@ void program_prepare(const struct program *program) {
     }
 }
 
-static void move_run(const struct evaluation *at, const struct step *step, void *values, int64_t index,
+static void *own_values(const struct evaluation *at, int s) {
+    return private_at(at->program->job, at->thread, at->program->values[s]);
+}
+
+// The value of an integer step at the tile's value number `index`, which is this position.
+static int64_t integer_at(const struct evaluation *at, int s, int64_t index, int64_t position) {
+    if (!at->program->on_demand[s])
+        return ((const int64_t *)at->values[s])[index];
+    const struct operand *operand = &at->group->operands[at->group->steps[s].operand];
+    int64_t value = 0;
+    read_integers(&value, operand, &(struct run){map_apply(&operand->map, position), 0, 1});
+    return value;
+}
+
+// `id` is the row, for a step that has one.
+static void move_run(const struct evaluation *at, const struct step *step, void *values, int64_t index, int64_t id,
                      struct run *run) {
     const struct operand *operand = &at->group->operands[step->operand];
     bool exists = true, integer = is_integer(operand->type);
     float missing = NAN;
     if (step->b != NONE) {
-        int64_t id = ((const int64_t *)at->values[step->b])[index];
         exists = id >= 0 && id < operand->ne[1];
         missing = step->op == OP_ADD_ID && id == SKIPPED_ID ? -0.0F : NAN;
         run->offset += exists ? id * operand->stride[1] : 0;
@@ -135,17 +179,57 @@ static void move_run(const struct evaluation *at, const struct step *step, void 
     }
 }
 
+// Moves as many whole runs as follow each other along the map's second digit, without working out each one's place.
+static int64_t move_runs(const struct evaluation *at, const struct step *step, float *values, int64_t index,
+                         int64_t position, int64_t most) {
+    const struct operand *operand = &at->group->operands[step->operand];
+    const struct index_map *map = &operand->map;
+    struct run run = run_at(map, position, most);
+    int64_t count =
+        run.count < map->size[0] ? 1 : min64(most / run.count, map->size[1] - position / run.count % map->size[1]);
+    for (int64_t r = 0; r < count; r++, index += run.count, run.offset += map->stride[1]) {
+        if (step->code == STEP_STORE)
+            write_floats(at->variant, operand, &run, (const float *)at->values[step->a] + index);
+        else
+            read_floats(at->variant, values + index, operand, &run);
+    }
+    return count * run.count;
+}
+
+// Loads a tile whose runs lie side by side in memory, as those of a transposed tensor do.
+static bool load_crosswise(const struct evaluation *at, const struct operand *operand, float *values) {
+    struct tile tile = at->tile;
+    if (operand->type != SINTER_F32 || tile.length % PADDING || tile.runs % 4 || operand->map.rank < 2)
+        return false;
+    struct run run = run_at(&operand->map, tile.first, tile.length);
+    for (int64_t r = 0; r < tile.runs; r++) {
+        struct run next = run_at(&operand->map, tile.first + r * tile.pitch, tile.length);
+        if (next.offset != run.offset + r || next.count != tile.length)
+            return false;
+    }
+    at->variant->transpose(values, tile.length, (const float *)element_address(operand, run.offset), run.stride,
+                           tile.length, tile.runs);
+    return true;
+}
+
 // A step with a map: cuts the tile into runs that have one stride, one row id and one slope.
 static void move_tile(const struct evaluation *at, const struct step *step, void *values) {
     const struct operand *operand = &at->group->operands[step->operand];
     struct tile tile = at->tile;
+    bool plain = (step->code == STEP_LOAD || step->code == STEP_STORE) && step->b == NONE && !is_integer(operand->type);
+    if (plain && step->code == STEP_LOAD && load_crosswise(at, operand, values))
+        return;
     for (int64_t r = 0; r < tile.runs; r++) {
         for (int64_t done = 0; done < tile.length;) {
             int64_t position = tile.first + r * tile.pitch + done, most = tile.length - done;
+            int64_t index = r * tile.length + done;
+            if (plain && operand->map.rank > 1) {
+                done += move_runs(at, step, values, index, position, most);
+                continue;
+            }
+            int64_t id = step->b == NONE ? 0 : integer_at(at, step->b, index, position);
             // Most of the stores of a TOP_K fall outside its result.
-            if (step->code == STEP_STORE && step->b != NONE &&
-                ((const int64_t *)at->values[step->b])[r * tile.length + done] >= operand->ne[1] &&
-                operand->ne[0] == 1) {
+            if (step->code == STEP_STORE && step->b != NONE && id >= operand->ne[1] && operand->ne[0] == 1) {
                 done++;
                 continue;
             }
@@ -153,7 +237,7 @@ static void move_tile(const struct evaluation *at, const struct step *step, void
                 most = min64(most, operand->ne[0] - position % operand->ne[0]);
             struct run run = run_at(&operand->map, position, most);
             run.count = step->code == STEP_SLOPE && run.stride ? 1 : run.count;
-            move_run(at, step, values, r * tile.length + done, &run);
+            move_run(at, step, values, index, id, &run);
             done += run.count;
         }
     }
@@ -212,25 +296,35 @@ static void convert(const struct evaluation *at, const struct step *step, void *
     }
 }
 
+// Finds the angles of the head at the tile's value number `head`, and returns for how many values they hold.
 // The cosines, the sines and room for a double for each pair lie one after another.
-static void find_angles(const struct evaluation *at, const struct step *step, int64_t head, float *cosines) {
+static int64_t find_angles(const struct evaluation *at, const struct step *step, int64_t head, float *cosines) {
     const struct program *program = at->program;
+    const struct step *source = &at->group->steps[step->b];
     int64_t pairs = program->part.rope.dims / 2, padded = round_up(pairs, PADDING), head_size = program->part.head_size;
+    int64_t within = head % at->tile.length,
+            position = at->tile.first + head / at->tile.length * at->tile.pitch + within;
     const double *turns = shared_at(program->job, program->turns);
-    if (is_integer(at->group->steps[step->b].type)) {
-        const int64_t *positions = (const int64_t *)at->values[step->b] + head;
-        if (head == 0 || positions[0] != positions[-head_size])
-            at->variant->sines(cosines, cosines + padded, turns, (double)positions[0], program->part.rotation.gain,
-                               pairs);
-        return;
+    const struct operand *operand = program->on_demand[step->b] ? &at->group->operands[source->operand] : NULL;
+    struct run same = operand ? run_at(&operand->map, position, at->tile.length - within) : (struct run){0};
+    if (is_integer(source->type)) {
+        at->variant->sines(cosines, cosines + padded, turns, (double)integer_at(at, step->b, head, position),
+                           program->part.rotation.gain, pairs);
+        return max64(same.stride ? 0 : same.count, head_size);
     }
-    const float *positions = (const float *)at->values[step->b] + head + program->part.rope.first;
-    if (head && !memcmp(positions, positions - head_size, (size_t)pairs * sizeof *positions))
-        return;
+    float *positions = (float *)own_values(at, step->b) + head + program->part.rope.first;
+    for (int64_t done = 0; operand && done < pairs;) {
+        struct run run = run_at(&operand->map, position + program->part.rope.first + done, pairs - done);
+        run_formula(at->variant, positions + done, at->group, source, &run);
+        done += run.count;
+    }
     double *angles = (double *)(void *)(cosines + 2 * padded);
     for (int64_t i = 0; i < padded; i++)
         angles[i] = i < pairs ? turns[i] * positions[i] : 0;
     at->variant->sines(cosines, cosines + padded, angles, 1, program->part.rotation.gain, pairs);
+    // A token's heads all have the same positions.
+    int64_t token = operand ? operand->ne[0] * operand->ne[1] : 0;
+    return max64(same.stride == 1 ? min64(same.count, token - same.offset % token) : 0, head_size);
 }
 
 static void rotate_heads(const struct evaluation *at, const struct step *step, float *values) {
@@ -241,8 +335,9 @@ static void rotate_heads(const struct evaluation *at, const struct step *step, f
     float *cosines = private_at(program->job, at->thread, program->angles), *sines = cosines + round_up(pairs, PADDING);
     if (rope->dims != head_size)
         memcpy(values, source, (size_t)at->count * sizeof *values);
-    for (int64_t head = 0; head < at->count; head += head_size) {
-        find_angles(at, step, head, cosines);
+    for (int64_t head = 0, known = 0; head < at->count; head += head_size) {
+        if (head >= known)
+            known = head + find_angles(at, step, head, cosines);
         at->variant->rotate(values + head + rope->first, source + head + rope->first, cosines, sines, pairs,
                             rope->mode == SINTER_ROPE_NEOX);
     }
@@ -366,10 +461,6 @@ static void rank_rows(const struct evaluation *at, const struct step *step, floa
         rank_row(values + index, (const float *)at->values[step->a] + index, (int)length, (int)step->k[1], step->k[0]);
 }
 
-static void *own_values(const struct evaluation *at, int s) {
-    return private_at(at->program->job, at->thread, at->program->values[s]);
-}
-
 // Returns where the step's values are.
 static const void *run_step(const struct evaluation *at, int s) {
     const struct step *step = &at->group->steps[s];
@@ -390,6 +481,8 @@ static const void *run_step(const struct evaluation *at, int s) {
                                         step->k, at->count);
         break;
     case STEP_CONVERT:
+        if (at->program->in_place[s])
+            return at->values[step->a];
         convert(at, step, values);
         break;
     case STEP_ROPE:
@@ -431,7 +524,7 @@ static void evaluate(struct evaluation *at, struct tile tile, bool rehearsal) {
         int s = program->steps[i];
         if (rehearsal && s == program->part.reduction)
             return;
-        if (!rehearsal || at->group->steps[s].code != STEP_STORE)
+        if (!program->on_demand[s] && (!rehearsal || at->group->steps[s].code != STEP_STORE))
             at->values[s] = run_step(at, s);
     }
 }

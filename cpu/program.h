@@ -15,7 +15,8 @@ struct program {
     int result; // the step whose values a consumer gets, or NONE
     int count;
     uint8_t steps[MAX_STEPS];
-    bool in_place[MAX_STEPS];         // a load whose values can be used where they lie
+    bool in_place[MAX_STEPS];         // a load or conversion whose source can be used where it lies
+    bool on_demand[MAX_STEPS];        // row ids or positions, which their users fetch once for each row or token
     const float *computed[MAX_STEPS]; // a formula's whole result, if the job has made it beforehand
     int64_t capacity;                 // positions in a tile: whole heads, and whole rows if they are short enough
 

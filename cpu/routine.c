@@ -33,6 +33,28 @@ typedef void item_runner(Context ctx, Call call, int64_t first, int64_t end);
 ROUTINES(X)
 #undef X
 
+// ARGMAX of F32 rows. One comparison rules out most stretches of a long row.
+static void find_largest(Context ctx, Call call, int64_t first, int64_t end) {
+    enum { STRETCH = 128 };
+    int64_t length = call->tensors[FIRST].ne[0];
+    for (int64_t item = first; item < end; item++) {
+        const float *row = floats_of(call, FIRST) + OFFSET(FIRST, 0, (Index)item, 0, 0);
+        float best = -INFINITY;
+        int64_t index = 0;
+        for (int64_t start = 0; start < length; start += STRETCH) {
+            int64_t count = min64(STRETCH, length - start);
+            float top = ctx->largest(row + start, count);
+            if (top < best)
+                continue;
+            while (count > 0 && row[start + count - 1] != top)
+                count--;
+            best = top;
+            index = count ? start + count - 1 : index;
+        }
+        write_integer(ctx, call, RESULT, (Index)item * STRIDE(RESULT, 0), index);
+    }
+}
+
 struct pass_job {
     item_runner *runner;
     const struct variant *variant;
@@ -61,6 +83,9 @@ void run_routine(struct job *job) {
         struct pass_job work = {runners[pass->routine][job->variant != &portable_variant], job->variant,
                                 make_call(&params, passes.tensors, ROUTINE_TENSORS), pass->items,
                                 items_per_task(job, pass->items, LEAST_COST / max64(pass->cost, 1))};
+        if (pass->routine == ROUTINE_ARGMAX && passes.tensors[FIRST].type == SINTER_F32 &&
+            passes.tensors[FIRST].stride[0] == 1)
+            work.runner = find_largest;
         if (passes.scratch_bytes)
             work.call.starts[EXTRA_TENSOR] = shared_at(job, scratch);
         pool_run(job->pool, (int)divide_up(work.items, work.items_per_task), run_task, &work);

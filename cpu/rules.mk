@@ -5,7 +5,7 @@ $(patsubst %,$(BUILD)/cpu/%.o,depthwise sorting transposed): private ALL_CFLAGS 
 $(BUILD)/cpu/routine.o: private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast
 
 # Loops over the four dimensions must unroll, and tests that do not change along a row must leave its loop.
-$(BUILD)/cpu/formulas.o: private ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3) -fno-math-errno -fno-trapping-math
+$(BUILD)/cpu/formulas.o $(BUILD)/cpu/formula_rows.o: private ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3) -fno-math-errno -fno-trapping-math
 
 # Older compilers declare Arm's dot product only when the whole file is built for it.
 ifneq ($(filter aarch64% arm64%,$(shell $(CC) -dumpmachine)),)

@@ -30,12 +30,8 @@
 #define BLOCK_BYTES(tensor) ((u32)type_info((int)TYPE(tensor))->bytes)
 #define f32_to_half f32_to_f16
 
-// These maths functions vectorise, and libm's do not.
-#define INLINE FUNCTION
-#include "cpu/simd/scalars.h"
+// This one vectorises, and libm's does not.
 #define expf plain_exp
-#define fminf plain_min
-#define fmaxf plain_max
 
 FUNCTION bool is_row(i64 id, Index rows) {
     return (Index)id < rows;

@@ -43,8 +43,9 @@ INLINE floats select_floats(ints choice, floats yes, floats no) {
 // The last `count` floats of an array, fewer than a vector, filled up with `filler`.
 INLINE floats load_last(const float *values, int64_t count, float filler) {
     float last[LANES];
-    store_floats(last, repeat_float(filler));
-    memcpy(last, values, (size_t)count * sizeof *values);
+    KEEP_LOOP
+    for (int i = 0; i < LANES; i++)
+        last[i] = i < (int)count ? values[i] : filler;
     return load_floats(last);
 }
 

@@ -85,6 +85,10 @@ void formula_cases(struct scene *s) {
     series_with_answers(s);
     for (int dim = 0; dim < 4; dim++)
         concat(s, F32(5, 3, 3, 3), ARRANGED(TRANSPOSED, SINTER_F32, 5, 3, 3, 3), dim);
+    // The CPU's tiles end within these rows.
+    concat(s, F32(37, 9, 3), F32(23, 9, 3), 0);
+    apply(s, OP_PAD, F32(37, 9, 3), PARAMS(.pad = {{9, 2}, {13, 0, 1}, false}));
+    apply(s, OP_ROLL, F32(41, 9, 3), PARAMS(.shifts = {-5, 7, 1}));
     concat(s, F32(5, EMPTY, 3), F32(5, 3, 3), 1);
     concat(s, I64(3, 2), I64(4, 2), 0);
     concat(s, TENSOR(SINTER_MXFP4, 32, 3), TENSOR(SINTER_MXFP4, 96, 3), 0);
