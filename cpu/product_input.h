@@ -7,6 +7,7 @@
 struct product_input {
     struct program program;
     int64_t depth, columns, columns_per_task;
+    int64_t repeats;         // neighbouring columns that are equal, as those of a token's experts are
     int64_t pitch;           // floats between columns
     const int32_t *place_of; // where each column is kept; NULL if they stay in order
     int form_count;
