@@ -390,8 +390,10 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     define(&writer, "LOAD_WEIGHTS",
            literal(streams_weights(gemm, gemm->tile_n) ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
     define(&writer, "GAINS", bare_number(gemm->f32 || (gemm->quantised && gemm->half == SINTER_F16)));
-    define(&writer, "FINISHES", bare_number(gemm->plan.whole_tiles || is_clustered(gemm)));
-    define(&writer, "CAN_CLUSTER", bare_number(is_clustered(gemm) || (can_cluster(gemm) && gemm->plan.whole_tiles)));
+    // A kernel without an epilogue compiles faster, but the widest is shared with longer prompts, which need one.
+    bool finishes = gemm->plan.whole_tiles || is_clustered(gemm) || gemm->tile_n == WIDEST_TILE;
+    define(&writer, "FINISHES", bare_number(finishes));
+    define(&writer, "CAN_CLUSTER", bare_number(finishes && can_cluster(gemm)));
     define(&writer, "CLUSTERED", word_argument(&writer, is_clustered(gemm)));
     // A spare stage lets the warpgroups drift apart. The widest tiles gain more by loading further ahead, and so do
     // experts with three stages.
