@@ -180,7 +180,7 @@ static struct kernel_config in_fewer_turns(const struct target *target, const st
 // Adds none if the input does not fit in shared memory.
 static void list_quantised_candidates(const struct target *target, const struct group *group, int columns,
                                       sinter_type input_type, struct candidates *candidates) {
-    enum { SM_THREADS = 1024 };
+    enum { SM_THREADS = 1024, MANY_WEIGHTS_PER_SM = 1 << 19 };
     int64_t depth = group->product.depth;
     const struct thresholds *thresholds = target->thresholds;
     // One block takes the SM if rounding the input, which every block does, is much of the work. So it does without a
@@ -194,8 +194,12 @@ static void list_quantised_candidates(const struct target *target, const struct 
                                                    : 512,
         unit = 32 * quantised_team(target);
     int tile_k = depth > unit && (columns == 1 || !whole_sm) ? 2 * unit : unit;
+    // Several columns multiply that rounding, so only large matrices repay a second block.
+    bool one_block = whole_sm || (columns > 1 && !(target->features & FEATURE_REGISTER_CAP) &&
+                                  fitting_threads(target, threads) == 512 &&
+                                  2 * product_tasks(group) * depth < (int64_t)MANY_WEIGHTS_PER_SM * target->sm_count);
     struct kernel_config config = {
-        FAMILY_QUANTISED, input_type, 2, columns, tile_k, 1, fitting_threads(target, threads), whole_sm ? 1 : 2, 0};
+        FAMILY_QUANTISED, input_type, 2, columns, tile_k, 1, fitting_threads(target, threads), one_block ? 1 : 2, 0};
     if (group->product.expert_ids != NONE && target->subgroup == 32 && (target->features & FEATURE_REGISTER_CAP))
         add_quantised_candidate(target, depth, in_fewer_turns(target, group, config), candidates);
     add_quantised_candidate(target, depth, config, candidates);

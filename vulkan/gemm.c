@@ -98,11 +98,13 @@ static void list_fragment_candidates(const struct target *target, const struct g
     };
     int tile_k = is_quantised(weights_of(group, 0)->type) ? 128 : 64;
     int widest = widest_useful_tile(group, FRAGMENT_SIDE, (int64_t)FRAGMENT_GEMM_ACROSS * FRAGMENT_SIDE);
-    for (int tile_n = widest; tile_n >= FRAGMENT_SIDE; tile_n /= 2)
-        add_tile(
-            target,
-            (struct kernel_config){FAMILY_FRAGMENTS, SINTER_F16, TILE_M, tile_n, tile_k, 2, THREADS, BLOCKS_PER_SM, 0},
-            candidates);
+    for (int tile_n = widest; tile_n >= FRAGMENT_SIDE; tile_n /= 2) {
+        // The narrowest tile needs few registers, and waits for memory.
+        int blocks = tile_n == FRAGMENT_SIDE && group->product.expert_ids == NONE ? 2 * BLOCKS_PER_SM : BLOCKS_PER_SM;
+        add_tile(target,
+                 (struct kernel_config){FAMILY_FRAGMENTS, SINTER_F16, TILE_M, tile_n, tile_k, 2, THREADS, blocks, 0},
+                 candidates);
+    }
 }
 
 // NVIDIA's compiler stops unrolling in a kernel that grows too large, and then keeps its arrays in memory.
