@@ -71,7 +71,39 @@ static void drop_launches(struct plan *plan) {
         drop_launch(&plan->launches[--plan->launch_count]);
 }
 
-// These only asked for a kernel to be compiled ahead of need.
+static bool same_bytes(const struct binding *a, const struct binding *b) {
+    return a->buffer == b->buffer && a->offset == b->offset && a->bytes == b->bytes;
+}
+
+static bool is_repeat(const struct launch *earlier, const struct launch *later) {
+    bool same = earlier->kernel == later->kernel && earlier->blocks == later->blocks &&
+                !memcmp(earlier->words, later->words, (size_t)later->word_count * sizeof *later->words);
+    for (int i = 0; same && i < later->memory_count; i++)
+        same = same_bytes(&earlier->memory[i], &later->memory[i]);
+    return same;
+}
+
+static bool disturbs(const struct launch *later, const struct launch *earlier) {
+    for (const struct binding *a = later->memory; a < later->memory + later->memory_count; a++)
+        for (const struct binding *b = earlier->memory; b < earlier->memory + earlier->memory_count; b++)
+            if (bindings_overlap(a, b) && (a->written || (!a->buffer && !same_bytes(a, b))))
+                return true;
+    return false;
+}
+
+static void empty_repeats(struct plan *plan) {
+    const struct launch *standing = NULL;
+    for (struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++) {
+        if (standing && is_repeat(standing, launch))
+            launch->blocks = 0;
+        else if (launch->need_not_repeat)
+            standing = launch;
+        else if (standing && disturbs(launch, standing))
+            standing = NULL;
+    }
+}
+
+// These repeat another, or only asked for a kernel to be compiled ahead of need.
 static void drop_empty_launches(struct plan *plan) {
     int kept = 0;
     for (int i = 0; i < plan->launch_count; i++) {
@@ -95,6 +127,7 @@ sinter_status launches_emit(sinter_device *device, struct plan *plan, launch_emi
             status = kernel_batch_build(&builder.kernels);
         if (status != SINTER_OK)
             drop_launches(plan);
+        empty_repeats(plan);
         drop_empty_launches(plan);
         int too_many = builder.kernels.oversized_threads;
         kernel_batch_end(&builder.kernels);

@@ -10,9 +10,7 @@ static bool must_follow(const struct plan *plan, const struct launch *earlier, c
         return true;
     for (int i = 0; i < earlier->memory_count; i++) {
         for (int j = 0; j < later->memory_count; j++) {
-            const struct binding *a = &earlier->memory[i], *b = &later->memory[j];
-            if (a->buffer == b->buffer &&
-                max64(a->offset, b->offset) < min64(a->offset + a->bytes, b->offset + b->bytes) &&
+            if (bindings_overlap(&earlier->memory[i], &later->memory[j]) &&
                 (may_write(plan, earlier, i) || may_write(plan, later, j)))
                 return true;
         }

@@ -49,16 +49,25 @@ void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_
     define(writer, "MATRIX_TILES", word_argument(writer, divide_up(matrix_columns, tile_columns)));
     define(writer, "MATRIX_COLUMNS", index_argument(writer, matrix_columns));
     if (writer->group->product.expert_ids != NONE)
-        define(writer, "GROUPED", constant(bind_scratch(writer, 0, grouped_bytes(writer->group, tile_columns), true)));
+        define(writer, "GROUPED",
+               constant(bind_scratch(writer, 0, grouped_bytes(writer->group, tile_columns),
+                                     writer->launch.need_not_repeat)));
     CODE(writer, columns_text);
 }
 
+// It is given only the ids, so that products which share those share one launch.
 sinter_status generate_grouping(const struct target *target, const struct group *group, int tile_columns,
                                 struct launch_sink *sink) {
+    struct step step = group->steps[group->product.expert_ids];
+    struct group ids = {
+        .operands = &group->operands[step.operand], .operand_count = 1, .steps = &step, .product = group->product};
+    step.operand = ids.product.expert_ids = 0;
     struct writer writer;
-    writer_start(&writer, target, group);
+    writer_start(&writer, target, &ids);
+    writer.launch.need_not_repeat = true;
     define_shared(&writer, "COUNTS", (int64_t)3 * writer_threads(&writer, 256));
-    write_product(&writer, word_argument(&writer, group->product.depth));
+    write_helpers(&writer);
+    write_expert_ids(&writer);
     write_column_tiles(&writer, tile_columns, 1, false);
     define(&writer, "ALL_COLUMNS", word_argument(&writer, group->product.columns));
     return writer_finish(&writer, group->product.experts + 1, (const char *[]){grouping_text, NULL}, sink);

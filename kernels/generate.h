@@ -45,6 +45,8 @@ sinter_status generate_grouping(const struct target *target, const struct group 
 // Writes portable/columns.kernel, which a GEMM puts after the product. Experts need generate_grouping() first.
 // A launch that takes the tile's width as an argument serves every width.
 void write_column_tiles(struct writer *writer, int tile_columns, int64_t matrix_columns, bool compiled_in);
+// Defines FIRST_COLUMN and HAS_EXPERTS, and what finds a column's expert.
+void write_expert_ids(struct writer *writer);
 // Writes the input, the steps and the tables, and then portable/product.kernel and portable/epilogue.kernel.
 void write_product(struct writer *writer, struct term depth);
 

@@ -15,6 +15,10 @@ struct binding {
     bool written;
 };
 
+static inline bool bindings_overlap(const struct binding *a, const struct binding *b) {
+    return a->buffer == b->buffer && max64(a->offset, b->offset) < min64(a->offset + a->bytes, b->offset + b->bytes);
+}
+
 struct kernel;
 
 // The kernel's arguments are `memory_count` addresses and then `word_count` words. Both counts are at least 1.
@@ -22,8 +26,9 @@ struct launch {
     int group;      // of the schedule
     int64_t blocks; // from 1 to 2^31 - 1. A sink takes 0 to mean that the kernel will soon be needed
     int threads, shared_bytes;
-    int blocks_per_sm; // that the compiler leaves registers for
-    bool clustered;    // blocks 2n and 2n + 1 are a cluster, and can write each other's shared memory. CUDA only
+    int blocks_per_sm;    // that the compiler leaves registers for
+    bool clustered;       // blocks 2n and 2n + 1 are a cluster, and can write each other's shared memory. CUDA only
+    bool need_not_repeat; // until something else writes its bytes, as it reads none that it writes
     struct config_choice choice;
     int memory_count, word_count;
     struct binding memory[MAX_MEMORY];

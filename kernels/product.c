@@ -110,8 +110,10 @@ static void write_input(struct writer *writer) {
          product->input, unnormed);
 }
 
-static void write_expert_ids(struct writer *writer) {
+void write_expert_ids(struct writer *writer) {
     const struct group *group = writer->group;
+    define(writer, "FIRST_COLUMN",
+           group->product.all_columns ? index_argument(writer, group->product.first_column) : literal("to_index(0u)"));
     define(writer, "HAS_EXPERTS", bare_number(group->product.expert_ids != NONE));
     if (group->product.expert_ids == NONE)
         return;
@@ -215,14 +217,12 @@ static void write_rechecks(struct writer *writer) {
 
 void write_product(struct writer *writer, struct term depth) {
     const struct product *product = &writer->group->product;
-    define(writer, "FIRST_COLUMN",
-           product->all_columns ? index_argument(writer, product->first_column) : literal("to_index(0u)"));
+    write_expert_ids(writer);
     define(writer, "CONVOLVES", bare_number(is_convolution(writer->group)));
     define(writer, "DEPTH", depth);
     write_helpers(writer);
     write_part_tables(writer);
     write_weight_tables(writer);
-    write_expert_ids(writer);
     write_input(writer);
     write_epilogue(writer);
     CODE(writer, product_text);

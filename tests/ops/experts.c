@@ -32,6 +32,19 @@ static void large_weights(struct scene *s, int tokens) {
     }
 }
 
+// The second product may use the first one's grouping only if what runs between them leaves that and the ids alone.
+static void grouped_twice(struct scene *s, bool ids_change) {
+    CASE(s, "MUL_MAT_ID", "grouped_twice,ids_change=%d", ids_change) {
+        int w = weights(s, F16(64, 64, 4)), ids = filled(s, I32(2, 40), IDS(4));
+        int x = mul_mat_id(s, w, input(s, F32(64, 2, 40)), ids);
+        if (ids_change)
+            ids = build_copy(&s->graph, filled(s, I32(2, 40), VALUES(3, 1, 0)), ids);
+        else
+            x = mul_mat(s, weights(s, F16(64, 64)), x);
+        mul_mat_id(s, w, x, ids);
+    }
+}
+
 // Siblings share a launch only if the same ids choose their matrices.
 static void siblings(struct scene *s, bool same_ids) {
     CASE(s, "MUL_MAT_ID_GLU", "same_ids=%d", same_ids) {
@@ -159,6 +172,8 @@ static void full_product_cases(struct scene *s) {
     chosen(s, TENSOR(SINTER_Q5_0, 96, 140, 200), 8, 8, 128);
     chosen(s, TENSOR(SINTER_Q6_K, 768, 37, 5), 2, 2, 1);
     large_weights(s, 70);
+    grouped_twice(s, false);
+    grouped_twice(s, true);
     stray_ids(s, SINTER_Q8_0, 5);
     for (int tokens = 20; tokens <= 80; tokens += 30)
         chosen(s, TENSOR(SINTER_MXFP4, 544, 37, 3), 4, 1, tokens);
