@@ -44,15 +44,13 @@ static sinter_status generate_copies(const struct target *target, const struct g
     int threads = writer_threads(&writer, 256);
     write_attention(&writer, 1);
     write_exact_attention(&writer, true);
-    struct term blocks[2], pieces[2], items[2], heads[2], head_rows[2], batch_rows[2];
+    struct term blocks[2], items[2], heads[2], head_rows[2], batch_rows[2];
     int64_t total = 0;
     for (int side = 0; side < 2; side++) {
         const int64_t *ne = group->operands[attention->copies + side].ne;
         writer.launch.memory[attention->copies + side].written = true;
         blocks[side] = word_argument(&writer, total);
-        int own = is_quantised(group->operands[side ? attention->v : attention->k].type) ? 4 : 1;
-        int64_t count = side && values_lie_in_keys(group) ? 0 : shape_elements(ne) / 8 / own;
-        pieces[side] = constant(own);
+        int64_t count = side && values_lie_in_keys(group) ? 0 : shape_elements(ne) / 8;
         items[side] = index_argument(&writer, count);
         heads[side] = constant(divisor_argument(&writer, ne[2]));
         head_rows[side] = word_argument(&writer, q[2] / ne[2]);
@@ -60,7 +58,6 @@ static sinter_status generate_copies(const struct target *target, const struct g
         total += divide_up(count, threads);
     }
     define_table(&writer, "FIRST_BLOCK", blocks, 2);
-    define_table(&writer, "OWN_PIECES", pieces, 2);
     define_table(&writer, "COPY_ITEMS", items, 2);
     define(&writer, "COPY_KEYS", constant(divisor_argument(&writer, attention->keys)));
     define_table(&writer, "COPY_HEADS", heads, 2);
