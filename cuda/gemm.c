@@ -62,16 +62,13 @@ static bool streams_weights(const struct gemm *gemm, int tile_n) {
 // With as many stages as fit beside the other blocks on the SM.
 static void add_tile(const struct gemm *gemm, enum family family, int tile_m, int tile_n, int blocks_per_sm,
                      struct candidates *candidates) {
-    enum { STREAMING_BYTES = 128 << 10, NARROW_STAGES = 3, EXPERT_STAGES = 4, BARRIER_BYTES = 16 };
+    enum { STREAMING_BYTES = 128 << 10, NARROW_STAGES = 3, BARRIER_BYTES = 16 };
     const struct target *target = gemm->target;
     int data = stage_bytes(gemm, tile_n), bytes = data + (family == FAMILY_WGMMA ? BARRIER_BYTES : 0);
     int wanted = streams_weights(gemm, tile_n) ? STREAMING_BYTES : target->thresholds->pipeline_bytes / blocks_per_sm;
     // Narrow tiles leave the L1 cache to the weights, whose rows each use a few lines for several steps.
     if (gemm->quantised && tile_n <= NARROW_TILE)
         wanted = NARROW_STAGES * data;
-    // Experts' wider tiles are short of issue slots, and a power of two takes the fewest instructions to go round.
-    if (gemm->quantised && gemm->group->product.expert_ids != NONE && tile_n >= NARROW_TILE)
-        wanted = EXPERT_STAGES * data;
     int stages =
         (int)min64(min64(wanted / data, shared_budget(target, blocks_per_sm) / bytes), family == FAMILY_WGMMA ? 8 : 4);
     // Two blocks of wide tiles have registers for only one K block of patches.
@@ -368,6 +365,16 @@ static bool weights_must_wait(const struct group *group) {
     return is_convolution(group) || (group->product.input_is_narrowed && !packed);
 }
 
+// In the registers of two blocks on an SM. Formats that keep their high bits apart fetch half as much again as others.
+static bool has_room_for_two_steps(const struct gemm *gemm) {
+    bool fetches_much = false;
+    for (int p = 0; p < gemm->group->part_count; p++) {
+        sinter_type type = product_weights(gemm->group, p, 0)->type;
+        fetches_much |= type == SINTER_Q3_K || type == SINTER_Q5_K || type == SINTER_Q6_K;
+    }
+    return gemm->plan.choice.config.blocks_per_sm == 1 || gemm->tile_n < (fetches_much ? NARROW_TILE : WIDE_TILE);
+}
+
 static sinter_status lower_multiplication(const struct gemm *gemm, struct launch_sink *sink) {
     const struct kernel_config *config = &gemm->plan.choice.config;
     bool wgmma = config->family == FAMILY_WGMMA;
@@ -400,8 +407,7 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     bool spare =
         wgmma && gemm->tile_n != WIDEST_TILE && config->stages > (gemm->group->product.expert_ids != NONE ? 3 : 2);
     define(&writer, "LEAD", constant(config->stages - 1 - spare));
-    // Two blocks of wide tiles on an SM have no registers for a second step of weights.
-    define(&writer, "DOUBLE_BUFFERS", constant(gemm->tile_n != WIDE_TILE || config->blocks_per_sm == 1));
+    define(&writer, "DOUBLE_BUFFERS", constant(has_room_for_two_steps(gemm)));
     define(&writer, "WHOLE_STEPS", constant(gemm->depth % config->tile_k == 0));
     return writer_finish(&writer, gemm_blocks(&gemm->plan),
                          (const char *[]){gemm_order_text, gemm_weights_text, tensor_gemm_text, NULL}, sink);
