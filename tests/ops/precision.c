@@ -55,6 +55,12 @@ static void sized_dots(struct scene *s, sinter_type type, double weight, double 
     }
 }
 
+// An input of one sign adds up any error that a run of weights has in common.
+static void level_input(struct scene *s, sinter_type type) {
+    CASE(s, "MUL_MAT", "w=%s,level_input", type_info(type)->name)
+        mul_mat(s, weights(s, TENSOR(type, 256, 200)), filled(s, F32(256, 8), UNIFORM(0.9, 1.1)));
+}
+
 // The first product stores its result as the second reads it, where that is on tensor cores.
 static void handed_over(struct scene *s, sinter_type first, sinter_type second, int tokens, bool gated) {
     CASE(s, "MUL_MAT_MUL_MAT", "w=%s+%s,tokens=%d,gated=%d", type_info(first)->name, type_info(second)->name, tokens,
@@ -99,6 +105,7 @@ void precision_cases(struct scene *s) {
         int w = filled(s, TENSOR(SINTER_MXFP4, 256, 40), UNIFORM(-1e33, 1e33));
         mul_mat(s, w, filled(s, F32(256, 40), UNIFORM(-1e-3, 1e-3)));
     }
+    level_input(s, SINTER_IQ1_S);
     sized_dots(s, SINTER_Q4_K, 0.01, 1e-34);
     sized_dots(s, SINTER_Q4_K, 1e3, 1e-34);
     handed_over(s, SINTER_Q4_K, SINTER_Q6_K, 7, true);
@@ -142,6 +149,9 @@ void precision_full_cases(struct scene *s) {
         handed_over(s, SINTER_Q8_0, SINTER_Q8_0, tokens, true);
         handed_over(s, SINTER_Q8_0, SINTER_Q4_K, tokens, true);
     }
+    for (int type = 0; type < TYPE_LIMIT; type++)
+        if (type_info(type) && is_quantised(type) && type != SINTER_IQ1_S)
+            level_input(s, type);
     sized_dots(s, SINTER_Q8_0, 0.01, 1e-34);
     sized_dots(s, SINTER_Q8_0, 1e6, 1e-34);
     sized_dots(s, SINTER_Q6_K, 1e8, 1e25);
