@@ -128,6 +128,12 @@ static int quantised_team(const struct target *target) {
     return (int)min64(target->subgroup ? target->subgroup : 16, 32);
 }
 
+// Without a cap on registers, the epilogue's recheck of a norm takes a kernel of several columns past two blocks for
+// each SM. Such a kernel instead finds each column's size first, and so needs no recheck.
+static bool measures_columns(const struct target *target, const struct kernel_config *config) {
+    return config->tile_n > 1 && !(target->features & FEATURE_REGISTER_CAP);
+}
+
 static struct crews lay_out_crews(const struct target *target, int64_t depth, const struct kernel_config *config,
                                   bool roomy) {
     int partial_words = roomy ? 2048 : 512;
@@ -142,6 +148,7 @@ static struct crews lay_out_crews(const struct target *target, int64_t depth, co
     crews.column_runs = divide_up(depth / 16, 8) * (8 + crews.gaps);
     crews.most_jobs = min64(config->threads / config->tile_n, max64(partial_words / (2 * crews.slices), MAX_PARTS));
     int64_t words = crews.column_runs * (4 * crews.limbs + 2) + 2 * crews.most_jobs * crews.slices + crews.teams + 12;
+    words += measures_columns(target, config) ? crews.teams + 4 : 0;
     crews.shared_words = config->tile_n * words + (crews.team > target->subgroup ? config->threads : 0);
     return crews;
 }
@@ -254,6 +261,9 @@ static sinter_status finish_quantised_matvec(struct writer *writer, struct launc
     reserve_team_space(writer, crews.team);
     define_shared(writer, "QUANTS", 4 * crews.column_runs * columns * crews.limbs);
     define_shared(writer, "SCALES", 2 * crews.column_runs * columns);
+    writer->has_exact_norm = group->product.norm != NONE && measures_columns(writer->target, config);
+    define(writer, "GAINS", bare_number(writer->has_exact_norm));
+    define_shared(writer, "LARGEST", writer->has_exact_norm ? (int64_t)config->tile_n * crews.teams : 0);
     define_shared(writer, "SQUARES", (int64_t)crews.teams * columns);
     define_shared(writer, "PARTIALS", 2 * crews.most_jobs * crews.slices * columns);
     write_product(writer, constant(group->product.depth));

@@ -116,6 +116,8 @@ void precision_cases(struct scene *s) {
     sized_image(s, SINTER_F32, 1e6);
     absorbed_norm(s, SINTER_Q4_K, 1, 1e19);
     absorbed_norm(s, SINTER_Q4_K, 1, 3e38);
+    absorbed_norm(s, SINTER_Q4_K, 3, 3e38);
+    absorbed_norm(s, SINTER_Q4_K, 3, 1e-25);
     absorbed_norm(s, SINTER_F16, 2, 1e-25);
     absorbed_norm(s, SINTER_Q4_K, 17, 1e19);
     absorbed_norm(s, SINTER_F16, 9, 1e-25);
