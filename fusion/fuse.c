@@ -99,6 +99,15 @@ static bool take_from_passed(struct passed *passed, int node) {
     return false;
 }
 
+// The list starts with the postponed nodes, so it is not in order.
+static const char *conflict_with_passed(const struct fuser *fuser, int node) {
+    const char *conflict = NULL;
+    for (int i = 0; i < fuser->passed.count && !conflict; i++)
+        if (fuser->passed.nodes[i] < node)
+            conflict = order_conflict(fuser->graph, fuser->passed.nodes[i], node);
+    return conflict;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): bounded by PULL_DEPTH and the size of a group
 static void join(struct fuser *fuser, int node, int depth) {
     struct draft *draft = &fuser->draft;
@@ -109,8 +118,8 @@ static void join(struct fuser *fuser, int node, int depth) {
         if (producer != NO_NODE && fuser->references[producer] == 1 && take_from_passed(passed, producer))
             join(fuser, producer, depth + 1);
     }
-    for (int i = 0; i < passed->count && passed->nodes[i] < node && !draft->refusal; i++)
-        draft->refusal = order_conflict(fuser->graph, passed->nodes[i], node);
+    if (!draft->refusal)
+        draft->refusal = conflict_with_passed(fuser, node);
     // A producer brought along lands after members that were written later than it.
     for (int i = 0; i < draft->group.node_count && !draft->refusal; i++)
         if (draft->group.nodes[i] > node)
@@ -141,9 +150,7 @@ static bool is_independent(const struct fuser *fuser, int node) {
     bool independent = true;
     for (int i = 0; i < group->node_count; i++)
         independent &= group->nodes[i] > node || !order_conflict(fuser->graph, group->nodes[i], node);
-    for (int i = 0; i < fuser->passed.count && fuser->passed.nodes[i] < node; i++)
-        independent &= !order_conflict(fuser->graph, fuser->passed.nodes[i], node);
-    return independent;
+    return independent && !conflict_with_passed(fuser, node);
 }
 
 // A refused node may wait only for a smaller operand that needs nothing of the product, as an expert's scale does.

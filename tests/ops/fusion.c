@@ -102,6 +102,18 @@ static void formulas_before_sorts(struct scene *s) {
     }
 }
 
+// The first chain is put off, and its last node must not hide the earlier one that the sum still waits for.
+static void interleaved_chains(struct scene *s) {
+    CASE(s, "MUL_MAT_ADD", "addend_made_later_among_other_chains") {
+        int first = unary(s, OP_EXP, input(s, F32(64))), v = input(s, F32(64));
+        int product = mul_mat(s, weights(s, F16(64, 64)), input(s, F32(64)));
+        int addend = keep(s, unary(s, OP_ABS, v));
+        int sum = binary(s, OP_ADD, product, addend);
+        binary(s, OP_SUB, addend, v);
+        binary(s, OP_MUL, sum, unary(s, OP_NEG, first));
+    }
+}
+
 static void norm_into_product(struct scene *s, sinter_type type, int tokens) {
     CASE(s, "RMS_NORM_MUL_MAT", "w=%s,tokens=%d", type_info(type)->name, tokens) {
         project(s, type, 512, 48, scaled_norm(s, 512, tokens));
@@ -199,6 +211,7 @@ void fusion_cases(struct scene *s) {
     norm_mul_add(s, F32(66, 4, 6, 2), F32(33, 1, 3), true, true);
     chains(s);
     rows(s);
+    interleaved_chains(s);
     norm_into_product(s, SINTER_F16, 2);
     norm_into_product(s, SINTER_Q4_0, 5);
     norm_into_product(s, SINTER_F16, 64);
