@@ -8,8 +8,9 @@ static const char *transposed_refusal(const struct layout *kernel, const struct 
                                       const struct window_params *window) {
     if (kernel->ne[3] < FEWEST_CHANNELS)
         return "there are too few channels to gain";
-    if (kernel->ne[0] < window->stride[0] || kernel->ne[1] < window->stride[1])
-        return "the kernel is smaller than its stride";
+    // Zeros that filled up a phase's taps would turn an infinite pixel into NaN where it does not reach.
+    if (!kernel->ne[0] || !kernel->ne[1] || kernel->ne[0] % window->stride[0] || kernel->ne[1] % window->stride[1])
+        return "the kernel is not a multiple of its stride";
     bool fits = kernel->ne[0] * kernel->ne[1] < (1 << 30) / kernel->ne[3] &&
                 (image->ne[0] + kernel->ne[0]) * (image->ne[1] + kernel->ne[1]) < 1 << 28;
     return fits ? NULL : "the kernel or the image is too large";
@@ -44,7 +45,7 @@ void rewrite_transposed(struct rewriter *rewriter, int index) {
     planes.sources[1] = graph_view(rewriter->graph, source_of(rewriter, index, 1), &image, 0);
     for (int d = 0; d < 2; d++) {
         planes.params.window.stride[d] = planes.params.window.dilation[d] = 1;
-        planes.params.window.pad[d] = (int32_t)divide_up(kernel.ne[d], phases.params.window.stride[d]) - 1;
+        planes.params.window.pad[d] = (int32_t)(kernel.ne[d] / phases.params.window.stride[d]) - 1;
     }
     struct node_request woven = node_request(OP_INTERLEAVE);
     woven.sources[0] = add_in_place_of(rewriter, index, &planes);

@@ -152,10 +152,9 @@ sinter_status rule_phase_filters(const struct op_call *call, struct layout *resu
     const int64_t *kernel = call->sources[0]->ne;
     int64_t phases = 0;
     TRY(count_phases(call, &phases));
-    REQUIRE(stride[0] <= kernel[0] && stride[1] <= kernel[1], "the kernel must span its strides");
-    return result_is(
-        result, call->sources[0]->type,
-        (int64_t[]){divide_up(kernel[0], stride[0]), divide_up(kernel[1], stride[1]), kernel[3], phases * kernel[2]});
+    REQUIRE(kernel[0] % stride[0] == 0 && kernel[1] % stride[1] == 0, "the kernel must be a multiple of its strides");
+    return result_is(result, call->sources[0]->type,
+                     (int64_t[]){kernel[0] / stride[0], kernel[1] / stride[1], kernel[3], phases * kernel[2]});
 }
 
 // The caller's layout gives the sides, which may leave out the last places.
