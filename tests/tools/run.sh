@@ -97,7 +97,8 @@ on_the_cuda_stand_in() {
     check "cuda: check" gives 0 . "first difference: cuda0, group 0: MUL_MAT 'layer-0'" "${stand_ins[@]}" \
         SINTER_CHECK=once "${host[@]}"
     export STAND_IN_NAME='=card, "<&>"'
-    check "bench times no wrong result" gives 1 FAILED '1 of 1 cases failed' "${stand_ins[@]}" \
+    # The stand-in for cuBLASLt would really compute the large product that finds the card's ceiling.
+    check "bench times no wrong result" gives 1 FAILED '1 of 1 cases failed' "${stand_ins[@]}" SINTER_CUBLAS=0 \
         "$sinter" bench -b cuda0 -o RMS_NORM_MUL --csv --svg chart.svg
     cp out table.csv
     check "a card's name stays text" "${reports[@]}" wrong_bench table.csv chart.svg
