@@ -99,7 +99,8 @@ static int promised_groups(const struct layer *layer) {
     int head_norms = layer->architecture == QWEN3;
     // Without flash: two products and a softmax, and a copy if there are tokens to put back in order.
     int attention = layer->flash ? 1 : 3 + (layer->tokens > 1);
-    return 4 + head_norms + attention;
+    int lone_norms = layer->tokens > NORM_COLUMNS ? 2 : 0;
+    return 4 + head_norms + attention + lone_norms;
 }
 
 void layer_case(struct scene *s, struct layer layer) {

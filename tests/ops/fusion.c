@@ -116,8 +116,10 @@ static void interleaved_chains(struct scene *s) {
 
 static void norm_into_product(struct scene *s, sinter_type type, int tokens) {
     CASE(s, "RMS_NORM_MUL_MAT", "w=%s,tokens=%d", type_info(type)->name, tokens) {
-        project(s, type, 512, 48, scaled_norm(s, 512, tokens));
-        expect_groups(s, 1);
+        int y = project(s, type, 512, 48, scaled_norm(s, 512, tokens));
+        expect_groups(s, tokens <= 64 ? 1 : 2);
+        if (tokens > 64)
+            expect_refusal(s, y, "cheaper done alone");
     }
 }
 
