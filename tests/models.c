@@ -5,6 +5,7 @@
 #include "backend/tuning.h"
 #include "base/escape.h"
 #include "cuda/compiler.h"
+#include "harness/layer.h"
 #include "harness/scene.h"
 #include "tests/check.h"
 #include "tests/dry_run.h"
@@ -160,6 +161,13 @@ static void models_suit(const struct card *card) {
                 project(&scene, true, model->width, model->vocabulary, input(&scene, F32(model->width, *tokens)));
             }
         }
+    }
+    // Rotations and stores to a cache make the largest epilogues.
+    for (int plain = 0; run.compiles && plain < 2; plain++) {
+        sinter_type type = plain ? SINTER_F16 : SINTER_Q4_K;
+        const struct layer layer = {LLAMA, 4096, 32, 8, 128, 14336, type, type, 512, 512, true};
+        CASE(&scene, "LAYER", "%s", type_info(type)->name)
+            layer_whole(&scene, &layer, input(&scene, F32(layer.width, layer.tokens)));
     }
     CHECK(run.faults == 0);
 }
