@@ -100,7 +100,7 @@ struct product {
     // Set by kernels/ if these columns are only a slice of the group's. Else zero.
     int64_t first_column, all_columns;
     // Set by kernels/handover.h. The map of a result that is handed over takes only its rows.
-    bool input_is_narrowed, hands_over;
+    bool input_is_narrowed;
     struct index_map handed_columns;
 };
 

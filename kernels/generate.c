@@ -25,7 +25,7 @@ static int64_t write_arranging(struct writer *writer) {
     int64_t items = group->parts[0].positions / 32;
     writer->launch.blocks_per_sm = 6; // so that some load while others compute
     define_shared(writer, "STAGED_PIECES", 16L * writer_threads(writer, 128));
-    define(writer, "ARRANGED", constant(arranging_store(group)->operand));
+    define(writer, "ARRANGED", constant(handed_store(group, ACCESS_WRITE_ARRANGED)->operand));
     define(writer, "BY_QUADS", constant(divisor_argument(writer, group->arranged_pixels / 4)));
     define(writer, "ITEMS", index_argument(writer, items));
     return divide_up(items, writer->launch.threads);

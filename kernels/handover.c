@@ -11,31 +11,34 @@ struct uses {
     int operand;
 };
 
-const struct operand *handed_operand(const struct group *group) {
-    for (int i = 0; i < group->operand_count; i++)
-        if (group->operands[i].access == ACCESS_WRITE_NARROWED)
-            return &group->operands[i];
-    return NULL;
+// The one step that uses the operand, or NULL if there are several.
+static const struct step *sole_step(const struct group *group, int operand) {
+    const struct step *found = NULL;
+    for (const struct step *step = group->steps; step < group->steps + group->step_count; step++) {
+        if (step->operand == operand && found)
+            return NULL;
+        found = step->operand == operand ? step : found;
+    }
+    return found;
+}
+
+static bool is_in_order(const struct index_map *map, int64_t elements) {
+    return map->rank == 1 && map->stride[0] == 1 && map->size[0] == elements;
 }
 
 static bool is_whole_matrix(const struct graph *graph, const struct operand *operand, int64_t elements) {
     const struct node *root = &graph->nodes[operand->region.value];
-    return operand->type == SINTER_F32 && operand->region.bytes == 4 * elements && operand->map.rank == 1 &&
-           operand->map.stride[0] == 1 && operand->map.size[0] == elements && !root->kept &&
-           layout_span(&root->layout) == operand->region.bytes && root->home % 16 == 0;
+    return operand->type == SINTER_F32 && operand->region.bytes == 4 * elements &&
+           is_in_order(&operand->map, elements) && !root->kept && layout_span(&root->layout) == operand->region.bytes &&
+           root->home % 16 == 0;
 }
 
 // True if one step makes the operand, and each of the product's rows and columns is one of the reader's input.
 static bool stores_input_of(const struct group *writer, int operand, const struct product *reader) {
-    int steps = 0;
-    bool fits = writer->anchor == ANCHOR_PRODUCT && !writer->product.hands_over && !writer->product.window.size[0] &&
-                writer->operands[operand].access == ACCESS_WRITE;
-    for (const struct step *step = writer->steps; fits && step < writer->steps + writer->step_count; step++) {
-        steps += step->operand == operand;
-        fits = step->operand != operand ||
-               (step->code == STEP_STORE && step->b == NONE && writer->parts[step->part].row_length == reader->depth);
-    }
-    return fits && steps == 1;
+    const struct step *store = sole_step(writer, operand);
+    return writer->anchor == ANCHOR_PRODUCT && !handed_store(writer, ACCESS_WRITE_NARROWED) &&
+           !is_convolution(writer) && writer->operands[operand].access == ACCESS_WRITE && store &&
+           store->code == STEP_STORE && store->b == NONE && writer->parts[store->part].row_length == reader->depth;
 }
 
 static void try_handover(const struct target *target, const struct graph *graph, const struct uses *all,
@@ -48,19 +51,16 @@ static void try_handover(const struct target *target, const struct graph *graph,
     const struct uses *uses = &all[input->region.value];
     struct operand *result = &uses->group->operands[uses->operand];
     int64_t elements = product->depth * product->columns;
-    int steps = 0;
-    for (int i = 0; i < reader->step_count; i++)
-        steps += reader->steps[i].operand == load->operand;
     struct narrowed_form form;
-    if (uses->count != 2 || uses->group == reader || steps != 1 || !is_whole_matrix(graph, input, elements) ||
-        !is_whole_matrix(graph, result, elements) || !stores_input_of(uses->group, uses->operand, product) ||
-        !target->narrowed_form(target, reader, &form) || form.bytes > input->region.bytes)
+    if (uses->count != 2 || uses->group == reader || !sole_step(reader, load->operand) ||
+        !is_whole_matrix(graph, input, elements) || !is_whole_matrix(graph, result, elements) ||
+        !stores_input_of(uses->group, uses->operand, product) || !target->narrowed_form(target, reader, &form) ||
+        form.bytes > input->region.bytes)
         return;
     result->type = input->type = form.type;
     result->map = form.rows;
     result->access = ACCESS_WRITE_NARROWED;
     input->access = ACCESS_READ_ANY;
-    uses->group->product.hands_over = true;
     uses->group->product.handed_columns = form.columns;
     product->input_is_narrowed = true;
 }
@@ -81,12 +81,8 @@ static bool is_whole_image(const struct graph *graph, const struct operand *imag
 
 static bool can_arrange(const struct group *writer, int operand, int64_t elements) {
     const struct operand *result = &writer->operands[operand];
-    int steps = 0;
-    for (int i = 0; i < writer->step_count; i++)
-        steps += writer->steps[i].operand == operand;
-    return steps == 1 && !writer->arranged_pixels && result->access == ACCESS_WRITE && result->type == SINTER_F16 &&
-           result->map.rank == 1 && result->map.stride[0] == 1 && result->map.size[0] == elements &&
-           suits_arranging(writer);
+    return sole_step(writer, operand) && !writer->arranged_pixels && result->access == ACCESS_WRITE &&
+           result->type == SINTER_F16 && is_in_order(&result->map, elements) && suits_arranging(writer);
 }
 
 // A small image is arranged at little cost by the launch that narrows the filters.

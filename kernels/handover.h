@@ -15,8 +15,6 @@ struct narrowed_form {
     int64_t bytes;
 };
 
-// The operand that the group hands over, or NULL.
-const struct operand *handed_operand(const struct group *group);
 // Takes each element of the image, in order, to its place.
 struct index_map arranged_order(int64_t pixels, int64_t elements);
 // The schedule must not yet be placed. A narrowed value takes the bytes of the one that it replaces.

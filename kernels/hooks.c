@@ -175,15 +175,15 @@ static int stored_value(const struct group *group, const struct step *store) {
     return rounds && value->type == group->operands[store->operand].type ? value->a : store->a;
 }
 
-const struct step *arranging_store(const struct group *group) {
+const struct step *handed_store(const struct group *group, enum access access) {
     for (const struct step *step = group->steps; step < group->steps + group->step_count; step++)
-        if (step->code == STEP_STORE && group->operands[step->operand].access == ACCESS_WRITE_ARRANGED)
+        if (step->code == STEP_STORE && group->operands[step->operand].access == access)
             return step;
     return NULL;
 }
 
 void write_return(struct writer *writer) {
-    const struct step *store = arranging_store(writer->group);
+    const struct step *store = handed_store(writer->group, ACCESS_WRITE_ARRANGED);
     if (store)
         CODE(writer, "    return v$;\n", stored_value(writer->group, store));
     else
@@ -299,7 +299,7 @@ static const char *value_type(const struct step *step) {
 void write_gathered_record(struct writer *writer) {
     const struct group *group = writer->group;
     CODE(writer, "RECORD(Gathered) {\n    Lanes lanes;\n");
-    if (group->product.hands_over)
+    if (handed_store(group, ACCESS_WRITE_NARROWED))
         CODE(writer, "    Lanes handed;\n");
     if (group->product.expert_ids != NONE)
         CODE(writer, "    bool has_matrix, is_skipped;\n");

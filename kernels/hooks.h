@@ -27,8 +27,9 @@ void write_map(struct writer *writer, struct term name, const struct index_map *
 // Also `FOR_PARTS(X)`, which spells out X(part) for each part, as compilers may not unroll a loop that holds others.
 void write_helpers(struct writer *writer);
 void write_body(struct writer *writer, const struct body *body);
-// The store of an image that is handed over, or NULL. A body leaves it to the template, to which it returns the values.
-const struct step *arranging_store(const struct group *group);
+// The store of a result that is handed over in this way, or NULL.
+const struct step *handed_store(const struct group *group, enum access access);
+// A body leaves an arranged image's store to the template, to which this returns the values.
 void write_return(struct writer *writer);
 // `Gathered`, which holds the parts' plain loads, so that a template can start many before it needs the first.
 void write_gathered_record(struct writer *writer);

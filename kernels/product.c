@@ -2,7 +2,6 @@
 #include "kernels/generate.h"
 
 #include "base/os.h"
-#include "kernels/handover.h"
 #include "kernels/integer_gemm.h"
 
 EMBED_TEXT(product_text, "kernels/portable/product.kernel");
@@ -145,10 +144,11 @@ static void write_part_bodies(struct writer *writer, bool gathering) {
 
 static void write_handover(struct writer *writer) {
     const struct group *group = writer->group;
-    define(writer, "HANDS_OVER", bare_number(group->product.hands_over));
-    if (!group->product.hands_over)
+    const struct step *store = handed_store(group, ACCESS_WRITE_NARROWED);
+    define(writer, "HANDS_OVER", bare_number(store != NULL));
+    if (!store)
         return;
-    define(writer, "HANDED_ROW", (struct term){"at$", handed_operand(group) - group->operands});
+    define(writer, "HANDED_ROW", (struct term){"at$", store->operand});
     write_map(writer, literal("handed_column"), &group->product.handed_columns, 0);
 }
 
