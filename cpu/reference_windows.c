@@ -81,6 +81,18 @@ static double scattered(const struct job *job, const int64_t at[4]) {
     return sum;
 }
 
+static double interleaved(const struct job *job, const int64_t at[4]) {
+    const struct window_params *window = &job->node->params.window;
+    int64_t stride = window->stride[0], across = window->size[0], phases = across * window->size[1];
+    double sum = 0;
+    for (int64_t phase = 0; phase < phases; phase++) {
+        int64_t x = at[0] - phase % across, y = at[1] - phase / across;
+        if (x % stride == 0 && y % stride == 0)
+            sum += padded(job->sources[0], AT(x / stride, y / stride, at[2] * phases + phase, at[3]));
+    }
+    return sum;
+}
+
 static double overlapped(const struct job *job, const int64_t at[4]) {
     const int64_t *ne = job->sources[0].layout->ne, size = ne[0] / job->node->params.window.channels;
     double sum = 0;
@@ -121,15 +133,13 @@ double window_value(const struct job *job, const int64_t at[4]) {
     case OP_CONV_TRANSPOSE_2D:
         return scattered(job, at);
     case OP_PHASE_FILTERS: {
-        int64_t across = window->stride[0], down = window->stride[1], phase = at[3] % (across * down);
+        int64_t across = window->size[0], down = window->size[1], phase = at[3] % (across * down);
         return padded(job->sources[0],
                       AT(((kernel[0] - 1) / across - at[0]) * across + phase % across,
                          ((kernel[1] - 1) / down - at[1]) * down + phase / across, at[3] / (across * down), at[2]));
     }
-    case OP_INTERLEAVE: {
-        int64_t across = window->stride[0], down = window->stride[1], phase = at[1] % down * across + at[0] % across;
-        return host_get(job->sources[0], AT(at[0] / across, at[1] / down, at[2] * across * down + phase, at[3]));
-    }
+    case OP_INTERLEAVE:
+        return interleaved(job, at);
     case OP_COL2IM_1D:
         return overlapped(job, at);
     case OP_SSM_CONV:

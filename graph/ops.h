@@ -177,7 +177,7 @@ static inline int32_t rope_span(const struct rope_params *rope) {
 // For the ops that slide a window. Each array goes by dimension, and its entries past the op's own are ignored.
 struct window_params {
     int32_t stride[3], pad[3], dilation[3];
-    int32_t size[2];  // pooling
+    int32_t size[2];  // pooling, and the phases of a transposed convolution
     int32_t channels; // for the 3-D ops and COL2IM_1D, where channels share a dimension with something else
     int32_t averages; // pooling takes the mean, rather than the maximum
     int32_t is_2d;    // IM2COL

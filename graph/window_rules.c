@@ -140,32 +140,30 @@ sinter_status rule_transposed_2d(const struct op_call *call, struct layout *resu
 }
 
 static sinter_status count_phases(const struct op_call *call, int64_t *phases) {
-    const int32_t *stride = call->params->window.stride;
+    const int32_t *size = call->params->window.size;
     TRY(all_floats(call));
-    REQUIRE(stride[0] > 0 && stride[1] > 0, "the strides must be positive");
-    *phases = (int64_t)stride[0] * stride[1];
+    REQUIRE(size[0] > 0 && size[1] > 0, "each side must have a phase");
+    *phases = (int64_t)size[0] * size[1];
     return SINTER_OK;
 }
 
 sinter_status rule_phase_filters(const struct op_call *call, struct layout *result) {
-    const int32_t *stride = call->params->window.stride;
+    const int32_t *size = call->params->window.size;
     const int64_t *kernel = call->sources[0]->ne;
     int64_t phases = 0;
     TRY(count_phases(call, &phases));
-    REQUIRE(kernel[0] % stride[0] == 0 && kernel[1] % stride[1] == 0, "the kernel must be a multiple of its strides");
+    REQUIRE(kernel[0] % size[0] == 0 && kernel[1] % size[1] == 0, "the kernel must be a multiple of its phases");
     return result_is(result, call->sources[0]->type,
-                     (int64_t[]){kernel[0] / stride[0], kernel[1] / stride[1], kernel[3], phases * kernel[2]});
+                     (int64_t[]){kernel[0] / size[0], kernel[1] / size[1], kernel[3], phases * kernel[2]});
 }
 
-// The caller's layout gives the sides, which may leave out the last places.
+// The caller's layout gives the sides.
 sinter_status rule_interleave(const struct op_call *call, struct layout *result) {
-    const int32_t *stride = call->params->window.stride;
     const int64_t *planes = call->sources[0]->ne;
     int64_t phases = 0;
     TRY(count_phases(call, &phases));
-    REQUIRE(planes[2] % phases == 0 && divide_up(result->ne[0], stride[0]) <= planes[0] &&
-                divide_up(result->ne[1], stride[1]) <= planes[1],
-            "the planes must cover the result in every phase");
+    REQUIRE(call->params->window.stride[0] > 0, "the stride must be positive");
+    REQUIRE(planes[2] % phases == 0, "each phase must have as many planes");
     return result_is(result, call->sources[0]->type,
                      (int64_t[]){result->ne[0], result->ne[1], planes[2] / phases, planes[3]});
 }

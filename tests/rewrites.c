@@ -140,6 +140,8 @@ static const struct expectation {
     {"CONV_CHAIN(causal,side=24", "  rewritten by concat in place"},
     {"CONV_CHAIN(depthwise,flat=0", "CONV_2D_DW"},
     {"CONV_TRANSPOSE_1D(kernel=f16[8,5,16", "  rewritten by convolution by phases"},
+    {"CONV_TRANSPOSE_1D(infinite_pixel", "  rewritten by convolution by phases"},
+    {"CONV_TRANSPOSE_2D(kernel=f16[3,4,5,8", "  rewritten by convolution by phases"},
     {"CONV_TRANSPOSE_1D(worked", "by phases: there are too few channels"},
     {"STRIDED_CHAIN(modulation_made_after", "  rewritten by late norm"},
     {"STRIDED_CHAIN(copy_aligns_a_matrix", "by copy elision: the copy aligns a matrix"},

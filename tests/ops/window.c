@@ -62,11 +62,12 @@ void window_cases(struct scene *s) {
     slide(s, OP_CONV_2D_DW, F32(3, 3, 1, 5), ARRANGED(PERMUTED, SINTER_F32, 9, 7, 5, 3), SLIDE(2, 1, 1, 1, 1, 2, 0));
     slide(s, OP_CONV_TRANSPOSE_2D, F16(3, 3, 5, 4), F32(6, 5, 4, 3), SLIDE(2, 0, 0, 0, 0, 0, 0));
     slide(s, OP_CONV_2D_DW, F32(5, 3, 1, 3), F32(37, 6, 3, 2), SLIDE(2, 1, 7, 1, 3, 1, 0));
-    // More pixels, channels and taps than the CPU multiplies at once.
+    slide(s, OP_CONV_TRANSPOSE_2D, F16(3, 4, 5, 8), F32(6, 5, 8, 2), SLIDE(2, 0, 0, 0, 0, 0, 0));
     CASE(s, "CONV_TRANSPOSE_1D", "infinite_pixel_stays_under_its_taps") {
         int kernel = weights(s, F32(3, 2, 8)), x = filled(s, F32(6, 8), VALUES(1, 2, INFINITY, 1, 2, 3));
         WITH_PARAMS(s, OP_CONV_TRANSPOSE_1D, kernel, x, .window.stride = {2});
     }
+    // More pixels, channels and taps than the CPU multiplies at once.
     slide(s, OP_CONV_TRANSPOSE_2D, F32(6, 3, 11, 67), F32(9, 8, 67), SLIDE(3, 0, 0, 0, 0, 0, 0));
     slide(s, OP_CONV_TRANSPOSE_1D, F16(8, 5, 16), F32(21, 16), SLIDE(4, 0, 0, 0, 0, 0, 0));
     slide(s, OP_CONV_2D_DW, F32(3, 5, 1, 6), F32(41, 21, 6, 2), SLIDE(2, 1, 1, 3, 1, 2, 0));
@@ -106,6 +107,10 @@ void window_full_cases(struct scene *s) {
               SLIDE(3, 0, 0, 0, 0, 0, 0));
         slide(s, OP_CONV_TRANSPOSE_2D, ARRANGED(*arrangement, SINTER_F16, 2, 4, 4, 8),
               ARRANGED(*arrangement, SINTER_F32, 13, 6, 8, 2), SLIDE(2, 0, 0, 0, 0, 0, 0));
+    }
+    for (int taps = 1; taps <= 11; taps += 2) {
+        slide(s, OP_CONV_TRANSPOSE_1D, F16(taps, 24, 40), F32(70, 40), SLIDE(4, 0, 0, 0, 0, 0, 0));
+        slide(s, OP_CONV_TRANSPOSE_2D, F32(taps, 5, 3, 9), F32(7, 4, 9, 2), SLIDE(3, 0, 0, 0, 0, 0, 0));
     }
     slide(s, OP_CONV_TRANSPOSE_1D, F32(5, 4, 16), F32(1, 16), SLIDE(1, 0, 0, 0, 0, 0, 0));
     slide(s, OP_CONV_TRANSPOSE_1D, F32(4, 96, 192), F32(512, 192), SLIDE(2, 0, 0, 0, 0, 0, 0));
