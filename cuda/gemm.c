@@ -30,6 +30,9 @@ struct gemm {
     int64_t depth;         // a convolution's counts the channels that fill up the last run
     struct gemm_plan plan;
     int tile_n;
+    struct {
+        int64_t first_task, first_row, rows; // of the result, and of the images under it
+    } band;                                  // the part of a convolution that these launches compute
 };
 
 bool suits_tensor_cores(const struct target *target, const struct group *group) {
@@ -151,8 +154,10 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
     gemm.step_k_blocks = gemm.weight_bytes ? 4 / gemm.weight_bytes : 4;
     gemm.scaled = group->product.norm != NONE ||
                   (!bf16 && (gemm.f32 || gemm.scales_images || !fits_f16(group->operands[input->operand].type)));
-    if (is_convolution(group))
+    if (is_convolution(group)) {
         gemm.depth = gemm.depth / first->ne[2] * round_up(first->ne[2], RUN);
+        gemm.band.rows = first->ne[1];
+    }
     for (int p = 0; p < group->part_count; p++) {
         while (!parts_are_laid_out_alike(group, gemm.orders[p], p))
             gemm.orders[p]++;
@@ -202,8 +207,8 @@ static int64_t image_pitch(const struct gemm *gemm) {
 // Of eight channels at one pixel.
 static int64_t image_pieces(const struct gemm *gemm) {
     const int64_t *ne = product_weights(gemm->group, 0, 0)->ne;
-    return is_convolution(gemm->group) ? ne[0] * ne[1] * (round_up(ne[2], RUN) / 8 + (ne[3] - 1) * image_pitch(gemm))
-                                       : 0;
+    int64_t pixels = ne[0] * gemm->band.rows;
+    return pixels ? pixels * (round_up(ne[2], RUN) / 8 + (ne[3] - 1) * image_pitch(gemm)) : 0;
 }
 
 static int64_t pieces_to_arrange(const struct gemm *gemm) {
@@ -261,8 +266,11 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
 
 static void write_image(struct writer *writer, const struct gemm *gemm) {
     const struct group *group = gemm->group;
+    int64_t width = product_weights(group, 0, 0)->ne[0];
     define(writer, "ARRANGED", group->arranged_pixels ? literal("IMAGE_SLOT") : literal("OWN_ARRANGED"));
     define(writer, "IMAGE_PITCH", word_argument(writer, image_pitch(gemm)));
+    define(writer, "BAND_START", word_argument(writer, gemm->band.first_row * width));
+    define(writer, "BAND_PIXELS", word_argument(writer, gemm->band.rows * width));
     CODE(writer, gemm_image_text);
 }
 
@@ -339,18 +347,21 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
     return writer_finish(&writer, blocks, (const char *[]){gemm_order_text, gemm_input_text, NULL}, sink);
 }
 
-static sinter_status lower_image_scales(const struct gemm *gemm, bool combining, struct launch_sink *sink) {
+static sinter_status lower_image_scales(struct gemm gemm, bool combining, struct launch_sink *sink) {
     struct writer writer;
-    writer_start(&writer, gemm->target, gemm->group);
+    gemm.band.rows = 0; // it takes no scratch space for an arranged image
+    writer_start(&writer, gemm.target, gemm.group);
     reserve_team_space(&writer, writer_threads(&writer, IMAGE_SHARES));
-    write_common(&writer, gemm, false);
+    write_common(&writer, &gemm, false);
     define(&writer, "COMBINING", word_argument(&writer, combining));
-    return writer_finish(&writer, image_count(gemm) * (combining ? 1 : IMAGE_SHARES),
+    return writer_finish(&writer, image_count(&gemm) * (combining ? 1 : IMAGE_SHARES),
                          (const char *[]){image_scales_text, NULL}, sink);
 }
 
 static void write_tiles(struct writer *writer, const struct gemm *gemm) {
     define(writer, "TILE_TASKS", constant(gemm->plan.choice.config.tile_m / 2));
+    define(writer, "BAND_FIRST_TASK",
+           is_convolution(gemm->group) ? word_argument(writer, gemm->band.first_task) : constant(0));
     write_first_tiles(writer, &gemm->plan);
     define(writer, "SPLIT_K", word_argument(writer, gemm->plan.choice.splits));
     define(writer, "WHOLE_TILES", word_argument(writer, gemm->plan.whole_tiles));
@@ -424,16 +435,52 @@ static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *si
                          sink);
 }
 
+static sinter_status lower_band(const struct gemm *gemm, struct launch_sink *sink) {
+    if (!gemm->group->product.input_is_narrowed)
+        TRY(lower_input(gemm, sink));
+    TRY(lower_multiplication(gemm, sink));
+    return split_tiles(&gemm->plan) && !is_clustered(gemm) ? lower_merge(gemm, sink) : SINTER_OK;
+}
+
+// A convolution's `count` tiles of rows from `first`, with only the rows of its images that those read.
+static struct gemm band_of(struct gemm gemm, int64_t first, int64_t count) {
+    const struct window *window = &gemm.group->product.window;
+    int64_t tile_m = gemm.plan.choice.config.tile_m, height = gemm.band.rows;
+    int64_t top = first * tile_m / window->places[0] * window->stride[1] - window->pad[1];
+    int64_t bottom = ((first + count) * tile_m - 1) / window->places[0] * window->stride[1] - window->pad[1] +
+                     (window->size[1] - 1) * window->dilation[1];
+    gemm.band.first_task = first * tile_m / 2;
+    gemm.band.first_row = min64(max64(top, 0), height - 1);
+    gemm.band.rows = max64(min64(bottom + 1, height) - gemm.band.first_row, 1);
+    gemm.plan.first_tiles[1] = count;
+    gemm.plan.tiles = count * gemm.plan.column_tiles;
+    gemm.plan.choice.splits = ANY;
+    plan_split_k(&gemm.plan, gemm.depth, 1);
+    return gemm;
+}
+
+// Scratch space is memory that the host has not counted on, so a large image is arranged a band at a time.
+static int64_t count_bands(const struct gemm *gemm) {
+    enum { PIECES_PER_SM = 1 << 16 };
+    const struct window *window = &gemm->group->product.window;
+    int64_t wanted = divide_up(pieces_to_arrange(gemm), (int64_t)PIECES_PER_SM * gemm->target->sm_count);
+    return wanted > 1 ? min64(wanted, gemm->band.rows / (window->size[1] * window->dilation[1])) : 1;
+}
+
 static sinter_status lower_slice(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct gemm gemm = shape_gemm(target, group);
     if (group->product.expert_ids != NONE)
         TRY(generate_grouping(target, group, gemm.tile_n, sink));
     for (int combining = 0; gemm.scales_images && combining < 2; combining++)
-        TRY(lower_image_scales(&gemm, combining, sink));
-    if (!group->product.input_is_narrowed)
-        TRY(lower_input(&gemm, sink));
-    TRY(lower_multiplication(&gemm, sink));
-    return split_tiles(&gemm.plan) && !is_clustered(&gemm) ? lower_merge(&gemm, sink) : SINTER_OK;
+        TRY(lower_image_scales(gemm, combining, sink));
+    int64_t bands = count_bands(&gemm), tiles = gemm.plan.first_tiles[1];
+    if (bands <= 1)
+        return lower_band(&gemm, sink);
+    for (int64_t first = 0, step = divide_up(tiles, bands); first < tiles; first += step) {
+        struct gemm band = band_of(gemm, first, min64(step, tiles - first));
+        TRY(lower_band(&band, sink));
+    }
+    return SINTER_OK;
 }
 
 sinter_status cuda_lower_product(const struct target *target, const struct group *group, struct launch_sink *sink) {

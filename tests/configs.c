@@ -13,6 +13,7 @@ static struct {
     struct card cards[MAX_CARDS];
     int card_count, most_candidates;
     struct config_choice last, last_attention; // that a launch made
+    int64_t arena_bytes;                       // the most that a launch reached
 } run;
 
 static bool blocks_fit(const struct target *target, const struct launch *launch, int blocks) {
@@ -28,6 +29,9 @@ static sinter_status check_launches(sinter_device *device, struct plan *plan) {
         if (!blocks_fit(&device->target, launch, blocks))
             return FAIL(SINTER_INVALID, "%d blocks of %d threads and %d shared bytes do not fit on an SM of %s, in %s",
                         blocks, launch->threads, launch->shared_bytes, device->identity, plan->labels[launch->group]);
+        for (const struct binding *used = launch->memory; used < launch->memory + launch->memory_count; used++)
+            if (used->buffer == device->arena)
+                run.arena_bytes = max64(run.arena_bytes, used->offset + used->bytes);
         run.most_candidates = (int)max64(run.most_candidates, launch->choice.candidates);
         if (launch->choice.candidates)
             run.last = launch->choice;
@@ -118,6 +122,18 @@ static void forced_splits_are_bounded(void) {
     CHECK(run.last_attention.splits == 4);
 }
 
+static void a_large_image_takes_little_scratch(void) {
+    static struct scene scene = {.visit = plan_scene};
+    scene.visitor = device_with_rules("sm_90", "");
+    run.arena_bytes = 0;
+    CASE(&scene, "CONV_2D", "2048") {
+        int kernel = weights(&scene, F16(3, 3, 128, 3));
+        WITH_PARAMS(&scene, OP_CONV_2D, kernel, input(&scene, F32(2048, 2048, 128)),
+                    .window = {.stride = {1, 1}, .pad = {1, 1}, .dilation = {1, 1}});
+    }
+    CHECK(run.arena_bytes > 0 && run.arena_bytes < 160 << 20);
+}
+
 static void deep_weights_are_read_once(const char *card, int depth, int tokens, enum family family) {
     static struct scene scene = {.visit = plan_scene};
     scene.visitor = device_with_rules(card, "");
@@ -197,6 +213,7 @@ int main(void) {
     for (int i = 0; i < run.card_count; i++)
         RUN(launches_fit(&run.cards[i]));
     RUN(stages_follow_shared_memory());
+    RUN(a_large_image_takes_little_scratch());
     RUN(wide_heads_take_tensor_cores("sm_75", 256, 256));
     RUN(wide_heads_take_tensor_cores("sm_75", 512, 512));
     RUN(wide_heads_take_tensor_cores("sm_75", 576, 512));

@@ -117,6 +117,9 @@ void window_full_cases(struct scene *s) {
     slide(s, OP_CONV_2D_DW, F16(7, 7, 1, 40), F16(14, 14, 40), SLIDE(1, 1, 3, 3, 1, 1, 0));
     slide(s, OP_CONV_2D_DW, F32(3, 3, 1, 40), F32(30, 29, 40), SLIDE(2, 2, 1, 1, 1, 1, 0));
     slide(s, OP_CONV_2D_DW, F32(31, 1, 1, 8), F32(999, 1, 8), SLIDE(1, 1, 15, 0, 2, 1, 0));
+    // A card of few SMs arranges these images in bands. In the second, some bands lie wholly in the padding.
+    slide(s, OP_CONV_2D, F16(3, 3, 2, 3), F32(301, 250, 2, 2), SLIDE(2, 3, 1, 2, 1, 2, 0));
+    slide(s, OP_CONV_2D, F16(1, 2, 1, 2), F16(500, 600), SLIDE(9, 7, 0, 900, 1, 1, 0));
     // Eleven seconds of sound are more places than one axis of a grid may have.
     slide(s, OP_IM2COL, F16(7, 1, 32), F32(176000), SLIDE(1, 0, 3, 0, 1, 0, .is_2d = false));
     slide(s, OP_CONV_2D, F16(7, 1, 1, 8), F32(176000), SLIDE(1, 1, 3, 0, 1, 1, 0));
