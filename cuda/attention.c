@@ -86,7 +86,8 @@ sinter_status cuda_lower_attention(const struct target *target, const struct gro
     struct attention_plan plan;
     // A few queries on an F32 cache are bound by memory, and the portable kernel narrows nothing.
     if (!plan_attention_tiles(target, group, &plan) ||
-        ((plan.k->type == SINTER_F32 || plan.v->type == SINTER_F32) && plan.queries <= FEW_QUERIES))
+        ((plan.k->type == SINTER_F32 || plan.v->type == SINTER_F32 || stays_short(target, group)) &&
+         plan.queries <= FEW_QUERIES))
         return generate_attention(target, group, sink);
     bool copying = !tiles_are_f16(group) && gqa_rows(&plan) > FEW_ROWS && plan.row_tiles >= MIN_COPYING_TILES;
     // The kernels for longer caches are compiled now, too.

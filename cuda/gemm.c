@@ -254,14 +254,16 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     const struct product *product = &gemm->group->product;
     int64_t partial_tiles = is_clustered(gemm) ? 0 : split_tiles(&gemm->plan) * gemm->plan.choice.splits;
     const struct scratch_piece pieces[] = {
-        {"OWN_NARROWED", product->input_is_narrowed ? 0 : narrowed_bytes(gemm)},
+        {"NARROWED", product->input_is_narrowed ? 0 : narrowed_bytes(gemm)},
         {"COLUMN_SCALES", 4 * product->columns},
         {"IMAGE_SCALES", gemm->scales_images ? 4 * (1 + IMAGE_SHARES) * image_count(gemm) : 0},
         {"OWN_ARRANGED", 16 * pieces_to_arrange(gemm)},
         {"PARTIALS", 4 * partial_tiles * gemm->plan.choice.config.tile_m * gemm->tile_n}};
+    struct binding *narrowed = &writer->launch.memory[writer->launch.memory_count];
     write_gemm_scratch(writer, &gemm->plan, pieces, COUNT_OF(pieces));
-    define(writer, "NARROWED",
-           product->input_is_narrowed ? constant(gemm->group->steps[product->input].operand) : literal("OWN_NARROWED"));
+    const struct region *handed = &gemm->group->operands[gemm->group->steps[product->input].operand].region;
+    if (product->input_is_narrowed)
+        *narrowed = (struct binding){handed->buffer, handed->offset, handed->bytes, false};
 }
 
 static void write_image(struct writer *writer, const struct gemm *gemm) {
@@ -293,7 +295,7 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool mu
     define(writer, "WEIGHT_BYTES", constant(gemm->weight_bytes));
     define(writer, "SCALES_IMAGES", bare_number(gemm->scales_images));
     define(writer, "IMAGE_SHARES", constant(IMAGE_SHARES));
-    define(writer, "SCALED", bare_number(gemm->scaled));
+    define(writer, "SCALED", bare_number(gemm->scaled && writer->group->product.input != NONE));
     define(writer, "STEP_K_BLOCKS", constant(gemm->step_k_blocks));
     int staged = stage_k_blocks(gemm, gemm->tile_n);
     define(writer, "STAGE_K_BLOCKS", multiplies ? constant(staged) : word_argument(writer, staged));
@@ -389,8 +391,11 @@ static bool has_room_for_two_steps(const struct gemm *gemm) {
 static sinter_status lower_multiplication(const struct gemm *gemm, struct launch_sink *sink) {
     const struct kernel_config *config = &gemm->plan.choice.config;
     bool wgmma = config->family == FAMILY_WGMMA;
+    // A kernel without an epilogue compiles faster, but the widest is shared with longer prompts, which need one.
+    bool finishes = gemm->plan.whole_tiles || is_clustered(gemm) || gemm->tile_n == WIDEST_TILE;
+    struct group_copy copy;
     struct writer writer;
-    writer_start(&writer, gemm->target, gemm->group);
+    writer_start(&writer, gemm->target, finishes ? gemm->group : only_the_dots(gemm->group, &copy));
     writer_configure(&writer, &gemm->plan.choice);
     writer.launch.clustered = is_clustered(gemm);
     define_shared(&writer, "INPUTS", config->stages * stage_bytes(gemm, gemm->tile_n) / 4);
@@ -408,8 +413,6 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     define(&writer, "LOAD_WEIGHTS",
            literal(streams_weights(gemm, gemm->tile_n) ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
     define(&writer, "GAINS", bare_number(gemm->f32 || (gemm->quantised && gemm->half == SINTER_F16)));
-    // A kernel without an epilogue compiles faster, but the widest is shared with longer prompts, which need one.
-    bool finishes = gemm->plan.whole_tiles || is_clustered(gemm) || gemm->tile_n == WIDEST_TILE;
     define(&writer, "FINISHES", bare_number(finishes));
     define(&writer, "CAN_CLUSTER", bare_number(finishes && can_cluster(gemm)));
     define(&writer, "CLUSTERED", word_argument(&writer, is_clustered(gemm)));

@@ -69,13 +69,13 @@ bool cuda_narrowed_form(const struct target *target, const struct group *group, 
 }
 
 bool cuda_takes_arranged(const struct target *target, const struct group *group) {
-    struct swapped_group swapped;
+    struct group_copy swapped;
     return uses_tensor_cores(target) && swap_convolution(group, &swapped) == group && suits_tensor_cores(target, group);
 }
 
 static sinter_status lower_to_kernels(const struct target *target, const struct group *group,
                                       struct launch_sink *sink) {
-    struct swapped_group swapped;
+    struct group_copy swapped;
     group = swap_convolution(group, &swapped);
     bool able = uses_tensor_cores(target);
     if (able && suits_expert_matvec(target, group))

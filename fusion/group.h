@@ -133,6 +133,13 @@ struct group {
     int nodes[MAX_GROUP_NODES]; // for messages and profiles
 };
 
+// Room for a group that restates another.
+struct group_copy {
+    struct group group;
+    struct step steps[MAX_STEPS];
+    struct operand operands[MAX_OPERANDS];
+};
+
 // Makes room for the group's counts of operands and steps, in one allocation that `operands` owns.
 sinter_status group_allocate(struct group *group);
 int count_steps(const struct step *steps, int step_count, enum step_code code);

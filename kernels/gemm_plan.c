@@ -93,6 +93,30 @@ void write_first_tiles(struct writer *writer, const struct gemm_plan *plan) {
     define_table(writer, "FIRST_TILE", first_tiles, plan->group->part_count + 1);
 }
 
+static void keep_step(const struct group *group, int *step, struct group *kept) {
+    if (*step == NONE)
+        return;
+    kept->steps[kept->step_count] = group->steps[*step];
+    kept->steps[kept->step_count].operand = kept->step_count;
+    kept->operands[kept->operand_count++] = group->operands[group->steps[*step].operand];
+    *step = kept->step_count++;
+}
+
+const struct group *only_the_dots(const struct group *group, struct group_copy *copy) {
+    if (group->product.window.size[0])
+        return group;
+    struct group *kept = &copy->group;
+    *kept = *group;
+    kept->steps = copy->steps;
+    kept->operands = copy->operands;
+    kept->step_count = kept->operand_count = 0;
+    kept->product.input = kept->product.norm = NONE;
+    keep_step(group, &kept->product.expert_ids, kept);
+    for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
+        keep_step(group, &kept->parts[matrix / 2].dots[matrix % 2], kept);
+    return kept;
+}
+
 static int64_t most_slice_columns(const struct group *group) {
     enum { MOST_BYTES = 128 << 20, FEWEST_COLUMNS = 8 };
     return max64(MOST_BYTES / 2 / group->product.depth, FEWEST_COLUMNS);

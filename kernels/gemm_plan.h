@@ -44,6 +44,10 @@ int64_t write_gemm_scratch(struct writer *writer, const struct gemm_plan *plan, 
                            int count);
 void write_first_tiles(struct writer *writer, const struct gemm_plan *plan);
 
+// The product without its input and epilogue, for a launch that uses neither: others that differ only in those then
+// share its kernel. A convolution is returned as it is.
+const struct group *only_the_dots(const struct group *group, struct group_copy *copy);
+
 // The whole input is narrowed into scratch space, so a large one goes a slice of its columns at a time.
 bool is_sliced(const struct group *group);
 sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,

@@ -271,7 +271,7 @@ static sinter_status generate_row(const struct target *target, const struct grou
 }
 
 sinter_status generate_group(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    struct swapped_group swapped;
+    struct group_copy swapped;
     group = swap_convolution(group, &swapped);
     switch (group->anchor) {
     case ANCHOR_MAP:

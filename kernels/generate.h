@@ -57,6 +57,8 @@ int64_t gqa_heads(const struct group *group);
 bool values_lie_in_keys(const struct group *group);
 // For a few rows and a short cache, latency is all.
 bool is_short_attention(const struct target *target, const struct group *group);
+// True if it is short even when its whole cache is in use.
+bool stays_short(const struct target *target, const struct group *group);
 group_lowering generate_short_attention;
 // Defines the sizes, parameters and operands that every attention kernel uses, and `q_row`, `k_row` and `v_row`;
 // then writes portable/attention_result.kernel.

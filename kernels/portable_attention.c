@@ -130,9 +130,18 @@ static sinter_status generate_rows(const struct target *target, const struct gro
                          sink);
 }
 
+static int most_short_keys(const struct target *target, const struct group *group) {
+    return target->thresholds->short_cache / (head_size(group) > LARGE_HEAD ? 2 : 1);
+}
+
 bool is_short_attention(const struct target *target, const struct group *group) {
-    int most_keys = target->thresholds->short_cache / (head_size(group) > LARGE_HEAD ? 2 : 1);
-    return group->attention.keys <= most_keys && group->attention.rows <= target->sm_count;
+    return group->attention.keys <= most_short_keys(target, group) && group->attention.rows <= target->sm_count;
+}
+
+bool stays_short(const struct target *target, const struct group *group) {
+    const struct operand *k = &group->operands[group->attention.k];
+    int64_t values = k->leaf.bytes / type_info(k->type)->bytes * type_info(k->type)->block;
+    return is_short_attention(target, group) && values && values <= most_short_keys(target, group) * k->stride[1];
 }
 
 sinter_status generate_short_attention(const struct target *target, const struct group *group,
@@ -148,6 +157,8 @@ sinter_status generate_short_attention(const struct target *target, const struct
 static sinter_status generate_decoding(const struct target *target, const struct group *group,
                                        struct launch_sink *sink) {
     enum { MIN_SPLIT_KEYS = 64, MAX_WAVES = 4 };
+    if (stays_short(target, group))
+        return generate_short_attention(target, group, sink);
     struct candidates candidates = {0};
     list_long_candidates(target, group, &candidates);
     struct config_choice choice = choose_config(target, attention_problem(group), &candidates);

@@ -99,8 +99,8 @@ static void write_input(struct writer *writer) {
     define(writer, "EPSILON", has_norm ? float_argument(writer, group->steps[product->norm].k[0]) : literal("0.0f"));
     CODE(writer, "RECORD(Input) {\n    Floats values, unnormed;\n};\n"
                  "FUNCTION Input product_input(Context ctx, Index position)");
-    if (product->window.swapped) {
-        CODE(writer, "; // in patches.kernel\n");
+    if (product->window.swapped || product->input == NONE) {
+        CODE(writer, product->window.swapped ? "; // in patches.kernel\n" : " {\n    return Input();\n}\n");
         return;
     }
     CODE(writer, " {\n    position += FIRST_COLUMN * DEPTH;\n    Lanes lanes = make_lanes(position, position);\n");

@@ -34,7 +34,7 @@ static bool reorder_positions(struct group *group, int64_t places, int64_t filte
     return rank <= MAX_TOTAL_RANK;
 }
 
-const struct group *swap_convolution(const struct group *group, struct swapped_group *swapped) {
+const struct group *swap_convolution(const struct group *group, struct group_copy *swapped) {
     if (group->anchor != ANCHOR_PRODUCT || !is_convolution(group) || !group->product.depth || group->parts[0].head_size)
         return group;
     int64_t places = group->parts[0].row_length, images = product_weights(group, 0, 0)->ne[3];

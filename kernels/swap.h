@@ -4,13 +4,7 @@
 
 #include "fusion/group.h"
 
-struct swapped_group {
-    struct group group;
-    struct step steps[MAX_STEPS];
-    struct operand operands[MAX_OPERANDS];
-};
-
 // Returns the restated group, which lies in `swapped`; or the same one, unless it is a convolution that gains by this.
-const struct group *swap_convolution(const struct group *group, struct swapped_group *swapped);
+const struct group *swap_convolution(const struct group *group, struct group_copy *swapped);
 
 #endif

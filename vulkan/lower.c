@@ -26,7 +26,7 @@ void write_fragments(struct writer *writer) {
 }
 
 sinter_status vulkan_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    struct swapped_group swapped;
+    struct group_copy swapped;
     group = swap_convolution(group, &swapped);
     bool able = target->matrix.m && target->subgroup == target->matrix.subgroup;
     if (able && group->anchor == ANCHOR_PRODUCT)
