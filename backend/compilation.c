@@ -3,6 +3,7 @@
 #include "backend/disk_cache.h"
 #include "backend/warm.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,7 @@ enum { WRITES_BETWEEN_TRIMS = 64 };
 
 static os_mutex lock = OS_MUTEX_INIT;
 static struct compilation *claimed;
-static atomic_int running, waiting;
+static atomic_int running, stalled;
 static _Thread_local bool compiling;
 
 static struct compilation *add_compilation(const sinter_device *device, const char *source, bool skips_disk) {
@@ -74,16 +75,13 @@ bool compilation_try(const sinter_device *device, struct compilation *compilatio
         compile(device, compilation);
     running--;
     compilation->stage = FINISHED;
+    os_wake(&compilation->stage, INT_MAX);
     return true;
 }
 
-bool compilation_await(struct compilation *compilation, double deadline) {
-    enum { PAUSE_MICROSECONDS = 500 };
-    waiting++;
-    while (compilation->stage == RUNNING && os_seconds() < deadline)
-        os_pause(PAUSE_MICROSECONDS);
-    waiting--;
-    return compilation->stage == FINISHED;
+void compilation_await(struct compilation *compilation) {
+    while (compilation->stage == RUNNING)
+        os_sleep_while(&compilation->stage, RUNNING);
 }
 
 void compilation_release(struct compilation *compilation) {
@@ -105,12 +103,23 @@ bool is_compiling_thread(void) {
     return compiling;
 }
 
-bool compilations_fill_cores(void) {
-    return running >= max64(os_core_allowance() - !waiting, 1);
+void count_stalled_requests(int change) {
+    stalled += change;
+}
+
+// The process's use of the cores is measured over several ticks of a scheduler's clock.
+bool watch_for_spare_core(void) {
+    enum { WATCH_MICROSECONDS = 30000 };
+    int cores = os_core_allowance();
+    if (stalled && running < cores)
+        return true;
+    double start = os_seconds(), used = os_process_seconds();
+    os_pause(WATCH_MICROSECONDS);
+    return running < max64(cores - !stalled, 1) && os_process_seconds() - used < (cores - 0.5) * (os_seconds() - start);
 }
 
 void compilations_forget(void) {
     os_recover_lock(&lock);
     claimed = NULL;
-    running = waiting = 0;
+    running = stalled = 0;
 }

@@ -25,11 +25,14 @@ struct compilation {
 struct compilation *compilation_claim(const sinter_device *device, const char *source, bool skips_disk);
 // Does the work on this thread, and returns true, unless another thread has begun it.
 bool compilation_try(const sinter_device *device, struct compilation *compilation);
-// False if it has not finished when os_seconds() reaches the deadline. It must have been tried.
-bool compilation_await(struct compilation *compilation, double deadline);
+// It must have been tried.
+void compilation_await(struct compilation *compilation);
 void compilation_release(struct compilation *compilation);
-// True if the process has no core for another. One is left for the host, unless that is waiting for a kernel.
-bool compilations_fill_cores(void);
+// Counts the threads of the host that can do nothing until they have their kernels.
+void count_stalled_requests(int change);
+// True if the process leaves a core unused, which takes a moment to find out. Unless a request is stalled, compilations
+// never get the last one.
+bool watch_for_spare_core(void);
 // True while this thread is inside a compiler.
 bool is_compiling_thread(void);
 // For a forked child, which has none of the threads that were compiling.

@@ -63,6 +63,13 @@ bool disk_cache_read(const char *identity, const char *source, struct blob *bina
     return true;
 }
 
+bool disk_cache_has(const char *identity, const char *source) {
+    struct blob binary = {0};
+    bool found = disk_cache_read(identity, source, &binary);
+    free(binary.data);
+    return found;
+}
+
 bool disk_cache_write(const char *identity, const char *source, const struct blob *binary) {
     char path[PATH_SIZE];
     struct hash sum = checksum(binary->data, binary->size);

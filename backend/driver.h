@@ -121,7 +121,7 @@ struct sinter_device {
 struct communicator {
     int count;
     sinter_device *devices[MAX_DRIVER_DEVICES];
-    void *handles[MAX_DRIVER_DEVICES]; // the driver's
+    void *state; // the driver's
 };
 
 // Sums across distinct devices of one driver. See backend/communicator.h.
@@ -180,6 +180,8 @@ struct driver {
     sinter_status (*lower)(const struct target *target, const struct group *group, struct launch_sink *sink);
     // Runs on many threads at once. The caller frees the binary with free().
     sinter_status (*compile)(const sinter_device *device, const char *source, struct blob *binary);
+    // Optional: readies that to run beside the host, which may call setenv(). False if it cannot be.
+    bool (*detach_compiler)(const sinter_device *device);
     // `shape` is a launch of this kernel: all have the same threads, shared bytes and argument counts.
     sinter_status (*load)(sinter_device *device, const struct blob *binary, const struct launch *shape, void **handle);
     void (*unload)(sinter_device *device, void *handle);

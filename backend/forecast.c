@@ -1,4 +1,7 @@
 // One background thread takes the forecasts in turn, and ends when none is left.
+//
+// It has the host's own priority: a request or an exit may come to wait for one of its kernels, and a compiler's
+// threads share locks. To keep out of the host's way, it starts work only on a core that the process is not using.
 #include "backend/forecast.h"
 
 #include "backend/compilation.h"
@@ -11,6 +14,7 @@
 #include <stdlib.h>
 
 enum { MOST_THREADS = 8, FEW_COLUMNS = 16, MOST_MET = 1 << 14, PAUSE_MICROSECONDS = 5000 };
+static const double PLANNING_SECONDS = 0.25;
 
 struct forecast {
     struct launch_sink sink;
@@ -20,17 +24,18 @@ struct forecast {
     char **sources; // of this round's new kernels
     int count, capacity;
     atomic_int waiting, compiled;
+    double plans_until; // before it looks for a spare core again
     struct forecast *next;
 };
 
 static struct {
-    os_mutex lock;
+    os_mutex lock, watching;
     struct forecast *queue; // the first is under way
     os_thread thread;
     bool joinable, exiting;
     struct hash *met; // of models' steps and of kernels
     int met_count, met_capacity;
-} all = {.lock = OS_MUTEX_INIT};
+} all = {.lock = OS_MUTEX_INIT, .watching = OS_MUTEX_INIT};
 
 static bool is_new(struct hash hash) {
     os_lock(&all.lock);
@@ -44,6 +49,14 @@ static bool is_new(struct hash hash) {
     return fresh;
 }
 
+// One thread at a time, so that each sees the work that the one before has started.
+static void await_spare_core(const struct guesser *guesser) {
+    os_lock(&all.watching);
+    while (!guesser->cancelled && !guesser->thorough && !watch_for_spare_core())
+        continue;
+    os_unlock(&all.watching);
+}
+
 static sinter_status note_source(struct forecast *forecast, const char *prefix, struct recipe recipe) {
     struct hash hash = {0};
     hash_string(&hash, prefix);
@@ -55,7 +68,7 @@ static sinter_status note_source(struct forecast *forecast, const char *prefix, 
     struct text source = {0};
     text_add(&source, prefix);
     recipe_print(recipe, &source);
-    if (source.failed)
+    if (source.failed || disk_cache_has(forecast->device->identity, source.data))
         text_free(&source);
     else
         forecast->sources[forecast->count++] = source.data;
@@ -68,6 +81,10 @@ static sinter_status note_kernel(struct launch_sink *sink, const struct launch *
     const struct problem *problem = &launch->choice.problem;
     bool may_be_long =
         problem->work != WORK_MATVEC && (problem->work == WORK_ATTENTION ? problem->m : problem->n) > FEW_COLUMNS;
+    if (os_seconds() > forecast->plans_until) {
+        await_spare_core(&forecast->guesser);
+        forecast->plans_until = os_seconds() + PLANNING_SECONDS;
+    }
     if (!recipe.count)
         return SINTER_OK;
     TRY(note_source(forecast, "", recipe));
@@ -75,12 +92,10 @@ static sinter_status note_kernel(struct launch_sink *sink, const struct launch *
                                                               : SINTER_OK;
 }
 
-// Priority means nothing to a container's quota, so no kernel is begun without a core for it.
 static void compile_ahead(void *context, int index) {
     struct forecast *forecast = context;
     struct guesser *guesser = &forecast->guesser;
-    while (!guesser->cancelled && !guesser->thorough && compilations_fill_cores())
-        os_pause(PAUSE_MICROSECONDS);
+    await_spare_core(guesser);
     struct compilation *compilation =
         guesser->cancelled ? NULL : compilation_claim(forecast->device, forecast->sources[index], false);
     bool tried = compilation && compilation_try(forecast->device, compilation);
@@ -120,7 +135,6 @@ static void free_forecast(struct forecast *forecast) {
 }
 
 static void *work_through_queue(void *first) {
-    os_lower_priority();
     for (struct forecast *forecast = first, *next; forecast; forecast = next) {
         os_adopt_environment(forecast->environment);
         run_forecast(forecast, (int)min64(os_core_allowance(), MOST_THREADS));
@@ -183,6 +197,11 @@ static bool has_disk_cache(void) {
     return disk_cache_directory(path) && os_make_directories(path);
 }
 
+static bool may_detach(const sinter_device *device) {
+    bool (*detach)(const sinter_device *) = device->driver->detach_compiler;
+    return !detach || detach(device) || switch_is_on(AHEAD_VARIABLE, false);
+}
+
 void forecast_from(sinter_device *device, const struct graph *graph, bool fusion, struct batch_limits limits) {
     bool warming = is_warming();
     struct model_step step;
@@ -193,8 +212,8 @@ void forecast_from(sinter_device *device, const struct graph *graph, bool fusion
         return;
     limits.tokens = max64(limits.tokens, step.shape.queries * step.shape.sequences);
     limits.sequences = max64(limits.sequences, step.shape.sequences);
-    struct forecast *forecast =
-        is_new(outline(device, graph, &step, limits)) && has_disk_cache() ? allocate(1, sizeof *forecast) : NULL;
+    bool starts = is_new(outline(device, graph, &step, limits)) && has_disk_cache() && (warming || may_detach(device));
+    struct forecast *forecast = starts ? allocate(1, sizeof *forecast) : NULL;
     if (!forecast)
         return;
     *forecast = (struct forecast){.sink.add = note_kernel,
@@ -258,6 +277,7 @@ void forecasts_watch_for_exit(void) {
 
 void forecasts_forget(void) {
     os_recover_lock(&all.lock);
+    os_recover_lock(&all.watching);
     all.queue = NULL;
     all.met = NULL;
     all.joinable = false;

@@ -5,7 +5,8 @@
 
 #include "backend/driver.h"
 
-// On or off. Unset, it is on for real GPUs: a software device computes on the cores that would compile.
+// On or off. Unset, it is on for real GPUs whose compiler can be detached from the host. A software device computes on
+// the cores that would compile.
 #define AHEAD_VARIABLE "SINTER_COMPILE_AHEAD"
 
 // The largest batch that the host has made room for.

@@ -2,7 +2,6 @@
 
 #include "backend/compilation.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,29 +69,13 @@ static void try_pending(void *context, int index) {
         pending->compiled_here = !pending->compilation->from_disk;
 }
 
-static sinter_status claim_afresh(const sinter_device *device, struct pending_kernel *pending) {
-    struct compilation *fresh = compilation_claim(device, pending->compilation->source, true);
-    if (!fresh)
-        return SINTER_NO_MEMORY;
-    compilation_release(pending->compilation);
-    pending->compilation = fresh;
-    return SINTER_OK;
-}
-
-// The threads first do all that nobody else has begun. Other programs can starve the background, so in the end they
-// repeat what that has not finished.
+// The threads first do all that nobody else has begun.
 static void compile_pending(struct kernel_batch *batch) {
-    enum { PATIENCE_SECONDS = 8 };
+    count_stalled_requests(1);
     os_parallel(batch->count, try_pending, batch);
-    double deadline = os_seconds() + PATIENCE_SECONDS;
-    bool repeats = false;
-    for (struct pending_kernel *pending = batch->pending; pending < batch->pending + batch->count; pending++)
-        repeats |=
-            !compilation_await(pending->compilation, deadline) && claim_afresh(batch->device, pending) == SINTER_OK;
-    if (repeats)
-        os_parallel(batch->count, try_pending, batch);
     for (int i = 0; i < batch->count; i++)
-        compilation_await(batch->pending[i].compilation, INFINITY);
+        compilation_await(batch->pending[i].compilation);
+    count_stalled_requests(-1);
 }
 
 static sinter_status obtain_binaries(struct kernel_batch *batch) {
@@ -121,7 +104,11 @@ static sinter_status load_pending(sinter_device *device, const struct pending_ke
 
 // A driver may refuse a binary that an earlier process left on disk.
 static sinter_status compile_afresh(struct kernel_batch *batch, struct pending_kernel *pending) {
-    TRY(claim_afresh(batch->device, pending));
+    struct compilation *fresh = compilation_claim(batch->device, pending->compilation->source, true);
+    if (!fresh)
+        return SINTER_NO_MEMORY;
+    compilation_release(pending->compilation);
+    pending->compilation = fresh;
     TRY(obtain_binaries(batch));
     return load_pending(batch->device, pending);
 }

@@ -30,6 +30,8 @@ bool os_set_variable(const char *name, const char *value);
 char **os_copy_environment(void);
 void os_adopt_environment(char **copy);
 char **os_adopted_environment(void);
+// Has the library that holds the function read such a thread's copy, too. Its calls on other threads do not change.
+bool os_share_adopted_environment(void (*function)(void));
 
 void os_lock(os_mutex *mutex);
 void os_unlock(os_mutex *mutex);
@@ -43,6 +45,8 @@ os_locale os_use_c_locale(void);
 void os_restore_locale(os_locale before);
 
 double os_seconds(void);
+// The processor time of all this process's threads.
+double os_process_seconds(void);
 
 // Calls work(context, i) for each i below count, on up to one thread per core, and waits.
 void os_parallel(int count, void (*work)(void *context, int index), void *context);
@@ -55,8 +59,6 @@ long os_process_id(void);
 // The thread takes no signals, which are the host's to handle.
 bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument);
 void os_join_thread(os_thread thread);
-// For good, and for the threads and programs that this thread then starts.
-void os_lower_priority(void);
 // Has exit() call the function, perhaps more than once, before every exit handler registered so far. Asked on the main
 // thread, that thread's exit() calls it before those registered later, too, and this library is never unloaded.
 void os_before_exit(void (*function)(void));

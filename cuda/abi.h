@@ -8,7 +8,9 @@
 
 enum {
     CU_OUT_OF_MEMORY = 2,
+    CU_DEINITIALIZED = 4,
     CU_NO_DEVICE = 100,
+    CU_NOT_READY = 600,
     CU_PEER_ACCESS_ALREADY_ENABLED = 704,
     CU_DEVICE_SM_COUNT = 16,
     CU_DEVICE_WATCHDOG = 17,
@@ -63,6 +65,7 @@ struct cu_launch {
     X(CtxDisablePeerAccess, "", (void *))                                        \
     X(StreamCreate, "", (void **, unsigned))                                     \
     X(StreamDestroy, "_v2", (void *))                                            \
+    X(StreamQuery, "", (void *))                                                 \
     X(StreamSynchronize, "", (void *))                                           \
     X(StreamWaitEvent, "", (void *, void *, unsigned))                           \
     X(StreamBeginCapture, "_v2", (void *, int))                                  \
@@ -118,6 +121,7 @@ enum { NCCL_SUM = 0, NCCL_FLOAT32 = 7 };
 
 #define NCCL_FUNCTIONS(X)                       \
     X(CommInitAll, (void **, int, const int *)) \
+    X(CommGetAsyncError, (void *, int *))       \
     X(CommAbort, (void *))                      \
     X(GroupStart, (void))                       \
     X(GroupEnd, (void))                         \

@@ -118,6 +118,12 @@ sinter_status cuda_compiler_open(int driver_version, int generation, char *ident
     return SINTER_OK;
 }
 
+bool cuda_compiler_detach(int generation) {
+    const struct nvrtc *nvrtc;
+    return choose_compiler(0, generation, &nvrtc) == SINTER_OK &&
+           os_share_adopted_environment((void (*)(void))nvrtc->Version);
+}
+
 static bool take_output(program_t program, int (*get_size)(program_t, size_t *), int (*get)(program_t, char *),
                         struct blob *output) {
     *output = (struct blob){0};
@@ -135,12 +141,15 @@ sinter_status cuda_compile(int generation, const char *source, struct blob *bina
     TRY(choose_compiler(0, generation, &nvrtc));
     char architecture[32];
     bool native = name_architecture(nvrtc, generation, architecture);
-    const char *options[2 + COUNT_OF(common_options)] = {architecture};
+    const char *options[3 + COUNT_OF(common_options)] = {architecture};
     memcpy((void *)(options + 1), (const void *)common_options, sizeof common_options);
-    // This changes no code. It spares parsing what no kernel uses, such as textures.
-    int count = 1 + COUNT_OF(common_options);
-    if (nvrtc->major > 12 || nvrtc->minor >= 4)
+    // These change no code. They spare parsing what no kernel uses, such as textures, and a second copy of each kernel
+    // in the driver's own cache.
+    int count = 1 + COUNT_OF(common_options), version = 100 * nvrtc->major + nvrtc->minor;
+    if (version >= 1204)
         options[count++] = "--minimal";
+    if (version >= 1209)
+        options[count++] = "--no-cache";
     program_t program;
     int code = nvrtc->CreateProgram(&program, source, "kernel.cu", 0, NULL, NULL);
     if (code)

@@ -10,5 +10,7 @@
 sinter_status cuda_compiler_open(int driver_version, int generation, char *identity, size_t size);
 // Gives machine code; or PTX, for a card that is newer than the compiler.
 sinter_status cuda_compile(int generation, const char *source, struct blob *binary);
+// See os_share_adopted_environment().
+bool cuda_compiler_detach(int generation);
 
 #endif

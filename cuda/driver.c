@@ -94,6 +94,7 @@ static sinter_status cuda_open(sinter_device *device) {
     }
     device->state = state;
     state->handover.device = device;
+    state->capturing = (os_mutex)OS_MUTEX_INIT;
     cuda_enter(device);
     status = CU(device, StreamCreate, &state->stream, CU_QUEUE_NON_BLOCKING);
     if (status == SINTER_OK)
@@ -141,6 +142,7 @@ static void cuda_release(struct buffer *buffer) {
     if (state->staged)
         cu.StreamSynchronize(state->stream);
     cu.MemFree(buffer->address);
+    state->landing.refused = false;
     cuda_leave(SINTER_OK);
 }
 
@@ -253,6 +255,10 @@ static sinter_status compile_for_device(const sinter_device *device, const char 
     return cuda_compile(device->target.compute_capability, source, binary);
 }
 
+static bool detach_compiler(const sinter_device *device) {
+    return cuda_compiler_detach(device->target.compute_capability);
+}
+
 const struct driver cuda_driver = {
     .name = "cuda",
     .branch_reach = BRANCH_REACH,
@@ -279,6 +285,7 @@ const struct driver cuda_driver = {
     .collectives = &nccl_collectives,
     .lower = cuda_lower,
     .compile = compile_for_device,
+    .detach_compiler = detach_compiler,
     .load = cuda_load_kernel,
     .unload = cuda_unload_kernel,
     .run = cuda_run,

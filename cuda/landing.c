@@ -4,11 +4,13 @@ enum { ZONE_BYTES = 32 << 20 };
 
 // It is made at first use, as most programs never send much to a busy card.
 static bool open_landing(struct landing *landing) {
-    if (!landing->zone &&
+    if (!landing->zone && !landing->refused &&
         (cu.StreamCreate(&landing->stream, CU_QUEUE_NON_BLOCKING) ||
          cu.EventCreate(&landing->arrived, CU_EVENT_UNTIMED) || cu.EventCreate(&landing->emptied, CU_EVENT_UNTIMED) ||
-         cu.MemAlloc(&landing->zone, ZONE_BYTES)))
+         cu.MemAlloc(&landing->zone, ZONE_BYTES))) {
         landing_close(landing);
+        landing->refused = true;
+    }
     return landing->zone;
 }
 

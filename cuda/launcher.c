@@ -147,8 +147,11 @@ sinter_status cuda_run(sinter_device *device, struct plan *plan) {
     state->busy = true;
     // A plan is recorded once it repeats, while the card is busy with it, and ever more rarely if that fails.
     bool due = plan->runs && !(plan->runs & (plan->runs - 1));
-    if (status == SINTER_OK && !plan->recording && due && plan->launch_count > 1)
+    if (status == SINTER_OK && !plan->recording && due && plan->launch_count > 1) {
+        os_lock(&state->capturing);
         plan->recording = record(device, plan);
+        os_unlock(&state->capturing);
+    }
     return cuda_leave(status);
 }
 

@@ -30,6 +30,12 @@ sinter_status cuda_check(const sinter_device *device, int code, const char *call
     return code == CU_OUT_OF_MEMORY ? SINTER_NO_MEMORY : SINTER_DEVICE_FAILED;
 }
 
+sinter_status cuda_check_work(const sinter_device *device, int code, const char *call) {
+    if (!code && ((const struct cuda_state *)device->state)->deserted)
+        return FAIL(SINTER_DEVICE_FAILED, "%s: a card or link failed during a sum across cards", device->info.name);
+    return cuda_check(device, code, call) == SINTER_OK ? SINTER_OK : SINTER_DEVICE_FAILED;
+}
+
 struct cuda_state *cuda_enter(const sinter_device *device) {
     struct cuda_state *state = device->state;
     cu.CtxPushCurrent(state->context); // if this fails, so does the next call

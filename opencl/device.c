@@ -96,6 +96,12 @@ static void opencl_memory(sinter_device *device, size_t *free_bytes, size_t *tot
     *free_bytes = (size_t)max64(0, state->total_bytes - state->allocated_bytes);
 }
 
+// The compiler is somewhere in the vendor's driver. Only Windows locks the environment that it reads.
+static bool detach_compiler(const sinter_device *device) {
+    (void)device;
+    return BY_SYSTEM(false, true);
+}
+
 const struct driver opencl_driver = {
     .name = "opencl",
     .list = opencl_list,
@@ -118,6 +124,7 @@ const struct driver opencl_driver = {
     .release_event = opencl_release_event,
     .lower = generate_group,
     .compile = opencl_compile,
+    .detach_compiler = detach_compiler,
     .load = opencl_load,
     .unload = opencl_unload,
     .run = opencl_run,

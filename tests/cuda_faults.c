@@ -1,5 +1,7 @@
 // The CUDA back end over the stand-in driver, which can fail in ways that a real card will not on demand.
 // LD_LIBRARY_PATH must lead to the stand-ins.
+#include "backend/async.h"
+#include "backend/communicator.h"
 #include "backend/device.h"
 #include "backend/memory.h"
 #include "backend/registry.h"
@@ -180,6 +182,47 @@ static void only_a_watchdog_limits_a_launch(bool watchdog) {
     device_close(device);
 }
 
+static void a_fault_during_a_sum_fails_the_other_card(void) {
+    struct probe_graph probes[2];
+    struct region shares[2];
+    struct communicator communicator;
+    CHECK(!setenv("STAND_IN_CARDS", "2", 1));
+    for (int i = 0; i < 2; i++) {
+        CHECK(probe_open(&probes[i], i ? "cuda1" : "cuda0") == SINTER_OK && probe_run(&probes[i]) == SINTER_OK);
+        shares[i] = (struct region){.bytes = BUFFER_ALIGNMENT};
+        CHECK(buffer_new(probes[i].device, BUFFER_ALIGNMENT, &shares[i].buffer) == SINTER_OK);
+    }
+    CHECK(communicator_open(&communicator, (sinter_device *[]){probes[0].device, probes[1].device}, 2) == SINTER_OK);
+    CHECK(!setenv("STAND_IN_KERNELS", "fault", 1) && sinter_graph_compute(probes[1].graph) == SINTER_OK);
+    // The sum is refused if the fault has been seen already.
+    (void)communicator_sum(&communicator, shares);
+    CHECK(sinter_device_wait(probes[0].device) == SINTER_DEVICE_FAILED && error_mentions("during a sum"));
+    communicator_close(&communicator);
+    for (int i = 0; i < 2; i++) {
+        buffer_free(shares[i].buffer);
+        probe_close(&probes[i]);
+    }
+    CHECK(stand_in->live_objects == 0);
+}
+
+static void a_second_queue_that_was_refused_waits_for_freed_memory(void) {
+    enum { BYTES = 1 << 20, NEVER = 1000 };
+    struct probe_graph probe;
+    struct buffer *buffer, *other;
+    static char bytes[BYTES];
+    CHECK(probe_open(&probe, "cuda0") == SINTER_OK && buffer_new(probe.device, BYTES, &buffer) == SINTER_OK);
+    CHECK(buffer_new(probe.device, BYTES, &other) == SINTER_OK && sinter_graph_compute(probe.graph) == SINTER_OK);
+    stand_in->allocations_until_refusal = 1;
+    CHECK(buffer_write_later(buffer, 0, bytes, BYTES) == SINTER_OK);
+    stand_in->allocations_until_refusal = NEVER;
+    CHECK(buffer_write_later(buffer, 0, bytes, BYTES) == SINTER_OK && stand_in->allocations_until_refusal == NEVER);
+    buffer_free(other);
+    CHECK(sinter_graph_compute(probe.graph) == SINTER_OK && buffer_write_later(buffer, 0, bytes, BYTES) == SINTER_OK);
+    CHECK(stand_in->side_copies == 1);
+    buffer_free(buffer);
+    probe_close(&probe);
+}
+
 int main(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     stand_in = library ? dlsym(library, "stand_in") : NULL;
@@ -189,6 +232,8 @@ int main(void) {
     }
     RUN_APART(a_late_fault_names_its_nodes_and_sticks());
     RUN_APART(a_fault_seen_while_freeing_is_not_lost());
+    RUN_APART(a_fault_during_a_sum_fails_the_other_card());
+    RUN_APART(a_second_queue_that_was_refused_waits_for_freed_memory());
     RUN_APART(any_allocation_may_fail(true));
     RUN_APART(any_allocation_may_fail(false));
     RUN_APART(refused_work_loses_the_device());

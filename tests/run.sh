@@ -192,7 +192,7 @@ start start-up tests/start_up.sh "$build"
 start tools script tests/tools/run.sh
 start cuda-faults on_stand_ins "$build/test-cuda_faults"
 start processes on_stand_ins "$build/test-processes" cpu cuda0
-start stalls on_stand_ins "$build/test-stalls" "${full[@]}"
+start stalls on_stand_ins "$build/test-stalls"
 start generate script tests/generate.sh
 start classify script tests/classify.sh
 start whisper script tests/plugin/whisper.sh

@@ -1,5 +1,6 @@
 // Compiling beside other work: without the device's lock, and ahead of need. It runs on the stand-in CUDA driver, with
 // a compiler that the tests can hold up.
+#include "backend/compilation.h"
 #include "backend/device.h"
 #include "backend/disk_cache.h"
 #include "backend/forecast.h"
@@ -10,6 +11,7 @@
 #include "graph/build.h"
 #include "tests/apart.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 
 enum { WIDTH = 256, HEAD = 64, HEADS = 4, CACHE_HEADS = 2, CELLS = 4096, MOST_TOKENS = 64, MOST_SEQUENCES = 4 };
@@ -28,7 +30,7 @@ static struct {
     const char *_Atomic holds; // a compilation waits while this text is in its source
     atomic_int held, running, finished;
     atomic_int priority; // of the last thread to compile
-    atomic_bool exits, spares_requests;
+    atomic_bool exits;
     atomic_bool lingers; // as NVRTC does, it registers an exit handler as it runs
 } compiler;
 
@@ -48,7 +50,7 @@ static sinter_status compile(const sinter_device *on, const char *source, struct
         os_pause(LINGERING_MICROSECONDS);
     }
     const char *text = compiler.holds;
-    if (text && strstr(source, text) && !(compiler.spares_requests && !os_adopted_environment())) {
+    if (text && strstr(source, text)) {
         compiler.held++;
         AWAIT(compiler.holds != text);
     }
@@ -247,7 +249,7 @@ static void other_batches_are_compiled_in_the_background(void) {
     compiler.holds = "";
     CHECK(run_step(first_step, true));
     AWAIT(compiler.held);
-    CHECK(compiler.finished == finished && (compiler.priority > priority || priority == PRIO_MAX - 1));
+    CHECK(compiler.finished == finished && compiler.priority == priority);
     CHECK(run_step(first_step, true));
     compiler.holds = NULL;
     AWAIT(count_threads() <= threads);
@@ -255,19 +257,49 @@ static void other_batches_are_compiled_in_the_background(void) {
     close_card();
 }
 
-// The first guess is of one token.
-static void a_starved_background_holds_up_no_request_for_long(void) {
+static void *spin(void *stop) {
+    while (!*(atomic_bool *)stop)
+        continue;
+    return NULL;
+}
+
+// The compiler lets the first guess, of one token, go only once a request is waiting for it.
+static void *let_go_for_a_request(void *unused) {
+    AWAIT(users_of_unbuilt_kernels());
+    compiler.holds = NULL;
+    return unused;
+}
+
+static void a_request_takes_what_the_background_has_begun(void) {
+    os_thread thread;
     CHECK(open_card() && run_step(first_step, false));
-    compiler.spares_requests = true;
     compiler.holds = "";
     CHECK(run_step(first_step, true));
     AWAIT(compiler.held);
-    CHECK(run_step((struct batch_shape){1, 1, 1, 256}, false) && compiler.running);
-    compiler.holds = NULL;
+    int64_t reads = device->counters.cache_reads;
+    CHECK(os_start_thread(&thread, let_go_for_a_request, NULL) && run_step((struct batch_shape){1, 1, 1, 256}, false));
+    os_join_thread(thread);
+    CHECK(device->counters.cache_reads > reads);
     close_card();
 }
 
-// If it read the host's environment, it would find no cache and give up.
+// Several spinners get most of a core, whatever other programs want it.
+static void a_core_that_the_host_uses_is_not_spare(void) {
+    os_thread threads[8];
+    atomic_bool stop = false;
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0 && watch_for_spare_core());
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        CHECK(os_start_thread(&threads[i], spin, &stop));
+    AWAIT(!watch_for_spare_core());
+    stop = true;
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        os_join_thread(threads[i]);
+    CHECK(watch_for_spare_core());
+}
+
+// If it read the host's environment, it would find no cache and give up, and its compiler would fail.
 static void the_background_has_an_environment_of_its_own(void) {
     char cache[PATH_SIZE];
     CHECK(open_card() && run_step(first_step, false) && disk_cache_directory(cache));
@@ -275,7 +307,7 @@ static void the_background_has_an_environment_of_its_own(void) {
     compiler.holds = "";
     CHECK(run_step(first_step, true));
     AWAIT(compiler.held);
-    CHECK(setenv("SINTER_CACHE_DIR", "/dev/null/none", 1) == 0);
+    CHECK(setenv("SINTER_CACHE_DIR", "/dev/null/none", 1) == 0 && setenv("STAND_IN_NVRTC_FAILS", "1", 1) == 0);
     compiler.holds = NULL;
     AWAIT(count_threads() <= threads);
     CHECK(setenv("SINTER_CACHE_DIR", cache, 1) == 0 && later_steps_compile_nothing());
@@ -354,15 +386,15 @@ static void a_forked_child_waits_for_no_compiler(void) {
 // An exit would wait for a compilation that a failed test has left held.
 #define RUN_AND_LET_GO(call) RUN_APART((call, compiler.holds = NULL))
 
-int main(int count, char **arguments) {
+int main(void) {
     if (!mkdtemp(scratch) || unsetenv(AHEAD_VARIABLE) != 0 || unsetenv("SINTER_DEVICES") != 0)
         return 1;
     RUN_AND_LET_GO(a_compilation_holds_up_only_those_who_need_it("FIELD_END"));
     RUN_AND_LET_GO(a_compilation_holds_up_only_those_who_need_it("tanhf(x)"));
     RUN_AND_LET_GO(a_plan_that_went_stale_meanwhile_is_made_again());
     RUN_AND_LET_GO(other_batches_are_compiled_in_the_background());
-    if (count > 1 && strcmp(arguments[1], "--full") == 0)
-        RUN_AND_LET_GO(a_starved_background_holds_up_no_request_for_long());
+    RUN_AND_LET_GO(a_request_takes_what_the_background_has_begun());
+    RUN_AND_LET_GO(a_core_that_the_host_uses_is_not_spare());
     RUN_AND_LET_GO(the_background_has_an_environment_of_its_own());
     RUN_AND_LET_GO(warming_compiles_them_before_it_returns());
     RUN_AND_LET_GO(nothing_starts_unless_it_should());

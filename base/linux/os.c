@@ -13,7 +13,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -59,6 +58,10 @@ double os_seconds(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
+double os_process_seconds(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 long os_process_id(void) {
     return getpid();
 }
@@ -77,28 +80,6 @@ bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument) {
 
 void os_join_thread(os_thread thread) {
     pthread_join(thread, NULL);
-}
-
-static double own_work(void) {
-    return read_clock(CLOCK_THREAD_CPUTIME_ID) + read_clock(CLOCK_PROCESS_CPUTIME_ID) / os_core_count();
-}
-
-// Unless they do, this thread gets a whole core as it spins, or its process gets them all.
-static bool other_programs_fill_cores(void) {
-    const double seconds = 0.02, least_share = 0.85;
-    double start = os_seconds(), before = own_work(), now = start;
-    while (now < start + seconds)
-        now = os_seconds();
-    return own_work() - before < least_share * (now - start);
-}
-
-// On Linux these are a thread's own. Only the idle class leaves a host's OpenMP threads undisturbed. But no thread can
-// leave it, and an exit may come to wait for this one, so beside busy programs it keeps a third of its share instead.
-void os_lower_priority(void) {
-    enum { STEPS = 5 };
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + STEPS);
-    if (!other_programs_fill_cores())
-        sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
 }
 
 // What C++ uses to destroy a thread's objects, which exit() does first of all.

@@ -111,6 +111,11 @@ bool os_set_variable(const char *name, const char *value) {
 }
 
 // The system locks the environment, so the copy can be empty.
+bool os_share_adopted_environment(void (*function)(void)) {
+    (void)function;
+    return true;
+}
+
 char **os_copy_environment(void) {
     return allocate(1, sizeof(char *));
 }

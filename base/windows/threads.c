@@ -31,6 +31,15 @@ double os_seconds(void) {
     return (double)now.QuadPart / (double)per_second.QuadPart;
 }
 
+double os_process_seconds(void) {
+    FILETIME unused, times[2];
+    GetProcessTimes(GetCurrentProcess(), &unused, &unused, &times[0], &times[1]);
+    double ticks = 0;
+    for (int i = 0; i < COUNT_OF(times); i++)
+        ticks += times[i].dwHighDateTime * 0x1p32 + times[i].dwLowDateTime;
+    return ticks * 1e-7;
+}
+
 long os_process_id(void) {
     return (long)GetCurrentProcessId();
 }
@@ -63,10 +72,6 @@ bool os_start_thread(os_thread *thread, void *(*body)(void *), void *argument) {
 void os_join_thread(os_thread thread) {
     WaitForSingleObject(thread, INFINITE);
     CloseHandle(thread);
-}
-
-void os_lower_priority(void) {
-    SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_BELOW_NORMAL);
 }
 
 // The process's own list. A DLL's atexit() would run only after Windows had ended every other thread.

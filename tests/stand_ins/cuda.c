@@ -52,8 +52,9 @@ struct stream {
 static struct context {
     struct stream streams[MAX_STREAMS];
     bool reaches[MAX_CARDS];
+    _Atomic bool stuck; // in a sum with a card that has faulted
     size_t allocated;
-    int pending_fault, fault;
+    _Atomic int pending_fault, fault;
 } contexts[MAX_CARDS];
 
 struct stand_in_state stand_in;
@@ -284,10 +285,18 @@ int cuStreamDestroy(void *stream) {
 
 static int wait_for(struct event point) {
     struct context *context = &contexts[point.card];
+    while (context->stuck)
+        continue;
     run_until(&context->streams[point.stream], point.commands);
     context->fault = context->pending_fault;
     REQUIRE_CONTEXT();
     return 0;
+}
+
+// This alone may come from another thread.
+int cuStreamQuery(void *stream) {
+    REQUIRE_CONTEXT();
+    return current->pending_fault ? current->pending_fault : CU_NOT_READY;
 }
 
 int cuStreamSynchronize(void *stream) {
@@ -383,6 +392,8 @@ int stand_in_add_across(const struct stand_in_sum *sum) {
         struct context *context = ((struct stream *)sum->streams[i])->context;
         if (context != &contexts[sum->cards[i]] || !device_bytes(context, (uintptr_t)sum->values[i], size))
             return STAND_IN_CUDA_ERROR_INVALID_VALUE;
+        for (int other = 0; context->pending_fault && other < sum->ranks; other++)
+            contexts[sum->cards[other]].stuck = other != i;
     }
     for (int i = 1; i < sum->ranks; i++) {
         append((struct command){.kind = FOLLOW, .leader = end_of(sum->streams[i])}, first);
@@ -393,6 +404,10 @@ int stand_in_add_across(const struct stand_in_sum *sum) {
     for (int i = 1; i < sum->ranks; i++)
         append((struct command){.kind = FOLLOW, .leader = end_of(first)}, sum->streams[i]);
     return 0;
+}
+
+void stand_in_end_sums(int card) {
+    contexts[card].stuck = false;
 }
 
 int cuMemsetD8Async(uint64_t to, unsigned char byte, size_t size, void *stream) {

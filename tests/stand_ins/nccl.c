@@ -34,7 +34,13 @@ int ncclCommInitAll(void **communicators, int count, const int *devices) {
     return 0;
 }
 
+int ncclCommGetAsyncError(void *communicator, int *error) {
+    *error = 0;
+    return 0;
+}
+
 int ncclCommAbort(void *communicator) {
+    stand_in_end_sums(*(int *)communicator);
     live_ranks--;
     stand_in.live_objects--;
     return 0;

@@ -58,7 +58,7 @@ int nvrtcCompileProgram(program_t program, int count, const char *const *options
                                              .toolkit = TOOLKIT,
                                              .generation = (int)strtol(strchr(options[i], '_') + 1, NULL, 10),
                                              .end = STAND_IN_IMAGE_END};
-    for (int i = 0; i < GENERATION_COUNT; i++)
+    for (int i = 0; i < GENERATION_COUNT && !getenv("STAND_IN_NVRTC_FAILS"); i++)
         if (generations[i] == image->generation)
             return 0;
     return STAND_IN_NVRTC_ERROR_INVALID_OPTION;

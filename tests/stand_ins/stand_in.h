@@ -14,6 +14,7 @@
 //   STAND_IN_PEERS         "none" offers no peer access; "lossy" offers it, and then loses what is copied
 //   STAND_IN_NCCL          "refuses" makes no communicator; "fails" starts no sum, and "fails-later" only the first;
 //                          "idle" only claims to
+//   STAND_IN_NVRTC_FAILS   if set, nothing compiles
 //   STAND_IN_BLAS_FAILS    "start", "choice" or "product" makes cuBLASLt fail there
 #ifndef SINTER_STAND_IN_H
 #define SINTER_STAND_IN_H
@@ -69,6 +70,7 @@ struct stand_in_sum {
     size_t count;
 };
 int stand_in_add_across(const struct stand_in_sum *sum);
+void stand_in_end_sums(int card);
 
 static inline int stand_in_setting(const char *name, int usual) {
     const char *value = getenv(name);
