@@ -120,8 +120,7 @@ static sinter_status finish_float_matvec(struct writer *writer, const struct flo
 // How a block of quantised_matvec.kernel divides its work and its shared memory.
 struct crews {
     int team, teams, crew_teams, limbs;
-    bool gaps;
-    int64_t slices, most_jobs, column_runs, shared_words;
+    int64_t rounds, slices, most_jobs, column_runs, shared_words;
 };
 
 static int quantised_team(const struct target *target) {
@@ -129,33 +128,43 @@ static int quantised_team(const struct target *target) {
 }
 
 // Without a cap on registers, the epilogue's recheck of a norm takes a kernel of several columns past two blocks for
-// each SM. Such a kernel instead finds each column's size first, and so needs no recheck.
+// each SM. Such a kernel instead gives a gain to a column that needs one.
 static bool measures_columns(const struct target *target, const struct kernel_config *config) {
     return config->tile_n > 1 && !(target->features & FEATURE_REGISTER_CAP);
 }
 
+// A block has as many jobs as the input leaves room for.
 static struct crews lay_out_crews(const struct target *target, int64_t depth, const struct kernel_config *config,
-                                  bool roomy) {
-    int partial_words = roomy ? 2048 : 512;
-    struct crews crews = {
-        .team = quantised_team(target), .limbs = type_info(config->operand_type)->bytes, .gaps = roomy};
-    int64_t slices = divide_up(depth, config->tile_k);
+                                  int64_t rounds) {
+    enum { PARTIAL_WORDS = 2048, FEWEST_JOBS = 16 };
+    struct crews crews = {.team = quantised_team(target), .limbs = type_info(config->operand_type)->bytes};
+    int64_t slices = divide_up(depth, rounds * config->tile_k);
     if (config->tile_k < 32 * crews.team) // a narrower team, whose threads each take two units
         crews.team = config->tile_k / 64;
     crews.teams = config->threads / crews.team;
     crews.crew_teams = (int)divide_up(slices, divide_up(slices, crews.teams));
     crews.slices = round_up(slices, crews.crew_teams);
-    crews.column_runs = divide_up(depth / 16, 8) * (8 + crews.gaps);
-    crews.most_jobs = min64(config->threads / config->tile_n, max64(partial_words / (2 * crews.slices), MAX_PARTS));
-    int64_t words = crews.column_runs * (4 * crews.limbs + 2) + 2 * crews.most_jobs * crews.slices + crews.teams + 12;
+    crews.rounds = divide_up(depth, crews.slices * config->tile_k);
+    crews.column_runs = divide_up(min64(depth, crews.slices * config->tile_k) / 16, 8) * 9;
+    int64_t words = crews.column_runs * (4 * crews.limbs + 2) + crews.teams + 12;
     words += measures_columns(target, config) ? crews.teams + 4 : 0;
-    crews.shared_words = config->tile_n * words + (crews.team > target->subgroup ? config->threads : 0);
+    words = config->tile_n * words + (crews.team > target->subgroup ? config->threads : 0);
+    int64_t job_words = 2 * crews.slices * config->tile_n;
+    crews.most_jobs = min64(config->threads / config->tile_n, max64(PARTIAL_WORDS / (2 * crews.slices), MAX_PARTS));
+    crews.most_jobs = min64(crews.most_jobs, max64((target->shared_bytes / 4 - words) / job_words, FEWEST_JOBS));
+    crews.shared_words = words + crews.most_jobs * job_words;
     return crews;
 }
 
+// In the fewest rounds that fit, if any do. A round takes whole blocks of weights.
 static struct crews form_crews(const struct target *target, int64_t depth, const struct kernel_config *config) {
-    struct crews roomy = lay_out_crews(target, depth, config, true);
-    return 4 * roomy.shared_words <= target->shared_bytes ? roomy : lay_out_crews(target, depth, config, false);
+    enum { LARGEST_BLOCK = 256 };
+    struct crews crews = lay_out_crews(target, depth, config, 1);
+    for (int64_t rounds = max64(4 * crews.shared_words / target->shared_bytes, 2);
+         4 * crews.shared_words > target->shared_bytes && crews.slices > 1 && config->tile_k % LARGEST_BLOCK == 0;
+         rounds++)
+        crews = lay_out_crews(target, depth, config, rounds);
+    return crews;
 }
 
 static void add_quantised_candidate(const struct target *target, int64_t depth, struct kernel_config config,
@@ -190,12 +199,12 @@ static void list_quantised_candidates(const struct target *target, const struct 
     enum { SM_THREADS = 1024, MANY_WEIGHTS_PER_SM = 1 << 19 };
     int64_t depth = group->product.depth;
     const struct thresholds *thresholds = target->thresholds;
-    // One block takes the SM if rounding the input, which every block does, is much of the work. So it does without a
-    // cap on registers, as the compiler must still leave enough for one whole block.
+    // One block takes the SM if rounding the input, which every block does, is much of the work. So it does for one
+    // column without a cap on registers, as the compiler must still leave enough for one whole block.
     bool alone = group->product.columns == 1;
-    bool whole_sm =
-        target->max_threads >= SM_THREADS && depth > thresholds->short_row &&
-        (target->features & FEATURE_REGISTER_CAP ? columns > 1 || (alone && depth >= thresholds->long_row) : alone);
+    bool whole_sm = target->max_threads >= SM_THREADS && depth > thresholds->short_row &&
+                    (target->features & FEATURE_REGISTER_CAP ? columns > 1 || (alone && depth >= thresholds->long_row)
+                                                             : alone || (columns > 1 && depth >= thresholds->long_row));
     int threads = whole_sm                         ? SM_THREADS
                   : depth <= thresholds->short_row ? 256
                                                    : 512,
@@ -278,37 +287,48 @@ static sinter_status finish_quantised_matvec(struct writer *writer, struct launc
     define(writer, "SLICES", constant(crews.slices));
     define(writer, "COLUMNS", constant(columns));
     define(writer, "LIMBS", constant(crews.limbs));
-    define(writer, "GAPS", constant(crews.gaps));
+    define(writer, "HAS_ROUNDS", bare_number(crews.rounds > 1));
+    define(writer, "ROUNDS", constant(crews.rounds));
     define(writer, "COLUMN_RUNS", constant(crews.column_runs));
     define(writer, "PIECE_QUADS", constant(piece_quads));
-    int64_t thread_quads = min64(divide_up(group->product.depth / 4, config->threads), 8);
+    int64_t thread_quads =
+        min64(divide_up(min64(group->product.depth, crews.slices * config->tile_k) / 4, config->threads), 8);
     define(writer, "INPUT_AHEAD", constant(divide_up(thread_quads, piece_quads)));
     define(writer, "COLUMN_BLOCKS", word_argument(writer, blocks));
     return writer_finish(writer, blocks * column_sets, (const char *[]){quantised_matvec_text, NULL}, sink);
 }
 
+// The input keeps as many bits as ggml's back end for the device would.
+static bool takes_bytes(const struct target *target, const struct group *group) {
+    const uint64_t batched = 1ULL << SINTER_Q4_0 | 1ULL << SINTER_Q4_1 | 1ULL << SINTER_Q5_0 | 1ULL << SINTER_Q5_1 |
+                             1ULL << SINTER_Q8_0 | 1ULL << SINTER_Q2_K | 1ULL << SINTER_Q3_K | 1ULL << SINTER_Q4_K |
+                             1ULL << SINTER_Q5_K | 1ULL << SINTER_MXFP4 | 1ULL << SINTER_IQ4_XS;
+    bool takes = (target->features & FEATURE_Q8_BATCHES) && columns_per_matrix(group) > 1;
+    for (int p = 0; p < group->part_count; p++)
+        takes &= batched >> product_weights(group, p, 0)->type & 1;
+    return group->product.precision == PRECISION_Q8 && (takes || (target->features & FEATURE_Q8_INPUT));
+}
+
 // Every candidate rounds the input alike, so that tuning cannot change the precision.
 static void list_integer_candidates(const struct target *target, const struct group *group,
                                     struct candidates *candidates) {
-    bool may_be_q8 = group->product.precision == PRECISION_Q8;
-    // Where shared memory is short, the input loses its second limb before the columns stop sharing their weights.
-    const int sharing = (int)columns_per_matrix(group), columns[] = {sharing, sharing % 2 ? 1 : 2, 1};
-    for (int i = 0; i < COUNT_OF(columns) && !candidates->count; i++) {
-        if (!may_be_q8 || !(target->features & FEATURE_Q8_INPUT))
-            list_quantised_candidates(target, group, columns[i], SINTER_I16, candidates);
-        if (may_be_q8 && !candidates->count)
-            list_quantised_candidates(target, group, columns[i], SINTER_I8, candidates);
-    }
+    sinter_type input_type = takes_bytes(target, group) ? SINTER_I8 : SINTER_I16;
+    list_quantised_candidates(target, group, (int)columns_per_matrix(group), input_type, candidates);
+    if (!candidates->count)
+        list_quantised_candidates(target, group, 1, input_type, candidates);
 }
 
 bool matvec_is_slower(const struct target *target, const struct group *group) {
     struct candidates candidates = {0};
     if (!is_quantised(product_weights(group, 0, 0)->type) || group->product.precision != PRECISION_Q8)
         return false;
-    if ((target->features & FEATURE_MMA_BF16) && columns_per_matrix(group) == MATVEC_COLUMNS)
+    bool has_fast_gemm = target->features & FEATURE_MMA_BF16;
+    if (has_fast_gemm && columns_per_matrix(group) == MATVEC_COLUMNS)
         return true;
     list_integer_candidates(target, group, &candidates);
-    return !candidates.count || candidates.list[0].tile_n < columns_per_matrix(group);
+    return !candidates.count || candidates.list[0].tile_n < columns_per_matrix(group) ||
+           (has_fast_gemm && candidates.list[0].tile_n > 1 &&
+            form_crews(target, group->product.depth, &candidates.list[0]).rounds > 1);
 }
 
 sinter_status generate_matvec(const struct target *target, const struct group *group, struct launch_sink *sink) {

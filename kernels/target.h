@@ -20,6 +20,7 @@ enum feature {
     FEATURE_DOT4 = 1 << 6,         // DOT4 is one instruction
     FEATURE_MMA_INT8 = 1 << 7,     // mma.sync on int8 is worth scaling its sums for, as 16-bit floats are slow
     FEATURE_MMA_FP8 = 1 << 8,      // the input of FP8 weights may be rounded to FP8, for tensor cores that take it
+    FEATURE_Q8_BATCHES = 1 << 9,   // as FEATURE_Q8_INPUT, but only for several columns of the common formats
 };
 
 // Subgroups of this width multiply `m` x `k` by `k` x `n`, in F16 with sums in F32.

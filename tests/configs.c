@@ -222,6 +222,7 @@ int main(void) {
     RUN(wide_heads_take_tensor_cores("sm_120", 576, 512));
     RUN(deep_weights_are_read_once("sm_61", 28672, 1, FAMILY_QUANTISED));
     RUN(deep_weights_are_read_once("sm_61", 28672, 3, FAMILY_QUANTISED));
+    RUN(deep_weights_are_read_once("sm_61", 53248, 4, FAMILY_QUANTISED));
     RUN(deep_weights_are_read_once("sm_86", 28672, 4, FAMILY_MMA));
     RUN(forced_splits_are_bounded());
     RUN(rules_choose());

@@ -20,7 +20,7 @@ static struct card vulkan_card(const char *name, int sm_count, int shared_bytes,
                           .shared_bytes = shared_bytes,
                           .subgroup = matrix.subgroup,
                           .sm_count = sm_count,
-                          .features = features,
+                          .features = features | (features & FEATURE_DOT4 ? FEATURE_Q8_BATCHES : 0),
                           .thresholds = &default_thresholds,
                           .matrix = matrix}};
 }

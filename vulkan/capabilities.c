@@ -425,7 +425,7 @@ sinter_status vulkan_create_device(sinter_device *device) {
         .shared_bytes = state->can.shared_bytes,
         .subgroup = state->can.subgroup,
         .sm_count = count_sms(&report),
-        .features = state->can.features & VULKAN_INTEGER_DOT ? FEATURE_DOT4 : 0,
+        .features = state->can.features & VULKAN_INTEGER_DOT ? FEATURE_DOT4 | FEATURE_Q8_BATCHES : 0,
         .thresholds = &default_thresholds,
     };
     device->max_buffer_size = largest_buffer(&report);

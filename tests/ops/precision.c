@@ -86,7 +86,17 @@ static void absorbed_norm(struct scene *s, sinter_type type, int tokens, double 
     }
 }
 
+// The input takes several rounds of shared memory, of which the last is not full.
+static void deep_norm(struct scene *s, sinter_type type, int depth, int tokens, double size) {
+    CASE(s, "RMS_NORM_MUL_MAT", "w=%s,depth=%d,tokens=%d,input_near=%g", type_info(type)->name, depth, tokens, size) {
+        int x = rms_norm(s, filled(s, F32(depth, tokens), UNIFORM(-size, size)), 1e-5F);
+        mul_mat(s, weights(s, TENSOR(type, depth, 24)), x);
+    }
+}
+
 void precision_cases(struct scene *s) {
+    deep_norm(s, SINTER_Q6_K, 14592, 3, 1e19);
+    deep_norm(s, SINTER_Q4_0, 160032, 1, 1);
     CASE(s, "MUL_MAT", "rotary_rates_by_positions") {
         int rates = filled(s, F32(4, 64), UNIFORM(0, 1));
         WITH_PARAMS(s, OP_MUL_MAT, rates, filled(s, F32(4, 64), RAMP(30001, 1)),
