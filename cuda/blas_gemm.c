@@ -10,13 +10,12 @@
 EMBED_TEXT(blas_input_text, "cuda/blas_input.kernel");
 EMBED_TEXT(blas_epilogue_text, "cuda/blas_epilogue.kernel");
 
-enum { MATRICES = 2 * MAX_PARTS, MOST_SCRATCH_BYTES = 128 << 20, WIDEST_TILE = 256 };
+enum { MATRICES = 2 * MAX_PARTS, MOST_SCRATCH_BYTES = 128 << 20 };
 
 // The dots of a column hold the rows of each matrix in turn.
 struct blas_gemm {
     const struct target *target;
-    struct problem problem;
-    struct group slice;
+    const struct group *group;
     sinter_type type;
     int64_t first_rows[MATRICES], all_rows;
     struct blas_call calls[MATRICES]; // without rows, for the second side of a part that has one matrix
@@ -52,8 +51,18 @@ static bool library_is_faster(const struct target *target, const struct group *g
            2 * product_tasks(group) * product->depth >= FEWEST_WEIGHTS;
 }
 
+static struct blas_gemm lay_out_dots(const struct target *target, const struct group *group) {
+    struct blas_gemm gemm = {.target = target, .group = group, .type = product_weights(group, 0, 0)->type};
+    for (int i = 0; i < 2 * group->part_count; i++) {
+        bool repeated = i % 2 && group->parts[i / 2].dots[1] == NONE;
+        gemm.first_rows[i] = repeated ? gemm.first_rows[i - 1] : gemm.all_rows;
+        gemm.all_rows += repeated ? 0 : group->parts[i / 2].row_length;
+    }
+    return gemm;
+}
+
 static bool choose_algorithms(struct blas_gemm *gemm) {
-    const struct group *group = &gemm->slice;
+    const struct group *group = gemm->group;
     bool chosen = true;
     for (int i = 0; chosen && i < 2 * group->part_count; i++) {
         const struct operand *weights = product_weights(group, i / 2, i % 2);
@@ -76,19 +85,19 @@ static bool choose_algorithms(struct blas_gemm *gemm) {
 
 // Leaves the dots and the narrowed input in the last two slots.
 static void write_common(struct writer *writer, const struct blas_gemm *gemm) {
-    const struct product *product = &gemm->slice.product;
+    const struct product *product = &gemm->group->product;
     const struct scratch_piece pieces[] = {
         {"COLUMN_SCALES", 4 * product->columns},
         {"DOTS", 4 * gemm->all_rows * product->columns},
         {"NARROWED", type_info(gemm->type)->bytes * product->depth * product->columns}};
-    writer_start(writer, gemm->target, &gemm->slice);
-    write_gemm_scratch(writer, &(struct gemm_plan){.group = &gemm->slice}, pieces, COUNT_OF(pieces));
+    writer_start(writer, gemm->target, gemm->group);
+    write_gemm_scratch(writer, &(struct gemm_plan){.group = gemm->group}, pieces, COUNT_OF(pieces));
     write_product(writer, word_argument(writer, product->depth));
 }
 
 static sinter_status add_call(struct blas_gemm *gemm, int matrix, const struct binding scratch[2],
                               struct launch_sink *sink) {
-    const struct region *weights = &product_weights(&gemm->slice, matrix / 2, matrix % 2)->region;
+    const struct region *weights = &product_weights(gemm->group, matrix / 2, matrix % 2)->region;
     int64_t skipped = 4 * gemm->first_rows[matrix],
             end = round_up(scratch[1].offset + scratch[1].bytes, SCRATCH_ALIGNMENT);
     struct launch launch = {
@@ -101,15 +110,17 @@ static sinter_status add_call(struct blas_gemm *gemm, int matrix, const struct b
                    [BLAS_DOTS] = {NULL, scratch[0].offset + skipped, scratch[0].bytes - skipped, true},
                    [BLAS_WORKSPACE] = {NULL, end, BLAS_WORKSPACE_BYTES, true}},
         .words = (uint32_t *)&gemm->calls[matrix]};
-    launch.choice.problem = gemm->problem;
+    launch.choice.problem = product_problem(gemm->group);
     return sink->add(sink, &launch, (struct recipe){0});
 }
 
-static sinter_status lower_slice(struct blas_gemm *gemm, struct launch_sink *sink) {
+static sinter_status lower_slice(const struct target *target, const struct group *group, struct launch_sink *sink) {
     enum { DEEP = 4096, BATCH = 4 };
-    const struct group *group = &gemm->slice;
+    struct blas_gemm gemm = lay_out_dots(target, group);
+    if (!choose_algorithms(&gemm))
+        return cuda_lower_to_kernels(target, group, sink);
     struct writer writer;
-    write_common(&writer, gemm);
+    write_common(&writer, &gemm);
     reserve_team_space(&writer, writer_threads(&writer, group->product.depth < DEEP ? 64 : 256));
     struct binding scratch[2];
     memcpy(scratch, writer.launch.memory + writer.launch.memory_count - 2, sizeof scratch);
@@ -117,15 +128,15 @@ static sinter_status lower_slice(struct blas_gemm *gemm, struct launch_sink *sin
 
     struct term first_rows[MATRICES];
     for (int i = 0; i < 2 * group->part_count; i++)
-        if (gemm->calls[i].rows)
-            TRY(add_call(gemm, i, scratch, sink));
+        if (gemm.calls[i].rows)
+            TRY(add_call(&gemm, i, scratch, sink));
 
-    write_common(&writer, gemm);
+    write_common(&writer, &gemm);
     int64_t task_blocks = divide_up(product_tasks(group), writer_threads(&writer, 256));
     for (int i = 0; i < 2 * group->part_count; i++)
-        first_rows[i] = word_argument(&writer, gemm->first_rows[i]);
+        first_rows[i] = word_argument(&writer, gemm.first_rows[i]);
     define_table(&writer, "FIRST_ROW", first_rows, 2 * group->part_count);
-    define(&writer, "ALL_ROWS", word_argument(&writer, gemm->all_rows));
+    define(&writer, "ALL_ROWS", word_argument(&writer, gemm.all_rows));
     define(&writer, "COLUMNS", word_argument(&writer, group->product.columns));
     define(&writer, "TASK_BLOCKS", word_argument(&writer, task_blocks));
     define(&writer, "EPILOGUE_COLUMNS", constant(BATCH));
@@ -133,40 +144,13 @@ static sinter_status lower_slice(struct blas_gemm *gemm, struct launch_sink *sin
                          (const char *[]){blas_epilogue_text, NULL}, sink);
 }
 
-sinter_status lower_through_blas(const struct target *target, const struct group *group, group_lowering *otherwise,
-                                 struct launch_sink *sink) {
-    if (!target->choose_blas || !suits_library(target, group))
-        return otherwise(target, group, sink);
-    struct blas_gemm gemm = {.target = target,
-                             .problem = product_problem(group),
-                             .slice = *group,
-                             .type = product_weights(group, 0, 0)->type};
-    for (int i = 0; i < 2 * group->part_count; i++) {
-        bool repeated = i % 2 && group->parts[i / 2].dots[1] == NONE;
-        gemm.first_rows[i] = repeated ? gemm.first_rows[i - 1] : gemm.all_rows;
-        gemm.all_rows += repeated ? 0 : group->parts[i / 2].row_length;
+// The scratch space is bounded, so many columns go in slices.
+sinter_status lower_through_blas(const struct target *target, const struct group *group, struct launch_sink *sink) {
+    int64_t most = 0;
+    if (target->choose_blas && suits_library(target, group) &&
+        is_chosen(target, product_problem(group), FAMILY_CUBLAS, library_is_faster(target, group))) {
+        struct blas_gemm gemm = lay_out_dots(target, group);
+        most = MOST_SCRATCH_BYTES / (4 * gemm.all_rows + type_info(gemm.type)->bytes * group->product.depth);
     }
-    // The scratch space is bounded, so many columns go in slices. All but the last are alike.
-    struct product *slice = &gemm.slice.product;
-    int64_t columns = slice->columns;
-    int64_t most = MOST_SCRATCH_BYTES / (4 * gemm.all_rows + type_info(gemm.type)->bytes * slice->depth);
-    int64_t step = columns <= most      ? columns
-                   : most < WIDEST_TILE ? power_of_two_above(most + 1) / 2
-                                        : most / WIDEST_TILE * WIDEST_TILE;
-    bool used = step && is_chosen(target, gemm.problem, FAMILY_CUBLAS, library_is_faster(target, group));
-    struct blas_gemm last = gemm;
-    if (used) {
-        slice->columns = step;
-        last.slice.product.columns = (columns - 1) % step + 1;
-        used = choose_algorithms(&gemm) && (step == columns || choose_algorithms(&last));
-    }
-    if (!used)
-        return otherwise(target, group, sink);
-    for (int64_t first = 0; first < columns; first += step) {
-        struct blas_gemm *next = first + step <= columns ? &gemm : &last;
-        next->slice.product.first_column = first;
-        next->slice.product.all_columns = step < columns ? columns : 0;
-        TRY(lower_slice(next, sink));
-    }
-    return SINTER_OK;
+    return most ? lower_columns(target, group, most, lower_slice, sink) : cuda_lower_to_kernels(target, group, sink);
 }

@@ -73,8 +73,7 @@ bool cuda_takes_arranged(const struct target *target, const struct group *group)
     return uses_tensor_cores(target) && swap_convolution(group, &swapped) == group && suits_tensor_cores(target, group);
 }
 
-static sinter_status lower_to_kernels(const struct target *target, const struct group *group,
-                                      struct launch_sink *sink) {
+sinter_status cuda_lower_to_kernels(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct group_copy swapped;
     group = swap_convolution(group, &swapped);
     bool able = uses_tensor_cores(target);
@@ -92,6 +91,6 @@ static sinter_status lower_to_kernels(const struct target *target, const struct 
 }
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    return group->anchor == ANCHOR_PRODUCT ? lower_through_blas(target, group, lower_to_kernels, sink)
-                                           : lower_to_kernels(target, group, sink);
+    return group->anchor == ANCHOR_PRODUCT ? lower_through_blas(target, group, sink)
+                                           : cuda_lower_to_kernels(target, group, sink);
 }

@@ -16,9 +16,8 @@ bool cuda_product_narrowed_form(const struct target *target, const struct group 
 // Each takes the portable kernels for a group that does not suit its own.
 group_lowering cuda_lower_product, cuda_lower_attention, cuda_lower_routine;
 
-// Through cuBLASLt if the product suits it and it is there, or else by `otherwise`.
-sinter_status lower_through_blas(const struct target *target, const struct group *group, group_lowering *otherwise,
-                                 struct launch_sink *sink);
+// Through cuBLASLt if the product suits it and it is there, or else by the other.
+group_lowering lower_through_blas, cuda_lower_to_kernels;
 
 bool suits_expert_matvec(const struct target *target, const struct group *group);
 group_lowering cuda_lower_expert_matvec;

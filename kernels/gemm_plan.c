@@ -117,20 +117,11 @@ const struct group *only_the_dots(const struct group *group, struct group_copy *
     return kept;
 }
 
-static int64_t most_slice_columns(const struct group *group) {
-    enum { MOST_BYTES = 128 << 20, FEWEST_COLUMNS = 8 };
-    return max64(MOST_BYTES / 2 / group->product.depth, FEWEST_COLUMNS);
-}
-
-bool is_sliced(const struct group *group) {
-    return group->product.columns > most_slice_columns(group) && !group->product.window.size[0];
-}
-
-sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
-                              struct launch_sink *sink) {
+sinter_status lower_columns(const struct target *target, const struct group *group, int64_t most, group_lowering *lower,
+                            struct launch_sink *sink) {
     enum { WIDEST_TILE = 256 };
-    int64_t columns = group->product.columns, most = most_slice_columns(group);
-    if (!is_sliced(group))
+    int64_t columns = group->product.columns;
+    if (columns <= most)
         return lower(target, group, sink);
     // A slice holds whole runs of the columns that share a matrix, or lies within one.
     int64_t shared = columns_per_matrix(group), unit = shared, span = columns;
@@ -142,9 +133,26 @@ sinter_status lower_in_slices(const struct target *target, const struct group *g
     int64_t units = divide_up(span, unit), step = divide_up(units, divide_up(units, most / unit)) * unit;
     struct group slice = *group;
     struct product *product = &slice.product;
-    for (product->all_columns = columns; product->first_column < columns; product->first_column += product->columns) {
-        product->columns = min64(step, span - product->first_column % span);
+    product->all_columns = max64(product->all_columns, columns);
+    for (int64_t first = 0; first < columns; first += product->columns) {
+        product->first_column = group->product.first_column + first;
+        product->columns = min64(step, span - first % span);
         TRY(lower(target, &slice, sink));
     }
     return SINTER_OK;
+}
+
+static int64_t most_slice_columns(const struct group *group) {
+    enum { MOST_BYTES = 128 << 20, FEWEST_COLUMNS = 8 };
+    return max64(MOST_BYTES / 2 / group->product.depth, FEWEST_COLUMNS);
+}
+
+bool is_sliced(const struct group *group) {
+    return group->product.columns > most_slice_columns(group) && !group->product.window.size[0];
+}
+
+sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
+                              struct launch_sink *sink) {
+    return is_sliced(group) ? lower_columns(target, group, most_slice_columns(group), lower, sink)
+                            : lower(target, group, sink);
 }

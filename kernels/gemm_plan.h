@@ -48,6 +48,9 @@ void write_first_tiles(struct writer *writer, const struct gemm_plan *plan);
 // share its kernel. A convolution is returned as it is.
 const struct group *only_the_dots(const struct group *group, struct group_copy *copy);
 
+// Lowers the product in even slices of at most this many columns.
+sinter_status lower_columns(const struct target *target, const struct group *group, int64_t most, group_lowering *lower,
+                            struct launch_sink *sink);
 // The whole input is narrowed into scratch space, so a large one goes a slice of its columns at a time.
 bool is_sliced(const struct group *group);
 sinter_status lower_in_slices(const struct target *target, const struct group *group, group_lowering *lower,
