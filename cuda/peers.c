@@ -33,8 +33,8 @@ static sinter_status send_across(uint64_t to, const sinter_device *target, uint6
                    (size_t)size, stream);
 }
 
-static sinter_status copy_in_turn(uint64_t to, sinter_device *target, uint64_t from, sinter_device *source,
-                                  int64_t size) {
+static sinter_status copy_on_main_queue(uint64_t to, sinter_device *target, uint64_t from, sinter_device *source,
+                                        int64_t size) {
     TRY(follow(source, target));
     TRY(cuda_leave(send_across(to, target, from, source, size, cuda_enter(source)->stream)));
     return follow(target, source);
@@ -122,5 +122,5 @@ sinter_status cuda_copy_to_peer(struct buffer *to, int64_t to_offset, struct buf
     cuda_enter(to->device);
     TRY(cuda_leave(landing_reserve(to->device, size, &landed)));
     return landed ? copy_by_landing(target, to->device, source, from->device, size, landed)
-                  : copy_in_turn(target, to->device, source, from->device, size);
+                  : copy_on_main_queue(target, to->device, source, from->device, size);
 }

@@ -173,9 +173,9 @@ static void add_quantised_candidate(const struct target *target, int64_t depth, 
     add_candidate(target, candidates, config);
 }
 
-// Experts cannot fetch before their ids are known, so they gain by taking their rows in fewer turns. Very short rows go
+// Experts cannot fetch before their ids are known, so they gain by taking their rows in fewer trips. Very short rows go
 // four to a warp, short ones take more warps, and a row of three units a thread is one slice if registers allow.
-static struct kernel_config in_fewer_turns(const struct target *target, const struct group *group,
+static struct kernel_config in_fewer_trips(const struct target *target, const struct group *group,
                                            struct kernel_config config) {
     enum { WARP_DEPTH = 32 * 32, SMALL_UNIT_BYTES = 18 };
     int64_t depth = group->product.depth;
@@ -217,7 +217,7 @@ static void list_quantised_candidates(const struct target *target, const struct 
     struct kernel_config config = {
         FAMILY_QUANTISED, input_type, 2, columns, tile_k, 1, fitting_threads(target, threads), one_block ? 1 : 2, 0};
     if (group->product.expert_ids != NONE && target->subgroup == 32 && (target->features & FEATURE_REGISTER_CAP))
-        add_quantised_candidate(target, depth, in_fewer_turns(target, group, config), candidates);
+        add_quantised_candidate(target, depth, in_fewer_trips(target, group, config), candidates);
     add_quantised_candidate(target, depth, config, candidates);
     for (config.threads = 256; candidates->count && config.threads <= SM_THREADS; config.threads *= 2) {
         config.blocks_per_sm = config.threads == SM_THREADS ? 1 : 2;
@@ -237,10 +237,10 @@ static int64_t count_jobs(const struct group *group, int64_t blocks, int64_t fir
 // The blocks of each set of columns. One more than a wave holds would take a second wave, so where sets are many, their
 // blocks are those that take the least time in whole waves.
 static int64_t blocks_for_each_set(int64_t slots, int64_t sets, int64_t tasks, int64_t crews) {
-    enum { STARTING_TURNS = 3, TRIED = 4 };
+    enum { STARTING_TRIPS = 3, TRIED = 4 };
     int64_t fewest = max64(slots / sets, 1), best = fewest, least = INT64_MAX;
     for (int64_t blocks = fewest; blocks < fewest + (sets > 1 ? TRIED : 1); blocks++) {
-        int64_t time = divide_up(blocks * sets, slots) * (divide_up(tasks, blocks * crews) + STARTING_TURNS);
+        int64_t time = divide_up(blocks * sets, slots) * (divide_up(tasks, blocks * crews) + STARTING_TRIPS);
         best = time < least ? blocks : best;
         least = min64(least, time);
     }

@@ -12,27 +12,35 @@ EMBED_TEXT(blocks_text, "kernels/portable/blocks.kernel");
 EMBED_TEXT(levels_text, "kernels/portable/levels.kernel");
 EMBED_TEXT(formats_text, "kernels/portable/formats.kernel");
 
+// X(type, name, run gap, quant bits, scale span, centre): see portable/formats.kernel.
 // clang-format off
-#define DECODERS(X)                                                                                   \
-    X(Q1_0, q1_0) X(Q2_0, q2_0) X(Q4_0, q4_0) X(Q4_1, q4_1) X(Q5_0, q5_0) X(Q5_1, q5_1) X(Q8_0, q8_0) \
-    X(Q2_K, q2_K) X(Q3_K, q3_K) X(Q4_K, q4_K) X(Q5_K, q5_K) X(Q6_K, q6_K)                             \
-    X(TQ1_0, tq1_0) X(TQ2_0, tq2_0) X(MXFP4, mxfp4) X(NVFP4, nvfp4)                                   \
-    X(IQ1_S, iq1_s) X(IQ1_M, iq1_m) X(IQ2_XXS, iq2_xxs) X(IQ2_XS, iq2_xs) X(IQ2_S, iq2_s)             \
-    X(IQ3_XXS, iq3_xxs) X(IQ3_S, iq3_s) X(IQ4_NL, iq4_nl) X(IQ4_XS, iq4_xs)
+#define DECODERS(X)                                                                                                \
+    X(Q1_0, q1_0, 1, 1, 32, 0.0f)        X(Q2_0, q2_0, 1, 2, 32, 0.0f)        X(Q4_0, q4_0, 1, 4, 32, 0.0f)        \
+    X(Q4_1, q4_1, 1, 4, 32, 7.5f)        X(Q5_0, q5_0, 1, 5, 32, 0.0f)        X(Q5_1, q5_1, 1, 5, 32, 15.5f)       \
+    X(Q8_0, q8_0, 1, 8, 32, 0.0f)        X(Q2_K, q2_K, 2, 2, 16, 1.5f)        X(Q3_K, q3_K, 2, 3, 16, 0.0f)        \
+    X(Q4_K, q4_K, 2, 4, 32, 7.5f)        X(Q5_K, q5_K, 2, 5, 32, 15.5f)       X(Q6_K, q6_K, 4, 6, 16, 0.0f)        \
+    X(TQ1_0, tq1_0, 1, 2, 32, 0.0f)      X(TQ2_0, tq2_0, 2, 2, 32, 0.0f)      X(MXFP4, mxfp4, 1, 8, 32, 0.0f)      \
+    X(NVFP4, nvfp4, 1, 8, 16, 0.0f)      X(IQ1_S, iq1_s, 1, 5, 32, IQ1_ZERO)  X(IQ1_M, iq1_m, 1, 5, 16, IQ1_ZERO)  \
+    X(IQ2_XXS, iq2_xxs, 1, 8, 32, 0.0f)  X(IQ2_XS, iq2_xs, 1, 8, 16, 0.0f)    X(IQ2_S, iq2_s, 1, 8, 16, 0.0f)      \
+    X(IQ3_XXS, iq3_xxs, 1, 8, 32, 0.0f)  X(IQ3_S, iq3_s, 1, 8, 32, 0.0f)      X(IQ4_NL, iq4_nl, 1, 8, 32, 0.0f)    \
+    X(IQ4_XS, iq4_xs, 1, 8, 32, 0.0f)
 // clang-format on
-#define X(type, name) EMBED_TEXT(name##_text, "kernels/formats/" #name ".kernel");
+#define X(type, name, ...) EMBED_TEXT(name##_text, "kernels/formats/" #name ".kernel");
 DECODERS(X)
 #undef X
 
-static const char *const decoders[TYPE_LIMIT] = {
-#define X(type, name) [SINTER_##type] = name##_text,
+static const struct decoder {
+    const char *text, *facts;
+    int run_gap;
+} decoders[TYPE_LIMIT] = {
+#define X(type, name, gap, bits, span, centre) \
+    [SINTER_##type] = {name##_text, #gap "u, " #bits "u, " #span "u, " #centre, gap},
     DECODERS(X)
 #undef X
 };
 
 int decoder_run_gap(sinter_type type) {
-    const char *name = decoders[type] ? strstr(decoders[type], "RUN_GAP_") : NULL;
-    return name ? strchr(name, ' ')[1] - '0' : 0;
+    return decoders[type].run_gap;
 }
 
 const char type_definitions[] = "";
@@ -91,15 +99,15 @@ static void print_types(uint64_t used, struct text *source) {
     text_add(source, "#define FORMATS(X)");
     for (int type = 0; type < TYPE_LIMIT; type++)
         if (quantised >> type & 1)
-            text_printf(source, " X(%s, %du, %du, %du)", type_info(type)->name, type, type_info(type)->block,
-                        type_info(type)->bytes);
+            text_printf(source, " X(%s, %du, %du, %du, %s)", type_info(type)->name, type, type_info(type)->block,
+                        type_info(type)->bytes, decoders[type].facts);
     text_add(source, "\n");
     print_text(blocks_text, source);
     print_text(levels_text, source);
     for (int type = 0; type < TYPE_LIMIT; type++) {
         if (quantised >> type & 1) {
             print_codebook(type, source);
-            print_text(decoders[type], source);
+            print_text(decoders[type].text, source);
         }
     }
     print_text(formats_text, source);

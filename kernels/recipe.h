@@ -37,7 +37,7 @@ static inline struct term same_term(struct term term) {
     return term;
 }
 
-// The RUN_GAP in a format's decoder, or 0 for a plain type.
+// How many runs apart a decoder's two are, or 0 for a plain type.
 int decoder_run_gap(sinter_type type);
 
 // TERMS("at$(ctx, $)", slot, "p") is the recipe for a text with up to eight integers, static strings or terms.

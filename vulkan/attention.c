@@ -22,20 +22,20 @@ static int open_words(const struct attention_plan *plan) {
     return plan->group->attention.mask != NONE ? MAX_SPLIT_KEYS / 32 : 0;
 }
 
-// Of 16 bytes, in shared memory. `in_turn` means that a tile's values take the place of its keys.
-static int count_vectors(const struct attention_plan *plan, const struct kernel_config *config, bool in_turn) {
+// Of 16 bytes, in shared memory. `overlays` means that a tile's values take the place of its keys.
+static int count_vectors(const struct attention_plan *plan, const struct kernel_config *config, bool overlays) {
     int keys = count_pieces(plan->k) + 1, values = count_pieces(plan->v) + 1;
-    int cache = config->tile_n * (in_turn ? (int)max64(keys, values) : keys + values);
+    int cache = config->tile_n * (overlays ? (int)max64(keys, values) : keys + values);
     return config->family == FAMILY_FRAGMENTS ? (int)max64(cache, (int64_t)config->tile_m * keys)
                                               : cache + config->tile_m * PAD_LINE;
 }
 
-static int shared_bytes(const struct attention_plan *plan, const struct kernel_config *config, bool in_turn) {
-    return 16 * (count_vectors(plan, config, in_turn) + 1) + 4 * open_words(plan);
+static int shared_bytes(const struct attention_plan *plan, const struct kernel_config *config, bool overlays) {
+    return 16 * (count_vectors(plan, config, overlays) + 1) + 4 * open_words(plan);
 }
 
 // That costs two more barriers for each tile.
-static bool stores_in_turn(const struct attention_plan *plan, const struct kernel_config *config) {
+static bool overlays_values(const struct attention_plan *plan, const struct kernel_config *config) {
     return config->family == FAMILY_COOPMAT && shared_bytes(plan, config, false) > plan->target->shared_bytes;
 }
 
@@ -51,7 +51,7 @@ static void add_tile(const struct attention_plan *plan, enum family family, int 
                                    .stages = 1,
                                    .threads = subgroups * (fragments ? FRAGMENT_THREADS : target->subgroup),
                                    .blocks_per_sm = blocks_per_sm};
-    config.shared_bytes = shared_bytes(plan, &config, stores_in_turn(plan, &config));
+    config.shared_bytes = shared_bytes(plan, &config, overlays_values(plan, &config));
     add_candidate(target, candidates, config);
 }
 
@@ -87,8 +87,8 @@ static sinter_status lower_blocks(const struct attention_plan *plan, struct laun
     define(&writer, "GQA_HEADS", word_argument(&writer, plan->gqa));
     define(&writer, "QUERY_COUNT", word_argument(&writer, plan->queries));
     define_shared(&writer, "OPEN", open_words(plan));
-    write_matrices(&writer, count_vectors(plan, config, stores_in_turn(plan, config)));
-    define(&writer, "IN_TURN", bare_number(stores_in_turn(plan, config)));
+    write_matrices(&writer, count_vectors(plan, config, overlays_values(plan, config)));
+    define(&writer, "OVERLAYS", bare_number(overlays_values(plan, config)));
     if (fragments)
         write_fragments(&writer);
     define(&writer, "TILE_ROWS", constant(config->tile_m));
