@@ -23,22 +23,30 @@ static void claim_scratch(struct passes *passes, sinter_type type, int64_t eleme
                                                      .tile = 1};
 }
 
-// Runs are sorted, and then merged in pairs until one is left. A thread merges a stretch of a pair.
+// Runs are sorted, and then merged until one is left. A thread merges a stretch of a pair. Where so few entries remain
+// that a GPU's pass costs little but its launch, it merges many runs at once instead.
 static void sorting_passes(struct passes *passes, int vector, bool descending) {
+    enum { MOST_RANKED = 1 << 18 };
     int64_t length = passes->tensors[FIRST].ne[0], rows = rows_of(&passes->tensors[FIRST]);
+    int64_t wanted = passes->tensors[RESULT].ne[0];
     int32_t stretch = vector > 1 ? 1024 : 8;
     claim_scratch(passes, SINTER_I64, 2 * rows * length);
     add_pass(passes, (struct pass){.routine = ROUTINE_SORT_RUNS,
                                    .items = rows * divide_up(length, SORTED_RUN),
                                    .cost = (int64_t)SORTED_RUN * SORTED_RUN,
                                    .argument = descending});
-    for (int32_t level = 0; (int64_t)SORTED_RUN << level < length; level++) {
-        int64_t pair = (int64_t)2 * SORTED_RUN << level, merged = min64(pair, passes->tensors[RESULT].ne[0]);
-        add_pass(passes, (struct pass){.routine = ROUTINE_MERGE_RUNS,
-                                       .items = rows * divide_up(length, pair) * divide_up(merged, stretch),
-                                       .cost = 8 * min64(merged, stretch),
-                                       .argument = level,
-                                       .constant = stretch});
+    for (int64_t span = SORTED_RUN; span < length;) {
+        int64_t entries = rows * divide_up(length, span) * min64(span, wanted), merged = min64(2 * span, wanted);
+        struct pass pass = {.routine = ROUTINE_MERGE_RUNS,
+                            .items = rows * divide_up(length, 2 * span) * divide_up(merged, stretch),
+                            .cost = 8 * min64(merged, stretch),
+                            .constant = stretch};
+        bool ranks = vector == 1 && entries <= MOST_RANKED;
+        if (ranks)
+            pass = (struct pass){.routine = ROUTINE_RANK_RUNS, .items = entries, .cost = 8L * RANKED_RUNS};
+        pass.argument = (int32_t)span | (passes->count - 1) % 2;
+        add_pass(passes, pass);
+        span *= ranks ? RANKED_RUNS : 2;
     }
 }
 

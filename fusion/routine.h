@@ -6,8 +6,9 @@
 #include "fusion/group.h"
 
 // Routines that are not an op of their own. X(routine, required sources, most sources, rule, file), as in ROUTINE_OPS.
-#define INNER_ROUTINES(X) \
-    X(QUANTISE, 0, 0, given, quantising) X(SORT_RUNS, 0, 0, given, sorting) X(MERGE_RUNS, 0, 0, given, sorting)
+#define INNER_ROUTINES(X)                \
+    X(QUANTISE, 0, 0, given, quantising) \
+    X(SORT_RUNS, 0, 0, given, sorting) X(MERGE_RUNS, 0, 0, given, sorting) X(RANK_RUNS, 0, 0, given, sorting)
 #define ROUTINES(X) ROUTINE_OPS(X) INNER_ROUTINES(X)
 
 enum routine {
@@ -34,6 +35,7 @@ enum {
     MOVED_PIECE = 128,
     SUMMED_PIECE = 1024,
     SORTED_RUN = 16,
+    RANKED_RUNS = 16,
 };
 
 // One run of a routine over all its items, which may go in any order.

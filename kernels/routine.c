@@ -35,6 +35,7 @@ static void share_constants(struct writer *writer) {
     SHARE(BY_MEAN_SQUARE)
     SHARE(SUMMED_PIECE)
     SHARE(SORTED_RUN)
+    SHARE(RANKED_RUNS)
     QUANTISING_TYPES(SHARE_TYPE)
 #undef SHARE_TYPE
 #undef SHARE

@@ -155,6 +155,7 @@ void scan_cases(struct scene *s) {
     along_rows(s, OP_ARGMAX, F32(777, 5));
     sorted(s, F32(2075, 2), 0);
     sorted(s, ARRANGED(TRANSPOSED, SINTER_F32, 5003, 3), 40);
+    sorted(s, F32(135001, 2), 20); // in pairs of runs at first
     sorted(s, F32(300, 7), 1);
     solve(s, F32(19, 11, 2, 3));
     hadamard(s, ARRANGED(PADDED, SINTER_F32, 64, 11, 2));
