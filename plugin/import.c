@@ -94,6 +94,35 @@ static sinter_status import_sources(struct importer *importer, const struct op_m
     return SINTER_OK;
 }
 
+// The cells from a view's first to the end of its root.
+static int64_t cells_to_the_end(const struct graph *graph, const struct node *view) {
+    int64_t spare = layout_span(&graph->nodes[view->root].layout) - view->offset - layout_span(&view->layout);
+    return view->layout.ne[1] + spare / view->layout.nb[1];
+}
+
+// Given lists of cells, the length of attention's views of the cache means nothing. A server's views grow every few
+// steps, so they are made as long as the cache, and one plan serves them all. Any later reader gets a view of its own.
+static void lengthen_cache_views(struct importer *importer, const struct host_tensor *attention,
+                                 const struct node_request *request, int first_new_node) {
+    enum { KEYS = 1, VALUES = 2, CELLS = 5 };
+    struct graph *graph = &importer->graph;
+    int64_t cells = INT32_MAX;
+    for (int s = KEYS; s <= VALUES; s++) {
+        if (request->sources[CELLS] == NO_NODE || request->sources[s] < first_new_node ||
+            request->sources[s] != ledger_entry(&importer->ledger, attention->src[s])->node)
+            return;
+        const struct node *view = &graph->nodes[request->sources[s]];
+        if (view->op != OP_VIEW || graph->nodes[view->root].op != OP_NONE || view->layout.nb[1] <= 0 ||
+            view->layout.ne[1] != graph->nodes[request->sources[KEYS]].layout.ne[1] || view->layout.ne[1] > cells)
+            return;
+        cells = min64(cells, cells_to_the_end(graph, view));
+    }
+    for (int s = KEYS; s <= VALUES; s++) {
+        graph->nodes[request->sources[s]].layout.ne[1] = cells;
+        ledger_entry(&importer->ledger, attention->src[s])->node = NO_NODE;
+    }
+}
+
 // A GLU with one source finds its two operands in the halves of each row.
 static sinter_status split_rows(struct graph *graph, struct node_request *request, bool swapped) {
     int whole = request->sources[0];
@@ -180,7 +209,10 @@ static sinter_status import_op(struct importer *importer, const struct op_mappin
     TRY(audit_permits(tensor));
     struct node_request request = node_request(mapping->op);
     TRY(map_params(mapping, tensor, &request.params));
+    int first_new_node = importer->graph.count;
     TRY(import_sources(importer, mapping, tensor, &request));
+    if (request.op == OP_FLASH_ATTN_EXT)
+        lengthen_cache_views(importer, tensor, &request, first_new_node);
     // llama.cpp asks about such a rotation to decide whether the device may hold a model's frequency factors.
     if (request.op == OP_ROPE && request.params.rope.dims == 0) {
         int x = request.sources[0];

@@ -8,6 +8,7 @@ LLAMA_SERVER may be several words, such as "llama serve". If they start with `si
 import http.client
 import json
 import math
+import os
 import re
 import shlex
 import statistics
@@ -22,6 +23,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 HOST_CPU = "none"
 FACTS = {
@@ -214,6 +216,18 @@ def clients_are_kept_apart(rig: Rig) -> str:
     return agreement(alone, together, "those of each client alone")
 
 
+def plans_outlast_the_cache(rig: Rig) -> str:
+    """A neighbour has 224 cells of a shared cache, so a long answer takes the host's view of that past 256."""
+    with mock.patch.dict(os.environ, SINTER_LOG="info"), rig.serve(rig.device, "-np 2 -c 1024 -kvu -cram 0") as server:
+        server.complete("".join(f" {n}," for n in range(10, 66)), 1, id_slot=0)
+        plans = []
+        for tokens in 3, 32:
+            require_start(server.complete("1, 2, 3, 4,", tokens, id_slot=1, cache_prompt=False), " 5")
+            plans.append(server.log.read_text(errors="replace").count(": planned "))
+    require(0 < plans[0] == plans[1], f"the count of plans went from {plans[0]} to {plans[1]}")
+    return f"{plans[1]} plans"
+
+
 def count_past_the_context(server: Server) -> list[Answer]:
     """The prompt is 244 tokens of a context of 256."""
     answer = server.complete("".join(f" {n}," for n in range(10, 71)), 48, n_keep=4)
@@ -250,6 +264,7 @@ def main(program: str, model: str, device: str, wanted: str = "") -> int:
             "8 parallel requests": partial(rig.compare, "-np 8 -c 2048", ask_facts_at_once),
             "8 parallel requests in one cache": partial(rig.compare, "-np 8 -c 512 -kvu", ask_facts_at_once),
             f"{CLIENTS} clients": partial(clients_are_kept_apart, rig),
+            "a growing cache": partial(plans_outlast_the_cache, rig),
             "a context shift": partial(rig.compare, shifting, count_past_the_context),
             "a Q8_0 cache": partial(rig.compare_losses, alone, "q8_0", "q8_0", ask_facts),
             "a Q4_0 cache of values": partial(rig.compare_losses, alone, "q8_0", "q4_0", ask_facts),
