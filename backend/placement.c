@@ -97,6 +97,13 @@ static void use_if_fixed(struct placer *placer, int node, int time, bool written
         use(placer, placer->graph->nodes[node].root, time, written);
 }
 
+// A value that is handed over may be larger than its node.
+static void use_operand(struct placer *placer, const struct operand *operand, int time) {
+    use(placer, operand->region.value, time, operand_is_written(operand));
+    if (operand->access == ACCESS_WRITE_NARROWED)
+        placer->value_of[operand->region.value]->bytes = operand->region.bytes;
+}
+
 static void find_lifetimes(struct placer *placer) {
     const struct graph *graph = placer->graph;
     for (int i = 0; i < graph->count; i++)
@@ -112,7 +119,7 @@ static void find_lifetimes(struct placer *placer) {
         for (const struct operand *operand = group->operands; operand < group->operands + group->operand_count;
              operand++)
             if (operand->region.value != NO_NODE)
-                use(placer, operand->region.value, g + 1, operand_is_written(operand));
+                use_operand(placer, operand, g + 1);
     }
 }
 

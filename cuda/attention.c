@@ -78,6 +78,9 @@ static sinter_status lower_blocks(const struct attention_plan *plan, struct laun
 static sinter_status lower_round(const struct target *target, const struct group *group, struct launch_sink *sink) {
     struct attention_plan plan;
     plan_attention_tiles(target, group, &plan);
+    struct group merging = *group;
+    merging.attention.always_merges = group->handed.copies && plan.choice.config.family != FAMILY_DECODE;
+    plan.group = &merging;
     return lower_attention_plan(plan, lower_blocks, sink);
 }
 

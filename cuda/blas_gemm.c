@@ -26,7 +26,7 @@ static bool suits_library(const struct target *target, const struct group *group
     sinter_type type = product_weights(group, 0, 0)->type;
     bool suits =
         is_float(type) && is_gemm(group) && product->depth > 0 && product->expert_ids == NONE &&
-        !product->input_is_narrowed && !is_convolution(group) && !product->weighs_values &&
+        !product->narrowed_input.copies && !is_convolution(group) && !product->weighs_values &&
         columns_per_matrix(group) == product->columns && (type == SINTER_F32 || product->precision != PRECISION_F32) &&
         (type != SINTER_BF16 || (target->features & FEATURE_MMA_BF16)) &&
         (type != SINTER_F16 || (target->features & FEATURE_MMA_F16)) &&

@@ -10,11 +10,21 @@ EMBED_TEXT(gemm_image_text, "cuda/gemm_image.kernel");
 EMBED_TEXT(image_scales_text, "cuda/image_scales.kernel");
 EMBED_TEXT(gemm_tile_text, "cuda/gemm_tile.kernel");
 EMBED_TEXT(gemm_merge_text, "cuda/gemm_merge.kernel");
+EMBED_TEXT(gemm_norm_text, "cuda/gemm_norm.kernel");
 EMBED_TEXT(gemm_weights_text, "cuda/gemm_weights.kernel");
 EMBED_TEXT(tensor_gemm_text, "cuda/gemm.kernel");
 
+enum { MERGE_BLOCKS = 4 }; // for eight columns of a tile
 enum { K_BLOCK = 64, RUN = 16, IMAGE_SHARES = 512, TILE_M = 128 };
-enum { NARROWEST_TILE = 8, WIDEST_MMA_TILE = 16, NARROW_TILE = 64, WIDE_TILE = 128, ODD_TILE = 160, WIDEST_TILE = 256 };
+enum {
+    NARROWEST_TILE = 8,
+    WIDEST_MMA_TILE = 16,
+    NARROW_TILE = 64,
+    WIDE_TILE = 128,
+    ODD_TILE = 160,
+    THIRD_TILE = 176,
+    WIDEST_TILE = 256
+};
 
 struct gemm {
     const struct target *target;
@@ -82,6 +92,13 @@ static void add_tile(const struct gemm *gemm, enum family family, int tile_m, in
                                              blocks_per_sm, stages * bytes});
 }
 
+// True if the widest tiles are too many to split and too few for the card, and three tiles for each two still fit it.
+static bool fills_wave_in_thirds(const struct gemm *gemm) {
+    int64_t sms = gemm->target->sm_count, tiles = count_gemm_tiles(gemm->group, TILE_M, WIDEST_TILE);
+    return gemm->quantised && gemm->group->product.expert_ids == NONE && 2 * tiles > sms &&
+           count_gemm_tiles(gemm->group, TILE_M, THIRD_TILE) <= sms;
+}
+
 // A wider tile dequantises each weight fewer times. The widest is taken only where it adds little padding, and not
 // for shallow products, which need a second block on each SM to hide their epilogues.
 static int widest_useful_tile(const struct gemm *gemm) {
@@ -90,7 +107,7 @@ static int widest_useful_tile(const struct gemm *gemm) {
     bool deep =
         gemm->depth > target->thresholds->shallow_gemm && target->shared_bytes > 3 * stage_bytes(gemm, WIDEST_TILE);
     if (deep && 7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
-        return WIDEST_TILE;
+        return fills_wave_in_thirds(gemm) ? THIRD_TILE : WIDEST_TILE;
     // A convolution's columns are its filters, which never change, so a width of their own costs no more kernels.
     if (deep && is_convolution(gemm->group) && round_up(columns, ODD_TILE) <= round_up(columns, WIDE_TILE))
         return ODD_TILE;
@@ -152,7 +169,7 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
                         .half = bf16 ? SINTER_BF16 : SINTER_F16,
                         .depth = group->product.depth};
     gemm.step_k_blocks = gemm.weight_bytes ? 4 / gemm.weight_bytes : 4;
-    gemm.scaled = group->product.norm != NONE ||
+    gemm.scaled = (group->product.norm != NONE && !group->product.narrowed_input.copies) ||
                   (!bf16 && (gemm.f32 || gemm.scales_images || !fits_f16(group->operands[input->operand].type)));
     if (is_convolution(group)) {
         gemm.depth = gemm.depth / first->ne[2] * round_up(first->ne[2], RUN);
@@ -222,47 +239,44 @@ static int64_t narrowed_bytes(const struct gemm *gemm) {
     return copies * all_columns(gemm) * all_k_blocks(gemm) * K_BLOCK * 2;
 }
 
-// BF16 has F32's range, so no column needs a scale. See gemm_order.kernel.
+// Many columns are narrowed faster by a launch of their own than by another's scattered stores.
+static bool has_one_narrow_tile(const struct gemm *gemm) {
+    return gemm->tile_n <= NARROW_TILE && gemm->plan.column_tiles == 1;
+}
+
 bool cuda_product_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form) {
-    const struct product *product = &group->product;
-    if (!suits_tensor_cores(target, group) || product->expert_ids != NONE || product->weighs_values ||
-        columns_per_matrix(group) != product->columns || is_sliced(group))
-        return false;
     struct gemm gemm = shape_gemm(target, group);
-    int64_t stage = stage_k_blocks(&gemm, gemm.tile_n), piece = 64, block = 8 * piece, column = 8;
-    // From the least bit up, a run's number has the quarter's two bits, and the K block's.
-    int64_t odd_block = stage > 1 ? block : gemm.tile_n * K_BLOCK,
-            later_blocks = stage > 2 ? 2 * block : 2 * gemm.tile_n * K_BLOCK;
-    int gap = part_run_gap(group, 0);
     *form = (struct narrowed_form){
-        SINTER_BF16,
-        {8,
-         {2, 2, 4, 2, 2, 2, 2, gemm.plan.k_tiles},
-         {piece, 1, 2 * piece, gap == 1 ? odd_block : later_blocks,
-          gap == 1   ? later_blocks
-          : gap == 2 ? odd_block
-                     : 2,
-          gap == 4 ? odd_block : 2, 4, 4 * gemm.tile_n * K_BLOCK}},
-        {3, {8, gemm.tile_n / 8, gemm.plan.column_tiles}, {column, stage * block, gemm.tile_n * gemm.depth}},
-        narrowed_bytes(&gemm)};
-    // Many columns are narrowed faster by a launch of their own than by an epilogue's scattered stores.
-    return gemm.tile_n <= NARROW_TILE && gemm.quantised && !gemm.scaled &&
-           form->bytes == 2 * all_columns(&gemm) * gemm.depth;
+        .depth = gemm.depth, .tile_columns = gemm.tile_n, .stage_k_blocks = stage_k_blocks(&gemm, gemm.tile_n)};
+    for (int p = 0; p < group->part_count; p++) {
+        form->run_gaps[p] = part_run_gap(group, gemm.copies[p]);
+        form->copies = (int)max64(form->copies, gemm.copies[p] + 1);
+    }
+    return has_one_narrow_tile(&gemm) && gemm.depth == all_k_blocks(&gemm) * K_BLOCK;
+}
+
+// One for each of the merge's blocks that has the column.
+int cuda_product_norm_records(const struct target *target, const struct group *group) {
+    struct gemm gemm = shape_gemm(target, group);
+    const struct part *part = &group->parts[0];
+    bool has_adjacent_rows = group->part_count == 1 && part->dots[1] == NONE && !part->head_size;
+    bool merges = !gemm.plan.whole_tiles && !is_clustered(&gemm);
+    return has_adjacent_rows && merges && has_one_narrow_tile(&gemm) ? (int)(MERGE_BLOCKS * gemm.plan.tiles) : 0;
 }
 
 static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     const struct product *product = &gemm->group->product;
     int64_t partial_tiles = is_clustered(gemm) ? 0 : split_tiles(&gemm->plan) * gemm->plan.choice.splits;
     const struct scratch_piece pieces[] = {
-        {"NARROWED", product->input_is_narrowed ? 0 : narrowed_bytes(gemm)},
+        {"NARROWED", product->narrowed_input.copies ? 0 : narrowed_bytes(gemm)},
         {"COLUMN_SCALES", 4 * product->columns},
         {"IMAGE_SCALES", gemm->scales_images ? 4 * (1 + IMAGE_SHARES) * image_count(gemm) : 0},
         {"OWN_ARRANGED", 16 * pieces_to_arrange(gemm)},
         {"PARTIALS", 4 * partial_tiles * gemm->plan.choice.config.tile_m * gemm->tile_n}};
     struct binding *narrowed = &writer->launch.memory[writer->launch.memory_count];
     write_gemm_scratch(writer, &gemm->plan, pieces, COUNT_OF(pieces));
-    const struct region *handed = &gemm->group->operands[gemm->group->steps[product->input].operand].region;
-    if (product->input_is_narrowed)
+    const struct region *handed = &gemm->group->operands[product->narrowed_input.operand].region;
+    if (product->narrowed_input.copies)
         *narrowed = (struct binding){handed->buffer, handed->offset, handed->bytes, false};
 }
 
@@ -285,7 +299,7 @@ static void write_common(struct writer *writer, const struct gemm *gemm, bool mu
     }
     write_scratch(writer, gemm);
     writer->narrows = gemm->half == SINTER_F16;
-    writer->has_exact_norm = true;
+    writer->has_exact_norm = !group->product.narrowed_input.records;
     write_product(writer, word_argument(writer, group->product.depth));
     write_mma(writer, gemm->half, multiplies && gemm->plan.choice.config.family == FAMILY_WGMMA);
     define_table(writer, "PART_ORDER", orders, group->part_count);
@@ -375,7 +389,7 @@ static bool weights_must_wait(const struct group *group) {
     bool packed = true;
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
         packed &= product_weights(group, matrix / 2, matrix % 2)->tile > 1;
-    return is_convolution(group) || (group->product.input_is_narrowed && !packed);
+    return is_convolution(group) || (group->product.narrowed_input.copies && !packed);
 }
 
 // In the registers of two blocks on an SM. Formats that keep their high bits apart fetch half as much again as others.
@@ -386,6 +400,28 @@ static bool has_room_for_two_steps(const struct gemm *gemm) {
         fetches_much |= type == SINTER_Q3_K || type == SINTER_Q5_K || type == SINTER_Q6_K;
     }
     return gemm->plan.choice.config.blocks_per_sm == 1 || gemm->tile_n < (fetches_much ? NARROW_TILE : WIDE_TILE);
+}
+
+// See gemm_norm.kernel. The records are counted in floats from the start of the narrowed form.
+static void write_norm_scales(struct writer *writer, const struct gemm *gemm) {
+    const struct product *product = &gemm->group->product;
+    if (!product->narrowed_input.records)
+        return;
+    define_shared(writer, "NORM_SCALES", gemm->tile_n);
+    define(writer, "NORM_RECORDS", word_argument(writer, product->narrowed_input.records));
+    define(writer, "NORM_SQUARES", word_argument(writer, narrowed_form_bytes(&product->narrowed_input) / 4));
+    define(writer, "NORM_EPSILON", float_argument(writer, gemm->group->steps[product->norm].k[0]));
+    CODE(writer, gemm_norm_text);
+}
+
+static void write_norm_handover(struct writer *writer, const struct narrowed_form *form) {
+    if (!form->records)
+        return;
+    define_shared(writer, "THREAD_SQUARES", writer->launch.threads);
+    define(writer, "NORM_WEIGHTS", constant(form->operand - 1));
+    define(writer, "HANDED_RECORDS", word_argument(writer, form->records));
+    define(writer, "HANDED_SQUARES", word_argument(writer, narrowed_form_bytes(form) / 4));
+    CODE(writer, gemm_norm_text);
 }
 
 static sinter_status lower_multiplication(const struct gemm *gemm, struct launch_sink *sink) {
@@ -408,6 +444,7 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     for (int quarters = by_quarters ? 2 : 4; wgmma && quarters <= 4; quarters++)
         write_wgmma(&writer, "multiply", gemm->tile_n * quarters / 4, ROWS_IN_REGISTERS);
     write_tiles(&writer, gemm);
+    write_norm_scales(&writer, gemm);
     write_prefetch(&writer);
     define(&writer, "WEIGHTS_MUST_WAIT", bare_number(weights_must_wait(gemm->group)));
     define(&writer, "LOAD_WEIGHTS",
@@ -419,7 +456,7 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     // A spare stage lets the warpgroups drift apart. The widest tiles gain more by loading further ahead, and so do
     // experts with three stages.
     bool spare =
-        wgmma && gemm->tile_n != WIDEST_TILE && config->stages > (gemm->group->product.expert_ids != NONE ? 3 : 2);
+        wgmma && gemm->tile_n < THIRD_TILE && config->stages > (gemm->group->product.expert_ids != NONE ? 3 : 2);
     define(&writer, "LEAD", constant(config->stages - 1 - spare));
     define(&writer, "DOUBLE_BUFFERS", constant(has_room_for_two_steps(gemm)));
     define(&writer, "WHOLE_STEPS", constant(gemm->depth % config->tile_k == 0));
@@ -434,12 +471,13 @@ static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *si
     writer.launch.threads = gemm->plan.choice.config.tile_m;
     write_common(&writer, gemm, false);
     write_tiles(&writer, gemm);
+    write_norm_handover(&writer, &gemm->group->handed);
     return writer_finish(&writer, split_tiles(&gemm->plan) * gemm->tile_n / 2, (const char *[]){gemm_merge_text, NULL},
                          sink);
 }
 
 static sinter_status lower_band(const struct gemm *gemm, struct launch_sink *sink) {
-    if (!gemm->group->product.input_is_narrowed)
+    if (!gemm->group->product.narrowed_input.copies)
         TRY(lower_input(gemm, sink));
     TRY(lower_multiplication(gemm, sink));
     return split_tiles(&gemm->plan) && !is_clustered(gemm) ? lower_merge(gemm, sink) : SINTER_OK;

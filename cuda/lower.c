@@ -63,9 +63,23 @@ static bool uses_tensor_cores(const struct target *target) {
            target->shared_bytes >= SHARED_BYTES;
 }
 
+bool cuda_narrows_to_bf16(const struct target *target, const struct group *group) {
+    return uses_tensor_cores(target) && (target->features & FEATURE_MMA_BF16) && !gains_by_integers(target, group) &&
+           is_quantised(product_weights(group, 0, 0)->type) && suits_tensor_cores(target, group) &&
+           !suits_expert_matvec(target, group) && !group->product.weighs_values;
+}
+
+static bool is_dense_bf16_gemm(const struct target *target, const struct group *group) {
+    return cuda_narrows_to_bf16(target, group) && columns_per_matrix(group) == group->product.columns &&
+           group->product.expert_ids == NONE && !is_sliced(group);
+}
+
 bool cuda_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form) {
-    return uses_tensor_cores(target) && !gains_by_integers(target, group) &&
-           cuda_product_narrowed_form(target, group, form);
+    return is_dense_bf16_gemm(target, group) && cuda_product_narrowed_form(target, group, form);
+}
+
+int cuda_norm_records(const struct target *target, const struct group *group) {
+    return is_dense_bf16_gemm(target, group) ? cuda_product_norm_records(target, group) : 0;
 }
 
 bool cuda_takes_arranged(const struct target *target, const struct group *group) {

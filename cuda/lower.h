@@ -9,9 +9,12 @@ enum { WARP = 32, WARPGROUP = 128 };
 
 sinter_status cuda_lower(const struct target *target, const struct group *group, struct launch_sink *sink);
 bool cuda_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form);
+int cuda_norm_records(const struct target *target, const struct group *group);
+bool cuda_narrows_to_bf16(const struct target *target, const struct group *group);
 bool cuda_takes_arranged(const struct target *target, const struct group *group);
 bool suits_tensor_cores(const struct target *target, const struct group *group); // of a product
 bool cuda_product_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form);
+int cuda_product_norm_records(const struct target *target, const struct group *group);
 
 // Each takes the portable kernels for a group that does not suit its own.
 group_lowering cuda_lower_product, cuda_lower_attention, cuda_lower_routine;

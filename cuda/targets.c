@@ -60,6 +60,8 @@ struct target cuda_target(int compute_capability, int sm_count) {
                            .features = (row->features & ~unwanted) | FEATURE_REGISTER_CAP | FEATURE_Q8_INPUT,
                            .thresholds = row->thresholds,
                            .narrowed_form = cuda_narrowed_form,
+                           .norm_records = cuda_norm_records,
+                           .narrows_to_bf16 = cuda_narrows_to_bf16,
                            .takes_arranged = cuda_takes_arranged,
                            .compute_capability = compute_capability};
 }

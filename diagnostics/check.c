@@ -5,6 +5,7 @@
 #include "diagnostics/mirror.h"
 #include "diagnostics/narrowing.h"
 #include "kernels/handover.h"
+#include "kernels/narrowed.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -16,6 +17,7 @@ struct result {
     const struct operand *placed;
     const struct group *group;
     sinter_type type; // in the graph
+    int64_t bytes;    // likewise
     int node;
     uint8_t *wanted; // in the mirror
     uint8_t *got;
@@ -49,24 +51,24 @@ static double limit_for(const struct mirror *mirror, const struct group *group, 
     return limit;
 }
 
-// Gives a result that was handed over to a GEMM as the graph describes it.
-static sinter_status widen_result(const struct result *result, uint8_t *bytes) {
-    const struct operand *operand = result->placed;
-    uint8_t *narrowed = allocate(1, (size_t)operand->region.bytes);
-    if (!narrowed)
-        return SINTER_NO_MEMORY;
-    memcpy(narrowed, bytes, (size_t)operand->region.bytes);
-    struct index_map order = operand->map, columns = result->group->product.handed_columns;
-    if (operand->access == ACCESS_WRITE_ARRANGED)
-        order = arranged_order(result->group->arranged_pixels, map_positions(&order));
-    int64_t rows = map_positions(&order), size = type_info(result->type)->bytes;
-    for (int64_t i = 0; i < operand->region.bytes / size; i++) {
-        int64_t at = map_apply(&order, i % rows) + map_apply(&columns, i / rows);
+static sinter_type stored_type(const struct result *result) {
+    return result->placed->access == ACCESS_WRITE_NARROWED ? SINTER_BF16 : result->placed->type;
+}
+
+// Gives a result that was handed over to a GEMM or a convolution as the graph describes it.
+static void restore_result(const struct result *result, const uint8_t *handed, uint8_t *bytes) {
+    enum access access = result->placed->access;
+    sinter_type type = stored_type(result);
+    int64_t size = type_info(result->type)->bytes, elements = result->bytes / size;
+    struct index_map order = {1, {elements}, {1}};
+    if (access == ACCESS_WRITE_ARRANGED)
+        order = arranged_order(result->group->arranged_pixels, elements);
+    for (int64_t i = 0; i < elements; i++) {
+        int64_t at =
+            access == ACCESS_WRITE_NARROWED ? narrowed_offset(&result->group->handed, i) : map_apply(&order, i);
         cpu_judge.encode(result->type, bytes + size * i,
-                         cpu_judge.decode(operand->type, narrowed + type_info(operand->type)->bytes * at, 0));
+                         cpu_judge.decode(type, handed + type_info(type)->bytes * at, 0));
     }
-    free(narrowed);
-    return SINTER_OK;
 }
 
 static sinter_status read_result(const struct result *result, uint8_t **bytes) {
@@ -74,21 +76,25 @@ static sinter_status read_result(const struct result *result, uint8_t **bytes) {
     if (!(*bytes = allocate(1, (size_t)region->bytes)))
         return SINTER_NO_MEMORY;
     TRY(region->buffer->device->driver->read(region->buffer, region->offset, *bytes, region->bytes));
-    return result->placed->access == ACCESS_WRITE_NARROWED || result->placed->access == ACCESS_WRITE_ARRANGED
-               ? widen_result(result, *bytes)
-               : SINTER_OK;
+    if (stored_type(result) == result->type && result->placed->access != ACCESS_WRITE_ARRANGED)
+        return SINTER_OK;
+    uint8_t *handed = *bytes;
+    if ((*bytes = allocate(1, (size_t)result->bytes)))
+        restore_result(result, handed, *bytes);
+    free(handed);
+    return *bytes ? SINTER_OK : SINTER_NO_MEMORY;
 }
 
 static sinter_status note_bytes_before(struct result *result) {
     const struct operand *operand = result->placed;
     const struct type_info *type = type_info(result->type);
     int64_t elements = shape_elements(operand->ne);
-    if (operand->access != ACCESS_WRITE_ANY && elements / type->block * type->bytes == operand->region.bytes)
+    if (operand->access != ACCESS_WRITE_ANY && elements / type->block * type->bytes == result->bytes)
         return SINTER_OK;
-    result->wanted_before = allocate(1, (size_t)operand->region.bytes);
+    result->wanted_before = allocate(1, (size_t)result->bytes);
     if (!result->wanted_before)
         return SINTER_NO_MEMORY;
-    memcpy(result->wanted_before, result->wanted, (size_t)operand->region.bytes);
+    memcpy(result->wanted_before, result->wanted, (size_t)result->bytes);
     return read_result(result, &result->got_before);
 }
 
@@ -101,20 +107,20 @@ static bool is_untouched(const struct result *result, int64_t at, size_t size) {
 static struct comparison compare(const struct result *result, const uint8_t *bytes) {
     int size = type_info(result->type)->bytes;
     struct comparison comparison = {0};
-    for (int64_t at = 0; at < result->placed->region.bytes; at += size)
+    for (int64_t at = 0; at < result->bytes; at += size)
         if (!is_untouched(result, at, (size_t)size))
             compare_block(&comparison, result->type, bytes + at, result->exact + at, at / size);
     return comparison;
 }
 
 static sinter_status measure_result(const struct mirror *mirror, int group, struct result *result) {
-    result->exact = allocate(1, (size_t)result->placed->region.bytes);
+    result->exact = allocate(1, (size_t)result->bytes);
     if (!result->exact)
         return SINTER_NO_MEMORY;
-    memcpy(result->exact, result->wanted, (size_t)result->placed->region.bytes);
+    memcpy(result->exact, result->wanted, (size_t)result->bytes);
     TRY(read_result(result, &result->got));
     result->found = compare(result, result->got);
-    result->limit = limit_for(mirror, &mirror->unplaced.groups[group], result->type);
+    result->limit = limit_for(mirror, &mirror->unplaced.groups[group], stored_type(result));
     return SINTER_OK;
 }
 
@@ -145,7 +151,7 @@ static bool judge_and_adopt(const struct mirror *mirror, int group, const struct
                             struct findings *findings) {
     char place[64];
     int size = type_info(result->type)->bytes;
-    for (int64_t at = 0; at < result->placed->region.bytes; at += size)
+    for (int64_t at = 0; at < result->bytes; at += size)
         if (!is_untouched(result, at, (size_t)size))
             memcpy(result->wanted + at, result->got + at, (size_t)size);
     (void)snprintf(place, sizeof place, "%s, group %d", result->placed->region.buffer->device->info.name, group);
@@ -174,6 +180,7 @@ static sinter_status check_group(sinter_device *device, struct plan *plan, struc
         result->placed = &plan->schedule.groups[group].operands[i];
         result->group = &plan->schedule.groups[group];
         result->type = unplaced->operands[i].type;
+        result->bytes = unplaced->operands[i].region.bytes;
         result->wanted = mirror_result(mirror, &unplaced->operands[i], &result->node);
         if (!result->wanted)
             return FAIL(SINTER_INVALID, "a group writes bytes that none of its nodes owns (in %s)",

@@ -85,6 +85,15 @@ struct window {
     bool swapped; // the patches are the input instead: see kernels/swap.h
 };
 
+// A GEMM's input in BF16, in one tile of columns: see kernels/handover.h. Weights of each run gap have a copy.
+struct narrowed_form {
+    int64_t depth;
+    int copies; // 0 if there is no such form
+    int tile_columns, stage_k_blocks, run_gaps[MAX_PARTS];
+    int operand;         // that holds it
+    int records, normed; // for a norm: the sums of squares that each column has, and the writer's step. Else 0
+};
+
 // A weight operand's map takes a column, or its expert's id, to the start of its matrix.
 struct product {
     int64_t depth, columns; // K and N
@@ -99,9 +108,7 @@ struct product {
     struct window window;
     // Set by kernels/ if these columns are only a slice of the group's. Else zero.
     int64_t first_column, all_columns;
-    // Set by kernels/handover.h. The map of a result that is handed over takes only its rows.
-    bool input_is_narrowed;
-    struct index_map handed_columns;
+    struct narrowed_form narrowed_input; // set by kernels/handover.h
 };
 
 // Each operand's map takes a row of the result (head, then query, then batch) to the start of what that row uses.
@@ -115,8 +122,9 @@ struct attention {
 
     // Set by kernels/: see kernels/rounds.h.
     int round, later_rounds;
-    int copies;      // 0, or the operand that holds the keys as F16. The next holds the values
-    int64_t scratch; // where the space after the copies starts
+    int copies;         // 0, or the operand that holds the keys as F16. The next holds the values
+    int64_t scratch;    // where the space after the copies starts
+    bool always_merges; // even one split, as only the merge can hand the result over
 };
 
 struct group {
@@ -125,7 +133,8 @@ struct group {
     bool in_series; // ROW: the parts are not independent, and each must end before the next starts
     int slices;     // of a series: equal shares of every part's rows, each of which depends on no other
     struct part parts[MAX_DRAFT_PARTS];
-    int64_t arranged_pixels; // of a plane of the image that it hands over, or takes: see kernels/handover.h
+    int64_t arranged_pixels;     // of a plane of the image that it hands over, or takes: see kernels/handover.h
+    struct narrowed_form handed; // of the result that it hands over. A norm's weights are the operand before
     struct product product;
     struct attention attention;
     struct step *steps;

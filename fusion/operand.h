@@ -47,7 +47,7 @@ enum access {
     ACCESS_WRITE_ROW,      // all positions of a row write the same value to the one element that their map gives
     ACCESS_READ_ANY,       // any position may read any element: weights, tables, keys
     ACCESS_WRITE_ANY,      // rows chosen at run time
-    ACCESS_WRITE_NARROWED, // by a product, in the order of the next: see kernels/handover.h
+    ACCESS_WRITE_NARROWED, // in the order of the GEMM that reads it: see kernels/handover.h
     ACCESS_WRITE_ARRANGED, // an image, likewise
     ACCESS_SPARE,          // room that the group uses as it likes, and leaves no result in
 };

@@ -67,7 +67,7 @@ int64_t split_keys(const struct group *group, int64_t splits) {
 }
 
 bool needs_merging(const struct group *group, int64_t splits) {
-    return splits > 1 || group->attention.round || group->attention.later_rounds;
+    return splits > 1 || group->attention.round || group->attention.later_rounds || group->attention.always_merges;
 }
 
 // Of a partial result for every row.
@@ -84,6 +84,18 @@ int64_t end_of_partials(const struct group *group, int64_t splits) {
     return group->attention.scratch + carried_bytes(group) + round_up(bytes, SCRATCH_ALIGNMENT);
 }
 
+// Whether the result is handed over is an argument, as these kernels are slow to compile.
+static void write_handover(struct writer *writer) {
+    const struct group *group = writer->group;
+    define(writer, "MAY_HAND_OVER", bare_number(writer->target->narrowed_form != NULL));
+    if (!writer->target->narrowed_form)
+        return;
+    struct narrowed_form form = group->handed.copies ? group->handed : (struct narrowed_form){.depth = 1, .copies = 1};
+    form.operand = group->attention.result;
+    define(writer, "HANDED_OVER", word_argument(writer, group->handed.copies));
+    write_narrowed_store(writer, &form);
+}
+
 static void write_results(struct writer *writer, int64_t splits, bool merging) {
     const struct group *group = writer->group;
     const struct attention *attention = &group->attention;
@@ -97,6 +109,7 @@ static void write_results(struct writer *writer, int64_t splits, bool merging) {
     define_operand(writer, "RESULT", attention->result);
     define(writer, "V_SIZE", constant(group->operands[attention->result].ne[0]));
     define(writer, "KV_SPLITS", word_argument(writer, splits));
+    write_handover(writer);
     CODE(writer, attention_result_text);
 }
 

@@ -103,17 +103,31 @@ static void keep_step(const struct group *group, int *step, struct group *kept) 
 }
 
 const struct group *only_the_dots(const struct group *group, struct group_copy *copy) {
+    enum { PREFETCHED_OPERANDS = 5 };
     if (group->product.window.size[0])
         return group;
     struct group *kept = &copy->group;
     *kept = *group;
     kept->steps = copy->steps;
     kept->operands = copy->operands;
-    kept->step_count = kept->operand_count = 0;
+    kept->step_count = kept->operand_count = kept->handed.copies = kept->handed.records = 0;
     kept->product.input = kept->product.norm = NONE;
     keep_step(group, &kept->product.expert_ids, kept);
     for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
         keep_step(group, &kept->parts[matrix / 2].dots[matrix % 2], kept);
+    // Its blocks still prefetch for the merge, whose own start too late. A fixed count of operands keeps the text
+    // alike.
+    const struct operand *next = group->operands, *end = next + group->operand_count;
+    for (int slot = 0; slot < PREFETCHED_OPERANDS; slot++) {
+        while (next < end && !suits_prefetch(next))
+            next++;
+        struct operand *operand = &kept->operands[kept->operand_count++];
+        *operand = (struct operand){.type = SINTER_F32, .access = ACCESS_READ_ANY, .tile = 1};
+        if (next < end) {
+            operand->region = next->region;
+            operand->leaf = next++->leaf;
+        }
+    }
     return kept;
 }
 

@@ -172,6 +172,11 @@ bool suits_arranging(const struct group *group) {
     return group->anchor == ANCHOR_MAP && !part->head_size && !suits_depthwise(group);
 }
 
+bool suits_narrowed_store(const struct group *group) {
+    return !group->arranged_pixels &&
+           (group->anchor == ANCHOR_MAP ? !suits_depthwise(group) : group->anchor == ANCHOR_ROW && !group->in_series);
+}
+
 // See long_row.kernel.
 enum long_row_stage { RECORDING, COMBINING, FINISHING };
 

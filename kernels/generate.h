@@ -14,6 +14,8 @@ group_lowering generate_matvec, generate_gemm, generate_product, generate_attent
 
 // True if the group has a template that can store an arranged image: see kernels/handover.h.
 bool suits_arranging(const struct group *group);
+// Likewise for a GEMM's narrowed input, if the group is a map or a row.
+bool suits_narrowed_store(const struct group *group);
 
 // See portable/product.kernel for what a task is.
 int64_t part_tasks(const struct part *part);

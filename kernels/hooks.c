@@ -1,8 +1,14 @@
 #include "kernels/hooks.h"
 
+#include "base/os.h"
 #include "kernels/calls.h"
 
-void write_map(struct writer *writer, struct term name, const struct index_map *map, int64_t start) {
+EMBED_TEXT(narrowed_text, "kernels/ops/narrowed.kernel");
+EMBED_TEXT(handover_text, "kernels/portable/handover.kernel");
+
+enum { PREFETCH_ALIGNMENT = 16 };
+
+static void write_map(struct writer *writer, struct term name, const struct index_map *map, int64_t start) {
     // Attention's rounds differ in what they skip, and must share a kernel.
     bool may_skip = start || writer->group->anchor == ANCHOR_ATTENTION;
     CODE(writer, "FUNCTION Index $(Context ctx, Index p) {\n    Index at = $;\n", name,
@@ -39,6 +45,21 @@ static int rope_arguments(struct writer *writer, const struct part *part) {
     return first;
 }
 
+void write_narrowed_store(struct writer *writer, const struct narrowed_form *form) {
+    struct term gaps[MAX_PARTS];
+    for (int copy = 0; copy < form->copies; copy++)
+        gaps[copy] = word_argument(writer, form->run_gaps[copy]);
+    define_table(writer, "HANDED_GAP", gaps, form->copies);
+    define(writer, "HANDED_SLOT", constant(form->operand));
+    define(writer, "HANDED_COPIES", constant(form->copies));
+    define(writer, "HANDED_PITCH", word_argument(writer, form->depth * form->tile_columns));
+    define(writer, "HANDED_STAGE", word_argument(writer, form->stage_k_blocks));
+    define(writer, "HANDED_TILE", word_argument(writer, form->tile_columns));
+    define(writer, "HANDED_DEPTH", constant(divisor_argument(writer, form->depth)));
+    CODE(writer, narrowed_text);
+    CODE(writer, handover_text);
+}
+
 void write_helpers(struct writer *writer) {
     const struct group *group = writer->group;
     bool written[OP_COUNT] = {false};
@@ -53,6 +74,8 @@ void write_helpers(struct writer *writer) {
              op_table[step->op].name, op_table[step->op].expression);
     }
     write_formulas(writer);
+    if (group->handed.copies && group->anchor != ANCHOR_ATTENTION)
+        write_narrowed_store(writer, &group->handed);
     struct term rotates[MAX_PARTS], words[MAX_PARTS];
     for (int p = 0; p < group->part_count; p++) {
         writer->rope_word[p] = group->parts[p].head_size ? rope_arguments(writer, &group->parts[p]) : 0;
@@ -78,18 +101,23 @@ void write_lanes_of(struct writer *writer, int width) {
                  "    return make_lanes(item * WIDTH, item * WIDTH + 1u);\n}\n");
 }
 
+bool suits_prefetch(const struct operand *operand) {
+    enum { SMALL_BYTES = 64 << 10 };
+    return !operand_is_written(operand) && !is_quantised(operand->type) && operand->leaf.bytes &&
+           operand->region.bytes <= SMALL_BYTES && operand->region.offset % PREFETCH_ALIGNMENT == 0;
+}
+
 // Only leaves are prefetched. The others have a size of zero, so that a model's first layer needs no kernels of its
 // own.
 void write_prefetch(struct writer *writer) {
-    enum { SMALL_BYTES = 64 << 10, ALIGNMENT = 16 };
     CODE(writer, "FUNCTION void prefetch_small_operands(Context ctx) {\n");
     for (int i = 0; i < writer->group->operand_count; i++) {
         const struct operand *operand = &writer->group->operands[i];
         const struct region *region = &operand->region;
         if (operand_is_written(operand) || is_quantised(operand->type))
             continue;
-        bool small = operand->leaf.bytes && region->bytes <= SMALL_BYTES && region->offset % ALIGNMENT == 0;
-        struct term bytes = word_argument(writer, small ? round_up(region->bytes, ALIGNMENT) : 0);
+        struct term bytes =
+            word_argument(writer, suits_prefetch(operand) ? round_up(region->bytes, PREFETCH_ALIGNMENT) : 0);
         CODE(writer, "    if (BLOCK == 0u && THREAD == 0u && $ != 0u) {\n        PREFETCH_RANGE($u, 0u, $);\n    }\n",
              bytes, i, bytes);
     }
@@ -97,15 +125,16 @@ void write_prefetch(struct writer *writer) {
 }
 
 void write_leaf_prefetch(struct writer *writer, int64_t blocks) {
-    enum { MOST_BYTES = 4 << 20, MOST_OF_A_BLOCK = 32 << 10, ALIGNMENT = 16 };
+    enum { MOST_BYTES = 4 << 20, MOST_OF_A_BLOCK = 32 << 10 };
     CODE(writer, "FUNCTION void prefetch_leaves(Context ctx) {\n");
     for (int i = 0; (writer->target->features & FEATURE_PDL) && i < writer->group->operand_count; i++) {
         const struct operand *operand = &writer->group->operands[i];
         const struct region *region = &operand->region;
         if (!operand->leaf.bytes || (operand_is_written(operand) && writer->group->anchor != ANCHOR_ROUTINE))
             continue;
-        int64_t bytes = round_up(region->bytes, ALIGNMENT), share = round_up(divide_up(bytes, blocks), ALIGNMENT);
-        bool small = bytes <= MOST_BYTES && share <= MOST_OF_A_BLOCK && region->offset % ALIGNMENT == 0;
+        int64_t bytes = round_up(region->bytes, PREFETCH_ALIGNMENT),
+                share = round_up(divide_up(bytes, blocks), PREFETCH_ALIGNMENT);
+        bool small = bytes <= MOST_BYTES && share <= MOST_OF_A_BLOCK && region->offset % PREFETCH_ALIGNMENT == 0;
         struct term all = word_argument(writer, small ? bytes : 0), mine = word_argument(writer, small ? share : 0);
         CODE(writer, "    if (THREAD == 0u && BLOCK * $ < $) {\n", mine, all);
         CODE(writer, "        PREFETCH_RANGE($u, BLOCK * $, SMALLER($, $ - BLOCK * $));\n    }\n", i, mine, mine, all,
@@ -195,10 +224,19 @@ static void write_access(struct writer *writer, const struct body *body, int ind
     const struct operand *operand = &writer->group->operands[step->operand];
     if (operand->access == ACCESS_WRITE_ARRANGED)
         return;
+    if (operand->access == ACCESS_WRITE_NARROWED && body->width == 4 && is_vector(body, step, operand)) {
+        CODE(writer, "    store_narrowed4(ctx, at$(ctx, lanes.first), v$);\n", step->operand, step->a);
+        return;
+    }
     if (operand->access == ACCESS_WRITE_NARROWED) {
-        CODE(writer,
-             "    EACH(i, $u) store1(ctx, $, $u, i == 0u ? gathered.handed.first : gathered.handed.second, v$.v[i]);\n",
-             body->width, type_name(operand->type), step->operand, step->a);
+        CODE(writer, "    EACH(i, $u) ", body->width);
+        if (writer->group->anchor == ANCHOR_PRODUCT)
+            CODE(writer, "store_narrowed(ctx, to_u32(i == 0u ? gathered.rows.first : gathered.rows.second), "
+                         "gathered.column");
+        else
+            CODE(writer, "store_narrowed_element(ctx, at$(ctx, $)", step->operand,
+                 lane_position(writer, body, operand, false));
+        CODE(writer, ", v$.v[i]);\n", step->a);
         return;
     }
     bool vector = is_vector(body, step, operand), integer = is_integer(operand->type);
@@ -299,8 +337,8 @@ static const char *value_type(const struct step *step) {
 void write_gathered_record(struct writer *writer) {
     const struct group *group = writer->group;
     CODE(writer, "RECORD(Gathered) {\n    Lanes lanes;\n");
-    if (handed_store(group, ACCESS_WRITE_NARROWED))
-        CODE(writer, "    Lanes handed;\n");
+    if (group->anchor == ANCHOR_PRODUCT && handed_store(group, ACCESS_WRITE_NARROWED))
+        CODE(writer, "    Lanes rows;\n    u32 column;\n");
     if (group->product.expert_ids != NONE)
         CODE(writer, "    bool has_matrix, is_skipped;\n");
     for (int i = 0; i < group->step_count; i++)

@@ -21,11 +21,11 @@ struct body {
     } given[MAX_GIVEN];
 };
 
-// `Index name(ctx, position)`, whose offsets count from `start`.
-void write_map(struct writer *writer, struct term name, const struct index_map *map, int64_t start);
 // What the bodies call: each operand's map, as `at<operand>(ctx, position)`, the ops, and the rotations' arguments.
 // Also `FOR_PARTS(X)`, which spells out X(part) for each part, as compilers may not unroll a loop that holds others.
 void write_helpers(struct writer *writer);
+// Writes portable/handover.kernel. The helpers include it if the group hands a result over, except in attention.
+void write_narrowed_store(struct writer *writer, const struct narrowed_form *form);
 void write_body(struct writer *writer, const struct body *body);
 // The store of a result that is handed over in this way, or NULL.
 const struct step *handed_store(const struct group *group, enum access access);
@@ -37,6 +37,7 @@ void write_gathered_record(struct writer *writer);
 void write_lanes_of(struct writer *writer, int width);
 // `prefetch_small_operands(ctx)`, for stored tensors such as a norm's weights, which are seldom still in the cache.
 void write_prefetch(struct writer *writer);
+bool suits_prefetch(const struct operand *operand);
 // Writes `prefetch_leaves`, in which the blocks share out the small weights and states while the launch before them
 // ends.
 void write_leaf_prefetch(struct writer *writer, int64_t blocks);

@@ -132,37 +132,30 @@ static void write_part_bodies(struct writer *writer, bool gathering) {
                             .width = dual ? 1 : 2,
                             .apart = part->head_size ? part->rope.mode != SINTER_ROPE_ADJACENT : part->row_length % 2,
                             .loads = gathering ? LOADS_TO_GATHERED : LOADS_FROM_GATHERED,
-                            .results = {NONE, NONE},
+                            .results = {!gathering && group->handed.records ? group->handed.normed : NONE, NONE},
                             .stores = !gathering,
                             .given_count = dual ? 2 : 1,
                             .given = {{part->dots[0], "both"}, {part->dots[1], "same_floats(second)"}}};
         CODE(writer, "  if (part == $u) {\n", p);
         write_body(writer, &body);
+        if (body.results[0] != NONE)
+            CODE(writer, "    return v$;\n", body.results[0]);
         CODE(writer, "  }\n");
     }
 }
 
-static void write_handover(struct writer *writer) {
-    const struct group *group = writer->group;
-    const struct step *store = handed_store(group, ACCESS_WRITE_NARROWED);
-    define(writer, "HANDS_OVER", bare_number(store != NULL));
-    if (!store)
-        return;
-    define(writer, "HANDED_ROW", (struct term){"at$", store->operand});
-    write_map(writer, literal("handed_column"), &group->product.handed_columns, 0);
-}
-
 static void write_epilogue(struct writer *writer) {
-    write_handover(writer);
+    define(writer, "HANDS_OVER", bare_number(handed_store(writer->group, ACCESS_WRITE_NARROWED) != NULL));
     write_gathered_record(writer);
     CODE(writer, "FUNCTION Gathered gather(Context ctx, u32 part, Lanes rows, Lanes lanes) {\n"
                  "  Gathered gathered;\n  gathered.lanes = lanes;\n");
     write_part_bodies(writer, true);
-    CODE(writer, "  return gathered;\n}\n"
-                 "FUNCTION void apply_steps(Context ctx, u32 part, Gathered gathered, float first, float second) {\n");
+    CODE(writer,
+         "  return gathered;\n}\n"
+         "FUNCTION Floats apply_steps(Context ctx, u32 part, Gathered gathered, float first, float second) {\n");
     CODE(writer, "  Lanes lanes = gathered.lanes;\n  Floats both = same_floats(first);\n  both.v[1] = second;\n");
     write_part_bodies(writer, false);
-    CODE(writer, "}\n");
+    CODE(writer, "  return both;\n}\n");
 }
 
 static void write_window(struct writer *writer) {

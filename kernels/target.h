@@ -63,7 +63,11 @@ struct target {
     const struct config_rules *rules; // forced and tuned configurations, or NULL
     // Optional: false unless the product can read its input in a narrowed form. See kernels/handover.h.
     bool (*narrowed_form)(const struct target *target, const struct group *group, struct narrowed_form *form);
-    // Set with that: false unless the convolution can read an arranged image.
+    // Set with that: how many sums of squares the product can record for each column of its result, or 0.
+    int (*norm_records)(const struct target *target, const struct group *group);
+    // Likewise: false unless the product rounds its input to BF16, unscaled.
+    bool (*narrows_to_bf16)(const struct target *target, const struct group *group);
+    // Likewise: false unless the convolution can read an arranged image.
     bool (*takes_arranged)(const struct target *target, const struct group *group);
     // CUDA: finds an algorithm of cuBLASLt's, or with no device says whether the library is there. NULL avoids it.
     bool (*choose_blas)(struct sinter_device *device, struct blas_call *call);

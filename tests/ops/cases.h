@@ -10,7 +10,7 @@
 #define CASE_FAMILIES(X) \
     X(element) X(copy) X(row) X(rope) X(product) X(format) X(attention) X(fusion) X(hazard) X(edge) \
     X(layer) X(experts) X(formula) X(window) X(quantising) X(scan) X(recurrence) X(diffusion) X(merged) \
-    X(isolation) X(precision) X(fp8)
+    X(isolation) X(precision) X(fp8) X(handover)
 // clang-format on
 
 #define X(family) void family##_cases(struct scene *s), family##_full_cases(struct scene *s);

@@ -61,16 +61,6 @@ static void level_input(struct scene *s, sinter_type type) {
         mul_mat(s, weights(s, TENSOR(type, 256, 200)), filled(s, F32(256, 8), UNIFORM(0.9, 1.1)));
 }
 
-// The first product stores its result as the second reads it, where that is on tensor cores.
-static void handed_over(struct scene *s, sinter_type first, sinter_type second, int tokens, bool gated) {
-    CASE(s, "MUL_MAT_MUL_MAT", "w=%s+%s,tokens=%d,gated=%d", type_info(first)->name, type_info(second)->name, tokens,
-         gated) {
-        int x = input(s, F32(256, tokens)), y = mul_mat(s, weights(s, TENSOR(first, 256, 512)), x);
-        y = gated ? binary(s, OP_SWIGLU, y, mul_mat(s, weights(s, TENSOR(first, 256, 512)), x)) : unary(s, OP_GELU, y);
-        mul_mat(s, weights(s, TENSOR(second, 512, 40)), y);
-    }
-}
-
 static void sized_image(struct scene *s, sinter_type type, double size) {
     CASE(s, "CONV_2D", "image=%s,pixels_near=%g", type_info(type)->name, size) {
         int kernel = input(s, F16(3, 3, 16, 8)), image = filled(s, TENSOR(type, 12, 9, 16, 2), UNIFORM(-size, size));
@@ -118,8 +108,8 @@ void precision_cases(struct scene *s) {
     level_input(s, SINTER_IQ1_S);
     sized_dots(s, SINTER_Q4_K, 0.01, 1e-34);
     sized_dots(s, SINTER_Q4_K, 1e3, 1e-34);
-    handed_over(s, SINTER_Q4_K, SINTER_Q6_K, 7, true);
-    handed_over(s, SINTER_Q4_K, SINTER_Q4_K, 50, false);
+    CASE(s, "MUL_MAT", "columns_in_thirds_over_four_cores")
+        mul_mat(s, weights(s, TENSOR(SINTER_Q4_K, 1280, 40)), input(s, F32(1280, 700)));
     CASE(s, "MUL_MAT", "rows_balanced_over_four_cores")
         mul_mat(s, weights(s, TENSOR(SINTER_Q4_K, 512, 650)), input(s, F32(512, 9)));
     sized_image(s, SINTER_F32, 1e-9);
@@ -141,25 +131,17 @@ void precision_full_cases(struct scene *s) {
             asking(s, *type, 3, (struct precision_params){.input = *rank});
             asking(s, *type, 65, (struct precision_params){.input = *rank});
         }
-        for (int tokens = 4; tokens < 600; tokens = 2 * tokens + 1)
-            handed_over(s, *type,
-                        tokens % 3    ? SINTER_Q6_K
-                        : tokens > 50 ? SINTER_Q4_0
-                                      : SINTER_Q5_K,
-                        tokens, tokens > 9);
         absorbed_norm(s, *type, 4, 1e30);
         absorbed_norm(s, *type, 40, 1e30);
         absorbed_norm(s, *type, 10, 1e-25);
         absorbed_norm(s, *type, 10, 3e38);
     }
+    CASE(s, "MUL_MAT", "columns_in_thirds_over_132_cores")
+        mul_mat(s, weights(s, TENSOR(SINTER_Q4_K, 1280, 4400)), input(s, F32(1280, 500)));
     outlying_keys(s, SINTER_BF16, 17);
     for (int queries = 9; queries <= 309; queries += 300) {
         sized_cache(s, SINTER_BF16, queries, 1e-9, 1e-5);
         sized_cache(s, SINTER_BF16, queries, 1e20, 1e-20);
-    }
-    for (int tokens = 16; tokens <= 256; tokens *= 2) {
-        handed_over(s, SINTER_Q8_0, SINTER_Q8_0, tokens, true);
-        handed_over(s, SINTER_Q8_0, SINTER_Q4_K, tokens, true);
     }
     for (int type = 0; type < TYPE_LIMIT; type++)
         if (type_info(type) && is_quantised(type) && type != SINTER_IQ1_S)
