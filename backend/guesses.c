@@ -112,10 +112,14 @@ static struct batch_shape batch_of(const struct guesser *guesser, int64_t querie
     return (struct batch_shape){queries, sequences, all ? tokens : min64(seen->outputs, tokens), seen->keys};
 }
 
-// A host may make a context for each request, with no more room than that needs.
+// A host may make a context for each request, with no more room than that needs. A first request is mostly a long
+// prompt and then single tokens, and the widest tiles take the longest to compile.
 static void guess_powers_of_two(const struct guesser *guesser, struct launch_sink *sink) {
     enum { USUAL_BATCH = 512 };
-    for (int64_t tokens = 1; tokens <= max64(guesser->limits.tokens, guesser->thorough ? 0 : USUAL_BATCH); tokens *= 2)
+    int64_t most = power_of_two_above(max64(guesser->limits.tokens, guesser->thorough ? 1 : USUAL_BATCH) + 1) / 2;
+    guess(guesser, batch_of(guesser, most, 1), WHOLE_GRAPH, sink);
+    guess(guesser, batch_of(guesser, 1, 1), WHOLE_GRAPH, sink);
+    for (int64_t tokens = most / 2; tokens > 1; tokens /= 2)
         guess(guesser, batch_of(guesser, tokens, 1), WHOLE_GRAPH, sink);
 }
 

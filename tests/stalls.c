@@ -263,7 +263,7 @@ static void *spin(void *stop) {
     return NULL;
 }
 
-// The compiler lets the first guess, of one token, go only once a request is waiting for it.
+// The compiler lets the first guess, of the longest prompt, go only once a request is waiting for it.
 static void *let_go_for_a_request(void *unused) {
     AWAIT(users_of_unbuilt_kernels());
     compiler.holds = NULL;
@@ -277,7 +277,7 @@ static void a_request_takes_what_the_background_has_begun(void) {
     CHECK(run_step(first_step, true));
     AWAIT(compiler.held);
     int64_t reads = device->counters.cache_reads;
-    CHECK(os_start_thread(&thread, let_go_for_a_request, NULL) && run_step((struct batch_shape){1, 1, 1, 256}, false));
+    CHECK(os_start_thread(&thread, let_go_for_a_request, NULL) && run_step((struct batch_shape){512, 1, 1, 256}, false));
     os_join_thread(thread);
     CHECK(device->counters.cache_reads > reads);
     close_card();
