@@ -100,12 +100,11 @@ static void stages_follow_shared_memory(void) {
     }
 }
 
-static void wide_heads_take_tensor_cores(const char *card, int k_size, int v_size) {
+// A few queries on an F32 cache are left to the portable kernel, which narrows nothing.
+static void attention_takes_tensor_cores(const char *card, int k_size, int v_size, sinter_type type) {
     static struct scene scene = {.visit = plan_scene};
     scene.visitor = device_with_rules(card, "");
-    for (int i = 0; i < 8; i++) {
-        int queries = 1 << i / 2 * 3;
-        sinter_type type = i % 2 ? SINTER_Q8_0 : SINTER_F16;
+    for (int queries = type == SINTER_F32 ? 64 : 1; queries <= 512; queries *= 8) {
         CASE(&scene, "FLASH_ATTN_EXT", "%s,head=%d", card, k_size) {
             int q = input(&scene, F32(k_size, queries, 16)), k = input(&scene, TENSOR(type, k_size, 4096, 2));
             int v = input(&scene, TENSOR(type, v_size, 4096, 2));
@@ -113,6 +112,17 @@ static void wide_heads_take_tensor_cores(const char *card, int k_size, int v_siz
         }
         CHECK(run.last.problem.k == k_size && run.last.config.family != FAMILY_PORTABLE);
     }
+}
+
+static void every_head_and_cache_takes_tensor_cores(const char *card) {
+    static const int heads[][2] = {{40, 40},   {64, 64},   {72, 72},   {80, 80},   {96, 96},   {112, 112},
+                                   {128, 128}, {192, 128}, {256, 256}, {320, 256}, {512, 512}, {576, 512}};
+    static const sinter_type types[] = {SINTER_F32,  SINTER_F16,  SINTER_BF16, SINTER_F8_E4M3, SINTER_Q8_0,
+                                        SINTER_Q4_0, SINTER_Q4_1, SINTER_Q5_0, SINTER_Q5_1,    SINTER_IQ4_NL};
+    for (int h = 0; h < COUNT_OF(heads); h++)
+        for (int t = 0; t < COUNT_OF(types); t++)
+            if (heads[h][0] % type_info(types[t])->block == 0)
+                attention_takes_tensor_cores(card, heads[h][0], heads[h][1], types[t]);
 }
 
 static void forced_splits_are_bounded(void) {
@@ -214,12 +224,9 @@ int main(void) {
         RUN(launches_fit(&run.cards[i]));
     RUN(stages_follow_shared_memory());
     RUN(a_large_image_takes_little_scratch());
-    RUN(wide_heads_take_tensor_cores("sm_75", 256, 256));
-    RUN(wide_heads_take_tensor_cores("sm_75", 512, 512));
-    RUN(wide_heads_take_tensor_cores("sm_75", 576, 512));
-    RUN(wide_heads_take_tensor_cores("sm_86", 256, 256));
-    RUN(wide_heads_take_tensor_cores("sm_86", 512, 512));
-    RUN(wide_heads_take_tensor_cores("sm_120", 576, 512));
+    for (int i = 0; i < run.card_count; i++)
+        if (run.cards[i].target.features & FEATURE_MMA_F16)
+            RUN(every_head_and_cache_takes_tensor_cores(run.cards[i].name));
     RUN(deep_weights_are_read_once("sm_61", 28672, 1, FAMILY_QUANTISED));
     RUN(deep_weights_are_read_once("sm_61", 28672, 3, FAMILY_QUANTISED));
     RUN(deep_weights_are_read_once("sm_61", 53248, 4, FAMILY_QUANTISED));

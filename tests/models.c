@@ -1,7 +1,7 @@
 // Plans the products and attention of well-known models for each card, and runs nothing. None may take a generic kernel
 // where the card has a better one, or leave most of the card idle. `--spills` also has NVRTC's ptxas compile those of a
 // CUDA card, and bounds their stack frames.
-// usage: test-models [--spills CARD]
+// usage: test-models [--spills CARD [MODEL]]
 #include "backend/tuning.h"
 #include "base/escape.h"
 #include "cuda/compiler.h"
@@ -33,6 +33,7 @@ static const struct model {
 
 static struct {
     bool compiles;
+    const char *only_model;
     struct hash compiled[4096];
     int compiled_count, faults;
 } run;
@@ -151,6 +152,8 @@ static void models_suit(const struct card *card) {
     scene.visitor = dry_device(card, check_launches);
     run.faults = 0;
     for (const struct model *model = models; model < models + COUNT_OF(models); model++) {
+        if (run.only_model && strcmp(model->name, run.only_model) != 0)
+            continue;
         for (const int *tokens = token_counts; tokens < token_counts + COUNT_OF(token_counts); tokens++) {
             CASE(&scene, "MODEL", "%s,tokens=%d", model->name, *tokens) {
                 add_attention(&scene, model, *tokens);
@@ -163,7 +166,7 @@ static void models_suit(const struct card *card) {
         }
     }
     // Rotations and stores to a cache make the largest epilogues.
-    for (int plain = 0; run.compiles && plain < 2; plain++) {
+    for (int plain = 0; run.compiles && !run.only_model && plain < 2; plain++) {
         sinter_type type = plain ? SINTER_F16 : SINTER_Q4_K;
         const struct layer layer = {LLAMA, 4096, 32, 8, 128, 14336, type, type, 512, 512, true};
         CASE(&scene, "LAYER", "%s", type_info(type)->name)
@@ -174,7 +177,12 @@ static void models_suit(const struct card *card) {
 
 int main(int count, char **arguments) {
     static struct card cards[MAX_CARDS];
-    run.compiles = count == 3 && strcmp(arguments[1], "--spills") == 0;
+    run.compiles = count >= 3 && strcmp(arguments[1], "--spills") == 0;
+    run.only_model = count > 3 ? arguments[3] : NULL;
+    char compiler[256];
+    int generation = run.compiles ? (int)strtol(arguments[2] + strcspn(arguments[2], "0123456789"), NULL, 10) : 0;
+    if (run.compiles && cuda_compiler_open(0, generation, compiler, sizeof compiler) != SINTER_OK)
+        return printf("spills: SKIPPED  %s\n0 passed, 0 failed, 1 skipped\n", sinter_last_error()) < 0;
     for (int i = 0, card_count = list_cards(cards); i < card_count; i++)
         if (!run.compiles || strcmp(cards[i].name, arguments[2]) == 0)
             RUN(models_suit(&cards[i]));

@@ -199,8 +199,9 @@ start whisper script tests/plugin/whisper.sh
 start layouts script tests/plugin/layouts.sh
 start llama-1.0-plugin script tests/plugin/run.sh 1.0
 start compare script tests/compare.sh
+start vulkan-spills script tests/vulkan_spills.sh
+start spills "$build/test-models" --spills sm_86 llama-8b
 if ((${#full[@]})); then
-    start vulkan-spills script tests/vulkan_spills.sh
     for card in sm_61 sm_75 sm_86 sm_90 sm_120; do
         start "spills-$card" "$build/test-models" --spills "$card"
     done

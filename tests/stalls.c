@@ -277,7 +277,8 @@ static void a_request_takes_what_the_background_has_begun(void) {
     CHECK(run_step(first_step, true));
     AWAIT(compiler.held);
     int64_t reads = device->counters.cache_reads;
-    CHECK(os_start_thread(&thread, let_go_for_a_request, NULL) && run_step((struct batch_shape){512, 1, 1, 256}, false));
+    CHECK(os_start_thread(&thread, let_go_for_a_request, NULL) &&
+          run_step((struct batch_shape){512, 1, 1, 256}, false));
     os_join_thread(thread);
     CHECK(device->counters.cache_reads > reads);
     close_card();

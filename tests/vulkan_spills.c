@@ -1,5 +1,6 @@
 // Has the first Vulkan device's driver compile the kernels of a real model's layer, and runs nothing. Each kernel's
 // name goes to stderr, ahead of whatever the driver says of it. tests/vulkan_spills.sh reads that.
+// usage: test-vulkan_spills TOKENS...
 #include "harness/layer.h"
 #include "tests/dry_run.h"
 #include "vulkan/state.h"
@@ -42,16 +43,15 @@ static sinter_status open_compiler(void) {
     return vulkan_create_layouts(&state);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
     static struct scene scene = {.wanted = is_wanted, .visit = compile_case};
-    static const int token_counts[] = {1, 4, 512};
     if (open_compiler() != SINTER_OK) {
         (void)fprintf(stderr, "FAIL  %s\n", sinter_last_error());
         return 1;
     }
     scene.visitor = dry_device(&(struct card){"amd", &vulkan_driver, real.target}, compile_launches);
-    for (int i = 0; i < COUNT_OF(token_counts); i++)
-        layer_case(&scene, (struct layer){LLAMA, 4096, 32, 8, 128, 14336, SINTER_Q4_K, SINTER_Q6_K, token_counts[i],
-                                          4096, true});
+    for (int i = 1; i < count; i++)
+        layer_case(&scene, (struct layer){LLAMA, 4096, 32, 8, 128, 14336, SINTER_Q4_K, SINTER_Q6_K,
+                                          (int)strtol(arguments[i], NULL, 10), 4096, true});
     return failures != 0;
 }
