@@ -35,7 +35,7 @@ static struct {
     bool compiles;
     const char *only_model;
     struct hash compiled[4096];
-    int compiled_count, faults;
+    int compiled_count, faults, launches;
 } run;
 
 static bool has_better_kernel(const struct target *target, const struct problem *problem) {
@@ -175,6 +175,24 @@ static void models_suit(const struct card *card) {
     CHECK(run.faults == 0);
 }
 
+static sinter_status count_launches(sinter_device *device, struct plan *plan) {
+    (void)device;
+    run.launches = plan->launch_count;
+    return SINTER_OK;
+}
+
+// Five groups, and at most four launches that add up splits. Only the first layer narrows an input.
+static void small_batches_need_no_narrowing(const struct card *card) {
+    static struct scene scene = {.visit = plan_scene};
+    scene.visitor = dry_device(card, count_launches);
+    for (int tokens = 4; tokens <= 64; tokens *= 2) {
+        const struct layer layer = {LLAMA, 4096, 32, 8, 128, 14336, SINTER_Q4_K, SINTER_Q6_K, tokens, 2048, true};
+        CASE(&scene, "LAYERS", "tokens=%d", tokens)
+            layer_whole(&scene, &layer, layer_whole(&scene, &layer, input(&scene, F32(layer.width, tokens))));
+        CHECK(run.launches > 2 * 5 && run.launches <= 2 * 9 + 1);
+    }
+}
+
 int main(int count, char **arguments) {
     static struct card cards[MAX_CARDS];
     run.compiles = count >= 3 && strcmp(arguments[1], "--spills") == 0;
@@ -183,8 +201,11 @@ int main(int count, char **arguments) {
     int generation = run.compiles ? (int)strtol(arguments[2] + strcspn(arguments[2], "0123456789"), NULL, 10) : 0;
     if (run.compiles && cuda_compiler_open(0, generation, compiler, sizeof compiler) != SINTER_OK)
         return printf("spills: SKIPPED  %s\n0 passed, 0 failed, 1 skipped\n", sinter_last_error()) < 0;
-    for (int i = 0, card_count = list_cards(cards); i < card_count; i++)
+    for (int i = 0, card_count = list_cards(cards); i < card_count; i++) {
         if (!run.compiles || strcmp(cards[i].name, arguments[2]) == 0)
             RUN(models_suit(&cards[i]));
+        if (strcmp(cards[i].name, "sm_90") == 0)
+            RUN(small_batches_need_no_narrowing(&cards[i]));
+    }
     return finish_tests();
 }
