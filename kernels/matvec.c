@@ -128,7 +128,7 @@ static int quantised_team(const struct target *target) {
 }
 
 // Without a cap on registers, the epilogue's recheck of a norm takes a kernel of several columns past two blocks for
-// each SM. Such a kernel instead gives a gain to a column that needs one.
+// each SM. Such a kernel instead finds each column's size first, and so needs no recheck.
 static bool measures_columns(const struct target *target, const struct kernel_config *config) {
     return config->tile_n > 1 && !(target->features & FEATURE_REGISTER_CAP);
 }
