@@ -78,6 +78,8 @@ sinter_status lower_integer_gemm(const struct target *target, const struct group
     define_shared(&writer, "WEIGHTS", WEIGHT_WORDS);
     define_shared(&writer, "INPUTS", (int64_t)COLUMN_WORDS * tile_n);
     define(&writer, "WHOLE_STEPS", boolean(group->product.depth % STEP == 0));
+    // Beside the widest tile's sums, several parts' packed dots leave no registers for the next step's weights.
+    define(&writer, "FETCHES_AHEAD", boolean(family == FAMILY_MMA || group->part_count == 1 || tile_n < WIDEST_TILE));
     CODE(&writer, integer_step_text);
     write_multiplication(&writer);
     TRY(writer_finish(&writer, gemm_blocks(&plan), (const char *[]){integer_gemm_text, NULL}, sink));

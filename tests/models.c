@@ -43,7 +43,8 @@ static bool has_better_kernel(const struct target *target, const struct problem 
     bool has_mma = target->features & FEATURE_MMA_F16;
     if (problem->work == WORK_ATTENTION)
         return has_mma || (target->matrix.m && problem->m > MATVEC_COLUMNS && problem->k <= WIDEST_MATRIX_HEAD);
-    return problem->work == WORK_MATVEC || has_mma || target->matrix.m || (target->features & FEATURE_DOT4);
+    return problem->work == WORK_MATVEC || has_mma || target->matrix.m ||
+           ((target->features & FEATURE_DOT4) && is_quantised((sinter_type)problem->type));
 }
 
 // Less work than this takes about as long as its launch.
