@@ -137,6 +137,8 @@ sinter_status generate_attention_merge(const struct target *target, const struct
     define(&writer, "ROUND", word_argument(&writer, attention->round));
     define(&writer, "LATER_ROUNDS", word_argument(&writer, attention->later_rounds));
     int64_t fours = needs_merging(group, splits) ? attention->rows * divide_up(operands[0].ne[0], 4) : 0;
+    if (group->handed.copies)
+        fours = round_up(fours, 64); // the kernel then permutes that many
     return writer_finish(&writer, divide_up(fours, threads / teams), (const char *[]){attention_merge_text, NULL},
                          sink);
 }

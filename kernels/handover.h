@@ -16,7 +16,7 @@ static inline int64_t narrowed_form_bytes(const struct narrowed_form *form) {
 
 // Takes each element of the image, in order, to its place.
 struct index_map arranged_order(int64_t pixels, int64_t elements);
-// The schedule must not yet be placed. A narrowed value takes the place of a node that is never stored otherwise.
+// The schedule must not yet be placed. A narrowed value stands in for the node that it replaces, or for the norm.
 sinter_status hand_over_inputs(const struct target *target, struct schedule *schedule);
 
 #endif
