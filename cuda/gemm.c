@@ -402,10 +402,12 @@ static bool has_room_for_two_steps(const struct gemm *gemm) {
     return gemm->plan.choice.config.blocks_per_sm == 1 || gemm->tile_n < (fetches_much ? NARROW_TILE : WIDE_TILE);
 }
 
-// See gemm_norm.kernel. The records are counted in floats from the start of the narrowed form.
-static void write_norm_scales(struct writer *writer, const struct gemm *gemm) {
+// See gemm_norm.kernel. The records are counted in floats from the start of the narrowed form. A model's first
+// layer has none, and shares the other layers' kernel if that leaves the epilogue to the merge.
+static void write_norm_scales(struct writer *writer, const struct gemm *gemm, bool finishes) {
     const struct product *product = &gemm->group->product;
-    if (!product->narrowed_input.records)
+    bool shares = !finishes && product->norm != NONE && gemm->quantised && has_one_narrow_tile(gemm);
+    if (!product->narrowed_input.records && !shares)
         return;
     define_shared(writer, "NORM_SCALES", gemm->tile_n);
     define(writer, "NORM_RECORDS", word_argument(writer, product->narrowed_input.records));
@@ -438,13 +440,14 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     if (wgmma)
         define_shared(&writer, "BARRIERS", (int64_t)4 * config->stages);
     define(&writer, "STAGES", constant(config->stages));
+    writer.input_is_made = true;
     write_common(&writer, gemm, true);
     bool by_quarters = gemm->group->product.expert_ids != NONE && gemm->tile_n >= NARROW_TILE;
     define(&writer, "BY_QUARTERS", bare_number(by_quarters));
     for (int quarters = by_quarters ? 2 : 4; wgmma && quarters <= 4; quarters++)
         write_wgmma(&writer, "multiply", gemm->tile_n * quarters / 4, ROWS_IN_REGISTERS);
     write_tiles(&writer, gemm);
-    write_norm_scales(&writer, gemm);
+    write_norm_scales(&writer, gemm, finishes);
     write_prefetch(&writer);
     define(&writer, "WEIGHTS_MUST_WAIT", bare_number(weights_must_wait(gemm->group)));
     define(&writer, "LOAD_WEIGHTS",
@@ -469,6 +472,7 @@ static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *si
     struct writer writer;
     writer_start(&writer, gemm->target, gemm->group);
     writer.launch.threads = gemm->plan.choice.config.tile_m;
+    writer.input_is_made = true;
     write_common(&writer, gemm, false);
     write_tiles(&writer, gemm);
     write_norm_handover(&writer, &gemm->group->handed);

@@ -88,6 +88,22 @@ static void write_part_tables(struct writer *writer) {
         define_table(writer, names[t], tables[t], group->part_count);
 }
 
+bool weights_exceed_f16(const struct group *group) {
+    bool exceed = false;
+    for (int p = 0; p < group->part_count; p++)
+        exceed |= is_float(product_weights(group, p, 0)->type) && !fits_f16(product_weights(group, p, 0)->type);
+    return exceed;
+}
+
+static bool narrows_range(const struct writer *writer) {
+    return writer->narrows && weights_exceed_f16(writer->group);
+}
+
+static bool rechecks(const struct writer *writer) {
+    const struct product *product = &writer->group->product;
+    return narrows_range(writer) || product->weighs_values || (product->norm != NONE && !writer->has_exact_norm);
+}
+
 static void write_input(struct writer *writer) {
     const struct group *group = writer->group;
     const struct product *product = &group->product;
@@ -99,7 +115,7 @@ static void write_input(struct writer *writer) {
     define(writer, "EPSILON", has_norm ? float_argument(writer, group->steps[product->norm].k[0]) : literal("0.0f"));
     CODE(writer, "RECORD(Input) {\n    Floats values, unnormed;\n};\n"
                  "FUNCTION Input product_input(Context ctx, Index position)");
-    if (product->window.swapped || product->input == NONE) {
+    if (product->window.swapped || product->input == NONE || (writer->input_is_made && !rechecks(writer))) {
         CODE(writer, product->window.swapped ? "; // in patches.kernel\n" : " {\n    return Input();\n}\n");
         return;
     }
@@ -191,23 +207,6 @@ static void write_window(struct writer *writer) {
     CODE(writer, patches_text);
 }
 
-bool weights_exceed_f16(const struct group *group) {
-    bool exceed = false;
-    for (int p = 0; p < group->part_count; p++)
-        exceed |= is_float(product_weights(group, p, 0)->type) && !fits_f16(product_weights(group, p, 0)->type);
-    return exceed;
-}
-
-static void write_rechecks(struct writer *writer) {
-    const struct product *product = &writer->group->product;
-    bool narrows_range = writer->narrows && weights_exceed_f16(writer->group);
-    define(writer, "NARROWS_RANGE", boolean(narrows_range));
-    define(writer, "WEIGHS_VALUES", boolean(product->weighs_values));
-    bool doubts_norm = product->norm != NONE && !writer->has_exact_norm;
-    define(writer, "RECHECKS", bare_number(narrows_range || product->weighs_values || doubts_norm));
-    CODE(writer, epilogue_text);
-}
-
 void write_product(struct writer *writer, struct term depth) {
     const struct product *product = &writer->group->product;
     write_expert_ids(writer);
@@ -221,7 +220,10 @@ void write_product(struct writer *writer, struct term depth) {
     CODE(writer, product_text);
     if (product->window.size[0])
         write_window(writer);
-    write_rechecks(writer);
+    define(writer, "NARROWS_RANGE", boolean(narrows_range(writer)));
+    define(writer, "WEIGHS_VALUES", boolean(product->weighs_values));
+    define(writer, "RECHECKS", bare_number(rechecks(writer)));
+    CODE(writer, epilogue_text);
 }
 
 struct problem tiled_problem(const struct group *group) {

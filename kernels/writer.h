@@ -14,6 +14,7 @@ struct writer {
     bool wide_index, too_large, no_memory;
     bool narrows;        // a product's weights are multiplied as F16
     bool has_exact_norm; // a product's norm needs no recheck, as the launch that finds it handles any range
+    bool input_is_made;  // by an earlier launch, so that only a recheck would load it
     int rope_word[MAX_PARTS];
 };
 
