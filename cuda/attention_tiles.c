@@ -10,7 +10,7 @@ EMBED_TEXT(attention_panels_text, "cuda/attention_panels.kernel");
 EMBED_TEXT(warpgroup_attention_text, "cuda/attention_warpgroups.kernel");
 EMBED_TEXT(wide_attention_text, "cuda/attention_wide.kernel");
 
-enum { SMALL_HEAD = 128, LARGE_HEAD = 256, PANEL = 64 };
+enum { TINY_HEAD = 64, SMALL_HEAD = 128, LARGE_HEAD = 256, PANEL = 64 };
 enum { SPARE_BYTES = MAX_SPLIT_KEYS / 8 + MAX_SPLIT_KEYS / 16 / 8 + 512 }; // for the bitmaps, barriers and factors
 
 static int64_t head_size(const struct attention_plan *plan) {
@@ -19,6 +19,11 @@ static int64_t head_size(const struct attention_plan *plan) {
 
 static bool is_wide_wgmma(const struct kernel_config *config) {
     return config->family == FAMILY_WGMMA && config->threads == 4 * WARPGROUP;
+}
+
+// Whether four warpgroups multiply, which then have few registers.
+static bool is_tall_wgmma(const struct kernel_config *config) {
+    return config->family == FAMILY_WGMMA && config->threads == 5 * WARPGROUP;
 }
 
 // How many warps share each 16 rows.
@@ -111,7 +116,9 @@ static bool reads_raw_rows(const struct attention_plan *plan, const struct kerne
 static int64_t held_steps(const struct attention_plan *plan, const struct kernel_config *config) {
     enum { WIDE_STEPS = 8 };
     int64_t steps = divide_up(plan->k->ne[0], 16);
-    return is_wide_wgmma(config) ? min64(steps, WIDE_STEPS) : head_size(plan) <= SMALL_HEAD ? steps : 0;
+    if (is_wide_wgmma(config))
+        return min64(steps, WIDE_STEPS);
+    return head_size(plan) <= SMALL_HEAD && !is_tall_wgmma(config) ? steps : 0;
 }
 
 static int64_t query_words(const struct attention_plan *plan, const struct kernel_config *config) {
@@ -176,15 +183,29 @@ static void list_decoding(const struct attention_plan *plan, struct candidates *
         add_tile(plan, tile(FAMILY_DECODE, 16, 16, 2, warps[i] * WARP), 2, candidates);
 }
 
+// Tiny heads wait for their softmax, whose delays four warpgroups hide better than two. The tall block must still
+// fill the card, with little padding.
+static bool gains_by_tall_blocks(const struct attention_plan *plan, int tile_m) {
+    int64_t rows = gqa_rows(plan);
+    return 4 * divide_up(rows, tile_m) * plan->kv_heads >= 3L * plan->target->sm_count &&
+           7 * round_up(rows, tile_m) <= 8 * round_up(rows, tile_m / 2);
+}
+
 static void list_warpgroups(const struct attention_plan *plan, struct candidates *candidates) {
     if (!(plan->target->features & FEATURE_WGMMA) || !tiles_are_f16(plan->group) || plan->v->ne[0] > 2L * LARGE_HEAD ||
         !plan->k->ne[0])
         return;
-    if (head_size(plan) > LARGE_HEAD)
+    if (head_size(plan) > LARGE_HEAD) {
         add_tile(plan, tile(FAMILY_WGMMA, 64, 64, 4, 4 * WARPGROUP), 2, candidates);
-    else
-        add_tile(plan, tile(FAMILY_WGMMA, 128, head_size(plan) <= SMALL_HEAD ? 128 : 64, 6, 3 * WARPGROUP), 4,
-                 candidates);
+        return;
+    }
+    struct kernel_config tall = tile(FAMILY_WGMMA, 256, 96, 8, 5 * WARPGROUP);
+    bool may_be_tall = head_size(plan) <= TINY_HEAD && plan->group->attention.mask == NONE;
+    if (may_be_tall && gains_by_tall_blocks(plan, tall.tile_m))
+        add_tile(plan, tall, 4, candidates);
+    add_tile(plan, tile(FAMILY_WGMMA, 128, head_size(plan) <= SMALL_HEAD ? 128 : 64, 6, 3 * WARPGROUP), 4, candidates);
+    if (may_be_tall)
+        add_tile(plan, tall, 4, candidates);
 }
 
 // Only blocks of which `sharing` fit on an SM.
@@ -242,7 +263,7 @@ void write_attention_tiles(struct writer *writer, const struct attention_plan *p
     define_shared(writer, "QUERIES", query_words(plan, config));
     define_shared(writer, "SCORE_PARTS", score_words(config));
     define_shared(writer, "FACTORS", is_wide_wgmma(config) ? config->tile_m : 0);
-    define_shared(writer, "OPEN", MAX_SPLIT_KEYS / 32);
+    define_shared(writer, "OPEN", round_up(MAX_SPLIT_KEYS, config->tile_n) / 32);
     define_shared(writer, "MIXED", MAX_SPLIT_KEYS / 16 / 32);
     define_shared(writer, "BARRIERS", 4 * config->stages + 6);
     define(writer, "STAGES", constant(config->stages));

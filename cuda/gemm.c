@@ -84,8 +84,9 @@ static void add_tile(const struct gemm *gemm, enum family family, int tile_m, in
         wanted = NARROW_STAGES * data;
     int stages =
         (int)min64(min64(wanted / data, shared_budget(target, blocks_per_sm) / bytes), family == FAMILY_WGMMA ? 8 : 4);
-    // Two blocks of wide tiles have registers for only one K block of patches.
-    int k_blocks = is_convolution(gemm->group) && tile_n == WIDE_TILE && blocks_per_sm == 2 ? 1 : gemm->step_k_blocks;
+    // Two blocks of wide tiles have registers for only one K block of patches, or of weights beside an odd tile.
+    bool is_tight = blocks_per_sm == 2 && tile_n == (is_convolution(gemm->group) ? WIDE_TILE : ODD_TILE);
+    int k_blocks = is_tight ? 1 : gemm->step_k_blocks;
     if (stages >= 2)
         add_candidate(target, candidates,
                       (struct kernel_config){family, gemm->half, tile_m, tile_n, K_BLOCK * k_blocks, stages, 2 * tile_m,
@@ -126,6 +127,17 @@ static int balanced_rows(const struct gemm *gemm, int tile_n) {
     return best;
 }
 
+// A shallow product of an image's tokens takes about as long for a wave that is nearly empty as for a full one.
+static bool odd_tiles_save_a_wave(const struct gemm *gemm) {
+    enum { FEWEST_COLUMNS = 2048 };
+    const struct group *group = gemm->group;
+    int64_t wave = 2L * gemm->target->sm_count;
+    return (gemm->target->features & FEATURE_WGMMA) && gemm->weight_bytes == 2 && !is_convolution(group) &&
+           gemm->depth <= gemm->target->thresholds->shallow_gemm && columns_per_matrix(group) >= FEWEST_COLUMNS &&
+           ODD_TILE * divide_up(count_gemm_tiles(group, TILE_M, ODD_TILE), wave) <
+               WIDE_TILE * divide_up(count_gemm_tiles(group, TILE_M, WIDE_TILE), wave);
+}
+
 static void list_candidates(const struct gemm *gemm, struct candidates *candidates) {
     const struct target *target = gemm->target;
     enum family family = target->features & FEATURE_WGMMA ? FAMILY_WGMMA : FAMILY_MMA;
@@ -141,6 +153,8 @@ static void list_candidates(const struct gemm *gemm, struct candidates *candidat
     // A wgmma of few columns costs more to start and await than to run.
     if (best <= WIDEST_MMA_TILE && gemm->quantised)
         add_tile(gemm, FAMILY_MMA, balanced_rows(gemm, best), best, blocks_per_sm, candidates);
+    if (odd_tiles_save_a_wave(gemm))
+        add_tile(gemm, family, TILE_M, ODD_TILE, 2, candidates);
     add_tile(gemm, family, TILE_M, best, blocks_per_sm, candidates);
     add_tile(gemm, family, TILE_M, best, 1, candidates);
     add_tile(gemm, FAMILY_MMA, TILE_M, best, blocks_per_sm, candidates);

@@ -259,6 +259,7 @@ static void strided_chains(struct scene *s) {
 
 void diffusion_cases(struct scene *s) {
     attend(s, 40, 2, 70, 77, 0);
+    attend(s, 40, 3, 230, 500, 0);
     attend(s, 64, 3, 20, 20, 1);
     attention_hazards(s);
     convolve(s, F32(9, 9, 20, 2), 1, 7, 2);
