@@ -266,7 +266,8 @@ bool cuda_product_narrowed_form(const struct target *target, const struct group 
         form->run_gaps[p] = part_run_gap(group, gemm.copies[p]);
         form->copies = (int)max64(form->copies, gemm.copies[p] + 1);
     }
-    return has_one_narrow_tile(&gemm) && gemm.depth == all_k_blocks(&gemm) * K_BLOCK;
+    form->scaled_columns = gemm.quantised ? 0 : all_columns(&gemm);
+    return (!gemm.quantised || has_one_narrow_tile(&gemm)) && gemm.depth == all_k_blocks(&gemm) * K_BLOCK;
 }
 
 // One for each of the merge's blocks that has the column.
@@ -290,8 +291,11 @@ static void write_scratch(struct writer *writer, const struct gemm *gemm) {
     struct binding *narrowed = &writer->launch.memory[writer->launch.memory_count];
     write_gemm_scratch(writer, &gemm->plan, pieces, COUNT_OF(pieces));
     const struct region *handed = &gemm->group->operands[product->narrowed_input.operand].region;
+    int64_t bytes = narrowed_form_bytes(&product->narrowed_input), scales = 4 * product->narrowed_input.scaled_columns;
     if (product->narrowed_input.copies)
-        *narrowed = (struct binding){handed->buffer, handed->offset, handed->bytes, false};
+        narrowed[0] = (struct binding){handed->buffer, handed->offset, handed->bytes, false};
+    if (scales)
+        narrowed[1] = (struct binding){handed->buffer, handed->offset + bytes, scales, false};
 }
 
 static void write_image(struct writer *writer, const struct gemm *gemm) {

@@ -69,13 +69,25 @@ bool cuda_narrows_to_bf16(const struct target *target, const struct group *group
            !suits_expert_matvec(target, group) && !group->product.weighs_values;
 }
 
+static bool is_dense_and_whole(const struct group *group) {
+    return columns_per_matrix(group) == group->product.columns && group->product.expert_ids == NONE &&
+           !is_sliced(group);
+}
+
 static bool is_dense_bf16_gemm(const struct target *target, const struct group *group) {
-    return cuda_narrows_to_bf16(target, group) && columns_per_matrix(group) == group->product.columns &&
-           group->product.expert_ids == NONE && !is_sliced(group);
+    return cuda_narrows_to_bf16(target, group) && is_dense_and_whole(group);
+}
+
+// Other cards leave large ones to cuBLASLt.
+static bool is_dense_f16_gemm(const struct target *target, const struct group *group) {
+    return uses_tensor_cores(target) && (target->features & FEATURE_WGMMA) &&
+           product_weights(group, 0, 0)->type == SINTER_F16 && suits_tensor_cores(target, group) &&
+           !group->product.weighs_values && is_dense_and_whole(group);
 }
 
 bool cuda_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form) {
-    return is_dense_bf16_gemm(target, group) && cuda_product_narrowed_form(target, group, form);
+    return (is_dense_bf16_gemm(target, group) || is_dense_f16_gemm(target, group)) &&
+           cuda_product_narrowed_form(target, group, form);
 }
 
 int cuda_norm_records(const struct target *target, const struct group *group) {

@@ -17,8 +17,8 @@ struct result {
     const struct operand *placed;
     const struct group *group;
     sinter_type type; // in the graph
-    int64_t bytes;    // likewise
     int node;
+    int64_t bytes;   // in the graph
     uint8_t *wanted; // in the mirror
     uint8_t *got;
     uint8_t *wanted_before, *got_before; // only if the group may leave some of the bytes alone
@@ -52,7 +52,16 @@ static double limit_for(const struct mirror *mirror, const struct group *group, 
 }
 
 static sinter_type stored_type(const struct result *result) {
-    return result->placed->access == ACCESS_WRITE_NARROWED ? SINTER_BF16 : result->placed->type;
+    if (result->placed->access != ACCESS_WRITE_NARROWED)
+        return result->placed->type;
+    return result->group->handed.scaled_columns ? SINTER_F16 : SINTER_BF16;
+}
+
+static double stored_scale(const struct result *result, const uint8_t *handed, int64_t element) {
+    const struct narrowed_form *form = &result->group->handed;
+    if (result->placed->access != ACCESS_WRITE_NARROWED || !form->scaled_columns)
+        return 1;
+    return cpu_judge.decode(SINTER_F32, handed + narrowed_form_bytes(form) + 4 * (element / form->depth), 0);
 }
 
 // Gives a result that was handed over to a GEMM or a convolution as the graph describes it.
@@ -67,7 +76,8 @@ static void restore_result(const struct result *result, const uint8_t *handed, u
         int64_t at =
             access == ACCESS_WRITE_NARROWED ? narrowed_offset(&result->group->handed, i) : map_apply(&order, i);
         cpu_judge.encode(result->type, bytes + size * i,
-                         cpu_judge.decode(type, handed + type_info(type)->bytes * at, 0));
+                         stored_scale(result, handed, i) *
+                             cpu_judge.decode(type, handed + type_info(type)->bytes * at, 0));
     }
 }
 

@@ -86,9 +86,11 @@ struct window {
 };
 
 // A GEMM's input in BF16, in one tile of columns: see kernels/handover.h. Weights of each run gap have a copy.
+// For F16 weights it is instead in F16, in any number of tiles, and each column has a scale.
 struct narrowed_form {
     int64_t depth;
-    int copies; // 0 if there is no such form
+    int64_t scaled_columns; // for F16, with those that fill up the tiles. Else 0
+    int copies;             // 0 if there is no such form
     int tile_columns, stage_k_blocks, run_gaps[MAX_PARTS];
     int operand;         // that holds it
     int records, normed; // for a norm: the sums of squares that each column has, and the writer's step. Else 0

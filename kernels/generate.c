@@ -66,7 +66,7 @@ static void write_row_bodies(struct writer *writer, int width, bool gathering) {
                             .given = {{group->steps[reduction].a, "before"}, {reduction, "after"}}};
         CODE(writer, "  if (part == $u) {\n", p);
         write_body(writer, &body);
-        if (group->arranged_pixels && !gathering)
+        if (returned_store(group) && !gathering)
             write_return(writer);
         CODE(writer, "  }\n");
     }
@@ -177,6 +177,16 @@ bool suits_narrowed_store(const struct group *group) {
            (group->anchor == ANCHOR_MAP ? !suits_depthwise(group) : group->anchor == ANCHOR_ROW && !group->in_series);
 }
 
+bool suits_scaled_store(const struct group *group) {
+    enum { LONGEST_KEPT_ROW = 4 * KEPT * SERIES_THREADS };
+    if (group->anchor != ANCHOR_ROW || group->part_count != 1 || !suits_narrowed_store(group))
+        return false;
+    const struct part *part = &group->parts[0];
+    enum step_code code = group->steps[part->reduction].code;
+    return (code == STEP_NORM || code == STEP_RMS_NORM) && part->row_length <= LONGEST_KEPT_ROW &&
+           lane_width(group, part->row_length) == 4;
+}
+
 // See long_row.kernel.
 enum long_row_stage { RECORDING, COMBINING, FINISHING };
 
@@ -267,6 +277,7 @@ static sinter_status generate_row(const struct target *target, const struct grou
     write_reductions(&writer, width);
     define_team(&writer, team);
     define(&writer, "KEPT", constant(kept));
+    define(&writer, "STORES_SCALED", bare_number(group->handed.scaled_columns != 0));
     write_row_hooks(&writer, width);
     int64_t blocks = group->in_series ? group->slices : divide_up(all_rows, threads / team);
     if (group->in_series)

@@ -16,6 +16,8 @@ group_lowering generate_matvec, generate_gemm, generate_product, generate_attent
 bool suits_arranging(const struct group *group);
 // Likewise for a GEMM's narrowed input, if the group is a map or a row.
 bool suits_narrowed_store(const struct group *group);
+// Likewise with a scale for each row.
+bool suits_scaled_store(const struct group *group);
 
 // See portable/product.kernel for what a task is.
 int64_t part_tasks(const struct part *part);

@@ -47,9 +47,15 @@ static bool stores_matrix(const struct group *writer, int operand, const struct 
            is_in_order(&writer->operands[operand].map, reader->depth * reader->columns);
 }
 
-static bool can_narrow(const struct group *writer, int operand, const struct product *reader, int copies) {
+static bool can_narrow(const struct group *writer, int operand, const struct product *reader,
+                       const struct narrowed_form *form) {
+    if (form->scaled_columns)
+        return suits_scaled_store(writer) && plain_store(writer, operand) &&
+               writer->parts[0].row_length == reader->depth &&
+               is_in_order(&writer->operands[operand].map, reader->depth * reader->columns);
     if (writer->anchor == ANCHOR_ATTENTION)
-        return operand == writer->attention.result && copies == 1 && rows_are_aligned(&writer->operands[operand], 4);
+        return operand == writer->attention.result && form->copies == 1 &&
+               rows_are_aligned(&writer->operands[operand], 4);
     if (writer->anchor == ANCHOR_PRODUCT)
         return stores_matrix(writer, operand, reader);
     return plain_store(writer, operand) && suits_narrowed_store(writer);
@@ -58,7 +64,8 @@ static bool can_narrow(const struct group *writer, int operand, const struct pro
 // The value may be larger than the node's own, so it leaves the home that a host gave that.
 static struct region narrowed_region(struct graph *graph, int node, const struct narrowed_form *form) {
     graph->nodes[node].buffer = NULL;
-    return (struct region){NULL, node, 0, narrowed_form_bytes(form) + 4L * form->records * form->tile_columns};
+    int64_t floats = (int64_t)form->records * form->tile_columns + form->scaled_columns;
+    return (struct region){NULL, node, 0, narrowed_form_bytes(form) + 4 * floats};
 }
 
 // The load of a product's input, if that is all of a value and nothing more; or else NULL.
@@ -84,7 +91,7 @@ static bool try_handover(const struct target *target, struct graph *graph, const
     struct narrowed_form form;
     if (uses->count != 2 || writer == reader || writer->handed.copies ||
         !is_whole_value(graph, result, product->depth * product->columns) ||
-        !target->narrowed_form(target, reader, &form) || !can_narrow(writer, uses->operand, product, form.copies))
+        !target->narrowed_form(target, reader, &form) || !can_narrow(writer, uses->operand, product, &form))
         return false;
     result->region = input->region = narrowed_region(graph, input->region.value, &form);
     result->access = ACCESS_WRITE_NARROWED;
@@ -179,7 +186,8 @@ static sinter_status try_handing_norm(const struct target *target, struct graph 
         reader->operand_count == MAX_OPERANDS || !stores_matrix(writer, uses->operand, product) ||
         !is_whole_value(graph, &writer->operands[uses->operand], product->depth * product->columns) ||
         count_writes(writer, reader, &input->region) != 1 || count_writes(writer, reader, &weights->region) ||
-        !target->narrowed_form(target, reader, &form) || !(form.records = target->norm_records(target, writer)))
+        !target->narrowed_form(target, reader, &form) || form.scaled_columns ||
+        !(form.records = target->norm_records(target, writer)))
         return SINTER_OK;
     struct operand added[] = {*weights, {.type = SINTER_F32, .access = ACCESS_WRITE_NARROWED, .tile = 1}};
     added[0].access = ACCESS_READ_ANY;

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "kernels/calls.h"
+#include "kernels/handover.h"
 
 EMBED_TEXT(narrowed_text, "kernels/ops/narrowed.kernel");
 EMBED_TEXT(handover_text, "kernels/portable/handover.kernel");
@@ -56,6 +57,8 @@ void write_narrowed_store(struct writer *writer, const struct narrowed_form *for
     define(writer, "HANDED_STAGE", word_argument(writer, form->stage_k_blocks));
     define(writer, "HANDED_TILE", word_argument(writer, form->tile_columns));
     define(writer, "HANDED_DEPTH", constant(divisor_argument(writer, form->depth)));
+    if (form->scaled_columns)
+        define(writer, "HANDED_SCALES", word_argument(writer, narrowed_form_bytes(form) / 4));
     CODE(writer, narrowed_text);
     CODE(writer, handover_text);
 }
@@ -211,8 +214,12 @@ const struct step *handed_store(const struct group *group, enum access access) {
     return NULL;
 }
 
+const struct step *returned_store(const struct group *group) {
+    return handed_store(group, group->handed.scaled_columns ? ACCESS_WRITE_NARROWED : ACCESS_WRITE_ARRANGED);
+}
+
 void write_return(struct writer *writer) {
-    const struct step *store = handed_store(writer->group, ACCESS_WRITE_ARRANGED);
+    const struct step *store = returned_store(writer->group);
     if (store)
         CODE(writer, "    return v$;\n", stored_value(writer->group, store));
     else
@@ -222,7 +229,7 @@ void write_return(struct writer *writer) {
 static void write_access(struct writer *writer, const struct body *body, int index) {
     const struct step *step = &writer->group->steps[index];
     const struct operand *operand = &writer->group->operands[step->operand];
-    if (operand->access == ACCESS_WRITE_ARRANGED)
+    if (step->code == STEP_STORE && step == returned_store(writer->group))
         return;
     if (operand->access == ACCESS_WRITE_NARROWED && body->width == 4 && is_vector(body, step, operand)) {
         CODE(writer, "    store_narrowed4(ctx, at$(ctx, lanes.first), v$);\n", step->operand, step->a);

@@ -29,6 +29,8 @@ void write_narrowed_store(struct writer *writer, const struct narrowed_form *for
 void write_body(struct writer *writer, const struct body *body);
 // The store of a result that is handed over in this way, or NULL.
 const struct step *handed_store(const struct group *group, enum access access);
+// The one that the template makes itself, from what the hook returns; or NULL.
+const struct step *returned_store(const struct group *group);
 // A body leaves an arranged image's store to the template, to which this returns the values.
 void write_return(struct writer *writer);
 // `Gathered`, which holds the parts' plain loads, so that a template can start many before it needs the first.

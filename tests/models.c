@@ -5,6 +5,7 @@
 #include "backend/tuning.h"
 #include "base/escape.h"
 #include "cuda/compiler.h"
+#include "harness/diffusion.h"
 #include "harness/layer.h"
 #include "harness/scene.h"
 #include "tests/check.h"
@@ -194,6 +195,14 @@ static void small_batches_need_no_narrowing(const struct card *card) {
     }
 }
 
+// Seven groups, attention's copy, and a launch to narrow each input that no norm makes.
+static void norms_narrow_for_f16_weights(const struct card *card) {
+    static struct scene scene = {.visit = plan_scene};
+    scene.visitor = dry_device(card, count_launches);
+    transformer_case(&scene, "UNET_TRANSFORMER", 4096, 320, 8);
+    CHECK(run.launches == 10);
+}
+
 int main(int count, char **arguments) {
     static struct card cards[MAX_CARDS];
     run.compiles = count >= 3 && strcmp(arguments[1], "--spills") == 0;
@@ -205,8 +214,10 @@ int main(int count, char **arguments) {
     for (int i = 0, card_count = list_cards(cards); i < card_count; i++) {
         if (!run.compiles || strcmp(cards[i].name, arguments[2]) == 0)
             RUN(models_suit(&cards[i]));
-        if (strcmp(cards[i].name, "sm_90") == 0)
+        if (strcmp(cards[i].name, "sm_90") == 0) {
             RUN(small_batches_need_no_narrowing(&cards[i]));
+            RUN(norms_narrow_for_f16_weights(&cards[i]));
+        }
     }
     return finish_tests();
 }

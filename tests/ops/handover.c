@@ -1,4 +1,4 @@
-// On tensor cores, the group before a quantised GEMM stores its result as that GEMM reads it.
+// On tensor cores, the group before a GEMM stores its result as that GEMM reads it.
 #include "tests/ops/cases.h"
 
 static int project(struct scene *s, sinter_type type, int depth, int rows, int x) {
@@ -38,6 +38,17 @@ static void from_rows(struct scene *s, sinter_type other, int tokens, bool norme
     }
 }
 
+// The gains put the results outside F16's range, and a large mean makes the norm start again.
+static void to_f16(struct scene *s, int depth, int tokens, double gain, double mean) {
+    CASE(s, "NORM_MUL_MAT", "w=f16,depth=%d,tokens=%d,gain_near=%g,mean=%g", depth, tokens, gain, mean) {
+        int x = filled(s, F32(depth, tokens), UNIFORM(mean - 1, mean + 1));
+        x = keep(s, binary(s, OP_ADD, x, input(s, F32(depth))));
+        x = build_op(&s->graph, OP_NORM, x, NO_NODE, 1e-5F, 0);
+        project(s, SINTER_F16, depth, 40, binary(s, OP_MUL, x, filled(s, F32(depth), UNIFORM(-gain, gain))));
+        expect_groups(s, 2);
+    }
+}
+
 static void from_attention(struct scene *s, int queries, int sequences, int keys) {
     CASE(s, "FLASH_ATTN_EXT_MUL_MAT", "queries=%d,sequences=%d,keys=%d", queries, sequences, keys) {
         int qkv[3] = {input(s, F32(64, queries, 4, sequences)), input(s, F16(64, keys, 2, sequences)),
@@ -54,6 +65,8 @@ void handover_cases(struct scene *s) {
     through_norm(s, SINTER_Q6_K, 5, 1e25);
     from_rows(s, SINTER_Q6_K, 5, true);
     from_rows(s, SINTER_Q6_K, 130, true);
+    to_f16(s, 256, 150, 1e7, 0);
+    to_f16(s, 640, 5, 1e-7, 100);
     from_attention(s, 1, 6, 700);
     from_attention(s, 40, 1, 70);
 }
@@ -78,6 +91,11 @@ void handover_full_cases(struct scene *s) {
         from_attention(s, *tokens, 1, 100);
         from_attention(s, 1, *tokens, 64);
     }
+    for (int depth = 128; depth <= 8192; depth *= 4) {
+        to_f16(s, depth, 9, 1, 0);
+        to_f16(s, depth, 300, 1e-20, 1000);
+    }
+    to_f16(s, 320, 1100, 1, 0);
     through_norm(s, SINTER_Q4_K, 40, 1e-25);
     through_norm(s, SINTER_Q6_K, 5, 1e-25);
     from_attention(s, 4, 1, 3000);
