@@ -48,6 +48,7 @@ void device_release_pinned(sinter_device *device, void *memory) {
 static void release_temporaries(sinter_device *device) {
     arena_release(device);
     trim_parked(device, 0);
+    read_ahead_release(device);
     if (device->driver->release_scratch)
         device->driver->release_scratch(device);
 }
@@ -121,7 +122,7 @@ static sinter_status write_range(struct buffer *buffer, int64_t offset, const vo
 static sinter_status read_range(struct buffer *buffer, int64_t offset, void *data, int64_t size, bool later) {
     const struct driver *driver = buffer->device->driver;
     TRY(open_range(buffer, offset, size, TRANSFER_READ));
-    return size ? (later && driver->read_later ? driver->read_later : driver->read)(buffer, offset, data, size)
+    return size ? (later && driver->read_later ? driver->read_later : read_ahead_finish)(buffer, offset, data, size)
                 : SINTER_OK;
 }
 

@@ -51,6 +51,13 @@ struct kernel {
     struct term terms[];  // holds both
 };
 
+// See backend/read_ahead.h.
+enum { MAX_SMALL_READS = 4 };
+struct small_reads {
+    int count;
+    struct region list[MAX_SMALL_READS];
+};
+
 // A graph, fused, placed and compiled. Every region of every operand and binding has a buffer, unless it is empty.
 struct plan {
     struct schedule schedule;
@@ -60,6 +67,7 @@ struct plan {
     int64_t runs;                    // before this one
     void *recording;                 // the driver's
     struct profiled_group *profiled; // for each group; NULL unless a profile is being taken
+    struct small_reads reads;        // since its last run
 
     uint64_t last_use;
     bool fusion;
@@ -79,6 +87,12 @@ struct openmp {
     int (*processor_count)(void);
     int bound_cores; // that it binds its threads to, which leaves each with one in its own affinity; or 0
     long process;    // a forked child has lost the runtime's threads
+};
+
+struct read_ahead {
+    struct plan *plan; // the last to run, if no buffer has changed since
+    struct small_reads started;
+    void *staging; // pinned
 };
 
 struct device_counters {
@@ -107,6 +121,7 @@ struct sinter_device {
     sinter_status failure;      // sticks
     char failure_message[MESSAGE_SIZE];
     const struct plan *last_started;
+    struct read_ahead read_ahead;
     struct buffer *arena, *parked;
     int buffer_count; // besides the arena
     struct cached_plan *plans;

@@ -1,6 +1,7 @@
 #include "backend/execute.h"
 
 #include "backend/failure.h"
+#include "backend/read_ahead.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,10 @@ sinter_status plan_run(sinter_device *device, struct plan *plan) {
     if (!launches_of(device, plan))
         return SINTER_OK;
     device->last_started = plan;
+    read_ahead_cancel(device);
     sinter_status status = device->driver->run(device, plan);
+    if (status == SINTER_OK)
+        read_ahead_start(device, plan);
     plan_count_run(device, plan);
     return status;
 }
@@ -34,6 +38,7 @@ sinter_status plan_run_group(sinter_device *device, const struct plan *plan, int
         part = (struct plan){.schedule = {.groups = &plan->schedule.groups[group], .count = 1},
                              .labels = &plan->labels[group]};
     device->last_started = NULL;
+    read_ahead_cancel(device);
     sinter_status status = launches_of(device, &part) ? device->driver->run(device, &part) : SINTER_OK;
     if (status == SINTER_OK)
         status = device->driver->wait(device);
@@ -60,6 +65,7 @@ static sinter_status time_on_gpu(sinter_device *device, struct plan *plan, struc
     if (!launches)
         return SINTER_NO_MEMORY;
     device->last_started = plan;
+    read_ahead_cancel(device);
     sinter_status status = plan->launch_count ? device->driver->run_timed(device, plan, launches) : SINTER_OK;
     for (int g = 0, i = 0; g < plan->schedule.count; g++) {
         spans[g].start = spans[g].end = g ? spans[g - 1].end : 0;

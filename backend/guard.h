@@ -4,6 +4,7 @@
 
 #include "backend/failure.h"
 #include "backend/packing.h"
+#include "backend/read_ahead.h"
 
 #include <inttypes.h>
 
@@ -32,6 +33,8 @@ static inline sinter_status open_range(struct buffer *buffer, int64_t offset, in
     if (offset < 0 || size < 0 || size > buffer->size || offset > buffer->size - size)
         return FAIL(SINTER_INVALID, "%" PRId64 " bytes at offset %" PRId64 " do not fit a buffer of %" PRId64, size,
                     offset, buffer->size);
+    if (transfer == TRANSFER_WRITE)
+        read_ahead_cancel(buffer->device);
     return size ? unpack_range(buffer, offset, size, transfer) : SINTER_OK;
 }
 

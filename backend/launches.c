@@ -2,6 +2,7 @@
 
 #include "backend/failure.h"
 #include "backend/kernel_cache.h"
+#include "backend/read_ahead.h"
 #include "backend/slices.h"
 
 #include <stdlib.h>
@@ -160,6 +161,7 @@ void launches_free(sinter_device *device, struct plan *plan) {
         wait_for_idle(device);
     if (device->last_started == plan)
         device->last_started = NULL;
+    read_ahead_cancel(device);
     if (plan->recording)
         device->driver->discard(device, plan->recording);
     drop_launches(plan);

@@ -6,6 +6,7 @@
 #include "backend/forecast.h"
 #include "backend/kernel_cache.h"
 #include "backend/probe.h"
+#include "backend/read_ahead.h"
 #include "backend/tuning.h"
 #include "base/ascii.h"
 
@@ -236,6 +237,7 @@ static void stop_device(sinter_device *device) {
     forecasts_cancel(device);
     os_lock(&device->lock);
     arena_release(device);
+    read_ahead_release(device);
     wait_for_idle(device);
     kernels_trim(device, 0);
     device->driver->close(device);

@@ -139,6 +139,35 @@ static void a_graph_in_a_new_buffer_reuses_its_plan(void) {
     buffer_free(held);
 }
 
+// Once a read has followed a plan, it is started with the plan. Whatever changes the bytes in between must still show.
+static void a_result_that_is_read_ahead_is_never_stale(void) {
+    enum { X = 0, Y = 256, CHANGES = 6 };
+    struct buffer *buffer;
+    struct graph negation = {0}, square = {0};
+    CHECK(buffer_new(device, 512, &buffer) == SINTER_OK);
+    buffer->transient = true;
+    settle(&negation, build_op(&negation, OP_NEG, vector_at(&negation, buffer, X, 1), NO_NODE, 0, 0), buffer, Y, true);
+    settle(&square, build_op(&square, OP_SQR, vector_at(&square, buffer, X, 1), NO_NODE, 0, 0), buffer, Y, true);
+    for (int step = 0; step < 2 * CHANGES; step++) {
+        int change = step % 2 ? step / 2 : 0;
+        float x = (float)step + 2, y = NAN, expected[CHANGES] = {-x, 7, 0, x, x * x, -x};
+        CHECK(buffer_write(buffer, X, &x, sizeof x) == SINTER_OK);
+        CHECK(device_compute(device, &negation, 0, true) == SINTER_OK);
+        CHECK(step % 2 == 0 || device->read_ahead.started.count == (device->driver->read_later != NULL));
+        CHECK((change == 1   ? buffer_write(buffer, Y, &expected[1], sizeof y)
+               : change == 2 ? buffer_fill(buffer, Y, 0, sizeof y)
+               : change == 3 ? buffer_copy(buffer, Y, buffer, X, sizeof y)
+               : change == 4 ? device_compute(device, &square, 0, true)
+               : change == 5 ? buffer_read(buffer, X, &y, sizeof y)
+                             : SINTER_OK) == SINTER_OK);
+        CHECK(change != 5 || y == x);
+        CHECK(buffer_read(buffer, Y, &y, sizeof y) == SINTER_OK && y == expected[change]);
+    }
+    graph_free(&negation);
+    graph_free(&square);
+    buffer_free(buffer);
+}
+
 // As llama.cpp's cache does, each step replaces one expert of a bank, or copies one out.
 static void a_bank_of_experts_is_planned_twice_at_most(bool copies) {
     enum { DEPTH = 512, ROWS = 8, EXPERTS = 4, BLOCK = 34, ROW = DEPTH / 32 * BLOCK, EXPERT = ROWS * ROW };
@@ -348,6 +377,7 @@ static void test_device(void) {
     RUN(plans_are_bounded_and_new_sizes_do_not_compile());
     RUN(a_graph_in_a_new_buffer_reuses_its_plan());
     RUN(many_slices_are_planned_once());
+    RUN(a_result_that_is_read_ahead_is_never_stale());
     RUN(a_bank_of_experts_is_planned_twice_at_most(false));
     RUN(a_bank_of_experts_is_planned_twice_at_most(true));
     static struct scene large = {.visit = the_arena_may_exceed_the_largest_buffer};
