@@ -45,6 +45,7 @@ struct product_job {
     const struct column_order *order; // NULL unless the columns choose their matrices
     struct product_part parts[MAX_PARTS];
     int64_t sums, panel, stage; // offsets of private scratch
+    _Alignas(CACHE_LINE) atomic_bool has_input;
 };
 
 // One matrix's share of a block.
@@ -226,6 +227,19 @@ static int64_t sums_per_dot(const struct product_part *part) {
     return round_up(part->block_columns, part->tiled ? TILE_SIDE : 1) * part->pitch;
 }
 
+// Memory is the limit of a mat-vec, so it should not stand idle while another thread makes the input.
+static void prefetch_until_input(const struct block *block, int64_t matrix) {
+    enum { STRETCH = 1024, MOST_BYTES = 256 << 10 };
+    const struct product_part *part = block->part;
+    for (int d = 0; d < part->dot_count && part->matvec_columns; d++) {
+        const struct operand *weights = part->weights[d];
+        struct rows rows = rows_at(weights, map_apply(&weights->map, matrix) + block->first_row * weights->stride[1]);
+        int64_t bytes = min64(block->rows * rows.pitch, MOST_BYTES);
+        for (int64_t done = 0; done < bytes && !block->product->has_input; done += STRETCH)
+            prefetch_rows((struct rows){rows.at + done, 0}, 1, STRETCH);
+    }
+}
+
 static void run_block(const struct product_job *product, const struct product_part *part, int64_t index, int thread) {
     const struct job *job = product->job;
     struct column_slice slice = slice_at(product, part, index / part->row_blocks);
@@ -239,6 +253,11 @@ static void run_block(const struct product_job *product, const struct product_pa
                           .panel = private_at(job, thread, product->panel),
                           .stage = private_at(job, thread, product->stage)};
     block.rows = min64(part->block_rows, part->program.part.row_length - block.first_row);
+    bool has_matrix = !product->order || slice.matrix < job->group->product.experts;
+    if (has_matrix && !product->has_input)
+        prefetch_until_input(&block, slice.matrix);
+    // The results may take the input's place.
+    pool_await(&product->has_input);
     float *sums = private_at(job, thread, product->sums);
     struct dots dots = {{sums, sums}, part->pitch};
     for (int d = 0; d < part->dot_count; d++) {
@@ -246,7 +265,7 @@ static void run_block(const struct product_job *product, const struct product_pa
         block.weights = part->weights[d];
         block.offset = map_apply(&block.weights->map, slice.matrix);
         block.offset += is_convolution(job->group) ? 0 : block.first_row * block.weights->stride[1];
-        if (product->order && slice.matrix >= job->group->product.experts)
+        if (!has_matrix)
             job->variant->fill(block.sums, slice.matrix == job->group->product.experts ? NAN : 0,
                                block.columns * part->pitch);
         else if ((product->order ? block.columns : part->sharing) > part->matvec_columns)
@@ -269,6 +288,16 @@ static void run_task(void *context, int task, int thread) {
     int64_t first = task * part->blocks_per_task, end = min64(first + part->blocks_per_task, part->blocks);
     for (int64_t index = first; index < end; index++)
         run_block(product, part, index, thread);
+}
+
+static void run_input_or_task(void *context, int task, int thread) {
+    struct product_job *product = context;
+    if (task > 0) {
+        run_task(product, task - 1, thread);
+        return;
+    }
+    input_compute_on(&product->input, thread);
+    product->has_input = true;
 }
 
 static int64_t columns_sharing(const struct operand *weights, int64_t columns) {
@@ -378,6 +407,9 @@ void run_product(struct job *job) {
             count_tasks(&product.parts[p], order.slice_count);
         tasks += product.parts[p].tasks;
     }
-    input_compute(&product.input);
-    pool_run(job->pool, tasks, run_task, &product);
+    bool input_first = tasks < 2 || !input_is_one_task(&product.input);
+    atomic_init(&product.has_input, input_first);
+    if (input_first)
+        input_compute(&product.input);
+    pool_run(job->pool, tasks + !input_first, input_first ? run_task : run_input_or_task, &product);
 }

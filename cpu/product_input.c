@@ -98,6 +98,14 @@ static void run_task(void *context, int task, int thread) {
         program_run_rows(&input->program, thread, column, 1, keep_values, input);
 }
 
+bool input_is_one_task(const struct product_input *input) {
+    return input->depth && input->columns && input->columns <= input->columns_per_task;
+}
+
+void input_compute_on(struct product_input *input, int thread) {
+    run_task(input, 0, thread);
+}
+
 void input_compute(struct product_input *input) {
     if (input->depth)
         pool_run(input->program.job->pool, (int)divide_up(input->columns, input->columns_per_task), run_task, input);

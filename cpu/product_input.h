@@ -21,6 +21,9 @@ void input_lay_out(struct product_input *input, struct job *job);
 // Asks for F32, BF16 or the form that a quantised type of weights takes, and returns its offset in shared scratch.
 int64_t input_add_form(struct product_input *input, struct job *job, sinter_type type);
 void input_compute(struct product_input *input);
+// If it is, one thread of a running job may compute it instead.
+bool input_is_one_task(const struct product_input *input);
+void input_compute_on(struct product_input *input, int thread);
 
 // One column of the input, as floats padded with zeros.
 static inline float *input_floats(const struct product_input *input, int64_t form, int64_t column) {
