@@ -2,23 +2,21 @@
 #ifndef SINTER_CPU_ACCESS_H
 #define SINTER_CPU_ACCESS_H
 
+#include "backend/driver.h"
 #include "cpu/variant.h"
-#include "fusion/operand.h"
+#include "cpu/walk.h"
 
-struct run {
-    int64_t offset, stride, count;
-};
-
-// The longest run that a map gives from this position on, up to `most` elements.
-static inline struct run run_at(const struct index_map *map, int64_t position, int64_t most) {
-    if (map->rank == 0)
-        return (struct run){0, 0, most};
-    int64_t left = map->rank == 1 ? most : map->size[0] - position % map->size[0];
-    return (struct run){map_apply(map, position), map->stride[0], min64(most, left)};
+static inline int64_t bytes_of(const struct operand *operand, int64_t elements) {
+    const struct type_info *type = type_info(operand->type);
+    return (type->class == CLASS_BLOCK ? elements / type->block : elements) * type->bytes;
 }
 
 // For a quantised operand, the block that holds the element.
-uint8_t *element_address(const struct operand *operand, int64_t offset);
+static inline uint8_t *element_address(const struct operand *operand, int64_t offset) {
+    uint8_t *start = (uint8_t *)(uintptr_t)operand->region.buffer->address;
+    return start + operand->region.offset + bytes_of(operand, offset);
+}
+
 // The rows that start at `offset`, along dimension 1.
 struct rows rows_at(const struct operand *operand, int64_t offset);
 
@@ -27,6 +25,37 @@ void write_floats(const struct variant *variant, const struct operand *operand, 
                   const float *values);
 void read_integers(int64_t *values, const struct operand *operand, const struct run *run);
 void write_integers(const struct operand *operand, const struct run *run, const int64_t *values);
+
+// The elements as they are stored, for an operand that is not quantised. Each run's are `packed_pitch` elements on.
+void read_raw(void *packed, int64_t packed_pitch, const struct operand *operand, const struct sheet *sheet);
+void write_raw(const struct operand *operand, const struct sheet *sheet, const void *packed);
+void fill_raw(void *packed, sinter_type type, float value, int64_t count);
+
+// Some positions of the operand's map. The values are floats, or int64_t for integers, unless they are raw.
+struct positions {
+    int64_t first, count;
+    bool raw;
+};
+void read_positions(const struct variant *variant, void *values, const struct operand *operand, struct positions which);
+void write_positions(const struct variant *variant, const struct operand *operand, struct positions which,
+                     const void *values);
+
+// Each run of the sheet lies in the row that its id names. One that names none is not written, and reads as NaN or 0.
+struct chosen_rows {
+    struct sheet sheet;
+    const int64_t *ids;
+    float skipped; // what SKIPPED_ID reads as
+    bool raw;
+};
+void read_chosen_rows(const struct variant *variant, void *values, const struct operand *operand,
+                      const struct chosen_rows *rows);
+void write_chosen_rows(const struct variant *variant, const struct operand *operand, const struct chosen_rows *rows,
+                       const void *values);
+
+static inline int64_t value_bytes(const struct operand *operand, bool raw) {
+    return raw ? type_info(operand->type)->bytes
+               : (int64_t)(is_integer(operand->type) ? sizeof(int64_t) : sizeof(float));
+}
 
 // Reads `count` rows along dimension 1, each `length` long, to values + row * pitch.
 void read_rows(const struct variant *variant, float *values, int64_t pitch, const struct operand *operand,

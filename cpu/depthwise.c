@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { WIDENED = 256 }; // channels of a tap that is not F32, at a time
+
 static inline __attribute__((always_inline)) void add_terms(float *restrict sums, const float *weights,
                                                             int64_t weight_step, const float *pixels,
                                                             int64_t pixel_step, int64_t count) {
@@ -49,7 +51,7 @@ static void convolve(const struct variant *variant, float *values, const struct 
     const float *filter = (const void *)element_address(kernel, at[2] * kernel->stride[3]);
     const float *plane = (const float *)element_address(image, at[2] * image->stride[2] + at[3] * image->stride[3]);
     int64_t stride = window->stride[0], width = image->ne[0];
-    if (!along_row && kernel->stride[3] == 1 && image->stride[2] == 1) {
+    if (!along_row && kernel->type == SINTER_F32 && kernel->stride[3] == 1 && image->stride[2] == 1) {
         int64_t done = convolve_channels(values, filter, plane, kernel, image, window, at, count);
         if (done == count)
             return;
@@ -66,13 +68,19 @@ static void convolve(const struct variant *variant, float *values, const struct 
         for (int64_t down = 0; first < end && x >= 0 && x < width && down < kernel->ne[1]; down++) {
             int64_t y = at[1] * window->stride[1] + down * window->dilation[1] - window->pad[1];
             int64_t tap = right * kernel->stride[0] + down * kernel->stride[1];
-            float widened = 0;
-            if (kernel->type != SINTER_F32)
-                read_floats(variant, &widened, kernel, &(struct run){at[2] * kernel->stride[3] + tap, 1, 1});
-            if (y >= 0 && y < image->ne[1])
-                add_tap(values + first, kernel->type == SINTER_F32 ? filter + tap : &widened,
-                        along_row ? 0 : kernel->stride[3], plane + x * image->stride[0] + y * image->stride[1],
-                        along_row ? stride * image->stride[0] : image->stride[2], end - first);
+            if (y < 0 || y >= image->ne[1])
+                continue;
+            float widened[WIDENED];
+            bool widens = kernel->type != SINTER_F32;
+            struct run taps = {at[2] * kernel->stride[3] + tap, kernel->stride[3], along_row ? 1 : count};
+            if (widens)
+                read_floats(variant, widened, kernel, &taps);
+            add_tap(values + first, widens ? widened : filter + tap,
+                    along_row ? 0
+                    : widens  ? 1
+                              : taps.stride,
+                    plane + x * image->stride[0] + y * image->stride[1],
+                    along_row ? stride * image->stride[0] : image->stride[2], end - first);
         }
     }
 }
@@ -81,14 +89,15 @@ bool run_depthwise(const struct variant *variant, float *values, const struct gr
                    const struct run *run) {
     const struct operand *result = &group->operands[step->operand], *kernel = result + 1, *image = result + 2;
     int dim = run->stride == 1 ? 0 : 2;
-    if ((kernel->type != SINTER_F32 && dim) || image->type != SINTER_F32 || !kernel->region.bytes ||
-        !image->region.bytes || (dim && run->stride != result->ne[0] * result->ne[1]))
+    if (image->type != SINTER_F32 || !kernel->region.bytes || !image->region.bytes ||
+        (dim && run->stride != result->ne[0] * result->ne[1]))
         return false;
     for (int64_t done = 0, count = 0; done < run->count; done += count) {
         int64_t at[4];
         for (int64_t d = 0, rest = run->offset + done * run->stride; d < 4; rest /= result->ne[d++])
             at[d] = rest % result->ne[d];
         count = min64(run->count - done, result->ne[dim] - at[dim]);
+        count = dim && kernel->type != SINTER_F32 ? min64(count, WIDENED) : count;
         convolve(variant, values + done, kernel, image, &step->params.window, at, dim == 0, count);
     }
     return true;

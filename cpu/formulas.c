@@ -1,7 +1,26 @@
 #include "cpu/formulas.h"
 
 #include "cpu/depthwise.h"
-#include "cpu/formula_rows.h"
+#include "cpu/tap_tables.h"
+
+// What a move says of an element. See kernels/ops/dialect.kernel.
+struct origin {
+    u32 tensor; // RESULT for a constant
+    float value;
+    Index offset, step, length, rows;
+};
+
+#define TO_THE_END (~(Index)0)
+#define COPY_OF(tensor, offset, step, length, rows) ((struct origin){tensor, 0, offset, step, length, rows})
+#define CONSTANT(value, length, rows) ((struct origin){RESULT, value, 0, 0, length, rows})
+#define MOVE(op)                                                                                     \
+    FUNCTION struct origin origin_##op(Context ctx, Call call, Place at);                            \
+    FORMULA(op) {                                                                                    \
+        struct origin from = origin_##op(ctx, call, at);                                             \
+        return from.tensor == RESULT ? from.value : read_float(ctx, call, from.tensor, from.offset); \
+    }                                                                                                \
+    FUNCTION struct origin origin_##op(__attribute__((unused)) Context ctx, Call call, Place at)
+#define MOVES(X) X(CONCAT) X(PAD) X(PAD_REFLECT_1D) X(ROLL) X(DIAG) X(WIN_PART) X(WIN_UNPART) X(GET_REL_POS)
 
 // All formulas have one signature, whatever they use of it.
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -12,81 +31,154 @@
 #include "kernels/ops/windows.kernel"
 
 typedef float formula_function(Context ctx, Call call, Place at);
+typedef struct origin move_function(Context ctx, Call call, Place at);
 
-FUNCTION Place next_row(Context ctx, Call call, Place at) {
-    at.i[0] = 0;
-    at.i[1] = at.i[1] + 1 < SIZE(RESULT, 1) ? at.i[1] + 1 : 0;
-    at.i[2] = at.i[1] ? at.i[2] : at.i[2] + 1 < SIZE(RESULT, 2) ? at.i[2] + 1 : 0;
-    at.i[3] += !at.i[1] && !at.i[2];
-    return at;
-}
-
-static void fill_by_rows(row_filler *fill, float *values, Context ctx, Call call, Place at, Index count) {
-    for (Index done = 0, length = 0; done < count; done += length, at = next_row(ctx, call, at)) {
-        length = SMALLER(count - done, SIZE(RESULT, 0) - at.i[0]);
-        fill(values + done, ctx, call, at, (int64_t)length);
-    }
-}
-
-FUNCTION void fill_rows(formula_function *formula, float *restrict values, Context ctx, Call call, Place at,
-                        Index count) {
-    for (Index done = 0, length = 0; done < count; done += length, at = next_row(ctx, call, at)) {
-        length = SMALLER(count - done, SIZE(RESULT, 0) - at.i[0]);
-        for (Index i = 0; i < length; i++)
-            values[done + i] = formula(ctx, call, (Place){{at.i[0] + i, at.i[1], at.i[2], at.i[3]}});
-    }
-}
-
-// Told that the sources are F32, and given its own copy of their shapes, the compiler can tighten the loop.
-FUNCTION void fill_elements(formula_function *formula, int sources, float *restrict values, Context ctx,
-                            const struct operand *tensors, const struct step *step, Place at, Index count) {
-    enum { MOST_SOURCES = 2 };
-    struct call call = make_call(&step->params, tensors, step->tensors);
-    if (!sources || sources > MOST_SOURCES || tensors[FIRST].type != SINTER_F32 ||
-        tensors[sources].type != SINTER_F32) {
-        fill_rows(formula, values, ctx, &call, at, count);
+// Copies one piece of some rows, as elements of `type`.
+FUNCTION void copy_piece(uint8_t *to, Index pitch, sinter_type type, Context ctx, Call call,
+                         const struct origin *from) {
+    const struct operand *source = &call->tensors[from->tensor];
+    int64_t row_bytes = (int64_t)pitch * type_info(type)->bytes;
+    struct sheet sheet = {
+        {(int64_t)from->offset, (int64_t)from->step, (int64_t)from->length}, (int64_t)from->rows, source->stride[1]};
+    if (from->tensor != RESULT && source->type == type) {
+        read_raw(to, (int64_t)pitch, source, &sheet);
         return;
     }
-    union op_params params = step->params;
-    struct operand floats[1 + MOST_SOURCES] = {tensors[RESULT], tensors[FIRST], tensors[sources]};
-    floats[FIRST].type = floats[SECOND].type = SINTER_F32;
-    fill_rows(formula, values, ctx, &(struct call){&params, floats, {NULL, call.starts[FIRST], call.starts[sources]}},
-              at, count);
+    for (int64_t row = 0; row < sheet.rows; row++, to += row_bytes, sheet.run.offset += sheet.pitch) {
+        if (from->tensor == RESULT)
+            fill_raw(to, type, from->value, sheet.run.count);
+        else
+            read_floats(ctx, (float *)(void *)to, source, &sheet.run);
+    }
 }
 
-typedef void filler(float *values, Context ctx, const struct operand *tensors, const struct step *step, Place at,
-                    Index count);
+// A piece may fill more rows than a later one allows, but rightly.
+FUNCTION void move_rows(move_function *move, uint8_t *to, sinter_type type, Context ctx, Call call, Place at,
+                        Index length, Index rows) {
+    for (Index size = (Index)type_info(type)->bytes, alike; rows > 0; rows -= alike, to += alike * length * size) {
+        alike = SMALLER(rows, SIZE(RESULT, 1) - at.i[1]);
+        for (Index done = 0; done < length;) {
+            struct origin from = move(ctx, call, (Place){{at.i[0] + done, at.i[1], at.i[2], at.i[3]}});
+            from.length = from.length ? SMALLER(from.length, length - done) : 1;
+            from.rows = alike = from.rows ? SMALLER(from.rows, alike) : 1;
+            copy_piece(to + done * size, length, type, ctx, call, &from);
+            done += from.length;
+        }
+        at.i[1] += alike - 1;
+        at = next_row(ctx, call, at);
+    }
+}
 
-#define X(op, sources, ...)                                                                                   \
-    static void fill_##op(float *values, Context ctx, const struct operand *tensors, const struct step *step, \
-                          Place at, Index count) {                                                            \
-        fill_elements(formula_##op, sources, values, ctx, tensors, step, at, count);                          \
+typedef void row_mover(void *to, sinter_type type, Context ctx, Call call, Place at, Index length, Index rows);
+
+#define X(op)                                                                                                       \
+    static void move_##op(void *to, sinter_type type, Context ctx, Call call, Place at, Index length, Index rows) { \
+        move_rows(origin_##op, to, type, ctx, call, at, length, rows);                                              \
+    }
+MOVES(X)
+#undef X
+
+static row_mover *const movers[OP_COUNT] = {
+#define X(op) [OP_##op] = move_##op,
+    MOVES(X)
+#undef X
+};
+
+FUNCTION void fill_rows(formula_function *formula, float *restrict values, Context ctx, Call call, Place at,
+                        Index length, Index rows) {
+    for (; rows > 0; rows--, values += length, at = next_row(ctx, call, at))
+        for (Index i = 0; i < length; i++)
+            values[i] = formula(ctx, call, (Place){{at.i[0] + i, at.i[1], at.i[2], at.i[3]}});
+}
+
+// Told that the sources are of the usual type with contiguous rows, the compiler can tighten the loop.
+FUNCTION void fill_elements(formula_function *formula, enum op op, int sources, float *restrict values, Context ctx,
+                            Call call, Place at, Index length, Index rows) {
+    struct call known = *call;
+    known.all_i32 = op == OP_COUNT_EQUAL;
+    known.all_f32 = !known.all_i32;
+    bool usual = !movers[op] && (known.all_i32 ? call->all_i32 : call->all_f32);
+    for (int t = 1; t <= sources; t++)
+        usual &= call->tensors[t].stride[0] == 1;
+    // NOLINTBEGIN(bugprone-branch-clone): each knows more than the next
+    if (!usual)
+        fill_rows(formula, values, ctx, call, at, length, rows);
+    else if (op == OP_SSM_CONV && SIZE(SECOND, 0) == 4)
+        fill_rows(formula, values, ctx, &known, at, length, rows);
+    else
+        fill_rows(formula, values, ctx, &known, at, length, rows);
+    // NOLINTEND(bugprone-branch-clone)
+}
+
+#define X(op, sources, ...)                                                                            \
+    static void fill_##op(float *values, Context ctx, Call call, Place at, Index length, Index rows) { \
+        fill_elements(formula_##op, OP_##op, sources, values, ctx, call, at, length, rows);            \
     }
 FORMULA_OPS(X)
 INNER_FORMULAS(X)
 #undef X
 
-void run_formula(const struct variant *variant, float *values, const struct group *group, const struct step *step,
-                 const struct run *run) {
-    static filler *const fillers[OP_COUNT] = {
+// DSV4_HC_COMB makes a token's whole matrix at once.
+static void fill_mixings(float *values, Context ctx, Call call, Place at, Index length, Index rows) {
+    for (Mixing mixing = mixing_of(ctx, call, at.i[2]); rows > 0; rows--, values += length) {
+        memcpy(values, &mixing.matrix[at.i[1] * HC_STREAMS + at.i[0]], length * sizeof *values);
+        at = next_row(ctx, call, at);
+        if (at.i[1] == 0 && rows > 1)
+            mixing = mixing_of(ctx, call, at.i[2]);
+    }
+}
+
+static row_filler *find_filler(const struct step *step, const struct operand *tensors) {
+    static row_filler *const fillers[OP_COUNT] = {
 #define X(op, ...) [OP_##op] = fill_##op,
         FORMULA_OPS(X) INNER_FORMULAS(X)
 #undef X
     };
-    if (step->op == OP_CONV_2D_DW && run_depthwise(variant, values, group, step, run))
-        return;
-    const struct operand *result = &group->operands[step->operand];
-    int64_t count = run->stride == 1 ? run->count : 1;
-    row_filler *by_rows = run->stride == 1 ? find_row_filler(step, result) : NULL;
-    for (int64_t done = 0; done < run->count; done += count) {
+    row_filler *tabled = step->op == OP_DSV4_HC_COMB ? fill_mixings : find_tabled_filler(step, tensors);
+    return tabled ? tabled : fillers[step->op];
+}
+
+// Cuts the run into a part of a row, whole rows, and another part. Without a mover, the type is F32.
+static void make_elements(Context ctx, uint8_t *to, sinter_type type, row_mover *mover, const struct operand *result,
+                          const struct step *step, const struct run *run) {
+    struct call call = make_call(&step->params, result, step->tensors);
+    call.all_f32 = call.all_i32 = true;
+    for (int t = 1; t < step->tensors; t++) {
+        call.all_f32 &= result[t].type == SINTER_F32;
+        call.all_i32 &= result[t].type == SINTER_I32;
+    }
+    row_filler *filler = mover ? NULL : find_filler(step, result);
+    for (int64_t done = 0; done < run->count;) {
         Place at;
         for (int64_t d = 0, rest = run->offset + done * run->stride; d < 4; rest /= result->ne[d++])
             at.i[d] = (Index)(rest % result->ne[d]);
-        if (by_rows) {
-            struct call call = make_call(&step->params, result, step->tensors);
-            fill_by_rows(by_rows, values, variant, &call, at, (Index)count);
-        } else {
-            fillers[step->op](values + done, variant, result, step, at, (Index)count);
-        }
+        int64_t left = run->stride == 1 ? run->count - done : 1, length = min64(left, result->ne[0] - (int64_t)at.i[0]);
+        int64_t rows = length == result->ne[0] ? left / length : 1;
+        void *values = to + done * type_info(type)->bytes;
+        if (mover)
+            mover(values, type, ctx, &call, at, (Index)length, (Index)rows);
+        else
+            filler(values, ctx, &call, at, (Index)length, (Index)rows);
+        done += length * rows;
     }
+}
+
+bool formula_copies(const struct group *group, const struct step *step, sinter_type type) {
+    const struct operand *tensors = &group->operands[step->operand];
+    return movers[step->op] && tensors[FIRST].type == type && tensors[step->tensors - 1].type == type;
+}
+
+void copy_by_formula(const struct variant *variant, void *packed, const struct group *group, const struct step *step,
+                     const struct run *run) {
+    const struct operand *result = &group->operands[step->operand];
+    make_elements(variant, packed, result[FIRST].type, movers[step->op], result, step, run);
+}
+
+void run_formula(const struct variant *variant, float *values, const struct group *group, const struct step *step,
+                 const struct run *run) {
+    if (step->op == OP_CONV_2D_DW && run_depthwise(variant, values, group, step, run))
+        return;
+    const struct operand *result = &group->operands[step->operand];
+    bool moves = movers[step->op] && is_float(result[FIRST].type) && is_float(result[step->tensors - 1].type);
+    make_elements(variant, (uint8_t *)values, SINTER_F32, moves ? movers[step->op] : NULL, result, step, run);
 }

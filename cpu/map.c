@@ -21,7 +21,7 @@ static int64_t find_crosswise_pitch(const struct program *program) {
     const struct group *group = program->job->group;
     for (int i = 0; program->part.anchor == ANCHOR_MAP && !program->part.head_size && i < program->count; i++) {
         const struct step *step = &group->steps[program->steps[i]];
-        if (step->code != STEP_LOAD || step->b != NONE || group->operands[step->operand].type != SINTER_F32)
+        if (step->code != STEP_LOAD || step->b != NONE || is_quantised(group->operands[step->operand].type))
             continue;
         const struct index_map *map = &group->operands[step->operand].map;
         if (map->rank < 2 || map->size[0] < PADDING || map->stride[0] < SQUARE_RUNS)

@@ -1,4 +1,4 @@
-// The variant for any processor, in the compiler's generic 16-byte vectors. It also decodes blocks for all variants.
+// The variant for any processor, in the compiler's generic 16-byte vectors.
 #define LANES 4
 #include "cpu/simd/vectors.h"
 
@@ -79,25 +79,3 @@ INLINE ints sum_quads(ints a, ints b, ints c, ints d, int largest) {
 #include "cpu/simd/kernels.h"
 
 DEFINE_VARIANT(portable, NULL);
-
-INLINE void decode(float *values, const uint8_t *blocks, unpacker *unpack, struct format format) {
-    KEEP_LOOP
-    for (int index = 0; index < span_quads(format); index++) {
-        struct quad quad;
-        unpack(&quad, (struct rows){blocks, 0}, index);
-        const int8_t *quants = (const int8_t *)quad.quants;
-        for (int g = 0; g < 4; g++, values += format.group, quants += format.group) {
-            float scale = quad.scales[g], minimum = format.has_minimums ? quad.minimums[g] : 0;
-            for (int i = 0; i < format.group; i++)
-                values[i] = scale * (float)(quants[i] - format.zero) - minimum;
-        }
-    }
-}
-
-void decode_span(float *values, sinter_type type, const uint8_t *blocks) {
-#define X(format_type, unpack, ...) \
-    if (type == (format_type))      \
-        decode(values, blocks, unpack, (struct format){__VA_ARGS__});
-    BLOCK_FORMATS(X)
-#undef X
-}

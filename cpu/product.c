@@ -85,6 +85,24 @@ static void dot_float_rows(const struct block *block) {
         block->sums, block->part->pitch, rows_at(block->weights, block->offset), block->rows, block->depth, &input);
 }
 
+// True if the matrix is transposed: neighbouring rows have their values side by side.
+static bool lies_crosswise(const struct group *group, const struct operand *weights) {
+    return !is_convolution(group) && is_float(weights->type) && weights->stride[1] == 1 &&
+           (weights->stride[0] != 1 || group->product.depth == 1);
+}
+
+static struct rows crosswise_rows(const struct operand *weights, int64_t offset) {
+    return (struct rows){element_address(weights, offset), weights->stride[0] * type_info(weights->type)->bytes};
+}
+
+static void add_crosswise_rows(const struct block *block) {
+    struct columns input = float_columns(block, 0);
+    memset(block->sums, 0, (size_t)(block->columns * block->part->pitch) * sizeof(float));
+    block->variant->floats[block->weights->type].add_rows(block->sums, block->part->pitch,
+                                                          crosswise_rows(block->weights, block->offset), block->depth,
+                                                          block->rows, &input);
+}
+
 // Prefetches the first `bytes` of each row into the second-level cache.
 static void prefetch_rows(struct rows rows, int64_t count, int64_t bytes) {
     for (int64_t row = 0; row < count; row++)
@@ -142,11 +160,18 @@ static void multiply_float_panel(const struct block *block, int64_t row, int64_t
     int64_t offset = block->offset + row * block->weights->stride[1] + k * block->weights->stride[0];
     if (k + depth < block->depth && has_plain_rows(block->weights))
         prefetch_rows(rows_at(block->weights, offset + depth), rows, depth * type_info(block->weights->type)->bytes);
+    bool crosswise = lies_crosswise(block->product->job->group, block->weights);
     if (rows < variant->panel_rows)
-        memset(block->stage, 0, FLOAT_PANEL_SIZE * sizeof(float));
-    read_rows(variant, block->stage, float_panel_depth(variant), block->weights, offset, rows, depth);
-    variant->transpose(block->panel, variant->panel_rows, block->stage, float_panel_depth(variant), variant->panel_rows,
-                       round_up(depth, 4));
+        memset(crosswise ? block->panel : block->stage, 0,
+               (size_t)(crosswise ? depth * variant->panel_rows : FLOAT_PANEL_SIZE) * sizeof(float));
+    if (crosswise) {
+        variant->floats[block->weights->type].widen_rows(block->panel, variant->panel_rows,
+                                                         crosswise_rows(block->weights, offset), depth, rows);
+    } else {
+        read_rows(variant, block->stage, float_panel_depth(variant), block->weights, offset, rows, depth);
+        variant->transpose(block->panel, variant->panel_rows, block->stage, float_panel_depth(variant),
+                           variant->panel_rows, round_up(depth, 4));
+    }
     variant->multiply(block->sums + row, block->part->pitch, block->panel, depth, float_columns(block, k));
 }
 
@@ -260,6 +285,7 @@ static void run_block(const struct product_job *product, const struct product_pa
     pool_await(&product->has_input);
     float *sums = private_at(job, thread, product->sums);
     struct dots dots = {{sums, sums}, part->pitch};
+    int64_t sharing = product->order ? block.columns : part->sharing;
     for (int d = 0; d < part->dot_count; d++) {
         dots.at[d] = block.sums = sums + d * sums_per_dot(part);
         block.weights = part->weights[d];
@@ -268,7 +294,9 @@ static void run_block(const struct product_job *product, const struct product_pa
         if (!has_matrix)
             job->variant->fill(block.sums, slice.matrix == job->group->product.experts ? NAN : 0,
                                block.columns * part->pitch);
-        else if ((product->order ? block.columns : part->sharing) > part->matvec_columns)
+        else if (sharing <= FEW_COLUMNS && lies_crosswise(job->group, block.weights))
+            add_crosswise_rows(&block);
+        else if (sharing > part->matvec_columns)
             multiply_panels(&block);
         else if (is_quantised(block.weights->type))
             dot_quantised_rows(&block);

@@ -9,6 +9,8 @@
 
 enum {
     TILE = 1024,        // positions: a few steps' values then fit the first-level cache
+    FEW_STEPS = 3,      // a map of so few may have larger tiles
+    SHORT_ROW = 16,     // a shorter one does not repay the vector kernels
     LONGEST_ROW = 8192, // a longer row is reduced in one pass and computed again in a second
 };
 
@@ -29,6 +31,7 @@ struct evaluation {
     struct dots dots;
     const struct row_summary *long_row; // NULL if the tile holds whole rows
     const void *values[MAX_STEPS];      // floats, or int64_t for a step of integer type
+    const void *in_result[MAX_STEPS];   // for a store: where its values belong, if their step was to make them there
 };
 
 static bool is_written_by_group(const struct group *group, const struct operand *operand) {
@@ -72,6 +75,51 @@ static bool is_fetched_on_demand(const struct group *group, int s) {
     return true;
 }
 
+static bool meets_another(const struct group *group, const struct operand *operand) {
+    for (const struct operand *other = group->operands; other < group->operands + group->operand_count; other++)
+        if (other != operand && regions_overlap(&operand->region, &other->region))
+            return true;
+    return false;
+}
+
+static bool only_copies(const struct group *group, const struct step *step, sinter_type type) {
+    return step->code == STEP_LOAD ? group->operands[step->operand].type == type
+                                   : step->code == STEP_FORMULA && formula_copies(group, step, type);
+}
+
+static void shorten_store(struct program *program, const uint8_t *uses, int s) {
+    const struct group *group = program->job->group;
+    const struct step *store = &group->steps[s], *last = &group->steps[store->a];
+    const struct operand *to = &group->operands[store->operand];
+    int source = last->code == STEP_CONVERT && last->type == to->type ? last->a : store->a;
+    if (uses[store->a] == 1 && uses[source] == 1 && only_copies(group, &group->steps[source], to->type)) {
+        const struct step *from = &group->steps[source];
+        program->raw[s] = program->raw[source] = program->in_place[store->a] = true;
+        program->in_place[source] =
+            from->code == STEP_LOAD && from->b == NONE && !is_written_by_group(group, &group->operands[from->operand]);
+    } else {
+        source = store->a;
+    }
+    bool same_form = program->raw[s] || (to->type == SINTER_F32 && !is_integer(last->type));
+    if (same_form && store->b == NONE && program->store_of[source] == NONE && !meets_another(group, to))
+        program->store_of[source] = program->store_of[s] = s;
+}
+
+static void shorten_stores(struct program *program) {
+    const struct step *steps = program->job->group->steps;
+    uint8_t uses[MAX_STEPS] = {0};
+    for (int i = 0; i < program->count; i++) {
+        const struct step *step = &steps[program->steps[i]];
+        if (step->a != NONE)
+            uses[step->a]++;
+        if (step->b != NONE)
+            uses[step->b]++;
+    }
+    for (int i = 0; i < program->count; i++)
+        if (steps[program->steps[i]].code == STEP_STORE)
+            shorten_store(program, uses, program->steps[i]);
+}
+
 static struct part input_part(const struct product *product) {
     return (struct part){.anchor = ANCHOR_ROW, .row_length = product->depth, .reduction = product->norm};
 }
@@ -82,19 +130,27 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
     program->part = part == INPUT_PART ? input_part(&group->product) : group->parts[part];
     program->result = part == INPUT_PART ? group->product.input : NONE;
     program->count = 0;
-    int64_t row = program->part.anchor == ANCHOR_ROW ? min64(program->part.row_length, LONGEST_ROW) : 0;
-    program->capacity = round_up(max64(TILE, max64(row, longest_run)), max64(program->part.head_size, 1));
     for (int s = 0; s < group->step_count; s++) {
         const struct step *step = &group->steps[s];
-        if (step->part != part || step->code == STEP_EXPERT_IDS || step->code == STEP_SOURCE)
-            continue;
-        program->steps[program->count++] = (uint8_t)s;
+        if (step->part == part && step->code != STEP_EXPERT_IDS && step->code != STEP_SOURCE)
+            program->steps[program->count++] = (uint8_t)s;
+    }
+    int64_t least = program->part.anchor == ANCHOR_MAP && program->count <= FEW_STEPS ? 8 * TILE : TILE;
+    int64_t row = program->part.anchor == ANCHOR_ROW ? min64(program->part.row_length, LONGEST_ROW) : 0;
+    program->capacity = round_up(max64(least, max64(row, longest_run)), max64(program->part.head_size, 1));
+    for (int i = 0; i < program->count; i++) {
+        int s = program->steps[i];
+        const struct step *step = &group->steps[s];
         program->computed[s] = NULL;
+        program->raw[s] = false;
+        program->store_of[s] = NONE;
         program->in_place[s] = job->pool && (loads_in_place(group, step) || is_needless_rounding(group, s));
         program->on_demand[s] = job->pool && is_fetched_on_demand(group, s);
         int64_t floats = step->code == STEP_STORE ? 0 : program->capacity * (is_integer(step->type) ? 2 : 1);
         program->values[s] = claim_floats(&job->private_bytes, floats);
     }
+    if (job->pool && part != INPUT_PART)
+        shorten_stores(program);
     int64_t pairs = program->part.head_size ? round_up(program->part.rope.dims / 2, PADDING) : 0;
     program->angles = claim_floats(&job->private_bytes, 4 * pairs);
     program->turns = claim_bytes(&job->shared_bytes, pairs * (int64_t)sizeof(double));
@@ -139,61 +195,84 @@ static int64_t integer_at(const struct evaluation *at, int s, int64_t index, int
     return value;
 }
 
-// `id` is the row, for a step that has one.
-static void move_run(const struct evaluation *at, const struct step *step, void *values, int64_t index, int64_t id,
-                     struct run *run) {
-    const struct operand *operand = &at->group->operands[step->operand];
-    bool exists = true, integer = is_integer(operand->type);
-    float missing = NAN;
-    if (step->b != NONE) {
-        exists = id >= 0 && id < operand->ne[1];
-        missing = step->op == OP_ADD_ID && id == SKIPPED_ID ? -0.0F : NAN;
-        run->offset += exists ? id * operand->stride[1] : 0;
-    }
+// A step's values from the tile's number `index` on. For a store, those that it is given.
+static void *values_from(const struct evaluation *at, int s, void *values, int64_t index) {
+    const struct step *step = &at->group->steps[s];
+    bool raw = at->program->raw[s], moves = raw || step->code == STEP_LOAD || step->code == STEP_STORE;
+    int64_t size = moves ? value_bytes(&at->group->operands[step->operand + (step->code == STEP_FORMULA)], raw)
+                         : (int64_t)sizeof(float);
+    return (char *)(step->code == STEP_STORE ? (void *)at->values[step->a] : values) + index * size;
+}
+
+// A run of a step that makes its values from their places.
+static void make_run(const struct evaluation *at, int s, float *values, const struct run *run) {
+    const struct step *step = &at->group->steps[s];
     if (step->code == STEP_SLOPE) {
         struct slope_constants slopes = slope_constants(step->k[0], (int64_t)step->k[1]);
-        at->variant->fill((float *)values + index, alibi_slope(slopes, run->offset), run->count);
-    } else if (step->code == STEP_FORMULA && at->program->computed[step - at->group->steps]) {
-        const float *computed = at->program->computed[step - at->group->steps] + run->offset;
-        for (int64_t i = 0; i < run->count; i++)
-            ((float *)values)[index + i] = computed[i * run->stride];
-    } else if (step->code == STEP_FORMULA) {
-        run_formula(at->variant, (float *)values + index, at->group, step, run);
+        at->variant->fill(values, alibi_slope(slopes, run->offset), run->count);
     } else if (step->code == STEP_INDEX) {
         for (int64_t i = 0; i < run->count; i++)
-            ((float *)values)[index + i] = (float)(run->offset + i * run->stride);
-    } else if (step->code == STEP_STORE) {
-        if (exists && integer)
-            write_integers(operand, run, (const int64_t *)at->values[step->a] + index);
-        else if (exists)
-            write_floats(at->variant, operand, run, (const float *)at->values[step->a] + index);
-    } else if (integer) {
-        if (exists)
-            read_integers((int64_t *)values + index, operand, run);
-        else
-            memset((int64_t *)values + index, 0, (size_t)run->count * sizeof(int64_t));
-    } else if (exists) {
-        read_floats(at->variant, (float *)values + index, operand, run);
+            values[i] = (float)(run->offset + i * run->stride);
+    } else if (at->program->computed[s]) {
+        for (int64_t i = 0; i < run->count; i++)
+            values[i] = at->program->computed[s][run->offset + i * run->stride];
+    } else if (at->program->raw[s]) {
+        copy_by_formula(at->variant, values, at->group, step, run);
     } else {
-        at->variant->fill((float *)values + index, missing, run->count);
+        run_formula(at->variant, values, at->group, step, run);
     }
 }
 
-// Moves as many whole runs as follow each other along the map's second digit, without working out each one's place.
-static int64_t move_runs(const struct evaluation *at, const struct step *step, float *values, int64_t index,
-                         int64_t position, int64_t most) {
-    const struct operand *operand = &at->group->operands[step->operand];
-    const struct index_map *map = &operand->map;
-    struct run run = run_at(map, position, most);
-    int64_t count =
-        run.count < map->size[0] ? 1 : min64(most / run.count, map->size[1] - position / run.count % map->size[1]);
-    for (int64_t r = 0; r < count; r++, index += run.count, run.offset += map->stride[1]) {
-        if (step->code == STEP_STORE)
-            write_floats(at->variant, operand, &run, (const float *)at->values[step->a] + index);
-        else
-            read_floats(at->variant, values + index, operand, &run);
+static void make_positions(const struct evaluation *at, int s, void *values, int64_t first) {
+    const struct step *step = &at->group->steps[s];
+    struct walk walk = walk_from(&at->group->operands[step->operand].map, first);
+    for (int64_t done = 0; done < at->tile.length;) {
+        struct run run = run_ahead(&walk, at->tile.length - done);
+        run.count = step->code == STEP_SLOPE && run.stride ? 1 : run.count;
+        make_run(at, s, values_from(at, s, values, done), &run);
+        walk_on(&walk, 0, run.count);
+        done += run.count;
     }
-    return count * run.count;
+}
+
+// One run of the tile, which starts at its value number `index`, for a step whose rows are chosen by ids.
+static void move_rows(const struct evaluation *at, int s, void *values, int64_t index, int64_t first) {
+    enum { MOST_ROWS = 256 };
+    const struct step *step = &at->group->steps[s];
+    const struct operand *operand = &at->group->operands[step->operand];
+    bool listed = at->program->on_demand[step->b];
+    const struct operand *id_list = listed ? &at->group->operands[at->group->steps[step->b].operand] : operand;
+    const int64_t *made = listed ? NULL : (const int64_t *)at->values[step->b] + index;
+    struct walk walk = walk_from(&operand->map, first), list = walk_from(&id_list->map, first);
+    int64_t ids[MOST_ROWS], length = operand->ne[0];
+    struct chosen_rows rows = {.ids = ids, .skipped = step->op == OP_ADD_ID ? -0.0F : NAN, .raw = at->program->raw[s]};
+    for (int64_t done = 0; done < at->tile.length;) {
+        int64_t left = at->tile.length - done, in_row = length - (first + done) % length;
+        struct sheet *sheet = &rows.sheet, names = sheet_ahead(&list, left);
+        *sheet = sheet_ahead(&walk, left);
+        if (!listed && length == 1) {
+            // A sort's table, where each value has an id of its own.
+            rows.ids = made + done;
+            *sheet = (struct sheet){{sheet->run.offset, 1, 1}, sheet->run.count, sheet->run.stride};
+        } else {
+            bool alike = listed && sheet->run.count == length && names.run.count == length;
+            sheet->rows = alike ? min64(min64(sheet->rows, names.rows), MOST_ROWS) : 1;
+            sheet->run.count = min64(sheet->run.count, in_row);
+            if (listed)
+                read_integers(ids, id_list, &(struct run){names.run.offset, names.pitch, sheet->rows});
+            else
+                rows.ids = made + done;
+        }
+        if (step->code == STEP_STORE)
+            write_chosen_rows(at->variant, operand, &rows, values_from(at, s, values, index + done));
+        else
+            read_chosen_rows(at->variant, values_from(at, s, values, index + done), operand, &rows);
+        int64_t moved = sheet->rows * sheet->run.count;
+        walk_on(&walk, 0, moved);
+        if (listed)
+            walk_on(&list, 0, moved);
+        done += moved;
+    }
 }
 
 // Loads a tile whose runs lie side by side in memory, as those of a transposed tensor do.
@@ -212,46 +291,52 @@ static bool load_crosswise(const struct evaluation *at, const struct operand *op
     return true;
 }
 
-// A step with a map: cuts the tile into runs that have one stride, one row id and one slope.
-static void move_tile(const struct evaluation *at, const struct step *step, void *values) {
+// A step with a map.
+static void move_tile(const struct evaluation *at, int s, void *values) {
+    const struct step *step = &at->group->steps[s];
     const struct operand *operand = &at->group->operands[step->operand];
-    struct tile tile = at->tile;
-    bool plain = (step->code == STEP_LOAD || step->code == STEP_STORE) && step->b == NONE && !is_integer(operand->type);
-    if (plain && step->code == STEP_LOAD && load_crosswise(at, operand, values))
+    if (step->code == STEP_LOAD && step->b == NONE && load_crosswise(at, operand, values))
         return;
-    for (int64_t r = 0; r < tile.runs; r++) {
-        for (int64_t done = 0; done < tile.length;) {
-            int64_t position = tile.first + r * tile.pitch + done, most = tile.length - done;
-            int64_t index = r * tile.length + done;
-            if (plain && operand->map.rank > 1) {
-                done += move_runs(at, step, values, index, position, most);
-                continue;
-            }
-            int64_t id = step->b == NONE ? 0 : integer_at(at, step->b, index, position);
-            // Most of the stores of a TOP_K fall outside its result.
-            if (step->code == STEP_STORE && step->b != NONE && id >= operand->ne[1] && operand->ne[0] == 1) {
-                done++;
-                continue;
-            }
-            if (step->b != NONE)
-                most = min64(most, operand->ne[0] - position % operand->ne[0]);
-            struct run run = run_at(&operand->map, position, most);
-            run.count = step->code == STEP_SLOPE && run.stride ? 1 : run.count;
-            move_run(at, step, values, index, id, &run);
-            done += run.count;
-        }
+    // A product's tiles are mostly stored so.
+    if (step->code == STEP_STORE && step->b == NONE && operand->type == SINTER_F32 && operand->map.rank == 1) {
+        int64_t stride = operand->map.stride[0];
+        struct sheet sheet = {
+            {at->tile.first * stride, stride, at->tile.length}, at->tile.runs, at->tile.pitch * stride};
+        write_raw(operand, &sheet, at->values[step->a]);
+        return;
+    }
+    for (int64_t r = 0; r < at->tile.runs; r++) {
+        struct positions which = {at->tile.first + r * at->tile.pitch, at->tile.length, at->program->raw[s]};
+        void *run_values = values_from(at, s, values, r * which.count);
+        if (step->code != STEP_LOAD && step->code != STEP_STORE)
+            make_positions(at, s, run_values, which.first);
+        else if (step->b != NONE)
+            move_rows(at, s, values, r * which.count, which.first);
+        else if (step->code == STEP_LOAD)
+            read_positions(at->variant, run_values, operand, which);
+        else
+            write_positions(at->variant, operand, which, run_values);
     }
 }
 
+// Where the tile lies in the operand of a load or a store, if it is one contiguous run there. Else NULL.
+static uint8_t *find_whole_tile(const struct evaluation *at, int s) {
+    const struct operand *operand = &at->group->operands[at->group->steps[s].operand];
+    struct run run = run_at(&operand->map, at->tile.first, at->count);
+    if (at->tile.runs > 1 || run.stride != 1 || run.count != at->count)
+        return NULL;
+    // A kernel reads and writes its padding too.
+    bool padded = at->program->raw[s] || at->count % PADDING == 0 ||
+                  (!operand_is_written(operand) &&
+                   (run.offset + round_up(at->count, PADDING)) * (int64_t)sizeof(float) <= operand->region.bytes);
+    return padded ? element_address(operand, run.offset) : NULL;
+}
+
 static const void *load(const struct evaluation *at, int s, void *values) {
-    const struct step *step = &at->group->steps[s];
-    if (at->program->in_place[s] && at->tile.runs == 1 && at->count % PADDING == 0) {
-        const struct operand *operand = &at->group->operands[step->operand];
-        struct run run = run_at(&operand->map, at->tile.first, at->count);
-        if (run.stride == 1 && run.count == at->count)
-            return element_address(operand, run.offset);
-    }
-    move_tile(at, step, values);
+    const void *in_place = at->program->in_place[s] ? find_whole_tile(at, s) : NULL;
+    if (in_place)
+        return in_place;
+    move_tile(at, s, values);
     return values;
 }
 
@@ -394,9 +479,7 @@ static double sum_of(const float *values, int64_t count) {
     }
     for (; done < count; done++)
         sum += values[done];
-    for (int c = 0; c < CHAINS; c++)
-        sum += sums[c];
-    return sum;
+    return sum + (((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])));
 }
 
 // Takes in `count` values of a row, from the tile's value number `index`. A softmax leaves their weights in `values`.
@@ -429,9 +512,44 @@ static void normalise(const struct variant *variant, float *result, const float 
         result[i] = (float)((values[i] - mean) * factor);
 }
 
+// What a norm divides by.
+static double size_of_row(const struct step *step, double squares, int64_t length) {
+    return step->code == STEP_L2_NORM ? fmax(sqrt(squares), step->k[0]) : sqrt(squares / (double)length + step->k[0]);
+}
+
+// A sum or a norm, all in double.
+static void reduce_short_rows(const struct step *step, float *values, const float *source, int64_t length,
+                              int64_t count) {
+    for (const float *end = source + count; source < end; source += length, values += length) {
+        double sum = 0, squares = 0;
+        for (int64_t i = 0; (step->code == STEP_SUM || step->code == STEP_NORM) && i < length; i++)
+            sum += source[i];
+        if (step->code == STEP_SUM) {
+            for (int64_t i = 0; i < length; i++)
+                values[i] = (float)(sum * step->k[0]);
+            continue;
+        }
+        double mean = step->code == STEP_NORM ? sum / (double)length : 0;
+        for (int64_t i = 0; i < length; i++)
+            squares += (source[i] - mean) * (source[i] - mean);
+        double factor = 1 / size_of_row(step, squares, length);
+        for (int64_t i = 0; i < length; i++)
+            values[i] = (float)((source[i] - mean) * factor);
+    }
+}
+
 static void reduce(const struct evaluation *at, const struct step *step, float *values) {
     int64_t row_length = at->program->part.row_length, length = min64(row_length, at->count);
     const float *source = at->values[step->a];
+    if (row_length < SHORT_ROW && step->code != STEP_SOFT_MAX) {
+        reduce_short_rows(step, values, source, length, at->count);
+        return;
+    }
+    if (step->code == STEP_SUM && !at->long_row) {
+        for (int64_t index = 0; index < at->count; index += length)
+            at->variant->fill(values + index, (float)(sum_of(source + index, length) * step->k[0]), length);
+        return;
+    }
     for (int64_t index = 0; index < at->count; index += length) {
         struct row_summary summary;
         if (at->long_row)
@@ -439,9 +557,8 @@ static void reduce(const struct evaluation *at, const struct step *step, float *
         else
             summarise(at, step, &summary, true, values, index, length);
         if (step->code != STEP_SUM && step->code != STEP_SOFT_MAX) {
-            double size = step->code == STEP_L2_NORM ? fmax(sqrt(summary.sum), step->k[0])
-                                                     : sqrt(summary.sum / (double)row_length + step->k[0]);
-            normalise(at->variant, values + index, source + index, summary.mean, size, length);
+            normalise(at->variant, values + index, source + index, summary.mean,
+                      size_of_row(step, summary.sum, row_length), length);
             continue;
         }
         if (step->code == STEP_SUM) {
@@ -462,9 +579,17 @@ static void rank_rows(const struct evaluation *at, const struct step *step, floa
 }
 
 // Returns where the step's values are.
-static const void *run_step(const struct evaluation *at, int s) {
+static const void *run_step(struct evaluation *at, int s) {
     const struct step *step = &at->group->steps[s];
     void *values = own_values(at, s);
+    int store = at->program->store_of[s];
+    if (store == s && at->in_result[s] == at->values[step->a])
+        return values;
+    if (store != NONE && store != s) {
+        void *in_result = find_whole_tile(at, store);
+        at->in_result[store] = in_result;
+        values = in_result ? in_result : values;
+    }
     switch (step->code) {
     case STEP_LOAD:
         return load(at, s, values);
@@ -474,7 +599,7 @@ static const void *run_step(const struct evaluation *at, int s) {
     case STEP_SLOPE:
     case STEP_INDEX:
     case STEP_FORMULA:
-        move_tile(at, step, values);
+        move_tile(at, s, values);
         break;
     case STEP_ELEMENT:
         at->variant->elements[step->op](values, at->values[step->a], at->values[step->b == NONE ? step->a : step->b],
@@ -545,6 +670,16 @@ static void summarise_long_row(struct evaluation *at, int64_t first, struct row_
     }
 }
 
+static bool stores_only_sums(const struct program *program) {
+    const struct group *group = program->job->group;
+    for (int i = 0; i < program->count; i++) {
+        const struct step *step = &group->steps[program->steps[i]];
+        if (step->code == STEP_STORE && group->operands[step->operand].access != ACCESS_WRITE_ROW)
+            return false;
+    }
+    return program->result == NONE && !program->part.head_size;
+}
+
 void program_run_rows(const struct program *program, int thread, int64_t first_row, int64_t rows, consumer *consume,
                       const void *context) {
     struct evaluation at;
@@ -553,6 +688,13 @@ void program_run_rows(const struct program *program, int thread, int64_t first_r
     int64_t length = program->part.row_length, end = (first_row + rows) * length;
     bool long_rows = length > program->capacity;
     at.long_row = long_rows ? &summary : NULL;
+    if (long_rows && program->part.reduction != NONE && stores_only_sums(program)) {
+        for (int64_t first = first_row * length; first < end; first += length) {
+            summarise_long_row(&at, first, &summary);
+            evaluate(&at, (struct tile){first, 1, 1, 0}, false);
+        }
+        return;
+    }
     for (int64_t first = first_row * length; first < end; first += at.count) {
         if (long_rows && first % length == 0 && program->part.reduction != NONE)
             summarise_long_row(&at, first, &summary);

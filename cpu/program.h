@@ -17,6 +17,8 @@ struct program {
     uint8_t steps[MAX_STEPS];
     bool in_place[MAX_STEPS];         // a load or conversion whose source can be used where it lies
     bool on_demand[MAX_STEPS];        // row ids or positions, which their users fetch once for each row or token
+    bool raw[MAX_STEPS];              // the two ends of a plain copy, between which elements keep their stored form
+    int store_of[MAX_STEPS];          // NONE, or a store in whose operand the step may make its values; or that store
     const float *computed[MAX_STEPS]; // a formula's whole result, if the job has made it beforehand
     int64_t capacity;                 // positions in a tile: whole heads, and whole rows if they are short enough
 

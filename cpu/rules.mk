@@ -5,7 +5,10 @@ $(patsubst %,$(BUILD)/cpu/%.o,depthwise sorting transposed): private ALL_CFLAGS 
 $(BUILD)/cpu/routine.o: private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast
 
 # Loops over the four dimensions must unroll, and tests that do not change along a row must leave its loop.
-$(BUILD)/cpu/formulas.o $(BUILD)/cpu/formula_rows.o: private ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3) -fno-math-errno -fno-trapping-math
+$(BUILD)/cpu/formulas.o $(BUILD)/cpu/tap_tables.o: private ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3) -fno-math-errno -fno-trapping-math
+
+# Reading a small record as vectors, just after its fields were written, stalls for longer than a short row takes.
+$(patsubst %,$(BUILD)/cpu/%.o,access formulas program): private ALL_CFLAGS += -fno-tree-slp-vectorize
 
 # Older compilers declare Arm's dot product only when the whole file is built for it.
 ifneq ($(filter aarch64% arm64%,$(shell $(CC) -dumpmachine)),)

@@ -161,6 +161,7 @@ struct top_k_job {
     const struct operand *source, *result;
     struct index_map values, rows; // from a value's position: to the value, and to its row of the result
     int64_t length, row_count, kept, result_step;
+    float sign;                   // -1 for the largest first
     int64_t rows_per_task, lists; // the last is an offset of private scratch
 };
 
@@ -177,7 +178,7 @@ static void select_rows(void *context, int task, int thread) {
             if (!in_place)
                 read_floats(top->job->variant, piece, top->source, &run);
             consider(&selection, in_place ? (const float *)element_address(top->source, run.offset) : piece, done,
-                     run.count, -1);
+                     run.count, top->sign);
             done += run.count;
         }
         const uint64_t *best = winners(&selection);
@@ -236,6 +237,8 @@ static void select_short_rows(void *context, int task, int thread) {
             read_floats(top->job->variant, values + done, top->source, &run);
             done += run.count;
         }
+        if (top->sign > 0)
+            top->job->variant->scale(values, values, -1, count * length);
         sort_abreast(indices, values, length, top->kept);
         int32_t *result = (int32_t *)element_address(top->result, 0);
         for (int64_t r = 0; r < count; r++) {
@@ -253,6 +256,7 @@ static struct top_k_job routine_job(const struct group *group) {
                             .result = result,
                             .length = source->ne[0],
                             .kept = result->ne[0],
+                            .sign = -1,
                             .row_count = source->ne[1] * source->ne[2] * source->ne[3],
                             .result_step = result->stride[0]};
     for (int d = 0; d < 4; d++) {
@@ -277,6 +281,7 @@ static struct top_k_job steps_job(const struct group *group) {
                               .length = length,
                               .row_count = length ? group->parts[0].positions / length : 0,
                               .kept = table->ne[1],
+                              .sign = group->steps[RANK].k[0],
                               .result_step = table->stride[1]};
 }
 
@@ -287,7 +292,7 @@ bool is_lone_top_k(const struct group *group) {
     bool alone = group->anchor == ANCHOR_ROW && group->step_count == COUNT_OF(lone_steps);
     for (int s = 0; alone && s < COUNT_OF(lone_steps); s++)
         alone = (int)steps[s].code == lone_steps[s];
-    return alone && steps[RANK].k[0] < 0 && steps[LOAD].b == NONE;
+    return alone && steps[LOAD].b == NONE;
 }
 
 void run_top_k(struct job *job) {

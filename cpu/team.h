@@ -13,6 +13,7 @@
 #define sum_of_lanes(ctx, value, first, end) ((first) < (end) ? (value) : 0.0F)
 #define strict_add(a, b) ((a) + (b))
 #define strict_multiply(a, b) ((a) * (b))
+#define DIVIDES_EXACTLY true
 #define PASS_CONSTANT PARAM(PASS_WORD + 1)
 #define WAIT_FOR_INPUTS()
 #define NOT_A_NUMBER NAN
@@ -104,6 +105,33 @@ FUNCTION float sum_of_slice(const Slice *slice) {
     half_slice sums = (half_slice){all[0], all[1], all[2], all[3]} + (half_slice){all[4], all[5], all[6], all[7]};
     sums += (half_slice){sums[2], sums[3], sums[2], sums[3]};
     return sums[0] + sums[1];
+}
+
+// Takes whole slices. Only zeros are equal without being the same, so only they need their order.
+#define WIDEN_RANGE(low, high, array, count) widen_range(&(low), &(high), array, count);
+FUNCTION void widen_range(float *low, float *high, const float *values, u32 count) {
+    float lows[SLICE], highs[SLICE];
+    FOR_HELD(lane, SLICE) {
+        lows[lane] = *low;
+        highs[lane] = *high;
+    }
+    FOR_SLICES(k, count) {
+#pragma GCC unroll 1
+        for (u32 lane = 0; lane < SLICE; lane++) {
+            float value = values[k * SLICE + lane];
+            lows[lane] = value < lows[lane] ? value : lows[lane];
+            highs[lane] = value > highs[lane] ? value : highs[lane];
+        }
+    }
+#pragma GCC unroll 8
+    for (u32 lane = 0; lane < SLICE; lane++) {
+        *low = lows[lane] < *low ? lows[lane] : *low;
+        *high = highs[lane] > *high ? highs[lane] : *high;
+    }
+    for (u32 i = count; (*low == 0 || *high == 0) && i-- > 0;) {
+        *low = values[i] == *low ? values[i] : *low;
+        *high = values[i] == *high ? values[i] : *high;
+    }
 }
 
 FUNCTION Slice *exponentiate(Slice *slice) {

@@ -49,6 +49,8 @@ struct block_kernels {
     // Span s of the input is input[s * step].
     void (*dot_rows)(float *dots, struct rows weights, int64_t count, int64_t depth, const struct input_span *input,
                      int64_t step);
+    // Dequantises at least `count` values, exactly. It may read and write a whole span.
+    void (*decode)(float *values, const uint8_t *blocks, int64_t count);
     // Reads a whole span of each row.
     void (*pack)(void *panel, struct rows weights);
     void (*multiply)(float *sums, int64_t pitch, const void *panel, int64_t depth, const struct input_span *input,
@@ -139,8 +141,5 @@ extern const struct variant portable_variant, avx2_variant, avx512_variant, amx_
 
 // The best variant that this processor runs, or the one that SINTER_CPU_VARIANT names.
 sinter_status choose_variant(const struct variant **variant);
-
-// Dequantises the SPAN values of a whole span, exactly.
-void decode_span(float *values, sinter_type type, const uint8_t *blocks);
 
 #endif

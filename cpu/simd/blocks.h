@@ -99,6 +99,29 @@ INLINE void quantise(struct input_span *span, const float *values, int64_t count
     quantise_for(span, values, count, format.group, format.zero + weight_offset(format));
 }
 
+// Every piece unpacks the same row, and only the first is used.
+INLINE void decode(float *restrict values, const uint8_t *blocks, int64_t count, unpacker *unpack,
+                   struct format format) {
+    int quads = (int)divide_up(min64(count, SPAN), 4L * format.group);
+    KEEP_LOOP
+    for (int index = 0; index < quads; index++) {
+        struct quad quad;
+        unpack(&quad, (struct rows){blocks, 0}, index);
+        UNROLL
+        for (int run = 0; run < 4 * format.group / PIECE_BYTES; run++) {
+            int g = run * PIECE_BYTES / format.group;
+            floats scale = repeat_float(quad.scales[g]);
+            floats minimum = repeat_float(format.has_minimums ? quad.minimums[g] : 0);
+            UNROLL
+            for (unsigned first = 0; first < PIECE_BYTES; first += LANES, values += LANES) {
+                const lanes own = {FOR_PIECES(PICKS, 0, 1, 2, 3)};
+                ints quants = (ints)look_up(quad.quants[run], (bytes)((own + first) << 24 | 0x808080U)) >> 24;
+                store_floats(values, scale * to_floats(quants - format.zero) - minimum);
+            }
+        }
+    }
+}
+
 // Mat-vec ---------------------------------------------------------------------------------------------------------
 
 _Static_assert(DOT_QUADS <= 2 && DOT_QUADS <= STREAMS / PIECES, "too many quads at once");
@@ -401,6 +424,9 @@ PANEL_KINDS(X)
     static void dot_rows_##type(float *dots, struct rows weights, int64_t count, int64_t depth,         \
                                 const struct input_span *input, int64_t step) {                         \
         dot_block_rows(dots, weights, count, depth, input, step, unpack, (struct format){__VA_ARGS__}); \
+    }                                                                                                   \
+    static void decode_##type(float *values, const uint8_t *blocks, int64_t count) {                    \
+        decode(values, blocks, count, unpack, (struct format){__VA_ARGS__});                            \
     }                                                                                                   \
     static void pack_##type(void *panel, struct rows weights) {                                         \
         pack_blocks(panel, weights, unpack, (struct format){__VA_ARGS__});                              \
