@@ -133,12 +133,11 @@ void pool_borrow(struct thread_pool *pool, int size, const struct openmp *openmp
     openmp->parallel(lead_or_serve, &(struct loan){pool, openmp, series, context}, (unsigned)size, 0);
 }
 
-void pool_await(const atomic_bool *done) {
-    for (int spins = 1; !*done; spins++) {
-        relax();
-        if (spins % SPINS_PER_YIELD == 0)
-            os_yield();
-    }
+void pool_pause(int *spins) {
+    relax();
+    *spins = (*spins + 1) % SPINS_PER_YIELD;
+    if (!*spins)
+        os_yield();
 }
 
 void pool_run(struct thread_pool *pool, int tasks, pool_work *work, void *context) {

@@ -41,7 +41,7 @@ void pool_borrow(struct thread_pool *pool, int size, const struct openmp *openmp
                  void *context);
 // Returns when every task is done.
 void pool_run(struct thread_pool *pool, int tasks, pool_work *work, void *context);
-// Tasks start in order, so one may wait for a short step of an earlier one.
-void pool_await(const atomic_bool *done);
+// Tasks start in order, so one may wait for an earlier one. This is a turn of that loop; `spins` starts at 0.
+void pool_pause(int *spins);
 
 #endif

@@ -1,6 +1,7 @@
 // Matrix products. A block of rows and columns is summed over the whole depth, then passed through the part's steps.
 #include "cpu/access.h"
 #include "cpu/column_order.h"
+#include "cpu/handoff.h"
 #include "cpu/patches.h"
 #include "cpu/product_input.h"
 
@@ -21,6 +22,9 @@ enum {
     TILED_BLOCK_ROWS = 256,
     TILED_BLOCK_COLUMNS = 512,
     TILED_TASKS_PER_THREAD = 2,
+    TAPERED_TASKS_PER_THREAD = 4,
+    FEWEST_HANDED_COLUMNS = 2 * TILE_SIDE,
+    FEWEST_HANDED_SPANS = 3,
     FLOAT_PANEL_SIZE = 4096,
     FEWEST_MULTIPLIES = 1 << 16, // that are worth a task of their own
 };
@@ -34,23 +38,29 @@ struct product_part {
     int64_t form;
     int64_t matvec_columns; // the most that a block may have and still skip the panels
     int64_t sharing;        // neighbouring columns that use one matrix; with experts, on average
-    int64_t block_rows, block_columns, row_blocks, column_blocks, blocks, blocks_per_task;
+    int64_t block_rows, block_columns, column_blocks;
+    // Tasks share out strips of `strip_rows` rows, from every slice of columns in turn. A block is one or more strips.
+    int64_t strip_rows, strips_per_slice, strips, strips_per_task;
+    bool tapers; // tasks get ever smaller: few then bear the cost of starting, and the threads still end together
     int tasks;
     int64_t pitch; // between columns of sums
 };
 
 struct product_job {
+    struct handoff handoff;
     const struct job *job;
     struct product_input input;
     const struct column_order *order; // NULL unless the columns choose their matrices
     struct product_part parts[MAX_PARTS];
     int64_t sums, panel, stage; // offsets of private scratch
-    _Alignas(CACHE_LINE) atomic_bool has_input;
+    int tasks;
+    bool makes_input, hands_off; // in a task before the others; to tasks after them
+    atomic_bool has_input;
 };
 
 // One matrix's share of a block.
 struct block {
-    const struct product_job *product;
+    struct product_job *product;
     const struct product_part *part;
     const struct variant *variant;
     int64_t first_row, rows, first_column, columns, depth;
@@ -58,6 +68,12 @@ struct block {
     int64_t offset; // of the first row
     float *sums;
     void *panel, *stage;
+};
+
+// Both matrices' shares. A GEMM works through them a panel's depth at a time, and has taken `turn` such turns.
+struct block_work {
+    struct block dots[2];
+    int64_t turn;
 };
 
 static void dot_quantised_rows(const struct block *block) {
@@ -97,54 +113,58 @@ static struct rows crosswise_rows(const struct operand *weights, int64_t offset)
 
 static void add_crosswise_rows(const struct block *block) {
     struct columns input = float_columns(block, 0);
-    memset(block->sums, 0, (size_t)(block->columns * block->part->pitch) * sizeof(float));
     block->variant->floats[block->weights->type].add_rows(block->sums, block->part->pitch,
                                                           crosswise_rows(block->weights, block->offset), block->depth,
                                                           block->rows, &input);
 }
 
-// Prefetches the first `bytes` of each row into the second-level cache.
-static void prefetch_rows(struct rows rows, int64_t count, int64_t bytes) {
-    for (int64_t row = 0; row < count; row++)
-        for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE)
-            __builtin_prefetch(rows.at + row * rows.pitch + byte, 0, 2);
+// Each row's weights from depth `k` on.
+static struct rows weights_from(const struct block *block, int64_t row, int64_t k) {
+    return rows_at(block->weights, block->offset + row * block->weights->stride[1] + k);
 }
 
 // A packer reads a whole panel, so one at an edge is first copied out and filled up with zeros.
 static struct rows whole_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
-    const struct type_info *type = type_info(block->weights->type);
-    struct rows weights = rows_at(block->weights, block->offset + row * block->weights->stride[1] + k);
-    int64_t bytes = depth / type->block * type->bytes;
-    if (k + depth < block->depth)
-        prefetch_rows((struct rows){weights.at + bytes + CACHE_LINE - 1, weights.pitch}, rows, bytes);
+    struct rows weights = weights_from(block, row, k);
     if (rows == block->variant->panel_rows && depth == SPAN)
         return weights;
-    int64_t pitch = max64(MAX_SPAN_BYTES, (int64_t)SPAN / type->block * type->bytes);
+    int64_t pitch = max64(MAX_SPAN_BYTES, bytes_of(block->weights, SPAN));
     memset(block->stage, 0, (size_t)(block->variant->panel_rows * pitch));
     for (int64_t r = 0; r < rows; r++)
-        memcpy((uint8_t *)block->stage + r * pitch, weights.at + r * weights.pitch, (size_t)bytes);
+        memcpy((uint8_t *)block->stage + r * pitch, weights.at + r * weights.pitch,
+               (size_t)bytes_of(block->weights, depth));
     return (struct rows){block->stage, pitch};
+}
+
+// The same rows' next span, less the line that this one ends in.
+static struct upcoming next_weights(const struct block *block, int64_t row, int64_t rows, int64_t k) {
+    struct rows weights = weights_from(block, row, k);
+    int64_t bytes = bytes_of(block->weights, SPAN);
+    weights.at += bytes + CACHE_LINE - 1;
+    return (struct upcoming){.weights = weights, .rows = k + SPAN < block->depth ? rows : 0, .bytes = bytes};
 }
 
 static void multiply_tiled_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
     const struct tile_kernels *kernels = block->variant->tiles;
     const struct product_input *input = &block->product->input;
+    const struct product_part *part = block->part;
     sinter_type type = block->weights->type;
-    struct rows weights = whole_panel(block, row, rows, k, depth);
-    void *tiles = type == SINTER_BF16 ? block->panel : block->stage;
-    if (type == SINTER_BF16) {
-        kernels->pack_bf16(tiles, weights);
-    } else {
-        block->variant->blocks[type].pack(block->panel, weights);
-        kernels->widen(tiles, block->panel, depth, type);
-    }
-    kernels->multiply(block->sums + row, block->part->pitch, tiles, depth,
-                      input_pieces(input, block->part->form, k, block->first_column), input_piece_step(input),
-                      block->columns);
+    (type == SINTER_BF16 ? kernels->pack_bf16
+                         : block->variant->blocks[type].pack)(block->panel, whole_panel(block, row, rows, k, depth));
+    struct upcoming upcoming = next_weights(block, row, rows, k);
+    int64_t panels = divide_up(block->rows, MAX_PANEL_ROWS);
+    upcoming.share = row / MAX_PANEL_ROWS + (block->weights == part->weights[0] ? 0 : panels);
+    upcoming.shares = upcoming.rows ? part->dot_count * panels : 0;
+    kernels->multiply(&(struct tile_product){block->sums + row, part->pitch, block->panel, type, block->stage, depth,
+                                             input_pieces(input, part->form, k, block->first_column),
+                                             input_piece_step(input), block->columns},
+                      upcoming);
 }
 
 static void multiply_quantised_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
     const struct block_kernels *kernels = &block->variant->blocks[block->weights->type];
+    struct upcoming upcoming = next_weights(block, row, rows, k);
+    prefetch_rows(upcoming.weights, upcoming.rows, upcoming.bytes);
     kernels->pack(block->panel, whole_panel(block, row, rows, k, depth));
     kernels->multiply(block->sums + row, block->part->pitch, block->panel, depth,
                       input_spans(&block->product->input, block->part->form, k / SPAN, block->first_column),
@@ -182,24 +202,51 @@ static void multiply_patch_panel(const struct block *block, int64_t row, int64_t
     block->variant->multiply(block->sums + row, block->part->pitch, block->panel, depth, float_columns(block, k));
 }
 
-static void multiply_panels(const struct block *block) {
-    bool convolves = is_convolution(block->product->job->group);
-    bool quantised = block->part->quantised, tiled = block->part->tiled;
+// Gives idle threads equal shares of the last columns. Their sums stay where they are, in this thread's scratch.
+static void hand_off_columns(struct block_work *work) {
+    struct handoff *handoff = &work->dots[0].product->handoff;
+    for (int64_t takers = handoff->idle; takers > 0; takers--) {
+        int64_t units = divide_up(work->dots[0].columns, FEWEST_HANDED_COLUMNS);
+        int64_t kept = (units - divide_up(units - 1, takers + 1)) * FEWEST_HANDED_COLUMNS;
+        if (units < 2)
+            return;
+        struct block_work piece = *work;
+        for (struct block *block = piece.dots; block < piece.dots + 2; block++) {
+            block->first_column += kept;
+            block->columns -= kept;
+            block->sums += kept * block->part->pitch;
+        }
+        if (!handoff_give(handoff, &piece))
+            return;
+        work->dots[0].columns = work->dots[1].columns = kept;
+    }
+}
+
+static void multiply_panels(struct block_work *work) {
+    const struct product_job *product = work->dots[0].product;
+    const struct product_part *part = work->dots[0].part;
+    const struct variant *variant = product->job->variant;
+    void (*multiply)(const struct block *, int64_t, int64_t, int64_t, int64_t) =
+        part->tiled                           ? multiply_tiled_panel
+        : part->quantised                     ? multiply_quantised_panel
+        : is_convolution(product->job->group) ? multiply_patch_panel
+                                              : multiply_float_panel;
+    int64_t panel_depth = part->quantised || part->tiled ? SPAN : float_panel_depth(variant);
+    int64_t depth = product->input.depth, spans = divide_up(depth, panel_depth), turns = spans * part->dot_count;
     struct tile_shapes hosts_tiles;
-    if (tiled)
-        block->variant->tiles->claim(&hosts_tiles);
-    int64_t panel_depth = quantised || tiled ? SPAN : float_panel_depth(block->variant),
-            panel_rows = block->variant->panel_rows;
-    memset(block->sums, 0, (size_t)(block->columns * block->part->pitch) * sizeof(float));
-    for (int64_t k = 0; k < block->depth; k += panel_depth)
-        for (int64_t row = 0; row < block->rows; row += panel_rows)
-            (tiled       ? multiply_tiled_panel
-             : quantised ? multiply_quantised_panel
-             : convolves ? multiply_patch_panel
-                         : multiply_float_panel)(block, row, min64(panel_rows, block->rows - row), k,
-                                                 min64(panel_depth, block->depth - k));
-    if (tiled)
-        block->variant->tiles->restore(&hosts_tiles);
+    if (part->tiled)
+        variant->tiles->claim(&hosts_tiles);
+    for (; work->turn < turns; work->turn++) {
+        if (product->hands_off && turns - work->turn >= FEWEST_HANDED_SPANS)
+            hand_off_columns(work);
+        // Tiles take the two matrices in turns, so that they fetch the input once. The others' caches are too small.
+        const struct block *block = &work->dots[part->tiled ? work->turn % part->dot_count : work->turn / spans];
+        int64_t k = (part->tiled ? work->turn / part->dot_count : work->turn % spans) * panel_depth;
+        for (int64_t row = 0; row < block->rows; row += variant->panel_rows)
+            multiply(block, row, min64(variant->panel_rows, block->rows - row), k, min64(panel_depth, depth - k));
+    }
+    if (part->tiled)
+        variant->tiles->restore(&hosts_tiles);
 }
 
 // A dot that is not finite may have met a closed key's value, so it is added up again without those.
@@ -226,7 +273,12 @@ static void leave_out_closed_keys(const struct block *block) {
     }
 }
 
-static void finish_block(const struct block *block, int thread, struct dots dots) {
+static void finish_block(const struct block_work *work, int thread) {
+    const struct block *block = work->dots;
+    struct dots dots = {{block[0].sums, block[1].sums}, block->part->pitch};
+    for (int d = 0; d < block->part->dot_count; d++)
+        if (block->product->job->group->product.weighs_values && !block->part->quantised)
+            leave_out_closed_keys(&block[d]);
     const struct program *program = &block->part->program;
     const struct column_order *order = block->product->order;
     int64_t at_once = order ? 1 : program->capacity / block->rows, row_length = program->part.row_length;
@@ -253,79 +305,104 @@ static int64_t sums_per_dot(const struct product_part *part) {
 }
 
 // Memory is the limit of a mat-vec, so it should not stand idle while another thread makes the input.
-static void prefetch_until_input(const struct block *block, int64_t matrix) {
+static void prefetch_until_input(const struct block *block) {
     enum { STRETCH = 1024, MOST_BYTES = 256 << 10 };
-    const struct product_part *part = block->part;
-    for (int d = 0; d < part->dot_count && part->matvec_columns; d++) {
-        const struct operand *weights = part->weights[d];
-        struct rows rows = rows_at(weights, map_apply(&weights->map, matrix) + block->first_row * weights->stride[1]);
-        int64_t bytes = min64(block->rows * rows.pitch, MOST_BYTES);
-        for (int64_t done = 0; done < bytes && !block->product->has_input; done += STRETCH)
-            prefetch_rows((struct rows){rows.at + done, 0}, 1, STRETCH);
-    }
+    struct rows rows = weights_from(block, 0, 0);
+    for (int64_t done = 0; done < min64(block->rows * rows.pitch, MOST_BYTES) && !block->product->has_input;
+         done += STRETCH)
+        prefetch_rows((struct rows){rows.at + done, 0}, 1, STRETCH);
 }
 
-static void run_block(const struct product_job *product, const struct product_part *part, int64_t index, int thread) {
+static void run_block(struct product_job *product, const struct product_part *part, struct column_slice slice,
+                      int64_t first_row, int64_t rows, int thread) {
     const struct job *job = product->job;
-    struct column_slice slice = slice_at(product, part, index / part->row_blocks);
-    struct block block = {.product = product,
-                          .part = part,
-                          .variant = job->variant,
-                          .first_row = index % part->row_blocks * part->block_rows,
-                          .first_column = slice.first,
-                          .columns = slice.count,
-                          .depth = product->input.depth,
-                          .panel = private_at(job, thread, product->panel),
-                          .stage = private_at(job, thread, product->stage)};
-    block.rows = min64(part->block_rows, part->program.part.row_length - block.first_row);
-    bool has_matrix = !product->order || slice.matrix < job->group->product.experts;
-    if (has_matrix && !product->has_input)
-        prefetch_until_input(&block, slice.matrix);
-    // The results may take the input's place.
-    pool_await(&product->has_input);
-    float *sums = private_at(job, thread, product->sums);
-    struct dots dots = {{sums, sums}, part->pitch};
-    int64_t sharing = product->order ? block.columns : part->sharing;
-    for (int d = 0; d < part->dot_count; d++) {
-        dots.at[d] = block.sums = sums + d * sums_per_dot(part);
-        block.weights = part->weights[d];
-        block.offset = map_apply(&block.weights->map, slice.matrix);
-        block.offset += is_convolution(job->group) ? 0 : block.first_row * block.weights->stride[1];
-        if (!has_matrix)
-            job->variant->fill(block.sums, slice.matrix == job->group->product.experts ? NAN : 0,
-                               block.columns * part->pitch);
-        else if (sharing <= FEW_COLUMNS && lies_crosswise(job->group, block.weights))
-            add_crosswise_rows(&block);
-        else if (sharing > part->matvec_columns)
-            multiply_panels(&block);
-        else if (is_quantised(block.weights->type))
-            dot_quantised_rows(&block);
-        else
-            dot_float_rows(&block);
-        if (job->group->product.weighs_values && !part->quantised)
-            leave_out_closed_keys(&block);
+    const struct group *group = job->group;
+    bool has_matrix = !product->order || slice.matrix < group->product.experts;
+    int64_t sharing = product->order ? slice.count : part->sharing;
+    struct block_work work = {.turn = 0};
+    for (int d = 0; d < 2; d++) {
+        const struct operand *weights = part->weights[d];
+        work.dots[d] = (struct block){
+            .product = product,
+            .part = part,
+            .variant = job->variant,
+            .first_row = first_row,
+            .rows = rows,
+            .first_column = slice.first,
+            .columns = slice.count,
+            .depth = product->input.depth,
+            .weights = weights,
+            .offset =
+                map_apply(&weights->map, slice.matrix) + (is_convolution(group) ? 0 : first_row * weights->stride[1]),
+            .sums = (float *)private_at(job, thread, product->sums) + d % part->dot_count * sums_per_dot(part),
+            .panel = private_at(job, thread, product->panel),
+            .stage = private_at(job, thread, product->stage)};
+        if (has_matrix && part->matvec_columns && !product->has_input)
+            prefetch_until_input(&work.dots[d]);
     }
-    finish_block(&block, thread, dots);
+    for (int spins = 0; !product->has_input;)
+        pool_pause(&spins);
+    bool adds_rows =
+        sharing <= FEW_COLUMNS && lies_crosswise(group, part->weights[0]) && lies_crosswise(group, part->weights[1]);
+    bool by_panels = has_matrix && !adds_rows && sharing > part->matvec_columns;
+    for (const struct block *block = work.dots; block < work.dots + part->dot_count; block++) {
+        if (!has_matrix || by_panels || adds_rows)
+            job->variant->fill(block->sums, !has_matrix && slice.matrix == group->product.experts ? NAN : 0,
+                               block->columns * part->pitch);
+        else
+            (is_quantised(block->weights->type) ? dot_quantised_rows : dot_float_rows)(block);
+        if (has_matrix && adds_rows)
+            add_crosswise_rows(block);
+    }
+    if (by_panels)
+        multiply_panels(&work);
+    finish_block(&work, thread);
 }
 
-static void run_task(void *context, int task, int thread) {
-    const struct product_job *product = context;
+static int64_t first_strip(const struct product_part *part, int64_t task) {
+    int64_t left = part->tasks - task;
+    if (part->tapers)
+        return part->strips - part->strips * left * (left + 1) / part->tasks / (part->tasks + 1);
+    return min64(task * part->strips_per_task, part->strips);
+}
+
+static void run_blocks(struct product_job *product, int task, int thread) {
     const struct product_part *part = product->parts;
     for (; task >= part->tasks; part++)
         task -= part->tasks;
-    int64_t first = task * part->blocks_per_task, end = min64(first + part->blocks_per_task, part->blocks);
-    for (int64_t index = first; index < end; index++)
-        run_block(product, part, index, thread);
+    for (int64_t strip = first_strip(part, task), end = first_strip(part, task + 1), count; strip < end;
+         strip += count) {
+        int64_t within = strip % part->strips_per_slice, first_row = within * part->strip_rows;
+        count = min64(min64(end - strip, part->strips_per_slice - within), part->block_rows / part->strip_rows);
+        run_block(product, part, slice_at(product, part, strip / part->strips_per_slice), first_row,
+                  min64(count * part->strip_rows, part->program.part.row_length - first_row), thread);
+    }
 }
 
-static void run_input_or_task(void *context, int task, int thread) {
-    struct product_job *product = context;
-    if (task > 0) {
-        run_task(product, task - 1, thread);
-        return;
+static void help_others(struct product_job *product, int thread) {
+    for (struct block_work work; handoff_take(&product->handoff, thread, &work); handoff_finish(&product->handoff)) {
+        for (int d = 0; d < 2; d++) {
+            work.dots[d].panel = private_at(product->job, thread, product->panel);
+            work.dots[d].stage = private_at(product->job, thread, product->stage);
+        }
+        multiply_panels(&work);
+        finish_block(&work, thread);
     }
-    input_compute_on(&product->input, thread);
-    product->has_input = true;
+}
+
+static void run_task(void *context, int task, int thread) {
+    struct product_job *product = context;
+    task -= product->makes_input;
+    if (task < 0) {
+        input_compute_on(&product->input, thread);
+        product->has_input = true;
+    } else if (task >= product->tasks) {
+        help_others(product, thread);
+    } else {
+        run_blocks(product, task, thread);
+        if (product->hands_off)
+            handoff_finish(&product->handoff);
+    }
 }
 
 static int64_t columns_sharing(const struct operand *weights, int64_t columns) {
@@ -364,17 +441,19 @@ static int64_t row_unit(int64_t head, int64_t panel) {
     return head;
 }
 
-static void count_tasks(struct product_part *part, int64_t slices) {
-    part->blocks = part->row_blocks * slices;
-    part->tasks = (int)divide_up(part->blocks, part->blocks_per_task);
+static void count_tasks(struct product_part *part, int64_t slices, int threads) {
+    part->strips = part->strips_per_slice * slices;
+    int64_t tasks = divide_up(part->strips, part->strips_per_task);
+    part->tasks = (int)(part->tapers ? min64(tasks, (int64_t)threads * TAPERED_TASKS_PER_THREAD) : tasks);
 }
 
 static void choose_blocks(struct product_part *part, const struct job *job, const struct part *source,
                           const struct column_order *order) {
     const struct product *product = &job->group->product;
-    bool matvec = !order && part->sharing <= part->matvec_columns;
-    int64_t head = max64(source->head_size, 1), panel = matvec ? PADDING : job->variant->panel_rows;
-    int64_t unit = row_unit(head, panel);
+    // So few columns seldom choose the same matrix.
+    bool matvec = part->sharing <= part->matvec_columns && (!order || product->columns <= MOST_NORMED_EXPERTS);
+    int64_t head = max64(source->head_size, 1), panel = job->variant->panel_rows;
+    int64_t unit = row_unit(head, matvec ? PADDING : panel);
     part->column_blocks = divide_up(part->sharing, part->tiled ? TILED_BLOCK_COLUMNS : GEMM_BLOCK_COLUMNS);
     part->block_columns = divide_up(part->sharing, part->column_blocks);
     part->column_blocks = divide_up(part->sharing, part->block_columns);
@@ -387,17 +466,30 @@ static void choose_blocks(struct product_part *part, const struct job *job, cons
     int64_t rows = items_per_task(job, source->row_length * slices, FEWEST_MULTIPLIES / row_cost);
     if (part->tiled)
         rows = max64(rows, source->row_length * slices / job->threads / TILED_TASKS_PER_THREAD);
-    int64_t most_rows = matvec ? MATVEC_BLOCK_ROWS : part->tiled ? TILED_BLOCK_ROWS : GEMM_BLOCK_ROWS;
-    rows = min64(min64(rows, source->row_length), most_rows);
-    part->block_rows = round_up(rows, unit);
+    rows = matvec ? MATVEC_BLOCK_ROWS : min64(rows, part->tiled ? TILED_BLOCK_ROWS / part->dot_count : GEMM_BLOCK_ROWS);
+    part->block_rows = round_up(min64(rows, source->row_length), unit);
     part->pitch = round_up(part->block_rows, max64(panel, PADDING));
     // An odd number of cache lines, so that a tile's rows do not compete for one cache set.
     part->pitch += part->tiled ? PADDING : 0;
-    part->row_blocks = divide_up(source->row_length, part->block_rows);
-    // A task is one block, which balances the threads best, unless blocks are tiny or very many.
-    part->blocks_per_task =
-        max64(FEWEST_MULTIPLIES / row_cost / part->block_rows, divide_up(part->row_blocks * slices, 1 << 20));
-    count_tasks(part, slices);
+    part->tapers = matvec;
+    part->strip_rows = matvec ? unit : part->block_rows;
+    part->strips_per_slice = divide_up(source->row_length, part->strip_rows);
+    // A GEMM's task is one block, which balances the threads best, unless blocks are tiny or very many.
+    part->strips_per_task =
+        max64(FEWEST_MULTIPLIES / row_cost / part->strip_rows, divide_up(part->strips_per_slice * slices, 1 << 20));
+    count_tasks(part, slices, job->threads);
+}
+
+// The sums that a thread hands off stay in its scratch, so it must have no further block.
+static bool may_hand_off(const struct product_job *product) {
+    bool wide = false;
+    for (const struct product_part *part = product->parts; part < product->parts + product->job->group->part_count;
+         part++) {
+        if (part->tapers || part->strips_per_task > 1)
+            return false;
+        wide |= part->sharing > FEWEST_HANDED_COLUMNS;
+    }
+    return wide && product->job->threads > 1 && product->input.depth > (int64_t)FEWEST_HANDED_SPANS * SPAN;
 }
 
 void run_product(struct job *job) {
@@ -410,7 +502,7 @@ void run_product(struct job *job) {
         order_lay_out(&order, job, min64(group->product.columns, GEMM_BLOCK_COLUMNS));
     input_lay_out(&product.input, job);
     int64_t sums = 0;
-    int tasks = 0;
+    product.tasks = 0;
     for (int p = 0; p < group->part_count; p++) {
         struct product_part *part = &product.parts[p];
         choose_method(part, job, &group->parts[p]);
@@ -423,6 +515,9 @@ void run_product(struct job *job) {
     product.sums = claim_floats(&job->private_bytes, sums);
     product.panel = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);
     product.stage = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);
+    product.hands_off = may_hand_off(&product);
+    if (product.hands_off)
+        handoff_lay_out(&product.handoff, job, sizeof(struct block_work));
     if (!job->pool)
         return;
     if (product.order) {
@@ -432,12 +527,15 @@ void run_product(struct job *job) {
     for (int p = 0; p < group->part_count; p++) {
         program_prepare(&product.parts[p].program);
         if (product.order)
-            count_tasks(&product.parts[p], order.slice_count);
-        tasks += product.parts[p].tasks;
+            count_tasks(&product.parts[p], order.slice_count, job->threads);
+        product.tasks += product.parts[p].tasks;
     }
-    bool input_first = tasks < 2 || !input_is_one_task(&product.input);
-    atomic_init(&product.has_input, input_first);
-    if (input_first)
+    product.makes_input = product.tasks > 1 && input_is_one_task(&product.input);
+    atomic_init(&product.has_input, !product.makes_input);
+    if (!product.makes_input)
         input_compute(&product.input);
-    pool_run(job->pool, tasks + !input_first, input_first ? run_task : run_input_or_task, &product);
+    if (product.hands_off)
+        handoff_start(&product.handoff, product.tasks);
+    pool_run(job->pool, product.makes_input + product.tasks + (product.hands_off ? job->threads : 0), run_task,
+             &product);
 }

@@ -22,9 +22,9 @@ static bool has_avx512(void) {
 static bool has_amx(void) {
     enum { AVX512_BF16 = 1 << 5, AMX_BF16_AND_TILES = 1 << 22 | 1 << 24 };
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    return has_avx512() && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & AVX512_BF16 &&
-           __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx & AMX_BF16_AND_TILES) == AMX_BF16_AND_TILES &&
-           os_enable_amx();
+    return has_avx512() && __builtin_cpu_supports("avx512vbmi") && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
+           eax & AVX512_BF16 && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
+           (edx & AMX_BF16_AND_TILES) == AMX_BF16_AND_TILES && os_enable_amx();
 }
 #endif
 

@@ -35,6 +35,13 @@ struct rows {
     int64_t pitch; // in bytes
 };
 
+// Prefetches the first `bytes` of each row into the second-level cache.
+static inline void prefetch_rows(struct rows rows, int64_t count, int64_t bytes) {
+    for (int64_t row = 0; row < count; row++)
+        for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE)
+            __builtin_prefetch(rows.at + row * rows.pitch + byte, 0, 2);
+}
+
 // Columns of floats, of which element k of column c is at[k * step + c * pitch].
 struct columns {
     const float *at;
@@ -77,6 +84,25 @@ struct tile_shapes {
     uint8_t rows[16];
 };
 
+// What a GEMM reads next, and should prefetch: `bytes` of each of some rows of weights, and a share of the input's next
+// span unless there are no shares.
+struct upcoming {
+    struct rows weights;
+    int64_t rows, bytes, share, shares;
+};
+
+// The input and the sums must have room for columns up to a multiple of TILE_SIDE.
+struct tile_product {
+    float *sums;
+    int64_t pitch;
+    const void *panel; // as `type` packs it
+    sinter_type type;
+    void *scratch; // of a panel's size
+    int64_t depth;
+    const uint16_t *input;
+    int64_t step, columns;
+};
+
 // GEMMs in BF16, on a matrix unit. Their input is in pieces of TILE_DEPTH values: all columns' first pieces, and `step`
 // values further on their second.
 struct tile_kernels {
@@ -85,12 +111,9 @@ struct tile_kernels {
     void (*restore)(const struct tile_shapes *before);
     // The rest of the last piece becomes zero.
     void (*round)(uint16_t *to, int64_t step, const float *values, int64_t count);
-    // Each makes a panel of tiles: from a panel of that quantised type, or from a whole span of BF16 rows.
-    void (*widen)(void *tiles, const void *panel, int64_t depth, sinter_type type);
-    void (*pack_bf16)(void *tiles, struct rows weights);
-    // The input and the sums must have room for columns up to a multiple of TILE_SIDE.
-    void (*multiply)(float *sums, int64_t pitch, const void *tiles, int64_t depth, const uint16_t *input, int64_t step,
-                     int64_t columns);
+    // Reads a whole span of each row.
+    void (*pack_bf16)(void *panel, struct rows weights);
+    void (*multiply)(const struct tile_product *product, struct upcoming upcoming);
 };
 
 // The running softmax of each of a panel's rows.

@@ -55,36 +55,52 @@ static void round_input(uint16_t *to, int64_t step, const float *values, int64_t
     }
 }
 
-INLINE floats widen_quants(lanes quants, unsigned byte, floats scale, floats offset) {
-    lanes picked = byte == 0   ? quants & 255
-                   : byte == 3 ? quants >> 24
-                               : (lanes)look_up((bytes)quants, (bytes)(EACH_PIECE(0, 4, 8, 12) + byte + 0x80808000U));
-    return multiply_add(to_floats((ints)picked), scale, offset);
+// Eight rows' quants, two from each, as floats. Those of under eight bits land in the fraction of WIDENING_ANCHOR,
+// which saves converting them.
+#define WIDENING_ANCHOR 128.0F
+INLINE floats spread_quants(lanes quants, unsigned first_row, unsigned first_byte, bool anchored) {
+    const lanes pairs = {0, 1, 4, 5, 8, 9, 12, 13, 16, 17, 20, 21, 24, 25, 28, 29};
+    lanes spread = (lanes)repeat_float(anchored ? WIDENING_ANCHOR : 0);
+    __asm__("vpermb %2, %1, %0%{%3%}"
+            : "+v"(spread)
+            : "v"((pairs + 4 * first_row + first_byte) * 0x10001U), "v"(quants),
+              "Yk"(anchored ? 0x4444444444444444ULL : 0x1111111111111111ULL));
+    return anchored ? (floats)spread : to_floats((ints)spread);
 }
 
-static void widen_panel(void *tiles, const void *packed, int64_t depth, sinter_type type) {
+// Each value of one half of the vector, twice.
+INLINE floats doubled(floats values, unsigned first) {
+    return _mm512_permutexvar_ps((__m512i)((lanes){0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7} + first), values);
+}
+
+INLINE void widen_rows_of(lanes *to, const struct block_panel *panel, int v, int64_t depth, struct format format,
+                          bool anchored) {
+    float zero = (float)(format.zero + weight_offset(format));
+    for (int64_t g = 0, four = 0; four < depth / 4; g++) {
+        floats scale = (floats)panel->scales[g][v] * UNIT;
+        floats offset = format.has_minimums ? (floats)panel->minimums[g][v] * -UNIT : scale * -zero;
+        offset = anchored ? multiply_add(scale, repeat_float(-WIDENING_ANCHOR), offset) : offset;
+        floats scales[2] = {doubled(scale, 0), doubled(scale, 8)},
+               offsets[2] = {doubled(offset, 0), doubled(offset, 8)};
+        for (int64_t end = four + format.group / 4; four < end; four++) {
+            lanes quants = panel->quants[four][v];
+            UNROLL
+            for (unsigned byte = 0; byte < 4; byte += 2)
+                *to++ = to_bf16(multiply_add(spread_quants(quants, 0, byte, anchored), scales[0], offsets[0]),
+                                multiply_add(spread_quants(quants, 8, byte, anchored), scales[1], offsets[1]));
+        }
+    }
+}
+
+// Makes the tiles of one vector of a quantised panel's rows.
+static void widen_to_tiles(lanes *to, const struct block_panel *panel, int v, int64_t depth, sinter_type type) {
 #define X(type, unpack, ...) [type] = {__VA_ARGS__},
     static const struct format formats[TYPE_LIMIT] = {BLOCK_FORMATS(X)};
 #undef X
-    const struct format format = formats[type];
-    const struct block_panel *panel = packed;
-    const lanes in_pairs = (lanes){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001U + (LANES << 16);
-    float zero = (float)(format.zero + weight_offset(format));
-    for (int v = 0; v < PANEL_VECTORS; v++) {
-        lanes *to = ((struct tile_panel *)tiles)->pairs[v];
-        for (int64_t g = 0, four = 0; four < depth / 4; g++) {
-            floats scale = (floats)panel->scales[g][v] * UNIT;
-            floats offset = format.has_minimums ? (floats)panel->minimums[g][v] * -UNIT : scale * -zero;
-            for (int64_t end = four + format.group / 4; four < end; four++) {
-                lanes quants = panel->quants[four][v];
-                UNROLL
-                for (unsigned byte = 0; byte < 4; byte += 2)
-                    *to++ = (lanes)_mm512_permutexvar_epi16(
-                        (__m512i)in_pairs, (__m512i)to_bf16(widen_quants(quants, byte, scale, offset),
-                                                            widen_quants(quants, byte + 1, scale, offset)));
-            }
-        }
-    }
+    if (formats[type].bits < 8)
+        widen_rows_of(to, panel, v, depth, formats[type], true);
+    else
+        widen_rows_of(to, panel, v, depth, formats[type], false);
 }
 
 static void pack_bf16(void *tiles, struct rows weights) {
@@ -99,18 +115,34 @@ static void pack_bf16(void *tiles, struct rows weights) {
     }
 }
 
+// Prefetches that are made a few at a time, between tiles: many at once would hold up the arithmetic.
+struct fetching {
+    struct upcoming upcoming;
+    int64_t input_offset, input_bytes; // of a square's piece of the next span, from its piece of this one
+};
+
+INLINE void fetch_some(struct fetching *fetching, const uint16_t *input) {
+    struct upcoming *upcoming = &fetching->upcoming;
+    prefetch_rows((struct rows){(const uint8_t *)input + fetching->input_offset, 0}, 1, fetching->input_bytes);
+    if (upcoming->rows > 0) {
+        prefetch_rows(upcoming->weights, 1, upcoming->bytes);
+        upcoming->weights.at += upcoming->weights.pitch;
+        upcoming->rows--;
+    }
+}
+
 // Tiles 0 to 3 sum two vectors of rows by one or two tiles of columns. Tiles 4 and 5 are input, and 6 and 7 weights.
-INLINE void multiply_square(float *sums, int64_t pitch, const lanes *weights, int64_t depth, const uint16_t *input,
-                            int64_t step, bool wide) {
-    float *more = sums + TILE_SIDE * pitch;
-    int64_t sum_bytes = pitch * (int64_t)sizeof *sums;
+INLINE void multiply_square(const struct tile_product *product, float *sums, const lanes *weights,
+                            const uint16_t *input, bool wide, struct fetching *fetching) {
+    float *more = sums + TILE_SIDE * product->pitch;
+    int64_t sum_bytes = product->pitch * (int64_t)sizeof *sums, step = product->step;
     STREAM_TILE(0, sums, sum_bytes);
     STREAM_TILE(1, sums + LANES, sum_bytes);
     if (wide) {
         STREAM_TILE(2, more, sum_bytes);
         STREAM_TILE(3, more + LANES, sum_bytes);
     }
-    for (; depth > 0; depth -= TILE_DEPTH, weights += TILE_SIDE, input += step) {
+    for (int64_t depth = product->depth; depth > 0; depth -= TILE_DEPTH, weights += TILE_SIDE, input += step) {
         STREAM_TILE(4, input, VECTOR_BYTES);
         LOAD_TILE(6, weights, VECTOR_BYTES);
         MULTIPLY_TILES(0, 4, 6);
@@ -121,6 +153,7 @@ INLINE void multiply_square(float *sums, int64_t pitch, const lanes *weights, in
             MULTIPLY_TILES(2, 5, 6);
             MULTIPLY_TILES(3, 5, 7);
         }
+        fetch_some(fetching, input);
     }
     STORE_TILE(0, sums, sum_bytes);
     STORE_TILE(1, sums + LANES, sum_bytes);
@@ -130,19 +163,30 @@ INLINE void multiply_square(float *sums, int64_t pitch, const lanes *weights, in
     }
 }
 
-static void multiply_tiles(float *sums, int64_t pitch, const void *tiles, int64_t depth, const uint16_t *input,
-                           int64_t step, int64_t columns) {
-    for (int64_t v = 0; v < PANEL_VECTORS; v += 2) {
-        const lanes *weights = ((const struct tile_panel *)tiles)->pairs[v];
-        int64_t c = 0;
-        for (; c + TILE_SIDE < columns; c += 2 * (int64_t)TILE_SIDE)
-            multiply_square(sums + c * pitch + v * LANES, pitch, weights, depth, input + c * TILE_DEPTH, step, true);
-        if (c < columns)
-            multiply_square(sums + c * pitch + v * LANES, pitch, weights, depth, input + c * TILE_DEPTH, step, false);
+// Half of a panel is widened at a time, which leaves room in the first-level cache.
+static void multiply_tiles(const struct tile_product *product, struct upcoming upcoming) {
+    enum { PIECE_LINES = 2 * TILE_SIDE, HALVES = PANEL_VECTORS / 2 };
+    int64_t lines = upcoming.shares ? divide_up(PIECE_LINES, HALVES * upcoming.shares) : 0;
+    struct fetching fetching = {upcoming, 0, lines * CACHE_LINE};
+    for (int v = 0; v < PANEL_VECTORS; v += 2) {
+        const lanes *weights = ((const struct tile_panel *)product->panel)->pairs[v];
+        for (int i = 0; product->type != SINTER_BF16 && i < 2; i++)
+            widen_to_tiles(((struct tile_panel *)product->scratch)->pairs[i], product->panel, v + i, product->depth,
+                           product->type);
+        weights = product->type == SINTER_BF16 ? weights : product->scratch;
+        fetching.input_offset = SPAN / TILE_DEPTH * product->step * (int64_t)sizeof *product->input +
+                                (upcoming.share * HALVES + v / 2) * fetching.input_bytes;
+        for (int64_t c = 0; c < product->columns; c += 2L * TILE_SIDE) {
+            float *sums = product->sums + c * product->pitch + (int64_t)v * LANES;
+            if (c + TILE_SIDE < product->columns)
+                multiply_square(product, sums, weights, product->input + c * TILE_DEPTH, true, &fetching);
+            else
+                multiply_square(product, sums, weights, product->input + c * TILE_DEPTH, false, &fetching);
+        }
     }
+    prefetch_rows(fetching.upcoming.weights, fetching.upcoming.rows, upcoming.bytes);
 }
 
-static const struct tile_kernels amx_tiles = {claim_tiles, restore_tiles, round_input,
-                                              widen_panel, pack_bf16,     multiply_tiles};
+static const struct tile_kernels amx_tiles = {claim_tiles, restore_tiles, round_input, pack_bf16, multiply_tiles};
 
 #endif

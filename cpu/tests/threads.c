@@ -143,6 +143,12 @@ int main(void) {
         return 1;
     }
     every_case(&scene);
+    // It has far fewer tasks than there are threads, and they are long, so their columns are handed off.
+    CASE(&scene, "MUL_MAT_GLU", "few_long_tasks") {
+        int x = input(&scene, F32(8192, 250)),
+            gate = mul_mat(&scene, weights(&scene, TENSOR(SINTER_Q8_0, 8192, 70)), x);
+        binary(&scene, OP_MUL, gate, mul_mat(&scene, weights(&scene, TENSOR(SINTER_Q8_0, 8192, 70)), x));
+    }
 #if defined(__x86_64__)
     if (device->target.features & FEATURE_MMA_BF16)
         RUN(the_hosts_tiles_are_left_as_they_were());
