@@ -24,7 +24,7 @@ enum {
     TILED_TASKS_PER_THREAD = 2,
     TAPERED_TASKS_PER_THREAD = 4,
     FEWEST_HANDED_COLUMNS = 2 * TILE_SIDE,
-    FEWEST_HANDED_SPANS = 3,
+    FEWEST_HANDED_TURNS = 3, // with fewer left, a block ends before a helper has fetched its share
     FLOAT_PANEL_SIZE = 4096,
     FEWEST_MULTIPLIES = 1 << 16, // that are worth a task of their own
 };
@@ -136,12 +136,12 @@ static struct rows whole_panel(const struct block *block, int64_t row, int64_t r
     return (struct rows){block->stage, pitch};
 }
 
-// The same rows' next span, less the line that this one ends in.
-static struct upcoming next_weights(const struct block *block, int64_t row, int64_t rows, int64_t k) {
+// The same rows' next `depth` values, less the line that these end in.
+static struct upcoming next_weights(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
     struct rows weights = weights_from(block, row, k);
-    int64_t bytes = bytes_of(block->weights, SPAN);
+    int64_t bytes = bytes_of(block->weights, depth);
     weights.at += bytes + CACHE_LINE - 1;
-    return (struct upcoming){.weights = weights, .rows = k + SPAN < block->depth ? rows : 0, .bytes = bytes};
+    return (struct upcoming){.weights = weights, .rows = k + depth < block->depth ? rows : 0, .bytes = bytes};
 }
 
 static void multiply_tiled_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
@@ -149,9 +149,11 @@ static void multiply_tiled_panel(const struct block *block, int64_t row, int64_t
     const struct product_input *input = &block->product->input;
     const struct product_part *part = block->part;
     sinter_type type = block->weights->type;
-    (type == SINTER_BF16 ? kernels->pack_bf16
-                         : block->variant->blocks[type].pack)(block->panel, whole_panel(block, row, rows, k, depth));
-    struct upcoming upcoming = next_weights(block, row, rows, k);
+    for (int64_t done = 0; done < depth; done += SPAN)
+        (type == SINTER_BF16 ? kernels->pack_bf16 : block->variant->blocks[type].pack)(
+            (char *)block->panel + done / SPAN * MAX_PANEL_BYTES,
+            whole_panel(block, row, rows, k + done, min64(SPAN, depth - done)));
+    struct upcoming upcoming = next_weights(block, row, rows, k, depth);
     int64_t panels = divide_up(block->rows, MAX_PANEL_ROWS);
     upcoming.share = row / MAX_PANEL_ROWS + (block->weights == part->weights[0] ? 0 : panels);
     upcoming.shares = upcoming.rows ? part->dot_count * panels : 0;
@@ -163,7 +165,7 @@ static void multiply_tiled_panel(const struct block *block, int64_t row, int64_t
 
 static void multiply_quantised_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
     const struct block_kernels *kernels = &block->variant->blocks[block->weights->type];
-    struct upcoming upcoming = next_weights(block, row, rows, k);
+    struct upcoming upcoming = next_weights(block, row, rows, k, depth);
     prefetch_rows(upcoming.weights, upcoming.rows, upcoming.bytes);
     kernels->pack(block->panel, whole_panel(block, row, rows, k, depth));
     kernels->multiply(block->sums + row, block->part->pitch, block->panel, depth,
@@ -231,13 +233,13 @@ static void multiply_panels(struct block_work *work) {
         : part->quantised                     ? multiply_quantised_panel
         : is_convolution(product->job->group) ? multiply_patch_panel
                                               : multiply_float_panel;
-    int64_t panel_depth = part->quantised || part->tiled ? SPAN : float_panel_depth(variant);
+    int64_t panel_depth = part->tiled ? TILED_SPANS * SPAN : part->quantised ? SPAN : float_panel_depth(variant);
     int64_t depth = product->input.depth, spans = divide_up(depth, panel_depth), turns = spans * part->dot_count;
     struct tile_shapes hosts_tiles;
     if (part->tiled)
         variant->tiles->claim(&hosts_tiles);
     for (; work->turn < turns; work->turn++) {
-        if (product->hands_off && turns - work->turn >= FEWEST_HANDED_SPANS)
+        if (product->hands_off && turns - work->turn >= FEWEST_HANDED_TURNS)
             hand_off_columns(work);
         // Tiles take the two matrices in turns, so that they fetch the input once. The others' caches are too small.
         const struct block *block = &work->dots[part->tiled ? work->turn % part->dot_count : work->turn / spans];
@@ -489,7 +491,7 @@ static bool may_hand_off(const struct product_job *product) {
             return false;
         wide |= part->sharing > FEWEST_HANDED_COLUMNS;
     }
-    return wide && product->job->threads > 1 && product->input.depth > (int64_t)FEWEST_HANDED_SPANS * SPAN;
+    return wide && product->job->threads > 1 && product->input.depth > (int64_t)FEWEST_HANDED_TURNS * SPAN;
 }
 
 void run_product(struct job *job) {
@@ -513,7 +515,7 @@ void run_product(struct job *job) {
         sums = max64(sums, part->dot_count * sums_per_dot(part));
     }
     product.sums = claim_floats(&job->private_bytes, sums);
-    product.panel = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);
+    product.panel = claim_bytes(&job->private_bytes, (int64_t)TILED_SPANS * MAX_PANEL_BYTES);
     product.stage = claim_bytes(&job->private_bytes, MAX_PANEL_BYTES);
     product.hands_off = may_hand_off(&product);
     if (product.hands_off)

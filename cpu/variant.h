@@ -13,6 +13,7 @@ enum {
     FEW_COLUMNS = 4,     // columns that share one reading of unquantised rows
     TILE_SIDE = 16,      // the rows and columns of a matrix unit's tile of sums
     TILE_DEPTH = 32,     // the depth that it takes at a time
+    TILED_SPANS = 2,     // that its GEMM takes between loading a tile of sums and storing it
     MAX_SPAN_BYTES = 272,
     MAX_PANEL_BYTES = MAX_PANEL_ROWS * SPAN * 2,
 };
@@ -85,7 +86,7 @@ struct tile_shapes {
 };
 
 // What a GEMM reads next, and should prefetch: `bytes` of each of some rows of weights, and a share of the input's next
-// span unless there are no shares.
+// spans unless there are no shares.
 struct upcoming {
     struct rows weights;
     int64_t rows, bytes, share, shares;
@@ -95,7 +96,7 @@ struct upcoming {
 struct tile_product {
     float *sums;
     int64_t pitch;
-    const void *panel; // as `type` packs it
+    const void *panel; // one for each span, MAX_PANEL_BYTES apart, as `type` packs it
     sinter_type type;
     void *scratch; // of a panel's size
     int64_t depth;

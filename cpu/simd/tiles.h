@@ -24,6 +24,7 @@ struct tile_panel {
     lanes pairs[PANEL_VECTORS][SPAN / 2];
 };
 _Static_assert(sizeof(struct tile_panel) <= MAX_PANEL_BYTES, "panel too large");
+_Static_assert(TILED_SPANS == 2 && PANEL_VECTORS == 4, "half of each span's rows fill one panel of tiles");
 
 static void restore_tiles(const struct tile_shapes *shapes) {
     __asm__ volatile("ldtilecfg %0" : : "m"(*shapes));
@@ -118,7 +119,7 @@ static void pack_bf16(void *tiles, struct rows weights) {
 // Prefetches that are made a few at a time, between tiles: many at once would hold up the arithmetic.
 struct fetching {
     struct upcoming upcoming;
-    int64_t input_offset, input_bytes; // of a square's piece of the next span, from its piece of this one
+    int64_t input_offset, input_bytes; // of a square's piece of the next spans, from its piece of these
 };
 
 INLINE void fetch_some(struct fetching *fetching, const uint16_t *input) {
@@ -142,7 +143,10 @@ INLINE void multiply_square(const struct tile_product *product, float *sums, con
         STREAM_TILE(2, more, sum_bytes);
         STREAM_TILE(3, more + LANES, sum_bytes);
     }
-    for (int64_t depth = product->depth; depth > 0; depth -= TILE_DEPTH, weights += TILE_SIDE, input += step) {
+    // From the end of the first span's weights to the start of the second's.
+    int64_t gap = product->type == SINTER_BF16 ? MAX_PANEL_BYTES / VECTOR_BYTES - SPAN / 2 : SPAN / 2;
+    for (int64_t k = 0; k < product->depth;
+         k += TILE_DEPTH, weights += TILE_SIDE + (k == SPAN ? gap : 0), input += step) {
         STREAM_TILE(4, input, VECTOR_BYTES);
         LOAD_TILE(6, weights, VECTOR_BYTES);
         MULTIPLY_TILES(0, 4, 6);
@@ -170,11 +174,13 @@ static void multiply_tiles(const struct tile_product *product, struct upcoming u
     struct fetching fetching = {upcoming, 0, lines * CACHE_LINE};
     for (int v = 0; v < PANEL_VECTORS; v += 2) {
         const lanes *weights = ((const struct tile_panel *)product->panel)->pairs[v];
-        for (int i = 0; product->type != SINTER_BF16 && i < 2; i++)
-            widen_to_tiles(((struct tile_panel *)product->scratch)->pairs[i], product->panel, v + i, product->depth,
-                           product->type);
+        for (int64_t k = 0; product->type != SINTER_BF16 && k < product->depth; k += SPAN)
+            for (int i = 0; i < 2; i++)
+                widen_to_tiles(((struct tile_panel *)product->scratch)->pairs[k / SPAN * 2 + i],
+                               (const void *)((const char *)product->panel + k / SPAN * MAX_PANEL_BYTES), v + i,
+                               min64(SPAN, product->depth - k), product->type);
         weights = product->type == SINTER_BF16 ? weights : product->scratch;
-        fetching.input_offset = SPAN / TILE_DEPTH * product->step * (int64_t)sizeof *product->input +
+        fetching.input_offset = product->depth / TILE_DEPTH * product->step * (int64_t)sizeof *product->input +
                                 (upcoming.share * HALVES + v / 2) * fetching.input_bytes;
         for (int64_t c = 0; c < product->columns; c += 2L * TILE_SIDE) {
             float *sums = product->sums + c * product->pitch + (int64_t)v * LANES;
