@@ -95,7 +95,7 @@ void handover_full_cases(struct scene *s) {
         to_f16(s, depth, 9, 1, 0);
         to_f16(s, depth, 300, 1e-20, 1000);
     }
-    to_f16(s, 320, 1100, 1, 0);
+    to_f16(s, 320, 2100, 1, 0);
     through_norm(s, SINTER_Q4_K, 40, 1e-25);
     through_norm(s, SINTER_Q6_K, 5, 1e-25);
     from_attention(s, 4, 1, 3000);
