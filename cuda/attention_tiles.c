@@ -32,7 +32,8 @@ static int count_slices(const struct kernel_config *config) {
 }
 
 static int v_slice(const struct attention_plan *plan, const struct kernel_config *config) {
-    return (int)round_up(divide_up(plan->v->ne[0], count_slices(config)), is_wide_wgmma(config) ? PANEL : 16);
+    int grain = is_wide_wgmma(config) ? PANEL : is_tall_wgmma(config) ? 8 : 16;
+    return (int)round_up(divide_up(plan->v->ne[0], count_slices(config)), grain);
 }
 
 // The values of one wgmma, whose operands must fit in the registers that a thread starts with.

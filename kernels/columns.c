@@ -21,9 +21,17 @@ static bool is_worth_rereading(const struct group *group) {
            product->depth >= LEAST_DEPTH && 2 * product_tasks(group) * product->depth <= MOST_WEIGHTS;
 }
 
+// A beam search has five sequences by default. Its small products take a GEMM three launches, and a mat-vec one.
+bool is_beam_search(const struct group *group) {
+    enum { BEAMS = 5, FEWEST_WEIGHTS = 1 << 20, MOST_WEIGHTS = 1 << 23 };
+    int64_t weights = 2 * product_tasks(group) * group->product.depth;
+    return product_weights(group, 0, 0)->type == SINTER_F16 && group->product.columns == BEAMS &&
+           columns_per_matrix(group) == BEAMS && weights >= FEWEST_WEIGHTS && weights <= MOST_WEIGHTS;
+}
+
 bool is_gemm(const struct group *group) {
-    return (columns_per_matrix(group) > MATVEC_COLUMNS && !is_worth_rereading(group)) || is_worth_grouping(group) ||
-           is_convolution(group);
+    return (columns_per_matrix(group) > MATVEC_COLUMNS && !is_worth_rereading(group) && !is_beam_search(group)) ||
+           is_worth_grouping(group) || is_convolution(group);
 }
 
 // A tile half as wide again as an expert's average share holds all the columns of most experts, so they are read once.

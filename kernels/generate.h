@@ -32,6 +32,8 @@ bool weights_exceed_f16(const struct group *group);
 int64_t columns_per_matrix(const struct group *group);
 // The most columns that a GEMM gains by having in one tile.
 int64_t columns_worth_a_tile(const struct group *group);
+// True for one that a mat-vec takes whole, though it has more than MATVEC_COLUMNS.
+bool is_beam_search(const struct group *group);
 // True if a product has enough columns for each matrix to be tiled. Otherwise it is a mat-vec.
 bool is_gemm(const struct group *group);
 // True if a GEMM does better on a quantised mat-vec's few columns: with four on CUDA's tensor cores, or if shared

@@ -22,7 +22,8 @@ static struct float_weights survey_weights(const struct group *group) {
         all.f32 &= weights->type == SINTER_F32;
     }
     all.run = all.aligned && all.f32 ? 4 : 8;
-    for (all.columns = all.aligned ? MATVEC_COLUMNS : 1; columns_per_matrix(group) % all.columns;)
+    int most = is_beam_search(group) ? (int)group->product.columns : MATVEC_COLUMNS;
+    for (all.columns = all.aligned ? most : 1; columns_per_matrix(group) % all.columns;)
         all.columns--;
     return all;
 }

@@ -67,6 +67,7 @@ void product_cases(struct scene *s) {
     plain(s, SINTER_Q4_K, 4352, 24, 4);
     plain(s, SINTER_Q6_K, 4096, 8, 2);
     plain(s, SINTER_F16, 4104, 11, 3);
+    plain(s, SINTER_F16, 1280, 824, 5);
     plain(s, SINTER_Q4_K, 512, 136, 130);
     plain(s, SINTER_Q6_K, 3328, 72, 9);
     plain(s, SINTER_Q5_0, 96, 13, 5);
