@@ -688,7 +688,9 @@ void program_run_rows(const struct program *program, int thread, int64_t first_r
     int64_t length = program->part.row_length, end = (first_row + rows) * length;
     bool long_rows = length > program->capacity;
     at.long_row = long_rows ? &summary : NULL;
-    if (long_rows && program->part.reduction != NONE && stores_only_sums(program)) {
+    // One position is then enough for all that follows the sum.
+    if (length >= TILE / 4 && program->part.reduction != NONE && stores_only_sums(program)) {
+        at.long_row = &summary;
         for (int64_t first = first_row * length; first < end; first += length) {
             summarise_long_row(&at, first, &summary);
             evaluate(&at, (struct tile){first, 1, 1, 0}, false);

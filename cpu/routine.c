@@ -44,10 +44,11 @@ static void find_largest(Context ctx, Call call, int64_t first, int64_t end) {
         const float *row = floats_of(call, FIRST) + OFFSET(FIRST, 0, (Index)item, 0, 0);
         float best = -INFINITY;
         int64_t index = 0;
-        for (int64_t i = 0; length < PADDING && i < length; i++) {
-            index = row[i] >= best ? i : index;
+        // Which value of a short row wins cannot be predicted, so nothing may branch on it.
+        for (int64_t i = 0; length < PADDING && i < length; i++)
             best = row[i] > best ? row[i] : best;
-        }
+        for (int64_t i = 0; length < PADDING && i < length; i++)
+            index = max64(index, i * (row[i] == best));
         for (int64_t start = 0; length >= PADDING && start < length; start += STRETCH) {
             int64_t count = min64(STRETCH, length - start);
             float top = ctx->largest(row + start, count);
