@@ -10,8 +10,8 @@ enum { MAX_CACHE_BYTES = 512 << 20 };
 
 // False if the environment names none.
 bool disk_cache_directory(char path[PATH_SIZE]);
-// The caller frees the binary.
 bool disk_cache_has(const char *identity, const char *source);
+// The caller frees the binary.
 bool disk_cache_read(const char *identity, const char *source, struct blob *binary);
 bool disk_cache_write(const char *identity, const char *source, const struct blob *binary);
 // Deletes the least recently used entries, until the rest fit. Returns what is left.

@@ -68,6 +68,7 @@ struct cu_launch {
     X(StreamQuery, "", (void *))                                                 \
     X(StreamSynchronize, "", (void *))                                           \
     X(StreamWaitEvent, "", (void *, void *, unsigned))                           \
+    X(ThreadExchangeStreamCaptureMode, "", (int *))                              \
     X(StreamBeginCapture, "_v2", (void *, int))                                  \
     X(StreamEndCapture, "", (void *, void **))                                   \
     X(MemGetInfo, "_v2", (size_t *, size_t *))                                   \

@@ -87,6 +87,8 @@ static bool has_failed(struct ranks *ranks, int rank) {
 
 static void *watch_rank(void *argument) {
     struct ranks *ranks = argument;
+    // Otherwise a query would fail, and spoil any graph that the host is capturing.
+    cu.ThreadExchangeStreamCaptureMode(&(int){CU_CAPTURE_RELAXED});
     for (int rank = ranks->next_watched++; !ranks->aborted; os_pause(WATCH_MICROSECONDS))
         if (has_failed(ranks, rank))
             abort_ranks(ranks, rank, true);

@@ -65,16 +65,16 @@ static sinter_status read_now(struct buffer *buffer, int64_t offset, void *data,
 }
 
 sinter_status vulkan_read_later(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
-    const struct allocation *allocation = buffer->handle;
     int64_t pinned_offset;
     struct buffer *pinned = vulkan_find_pinned(buffer->device->state, data, size, &pinned_offset);
-    if (pinned && !allocation->host_cached)
+    if (pinned)
         return vulkan_copy(pinned, pinned_offset, buffer, offset, size);
     return read_now(buffer, offset, data, size);
 }
 
 sinter_status vulkan_read(struct buffer *buffer, int64_t offset, void *data, int64_t size) {
-    TRY(vulkan_read_later(buffer, offset, data, size));
+    const struct allocation *allocation = buffer->handle;
+    TRY((allocation->host_cached ? read_now : vulkan_read_later)(buffer, offset, data, size));
     return vulkan_wait(buffer->device);
 }
 

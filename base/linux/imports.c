@@ -47,6 +47,7 @@ static bool redirect_imports(const struct link_map *object, int64_t table_tag, i
 bool os_share_adopted_environment(void (*function)(void)) {
     Dl_info about;
     struct link_map *object = NULL;
+    tzset(); // or the first gmtime_r would read TZ
     // The library outlives this one otherwise.
     if (dladdr((void *)time_as_text, &about))
         dlopen(about.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);

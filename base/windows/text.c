@@ -110,12 +110,12 @@ bool os_set_variable(const char *name, const char *value) {
            SetEnvironmentVariableW(wide_name, value ? wide : NULL);
 }
 
-// The system locks the environment, so the copy can be empty.
 bool os_share_adopted_environment(void (*function)(void)) {
     (void)function;
     return true;
 }
 
+// The system locks the environment, so the copy can be empty.
 char **os_copy_environment(void) {
     return allocate(1, sizeof(char *));
 }

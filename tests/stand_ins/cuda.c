@@ -293,9 +293,21 @@ static int wait_for(struct event point) {
     return 0;
 }
 
-// This alone may come from another thread.
+static _Thread_local int capture_mode;
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    int before = capture_mode;
+    capture_mode = *mode;
+    *mode = before;
+    return 0;
+}
+
+// This alone may come from another thread. It acts as if the host were capturing a graph of its own.
 int cuStreamQuery(void *stream) {
+    enum { CAPTURE_UNSUPPORTED = 900 };
     REQUIRE_CONTEXT();
+    if (capture_mode != CU_CAPTURE_RELAXED)
+        return CAPTURE_UNSUPPORTED;
     return current->pending_fault ? current->pending_fault : CU_NOT_READY;
 }
 
