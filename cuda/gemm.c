@@ -527,7 +527,8 @@ static int64_t count_bands(const struct gemm *gemm) {
     enum { PIECES_PER_SM = 1 << 16 };
     const struct window *window = &gemm->group->product.window;
     int64_t wanted = divide_up(pieces_to_arrange(gemm), (int64_t)PIECES_PER_SM * gemm->target->sm_count);
-    return wanted > 1 ? min64(wanted, gemm->band.rows / (window->size[1] * window->dilation[1])) : 1;
+    bool rotates = gemm->group->parts[0].head_size; // a rotated pair may lie in two bands
+    return wanted > 1 && !rotates ? min64(wanted, gemm->band.rows / (window->size[1] * window->dilation[1])) : 1;
 }
 
 static sinter_status lower_slice(const struct target *target, const struct group *group, struct launch_sink *sink) {

@@ -14,7 +14,7 @@ enum {
     MAX_OPERANDS = 16,
     MAX_TOTAL_RANK = 48,         // of a group's maps. Each digit takes four words of a launch's arguments
     MAX_FORMULAS = 3,            // each formula puts the shapes of its tensors among those arguments
-    MATVEC_COLUMNS = 4,          // a product with more columns is a GEMM
+    MATVEC_COLUMNS = 4,          // a product with more columns is usually a GEMM: see is_gemm()
     NORM_COLUMNS = 64,           // a product with more columns leaves the norm before it to a group of its own
     LONGEST_CROSSWISE_ROW = 512, // a few threads can hold it, so that neighbouring rows may be the neighbours in memory
     MOST_NORMED_EXPERTS = 16,    // of one token, that can each repeat the norm before them. They are never a GEMM

@@ -36,8 +36,8 @@ int64_t columns_worth_a_tile(const struct group *group);
 bool is_beam_search(const struct group *group);
 // True if a product has enough columns for each matrix to be tiled. Otherwise it is a mat-vec.
 bool is_gemm(const struct group *group);
-// True if a GEMM does better on a quantised mat-vec's few columns: with four on CUDA's tensor cores, or if shared
-// memory cannot hold them all.
+// True if a GEMM does better on a quantised mat-vec's few columns: with four on CUDA's tensor cores, or if no
+// mat-vec's block can take them all.
 bool matvec_is_slower(const struct target *target, const struct group *group);
 struct problem product_problem(const struct group *group);
 // As if it had enough columns to be a GEMM.

@@ -79,6 +79,13 @@ void window_cases(struct scene *s) {
 }
 
 void window_full_cases(struct scene *s) {
+    CASE(s, "CONV_2D_ROPE", "pairs_far_apart_in_a_large_image") {
+        int kernel = weights(s, F16(3, 3, 2, 2)), image = input(s, F32(512, 512, 2));
+        int y =
+            WITH_PARAMS(s, OP_CONV_2D, kernel, image, .window = {.stride = {1, 1}, .pad = {1, 1}, .dilation = {1, 1}});
+        build_rope(&s->graph, reshape(s, y, NE(1 << 18, 1, 2)), filled(s, I32(2), IDS(5)), NO_NODE,
+                   plain_rope(1 << 18, SINTER_ROPE_NEOX));
+    }
     static const int channels[] = {1, 4, 16, 40, 128, 320};
     EACH(int, count, channels) {
         slide(s, OP_CONV_2D, F16(3, 3, *count, 300), F16(9, 8, *count, 2), PLAIN);
