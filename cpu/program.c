@@ -2,24 +2,12 @@
 
 #include "cpu/access.h"
 #include "cpu/formulas.h"
-#include "cpu/softmax.h"
+#include "cpu/reductions.h"
 #include "cpu/sorting.h"
 
 #include <string.h>
 
-enum {
-    TILE = 1024,        // positions: a few steps' values then fit the first-level cache
-    FEW_STEPS = 3,      // a map of so few may have larger tiles
-    SHORT_ROW = 16,     // a shorter one does not repay the vector kernels
-    LONGEST_ROW = 8192, // a longer row is reduced in one pass and computed again in a second
-};
-
-// What a reduction has learnt of a row.
-struct row_summary {
-    double sum;         // of the values, or for a norm of their squared distances from `mean`
-    double mean, count; // NORM
-    struct softmax softmax;
-};
+enum { SHORT_ROW = 16 }; // a shorter one does not repay the vector kernels
 
 struct evaluation {
     const struct program *program;
@@ -33,128 +21,6 @@ struct evaluation {
     const void *values[MAX_STEPS];      // floats, or int64_t for a step of integer type
     const void *in_result[MAX_STEPS];   // for a store: where its values belong, if their step was to make them there
 };
-
-static bool is_written_by_group(const struct group *group, const struct operand *operand) {
-    for (int i = 0; i < group->operand_count; i++)
-        if (operand_is_written(&group->operands[i]) && regions_overlap(&operand->region, &group->operands[i].region))
-            return true;
-    return false;
-}
-
-static bool loads_in_place(const struct group *group, const struct step *step) {
-    return step->code == STEP_LOAD && step->b == NONE && group->operands[step->operand].type == SINTER_F32 &&
-           !is_written_by_group(group, &group->operands[step->operand]);
-}
-
-// A store rounds floats to its own type anyway.
-static bool is_needless_rounding(const struct group *group, int s) {
-    const struct step *step = &group->steps[s];
-    if (step->code != STEP_CONVERT || step->part == INPUT_PART || is_integer(step->type) ||
-        is_integer(group->steps[step->a].type))
-        return false;
-    for (const struct step *user = step + 1; user < group->steps + group->step_count; user++)
-        if (user->b == s ||
-            (user->a == s && (user->code != STEP_STORE || group->operands[user->operand].type != step->type)))
-            return false;
-    return true;
-}
-
-static bool is_fetched_on_demand(const struct group *group, int s) {
-    const struct step *step = &group->steps[s];
-    bool loads_ids = step->code == STEP_LOAD && step->b == NONE && is_integer(step->type);
-    if (!loads_ids && (step->code != STEP_FORMULA || step->op != OP_ROPE))
-        return false;
-    for (const struct step *user = step + 1; user < group->steps + group->step_count; user++)
-        if (user->a == s ||
-            (user->b == s && user->code != STEP_LOAD && user->code != STEP_STORE && user->code != STEP_ROPE))
-            return false;
-    // A store may overwrite them before their last use.
-    for (int t = loads_ids ? 0 : 1; t < (loads_ids ? 1 : step->tensors); t++)
-        if (is_written_by_group(group, &group->operands[step->operand + t]))
-            return false;
-    return true;
-}
-
-static bool meets_another(const struct group *group, const struct operand *operand) {
-    for (const struct operand *other = group->operands; other < group->operands + group->operand_count; other++)
-        if (other != operand && regions_overlap(&operand->region, &other->region))
-            return true;
-    return false;
-}
-
-static bool only_copies(const struct group *group, const struct step *step, sinter_type type) {
-    return step->code == STEP_LOAD ? group->operands[step->operand].type == type
-                                   : step->code == STEP_FORMULA && formula_copies(group, step, type);
-}
-
-static void shorten_store(struct program *program, const uint8_t *uses, int s) {
-    const struct group *group = program->job->group;
-    const struct step *store = &group->steps[s], *last = &group->steps[store->a];
-    const struct operand *to = &group->operands[store->operand];
-    int source = last->code == STEP_CONVERT && last->type == to->type ? last->a : store->a;
-    if (uses[store->a] == 1 && uses[source] == 1 && only_copies(group, &group->steps[source], to->type)) {
-        const struct step *from = &group->steps[source];
-        program->raw[s] = program->raw[source] = program->in_place[store->a] = true;
-        program->in_place[source] =
-            from->code == STEP_LOAD && from->b == NONE && !is_written_by_group(group, &group->operands[from->operand]);
-    } else {
-        source = store->a;
-    }
-    bool same_form = program->raw[s] || (to->type == SINTER_F32 && !is_integer(last->type));
-    if (same_form && store->b == NONE && program->store_of[source] == NONE && !meets_another(group, to))
-        program->store_of[source] = program->store_of[s] = s;
-}
-
-static void shorten_stores(struct program *program) {
-    const struct step *steps = program->job->group->steps;
-    uint8_t uses[MAX_STEPS] = {0};
-    for (int i = 0; i < program->count; i++) {
-        const struct step *step = &steps[program->steps[i]];
-        if (step->a != NONE)
-            uses[step->a]++;
-        if (step->b != NONE)
-            uses[step->b]++;
-    }
-    for (int i = 0; i < program->count; i++)
-        if (steps[program->steps[i]].code == STEP_STORE)
-            shorten_store(program, uses, program->steps[i]);
-}
-
-static struct part input_part(const struct product *product) {
-    return (struct part){.anchor = ANCHOR_ROW, .row_length = product->depth, .reduction = product->norm};
-}
-
-void program_lay_out(struct program *program, struct job *job, int part, int64_t longest_run) {
-    const struct group *group = job->group;
-    program->job = job;
-    program->part = part == INPUT_PART ? input_part(&group->product) : group->parts[part];
-    program->result = part == INPUT_PART ? group->product.input : NONE;
-    program->count = 0;
-    for (int s = 0; s < group->step_count; s++) {
-        const struct step *step = &group->steps[s];
-        if (step->part == part && step->code != STEP_EXPERT_IDS && step->code != STEP_SOURCE)
-            program->steps[program->count++] = (uint8_t)s;
-    }
-    int64_t least = program->part.anchor == ANCHOR_MAP && program->count <= FEW_STEPS ? 8 * TILE : TILE;
-    int64_t row = program->part.anchor == ANCHOR_ROW ? min64(program->part.row_length, LONGEST_ROW) : 0;
-    program->capacity = round_up(max64(least, max64(row, longest_run)), max64(program->part.head_size, 1));
-    for (int i = 0; i < program->count; i++) {
-        int s = program->steps[i];
-        const struct step *step = &group->steps[s];
-        program->computed[s] = NULL;
-        program->raw[s] = false;
-        program->store_of[s] = NONE;
-        program->in_place[s] = job->pool && (loads_in_place(group, step) || is_needless_rounding(group, s));
-        program->on_demand[s] = job->pool && is_fetched_on_demand(group, s);
-        int64_t floats = step->code == STEP_STORE ? 0 : program->capacity * (is_integer(step->type) ? 2 : 1);
-        program->values[s] = claim_floats(&job->private_bytes, floats);
-    }
-    if (job->pool && part != INPUT_PART)
-        shorten_stores(program);
-    int64_t pairs = program->part.head_size ? round_up(program->part.rope.dims / 2, PADDING) : 0;
-    program->angles = claim_floats(&job->private_bytes, 4 * pairs);
-    program->turns = claim_bytes(&job->shared_bytes, pairs * (int64_t)sizeof(double));
-}
 
 // Finds each RoPE pair's frequency, in double and in revolutions, so that the angle stays accurate at any position.
 static void find_turns(const struct program *program, const struct step *step) {
@@ -428,60 +294,6 @@ static void rotate_heads(const struct evaluation *at, const struct step *step, f
     }
 }
 
-// Sums of squares are made in F32, and again in double if they leave its range.
-static bool squares_fit(double sum) {
-    return sum > 1e-25 && sum < INFINITY;
-}
-
-static double sum_of_squares(const struct variant *variant, const float *values, int64_t count) {
-    double sum = variant->sum_squares(values, count);
-    if (squares_fit(sum))
-        return sum;
-    sum = 0;
-    for (int64_t i = 0; i < count; i++)
-        sum += (double)values[i] * values[i];
-    return sum;
-}
-
-static void find_moments(const struct variant *variant, const float *values, int64_t count, double *mean,
-                         double *squares) {
-    variant->moments(values, count, mean, squares);
-    // F32 knows the mean too roughly once that exceeds a thousand standard deviations.
-    if (squares_fit(*squares) && *mean * *mean * (double)count < 1e6 * *squares)
-        return;
-    *mean = *squares = 0;
-    for (int64_t i = 0; i < count; i++)
-        *mean += values[i];
-    *mean /= (double)count;
-    for (int64_t i = 0; i < count; i++)
-        *squares += (values[i] - *mean) * (values[i] - *mean);
-}
-
-static void add_moments(const struct variant *variant, struct row_summary *summary, const float *values,
-                        int64_t count) {
-    double mean = 0, squares = 0, share = (double)count / (summary->count + (double)count);
-    find_moments(variant, values, count, &mean, &squares);
-    double apart = mean - summary->mean;
-    summary->sum += squares + apart * apart * summary->count * share;
-    summary->mean += apart * share;
-    summary->count += (double)count;
-}
-
-// Sums in several independent chains, which the processor overlaps.
-static double sum_of(const float *values, int64_t count) {
-    enum { CHAINS = 8 };
-    double sums[CHAINS] = {0}, sum = 0;
-    int64_t done = 0;
-    for (; done + CHAINS <= count; done += CHAINS) {
-#pragma GCC unroll 8
-        for (int c = 0; c < CHAINS; c++)
-            sums[c] += values[done + c];
-    }
-    for (; done < count; done++)
-        sum += values[done];
-    return sum + (((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])));
-}
-
 // Takes in `count` values of a row, from the tile's value number `index`. A softmax leaves their weights in `values`.
 static void summarise(const struct evaluation *at, const struct step *step, struct row_summary *summary, bool first,
                       float *values, int64_t index, int64_t count) {
@@ -498,44 +310,6 @@ static void summarise(const struct evaluation *at, const struct step *step, stru
         softmax_add(at->variant, &summary->softmax, values + index, source, count);
     else if (step->code == STEP_SUM)
         summary->sum += sum_of(source, count);
-}
-
-// Works in double where F32 cannot hold the factor, or enough bits of the mean.
-static void normalise(const struct variant *variant, float *result, const float *values, double mean, double size,
-                      int64_t count) {
-    if (size > 1e-30 && size < 1e30 && fabs(mean) < 128 * size) {
-        variant->centre(result, values, (float)mean, (float)(1 / size), count);
-        return;
-    }
-    double factor = 1 / size;
-    for (int64_t i = 0; i < count; i++)
-        result[i] = (float)((values[i] - mean) * factor);
-}
-
-// What a norm divides by.
-static double size_of_row(const struct step *step, double squares, int64_t length) {
-    return step->code == STEP_L2_NORM ? fmax(sqrt(squares), step->k[0]) : sqrt(squares / (double)length + step->k[0]);
-}
-
-// A sum or a norm, all in double.
-static void reduce_short_rows(const struct step *step, float *values, const float *source, int64_t length,
-                              int64_t count) {
-    for (const float *end = source + count; source < end; source += length, values += length) {
-        double sum = 0, squares = 0;
-        for (int64_t i = 0; (step->code == STEP_SUM || step->code == STEP_NORM) && i < length; i++)
-            sum += source[i];
-        if (step->code == STEP_SUM) {
-            for (int64_t i = 0; i < length; i++)
-                values[i] = (float)(sum * step->k[0]);
-            continue;
-        }
-        double mean = step->code == STEP_NORM ? sum / (double)length : 0;
-        for (int64_t i = 0; i < length; i++)
-            squares += (source[i] - mean) * (source[i] - mean);
-        double factor = 1 / size_of_row(step, squares, length);
-        for (int64_t i = 0; i < length; i++)
-            values[i] = (float)((source[i] - mean) * factor);
-    }
 }
 
 static void reduce(const struct evaluation *at, const struct step *step, float *values) {

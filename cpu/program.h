@@ -4,6 +4,11 @@
 
 #include "cpu/job.h"
 
+enum {
+    TILE = 1024,        // positions: a few steps' values then fit the first-level cache
+    LONGEST_ROW = 8192, // a longer row is reduced in one pass and computed again in a second
+};
+
 // `runs` runs of `length` positions, `pitch` apart. A step's values for a tile lie one after another.
 struct tile {
     int64_t first, length, runs, pitch;

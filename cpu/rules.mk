@@ -8,7 +8,7 @@ $(BUILD)/cpu/routine.o: private ALL_CFLAGS += -O2 -ftree-vectorize -fno-math-err
 $(BUILD)/cpu/formulas.o $(BUILD)/cpu/tap_tables.o: private ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3) -fno-math-errno -fno-trapping-math
 
 # Reading a small record as vectors, just after its fields were written, stalls for longer than a short row takes.
-$(patsubst %,$(BUILD)/cpu/%.o,access formulas program): private ALL_CFLAGS += -fno-tree-slp-vectorize
+$(patsubst %,$(BUILD)/cpu/%.o,access formulas program program_layout): private ALL_CFLAGS += -fno-tree-slp-vectorize
 
 # Older compilers declare Arm's dot product only when the whole file is built for it.
 ifneq ($(filter aarch64% arm64%,$(shell $(CC) -dumpmachine)),)
