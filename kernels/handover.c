@@ -79,6 +79,13 @@ static struct operand *loaded_matrix(const struct graph *graph, const struct gro
     return whole && is_in_order(&input->map, elements) ? input : NULL;
 }
 
+// The operand by which another group writes the whole of the reader's input, if nothing else uses it; or else NULL.
+static struct operand *private_result(const struct graph *graph, const struct uses *uses, const struct group *reader) {
+    struct operand *result = &uses->group->operands[uses->operand];
+    bool whole = is_whole_value(graph, result, reader->product.depth * reader->product.columns);
+    return whole && uses->count == 2 && uses->group != reader ? result : NULL;
+}
+
 static bool try_handover(const struct target *target, struct graph *graph, const struct uses *all,
                          struct group *reader) {
     struct product *product = &reader->product;
@@ -87,11 +94,10 @@ static bool try_handover(const struct target *target, struct graph *graph, const
         return false;
     const struct uses *uses = &all[input->region.value];
     struct group *writer = uses->group;
-    struct operand *result = &writer->operands[uses->operand];
+    struct operand *result = private_result(graph, uses, reader);
     struct narrowed_form form;
-    if (uses->count != 2 || writer == reader || writer->handed.copies ||
-        !is_whole_value(graph, result, product->depth * product->columns) ||
-        !target->narrowed_form(target, reader, &form) || !can_narrow(writer, uses->operand, product, &form))
+    if (!result || writer->handed.copies || !target->narrowed_form(target, reader, &form) ||
+        !can_narrow(writer, uses->operand, product, &form))
         return false;
     result->region = input->region = narrowed_region(graph, input->region.value, &form);
     result->access = ACCESS_WRITE_NARROWED;
@@ -111,9 +117,8 @@ static void try_rounding(const struct target *target, const struct graph *graph,
     if (!input || product->columns < FEWEST_COLUMNS)
         return;
     const struct uses *uses = &all[input->region.value];
-    struct operand *result = &uses->group->operands[uses->operand];
-    if (uses->count != 2 || uses->group == reader || runs_alone(uses->group->anchor) ||
-        !plain_store(uses->group, uses->operand) || !is_whole_value(graph, result, product->depth * product->columns) ||
+    struct operand *result = private_result(graph, uses, reader);
+    if (!result || runs_alone(uses->group->anchor) || !plain_store(uses->group, uses->operand) ||
         !target->narrows_to_bf16(target, reader))
         return;
     result->type = input->type = SINTER_BF16;
