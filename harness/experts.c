@@ -36,7 +36,8 @@ static int router_logits(struct scene *s, const struct experts *experts, int x) 
     return binary(s, OP_ADD, logits, experts_spaced_logits(s, experts));
 }
 
-static int project(struct scene *s, const struct experts *experts, struct tensor_spec matrices, int x, int ids) {
+static int project_by_experts(struct scene *s, const struct experts *experts, struct tensor_spec matrices, int x,
+                              int ids) {
     int y = build_with_ids(&s->graph, OP_MUL_MAT_ID, weights(s, matrices), x, ids);
     if (experts->routing != GPT_OSS)
         return y;
@@ -57,11 +58,12 @@ static void experts_block(struct scene *s, const struct experts *experts, int x)
     int shares = experts_route(s, experts, router_logits(s, experts, normed), &ids);
     normed = reshape(s, normed, NE(experts->width, 1, experts->tokens));
     struct tensor_spec widening = TENSOR(experts->type, experts->width, experts->ffn, experts->count);
-    int gate = project(s, experts, widening, normed, ids), up = project(s, experts, widening, normed, ids);
+    int gate = project_by_experts(s, experts, widening, normed, ids),
+        up = project_by_experts(s, experts, widening, normed, ids);
     int hidden = experts->routing == GPT_OSS ? build_op(&s->graph, OP_SWIGLU_OAI, gate, up, 1.702F, 7)
                                              : binary(s, OP_SWIGLU, gate, up);
-    int down =
-        project(s, experts, TENSOR(experts->down_type, experts->ffn, experts->width, experts->count), hidden, ids);
+    int down = project_by_experts(s, experts, TENSOR(experts->down_type, experts->ffn, experts->width, experts->count),
+                                  hidden, ids);
     binary(s, OP_ADD, add_slots(s, experts, binary(s, OP_MUL, down, shares)), x);
 }
 

@@ -18,7 +18,7 @@ int layer_norm(struct scene *s, int x) {
     return binary(s, OP_MUL, rms_norm(s, x, EPSILON), gain);
 }
 
-static int project(struct scene *s, sinter_type type, int from, int to, int x) {
+int project(struct scene *s, sinter_type type, int64_t from, int64_t to, int x) {
     return mul_mat(s, weights(s, TENSOR(type, from, to)), x);
 }
 

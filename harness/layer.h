@@ -28,4 +28,7 @@ int layer_whole(struct scene *s, const struct layer *layer, int x);
 // One case: the whole layer, which must fuse into as few groups as Sinter promises.
 void layer_case(struct scene *s, struct layer layer);
 
+// Multiplies x by new weights.
+int project(struct scene *s, sinter_type type, int64_t from, int64_t to, int x);
+
 #endif

@@ -110,29 +110,29 @@ static int matrices(struct scene *s, bool fine, int depth, int rows, int count) 
     return weights(s, TENSOR(type, depth, rows, count));
 }
 
-static int project(struct scene *s, bool fine, int depth, int rows, int x) {
+static int add_product(struct scene *s, bool fine, int depth, int rows, int x) {
     return mul_mat(s, matrices(s, fine, depth, rows, 1), x);
 }
 
 static void add_attention(struct scene *s, const struct model *model, int tokens) {
     enum { KEYS = 8192 };
     int x = input(s, F32(model->width, tokens));
-    project(s, false, model->width, model->heads * model->k_size, x);
-    project(s, false, model->width, model->kv_heads * model->k_size, x);
-    project(s, true, model->width, model->kv_heads * model->v_size, x);
+    add_product(s, false, model->width, model->heads * model->k_size, x);
+    add_product(s, false, model->width, model->kv_heads * model->k_size, x);
+    add_product(s, true, model->width, model->kv_heads * model->v_size, x);
     int qkv[] = {input(s, F32(model->k_size, tokens, model->heads)),
                  input(s, F16(model->k_size, KEYS, model->kv_heads)),
                  input(s, F16(model->v_size, KEYS, model->kv_heads))};
     int heads =
         build_attention(&s->graph, qkv, input(s, F16(KEYS, tokens)), NO_NODE, (struct softmax_params){.scale = 1});
     int depth = model->heads * model->v_size;
-    project(s, false, depth, model->width, reshape(s, heads, NE(depth, tokens)));
+    add_product(s, false, depth, model->width, reshape(s, heads, NE(depth, tokens)));
 }
 
 static void add_feed_forward(struct scene *s, const struct model *model, int tokens) {
-    int x = input(s, F32(model->width, tokens)), gate = project(s, false, model->width, model->ffn, x);
-    project(s, true, model->ffn, model->width,
-            binary(s, OP_SWIGLU, gate, project(s, false, model->width, model->ffn, x)));
+    int x = input(s, F32(model->width, tokens)), gate = add_product(s, false, model->width, model->ffn, x);
+    add_product(s, true, model->ffn, model->width,
+                binary(s, OP_SWIGLU, gate, add_product(s, false, model->width, model->ffn, x)));
 }
 
 static void add_experts(struct scene *s, const struct model *model, int tokens) {
@@ -163,7 +163,7 @@ static void models_suit(const struct card *card) {
                     add_feed_forward(&scene, model, *tokens);
                 if (model->experts)
                     add_experts(&scene, model, *tokens);
-                project(&scene, true, model->width, model->vocabulary, input(&scene, F32(model->width, *tokens)));
+                add_product(&scene, true, model->width, model->vocabulary, input(&scene, F32(model->width, *tokens)));
             }
         }
     }

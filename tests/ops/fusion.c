@@ -1,4 +1,5 @@
 // Graphs that must fuse, and graphs that must not.
+#include "harness/layer.h"
 #include "tests/ops/cases.h"
 
 static void founding_case(struct scene *s, bool norm_first) {
@@ -27,10 +28,6 @@ static void norm_mul_add(struct scene *s, struct tensor_spec x, struct tensor_sp
 static int scaled_norm(struct scene *s, int depth, int tokens) {
     int norm = rms_norm(s, filled(s, F32(depth, tokens), UNIFORM(-9, 9)), 1e-5F);
     return binary(s, OP_MUL, norm, input(s, F32(depth)));
-}
-
-static int project(struct scene *s, sinter_type type, int depth, int rows, int x) {
-    return mul_mat(s, weights(s, TENSOR(type, depth, rows)), x);
 }
 
 static void chains(struct scene *s) {

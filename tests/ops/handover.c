@@ -1,9 +1,6 @@
 // On tensor cores, the group before a GEMM stores its result as that GEMM reads it.
+#include "harness/layer.h"
 #include "tests/ops/cases.h"
-
-static int project(struct scene *s, sinter_type type, int depth, int rows, int x) {
-    return mul_mat(s, weights(s, TENSOR(type, depth, rows)), x);
-}
 
 static void from_product(struct scene *s, sinter_type first, sinter_type second, int tokens, bool gated) {
     CASE(s, "MUL_MAT_MUL_MAT", "w=%s+%s,tokens=%d,gated=%d", type_info(first)->name, type_info(second)->name, tokens,

@@ -176,10 +176,6 @@ static int window_over(struct scene *s, struct cached in, int x, int64_t channel
     return window;
 }
 
-static int project(struct scene *s, sinter_type type, int64_t from, int64_t to, int x) {
-    return mul_mat(s, weights(s, TENSOR(type, from, to)), x);
-}
-
 // Some heads of the rows of `mixed`, from value `first`.
 static int heads_in(struct scene *s, int mixed, int64_t row, struct heads h, int64_t first) {
     return build_view(&s->graph, mixed, NE(h.size, h.count, h.tokens, h.sequences),
