@@ -52,7 +52,7 @@ struct kernel {
 };
 
 // See backend/read_ahead.h.
-enum { MAX_SMALL_READS = 4 };
+enum { MAX_SMALL_READS = 8 };
 struct small_reads {
     int count;
     struct region list[MAX_SMALL_READS];

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { SLOT_BYTES = 64 << 10 };
+enum { SLOT_BYTES = 256 << 10 };
 
 static char *slot_of(const struct read_ahead *ahead, int read) {
     return (char *)ahead->staging + (size_t)read * SLOT_BYTES;

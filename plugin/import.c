@@ -3,6 +3,7 @@
 #include "graph/build.h"
 #include "plugin/audit.h"
 #include "plugin/experts.h"
+#include "plugin/growing_cache.h"
 #include "plugin/keep.h"
 #include "plugin/ops.h"
 #include "plugin/storage.h"
@@ -92,12 +93,6 @@ static sinter_status import_sources(struct importer *importer, const struct op_m
         request->sources[s] = source->node;
     }
     return SINTER_OK;
-}
-
-// The cells from a view's first to the end of its root.
-static int64_t cells_to_the_end(const struct graph *graph, const struct node *view) {
-    int64_t spare = layout_span(&graph->nodes[view->root].layout) - view->offset - layout_span(&view->layout);
-    return view->layout.ne[1] + spare / view->layout.nb[1];
 }
 
 // Given lists of cells, the length of attention's views of the cache means nothing. A server's views grow every few

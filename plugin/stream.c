@@ -2,6 +2,7 @@
 
 #include "backend/forecast.h"
 #include "plugin/audit.h"
+#include "plugin/growing_cache.h"
 #include "plugin/idle.h"
 #include "plugin/import.h"
 #include "plugin/ops.h"
@@ -16,6 +17,7 @@ struct stream {
     struct port *port;
     struct importer importer;
     struct album album;
+    struct growing_cache growing_cache;
     struct search settled;
     struct batch_limits limits;
     bool fusion;
@@ -47,6 +49,7 @@ static void on_free(struct host_backend *face) {
     relay_empty(&stream->port->relay);
     importer_free(&stream->importer);
     album_free(&stream->album);
+    growing_cache_free(&stream->growing_cache);
     free(stream);
 }
 
@@ -121,6 +124,8 @@ static sinter_status start_slice(struct stream *stream, const struct host_cgraph
     os_pause(stream->importer.delay);
     if (stream->importer.guests.staying)
         return run_with_guests(stream, slice);
+    if (cache_grows(&stream->importer.graph))
+        return growing_cache_compute(&stream->growing_cache, device, &stream->importer.graph, stream->fusion);
     uid = 0;
     if (!stream->importer.delay)
         TRY(album_add(&stream->album, slice, &stream->importer.ledger, &uid));

@@ -381,6 +381,71 @@ static void an_accepted_op_may_change(struct rig *rig) {
     EXPECT(!ggml_backend_supports_op(rig->sinter, y));
 }
 
+enum { HEAD = 64, HEADS = 2, WIDTH = HEAD * HEADS, TOKENS = 3, MASK_ROWS = 64, CELLS = 600 };
+
+struct step {
+    int first_cell, keys;
+    bool keeps_mask;
+};
+
+// Appends to the cache as whisper.cpp does. Each query sees another third of the earlier cells, and its own.
+static void attend_to_cache(ggml_backend_t backend, tensor *cache, struct step step, float *result) {
+    struct ggml_context *context = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
+    struct ggml_cgraph *graph = ggml_new_graph(context);
+    tensor *x = ggml_new_tensor_2d(context, GGML_TYPE_F32, WIDTH, TOKENS), *rows = ggml_scale(context, x, 2);
+    tensor *mask = ggml_new_tensor_2d(context, GGML_TYPE_F32, step.keys, MASK_ROWS);
+    tensor *cast = ggml_cast(context, mask, GGML_TYPE_F16);
+    tensor *cells = ggml_view_1d(context, cache, ggml_nelements(x), cache->nb[1] * (size_t)step.first_cell);
+    tensor *keys = ggml_view_3d(context, cache, HEAD, step.keys, HEADS, cache->nb[1], cache->nb[0] * HEAD, 0);
+    tensor *q = ggml_permute(context, ggml_reshape_3d(context, x, HEAD, HEADS, TOKENS), 0, 2, 1, 3);
+    tensor *y = ggml_scale(context, ggml_flash_attn_ext(context, q, keys, keys, cast, 0.25F, 0, 0), 3);
+    if (step.keeps_mask)
+        ggml_set_output(cast);
+    ggml_build_forward_expand(graph, ggml_cpy(context, rows, cells));
+    ggml_build_forward_expand(graph, y);
+    ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors(context, backend);
+    ggml_backend_buffer_set_usage(buffer, GGML_BACKEND_BUFFER_USAGE_COMPUTE);
+    static float bias[MASK_ROWS * CELLS];
+    for (int i = 0; i < MASK_ROWS * step.keys; i++)
+        bias[i] = i % step.keys % 3 == i / step.keys % 3 || i % step.keys == step.first_cell + i / step.keys
+                      ? 0.5F
+                      : -INFINITY;
+    ggml_backend_tensor_set(mask, bias, 0, ggml_nbytes(mask));
+    set_seeded(x, (uint64_t)step.keys);
+    EXPECT(ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS);
+    ggml_backend_tensor_get(y, result, 0, ggml_nbytes(y));
+    ggml_fp16_t first = ggml_fp32_to_fp16(0.5F);
+    if (step.keeps_mask)
+        ggml_backend_tensor_get(cast, &first, 0, sizeof first);
+    EXPECT(ggml_fp16_to_fp32(first) == 0.5F);
+    ggml_backend_buffer_free(buffer);
+    ggml_free(context);
+}
+
+// The last step's keys are too near the cache's end to be padded.
+static void a_cache_may_grow_by_copies(struct rig *rig) {
+    static const struct step steps[] = {{0, 3, false},     {3, 6, false},     {1, 6, false},    {6, 9, true},
+                                        {253, 256, false}, {256, 259, false}, {590, 593, false}};
+    static float found[WIDTH * TOKENS], expected[WIDTH * TOKENS];
+    struct ggml_context *context = ggml_init((struct ggml_init_params){ggml_tensor_overhead(), NULL, true});
+    tensor *cache = ggml_new_tensor_2d(rig->context, GGML_TYPE_F16, WIDTH, CELLS),
+           *hosts = ggml_dup_tensor(context, cache);
+    ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors(context, rig->cpu);
+    allocate_all(rig);
+    set_seeded(hosts, 1);
+    for (const struct step *step = steps; step < steps + COUNT_OF(steps); step++) {
+        // The cells that no step has reached hold NaN.
+        size_t start = cache->nb[1] * (size_t)(step == steps ? 0 : step[-1].keys),
+               end = cache->nb[1] * (size_t)step->keys;
+        ggml_backend_tensor_set(cache, (char *)hosts->data + start, start, end - start);
+        attend_to_cache(rig->sinter, cache, *step, found);
+        attend_to_cache(rig->cpu, hosts, *step, expected);
+        EXPECT(error_of(found, expected, COUNT_OF(found)) < 5e-4);
+    }
+    ggml_backend_buffer_free(buffer);
+    ggml_free(context);
+}
+
 const struct test slice_tests[] = {
     {"private results are fused away", private_results_are_fused_away},
     {"results with bytes of their own are written", results_with_bytes_of_their_own_are_written},
@@ -407,5 +472,6 @@ const struct test slice_tests[] = {
     {"a scheduled graph may be built again", a_scheduled_graph_may_be_built_again},
     {"a whole graph may change between runs", a_whole_graph_may_change_between_runs},
     {"an accepted op may change", an_accepted_op_may_change},
+    {"a cache may grow by copies", a_cache_may_grow_by_copies},
     {0},
 };

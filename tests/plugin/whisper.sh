@@ -25,6 +25,11 @@ transcribes() {
         grep -q MUL_MAT "$scratch/profile.txt" && ! grep -E 'sinter: (declined|ggml)' "$scratch/said"
 }
 
+# Of the last transcription, whose 90 steps each had a graph of their own.
+steps_share_plans() {
+    [[ $(grep -cE 'planned [0-9]{3,} nodes' "$scratch/said") -lt 20 ]]
+}
+
 an_older_host_is_refused() {
     as_release 0.9.4 "$host/bin/whisper-cli" --help | grep 'no devices: .*ggml 0.9.4 is too old'
 }
@@ -48,6 +53,7 @@ check "no op has another meaning" no_op_has_another_meaning
 # llama.cpp's source has a recording.
 if model=$(find_whisper_model) && source=$(find_source "$current_package"); then
     check "it transcribes with a beam search" transcribes
+    check "its steps share plans" steps_share_plans
     check "and greedily, without flash attention" transcribes -bs 1 -nfa
 else
     skip "speech" "$(tail -n 1 "$work/setup.log")"
