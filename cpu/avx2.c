@@ -57,15 +57,24 @@ INLINE floats f16_in_lanes(lanes halves) {
     return _mm256_cvtph_ps(low_words(halves));
 }
 
+#define HAS_PAIR_SUMS
+INLINE shorts multiply_pairs(bytes weights, bytes input) {
+    return (shorts)_mm256_maddubs_epi16((__m256i)weights, (__m256i)input);
+}
+
+INLINE ints scale_pairs(shorts pairs, shorts factors) {
+    return (ints)_mm256_madd_epi16((__m256i)pairs, (__m256i)factors);
+}
+
 INLINE ints add_pairs(shorts vector) {
-    return (ints)_mm256_madd_epi16((__m256i)vector, _mm256_set1_epi16(1));
+    return scale_pairs(vector, (shorts)_mm256_set1_epi16(1));
 }
 
 // maddubs takes its first operand as unsigned, so a signed weight's sign is moved to the input.
 INLINE struct dot dot_add(struct dot dot, bytes weights, bytes input, int bits, int step, int steps) {
     __m256i w = (__m256i)weights, x = (__m256i)input;
-    shorts pairs = (shorts)(bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w))
-                                      : _mm256_maddubs_epi16(w, x));
+    shorts pairs = bits == 8 ? multiply_pairs((bytes)_mm256_abs_epi8(w), (bytes)_mm256_sign_epi8(x, w))
+                             : multiply_pairs(weights, input);
     dot.recent = starts_short_run(bits, step) ? pairs : dot.recent + pairs;
     // The empty asm statements fix the order of the sums, which compilers otherwise put off until registers spill.
     if (steps > 2)

@@ -16,6 +16,7 @@ enum {
     // A block's sums and its slice of the input stay in the second-level cache, and a panel in the first.
     GEMM_BLOCK_ROWS = 128,
     GEMM_BLOCK_COLUMNS = 256,
+    COLUMNS_PER_PREFETCH = 48, // a multiple of what any kernel takes at once
     // From this many columns, tiles repay widening quantised weights. They go through the input so fast that a block
     // must be larger, or fetching it from the shared cache would take longer than the sums.
     FEWEST_TILED_COLUMNS = 64,
@@ -163,14 +164,23 @@ static void multiply_tiled_panel(const struct block *block, int64_t row, int64_t
                       upcoming);
 }
 
+// Prefetches go a few at a time, between the columns: a burst of them holds up the loads that follow it.
 static void multiply_quantised_panel(const struct block *block, int64_t row, int64_t rows, int64_t k, int64_t depth) {
     const struct block_kernels *kernels = &block->variant->blocks[block->weights->type];
-    struct upcoming upcoming = next_weights(block, row, rows, k, depth);
-    prefetch_rows(upcoming.weights, upcoming.rows, upcoming.bytes);
+    const struct input_span *input =
+        input_spans(&block->product->input, block->part->form, k / SPAN, block->first_column);
+    struct upcoming next = next_weights(block, row, rows, k, depth);
     kernels->pack(block->panel, whole_panel(block, row, rows, k, depth));
-    kernels->multiply(block->sums + row, block->part->pitch, block->panel, depth,
-                      input_spans(&block->product->input, block->part->form, k / SPAN, block->first_column),
-                      block->columns);
+    // No earlier span has prefetched the first.
+    if (k == 0 && row + rows < block->rows)
+        prefetch_rows(weights_from(block, row + rows, 0), rows, next.bytes + CACHE_LINE - 1);
+    int64_t share = divide_up(next.rows, divide_up(block->columns, COLUMNS_PER_PREFETCH));
+    for (int64_t c = 0; c < block->columns; c += COLUMNS_PER_PREFETCH, next.rows -= share) {
+        prefetch_rows(next.weights, min64(share, next.rows), next.bytes);
+        next.weights.at += share * next.weights.pitch;
+        kernels->multiply(block->sums + row + c * block->part->pitch, block->part->pitch, block->panel, depth,
+                          input + c, min64(COLUMNS_PER_PREFETCH, block->columns - c));
+    }
 }
 
 static int64_t float_panel_depth(const struct variant *variant) {

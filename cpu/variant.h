@@ -21,7 +21,11 @@ enum {
 // A group is the 16 or 32 values that share a weight's scale. These describe four groups of a product's input.
 struct input_quad {
     int32_t start[4]; // what the integer dot starts from
-    float scale[4], drop[4], sum[4];
+    float scale[4], drop[4];
+    union {
+        float sum[4];              // if the weights have minimums
+        int16_t pair_starts[4][2]; // else: what the two halves of a lane start from, where sums are made in pairs
+    };
 };
 
 // SPAN values of one column of a product's input, in 8 bits, made for one weight format.

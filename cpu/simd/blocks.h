@@ -1,9 +1,9 @@
 // Products with quantised weights. The input is 8-bit, with an F32 scale for each 32 values. Each group's dot is an
 // exact integer, and the sum over groups is F32.
 //
-// No dot is ever converted: it starts from the bits of ANCHOR, so that read as a float it is ANCHOR + dot * UNIT.
-// One fused multiply-add then applies the input's scale and takes ANCHOR off again, exactly, as the scale is cut to
-// 22 bits. Sums are thus in UNITs, which also keeps them from overflowing before the weights' scales apply.
+// A dot need not be converted: it starts from the bits of ANCHOR, so that read as a float it is ANCHOR + dot. One fused
+// multiply-add then applies the input's scale and takes ANCHOR off again, exactly, as the scale is cut to 22 bits.
+// That scale is kept times UNIT, so that sums cannot overflow before the weights' scales apply.
 #ifndef SINTER_CPU_SIMD_BLOCKS_H
 #define SINTER_CPU_SIMD_BLOCKS_H
 
@@ -12,7 +12,7 @@
 
 #include <float.h>
 
-#define ANCHOR 96.0F
+#define ANCHOR ROUNDER
 #define UNIT 0x1p-17F
 enum {
     INPUT_GROUP = 32,
@@ -54,7 +54,7 @@ INLINE floats scaled_dots(ints dots, floats scale, floats drop) {
     return HAS_FUSED_MULTIPLY_ADD ? multiply_add((floats)dots, scale, drop) : ((floats)dots - ANCHOR) * scale;
 }
 
-// Returns the scale. Magnitudes are compared as integers, so that a NaN wins and reaches every dot.
+// Returns the scale, times UNIT. Magnitudes are compared as integers, so that a NaN wins and reaches every dot.
 static float quantise_group(int8_t *restrict quants, const float *restrict values) {
     int32_t largest = 0;
     for (int i = 0; i < INPUT_GROUP; i++) {
@@ -66,7 +66,29 @@ static float quantise_group(int8_t *restrict quants, const float *restrict value
     float inverse = 1 / scale;
     for (int i = 0; i < INPUT_GROUP; i++)
         quants[i] = (int8_t)f32_bits(values[i] * inverse + ROUNDER);
-    return largest ? scale : 0;
+    return largest ? scale * UNIT : 0;
+}
+
+struct halves {
+    int low, high;
+};
+
+// The sums of the first two quants of every four, and of the last two.
+INLINE struct halves sum_halves(const int8_t *quants, int count) {
+    typedef int16_t pairs __attribute__((vector_size(PIECE_BYTES)));
+    typedef uint16_t words __attribute__((vector_size(PIECE_BYTES)));
+    typedef uint32_t fours __attribute__((vector_size(PIECE_BYTES)));
+    pairs sums = {0}, both;
+    UNROLL
+    for (int first = 0; first < count; first += PIECE_BYTES) {
+        memcpy(&both, quants + first, sizeof both);
+        sums += (both >> 8) + ((pairs)((words)both << 8) >> 8);
+    }
+    fours all = (fours)sums;
+    sums += (pairs)(fours){all[2], all[3], all[0], all[1]};
+    all = (fours)sums;
+    sums += (pairs)(fours){all[1], all[0], all[3], all[2]};
+    return (struct halves){sums[0], sums[1]};
 }
 
 INLINE void quantise_span(struct input_span *span, const float *values, int64_t count, int group, int zero) {
@@ -76,14 +98,17 @@ INLINE void quantise_span(struct input_span *span, const float *values, int64_t 
     for (int64_t first = 0, g = 0; first < SPAN; first += group, g++) {
         if (first % INPUT_GROUP == 0)
             scale = first < count ? quantise_group(span->quants + first, values + first) : 0;
-        int16_t sum = 0;
-        for (int i = 0; i < group; i++)
-            sum = (int16_t)(sum + span->quants[first + i]);
+        struct halves halves = sum_halves(span->quants + first, group);
+        int sum = halves.low + halves.high;
         struct input_quad *quad = &span->quads[g / 4];
         quad->start[g % 4] = (int32_t)f32_bits(ANCHOR) - zero * sum;
         quad->scale[g % 4] = scale;
         quad->drop[g % 4] = -ANCHOR * scale;
-        quad->sum[g % 4] = (float)sum * -UNIT * scale;
+        quad->sum[g % 4] = (float)-sum * scale;
+        if (zero) {
+            quad->pair_starts[g % 4][0] = (int16_t)(-zero * halves.low);
+            quad->pair_starts[g % 4][1] = (int16_t)(-zero * halves.high);
+        }
     }
 }
 
@@ -278,10 +303,18 @@ INLINE void dot_block_rows(float *dots, struct rows weights, int64_t count, int6
 // GEMM ------------------------------------------------------------------------------------------------------------
 
 // A lane holds four neighbouring quants of one row, or that row's scale for one group.
+// Where codes are kept, a scale's place has its code in each half.
 struct block_panel {
     lanes quants[SPAN / 4][PANEL_VECTORS];
     lanes scales[SPAN / PIECE_BYTES][PANEL_VECTORS], minimums[SPAN / PIECE_BYTES][PANEL_VECTORS];
+    lanes factors[PANEL_VECTORS];
 };
+
+#ifdef HAS_PAIR_SUMS
+#define KEEPS_CODES(format) ((format).has_codes)
+#else
+#define KEEPS_CODES(format) false
+#endif
 
 INLINE void store_turned(lanes (*to)[PANEL_VECTORS], int vector, lanes a, lanes b, lanes c, lanes d) {
     lanes turned[4] = {a, b, c, d};
@@ -360,9 +393,17 @@ INLINE void pack_quads(struct block_panel *panel, int v, struct rows weights, in
 #define FOUR(field) (lanes) field(q[0]), (lanes)field(q[1]), (lanes)field(q[2]), (lanes)field(q[3])
 #define QUANTS(quad) dot_operand((quad).quants[run], format)
 #define SCALES(quad) ((quad).scales / UNIT)
+#define CODES(quad) ((lanes)(quad).codes << 16 | ((lanes)(quad).codes & 0xffffU))
 #define MINIMUMS(quad) ((quad).minimums / UNIT)
     REPEAT(format, run, runs, store_quants(&panel->quants[4 * (index * runs + run)], v, FOUR(QUANTS)));
-    store_turned(&panel->scales[4 * index], v, FOUR(SCALES));
+    if (KEEPS_CODES(format))
+        store_turned(&panel->scales[4 * index], v, FOUR(CODES));
+    else
+        store_turned(&panel->scales[4 * index], v, FOUR(SCALES));
+    if (KEEPS_CODES(format) && index == 0)
+        panel->factors[v] = (lanes)(PICK(PICK(q[0].factor, q[1].factor, 0, 5, 2, 3),
+                                         PICK(q[2].factor, q[3].factor, 0, 1, 2, 7), 0, 1, 6, 7) /
+                                    UNIT);
     if (format.has_minimums)
         store_turned(&panel->minimums[4 * index], v, FOUR(MINIMUMS));
 }
@@ -404,9 +445,14 @@ INLINE void multiply_blocks(float *sums, int64_t pitch, const struct block_panel
             multiply_group(sums + c * pitch, pitch, panel, g, input + c, 1, format);
 }
 
+#ifdef HAS_PAIR_SUMS
+#include "cpu/simd/coded.h"
+#else
+#define multiply_coded multiply_blocks
+#endif
+
 // Once weights are unpacked, only these fields of a format matter, so formats share the code.
-#define MULTIPLY_NAME(block, bytes, group, bits, zero, has_minimums, unrolled) \
-    multiply_##group##_##bits##_##has_minimums
+#define MULTIPLY_NAME(block, bytes, group, bits, zero, has_minimums, ...) multiply_##group##_##bits##_##has_minimums
 #define X(values, width, minimums)                                                                            \
     static void MULTIPLY_NAME(, , values, width, , minimums, )(float *sums, int64_t pitch, const void *panel, \
                                                                int64_t depth, const struct input_span *input, \
@@ -430,6 +476,14 @@ PANEL_KINDS(X)
     }                                                                                                   \
     static void pack_##type(void *panel, struct rows weights) {                                         \
         pack_blocks(panel, weights, unpack, (struct format){__VA_ARGS__});                              \
+    }                                                                                                   \
+    static void multiply_##type(float *sums, int64_t pitch, const void *panel, int64_t depth,           \
+                                const struct input_span *input, int64_t columns) {                      \
+        const struct format format = {__VA_ARGS__};                                                     \
+        if (KEEPS_CODES(format))                                                                        \
+            multiply_coded(sums, pitch, panel, depth, input, columns, format);                          \
+        else                                                                                            \
+            MULTIPLY_NAME(__VA_ARGS__)(sums, pitch, panel, depth, input, columns);                      \
     }
 BLOCK_FORMATS(X)
 #undef X

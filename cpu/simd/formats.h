@@ -5,32 +5,32 @@
 
 // X(type, unpack, then the fields of struct format)
 // clang-format off
-#define BLOCK_FORMATS(X)                                                 \
-    X(SINTER_Q4_0,    unpack_q4_0,     32,  18, 32, 4,  8, false, true)  \
-    X(SINTER_Q5_0,    unpack_q5_0,     32,  22, 32, 5, 16, false, true)  \
-    X(SINTER_Q8_0,    unpack_q8_0,     32,  34, 32, 8,  0, false, true)  \
-    X(SINTER_Q4_K,    unpack_q4_k,    256, 144, 32, 4,  0, true,  true)  \
-    X(SINTER_Q5_K,    unpack_q5_k,    256, 176, 32, 5,  0, true,  true)  \
-    X(SINTER_Q6_K,    unpack_q6_k,    256, 210, 16, 6, 32, false, true)  \
-    X(SINTER_Q4_1,    unpack_q4_1,     32,  20, 32, 4,  0, true,  false) \
-    X(SINTER_Q5_1,    unpack_q5_1,     32,  24, 32, 5,  0, true,  false) \
-    X(SINTER_Q1_0,    unpack_q1_0,    128,  18, 32, 4,  1, false, false) \
-    X(SINTER_Q2_0,    unpack_q2_0,     64,  18, 32, 4,  1, false, false) \
-    X(SINTER_Q2_K,    unpack_q2_k,    256,  84, 16, 4,  0, true,  false) \
-    X(SINTER_Q3_K,    unpack_q3_k,    256, 110, 16, 4,  4, false, false) \
-    X(SINTER_TQ1_0,   unpack_tq1_0,   256,  54, 32, 4,  1, false, false) \
-    X(SINTER_TQ2_0,   unpack_tq2_0,   256,  66, 32, 4,  1, false, false) \
-    X(SINTER_MXFP4,   unpack_mxfp4,    32,  17, 32, 5, 12, false, false) \
-    X(SINTER_NVFP4,   unpack_nvfp4,    64,  36, 16, 6, 12, false, false) \
-    X(SINTER_IQ4_NL,  unpack_iq4_nl,   32,  18, 32, 8,  0, false, false) \
-    X(SINTER_IQ4_XS,  unpack_iq4_xs,  256, 136, 32, 8,  0, false, false) \
-    X(SINTER_IQ1_S,   unpack_iq1_s,   256,  50, 32, 5,  9, false, false) \
-    X(SINTER_IQ1_M,   unpack_iq1_m,   256,  56, 16, 6,  9, false, false) \
-    X(SINTER_IQ2_XXS, unpack_iq2_xxs, 256,  66, 32, 7, 64, false, false) \
-    X(SINTER_IQ2_XS,  unpack_iq2_xs,  256,  74, 16, 7, 64, false, false) \
-    X(SINTER_IQ2_S,   unpack_iq2_s,   256,  82, 16, 7, 64, false, false) \
-    X(SINTER_IQ3_XXS, unpack_iq3_xxs, 256,  98, 32, 7, 64, false, false) \
-    X(SINTER_IQ3_S,   unpack_iq3_s,   256, 110, 32, 5, 16, false, false)
+#define BLOCK_FORMATS(X)                                                        \
+    X(SINTER_Q4_0,    unpack_q4_0,     32,  18, 32, 4,  8, false, false, true)  \
+    X(SINTER_Q5_0,    unpack_q5_0,     32,  22, 32, 5, 16, false, false, true)  \
+    X(SINTER_Q8_0,    unpack_q8_0,     32,  34, 32, 8,  0, false, false, true)  \
+    X(SINTER_Q4_K,    unpack_q4_k,    256, 144, 32, 4,  0, true,  true,  true)  \
+    X(SINTER_Q5_K,    unpack_q5_k,    256, 176, 32, 5,  0, true,  true,  true)  \
+    X(SINTER_Q6_K,    unpack_q6_k,    256, 210, 16, 6, 32, false, true,  true)  \
+    X(SINTER_Q4_1,    unpack_q4_1,     32,  20, 32, 4,  0, true,  false, false) \
+    X(SINTER_Q5_1,    unpack_q5_1,     32,  24, 32, 5,  0, true,  false, false) \
+    X(SINTER_Q1_0,    unpack_q1_0,    128,  18, 32, 4,  1, false, false, false) \
+    X(SINTER_Q2_0,    unpack_q2_0,     64,  18, 32, 4,  1, false, false, false) \
+    X(SINTER_Q2_K,    unpack_q2_k,    256,  84, 16, 4,  0, true,  true,  false) \
+    X(SINTER_Q3_K,    unpack_q3_k,    256, 110, 16, 4,  4, false, true,  false) \
+    X(SINTER_TQ1_0,   unpack_tq1_0,   256,  54, 32, 4,  1, false, false, false) \
+    X(SINTER_TQ2_0,   unpack_tq2_0,   256,  66, 32, 4,  1, false, false, false) \
+    X(SINTER_MXFP4,   unpack_mxfp4,    32,  17, 32, 5, 12, false, false, false) \
+    X(SINTER_NVFP4,   unpack_nvfp4,    64,  36, 16, 6, 12, false, false, false) \
+    X(SINTER_IQ4_NL,  unpack_iq4_nl,   32,  18, 32, 8,  0, false, false, false) \
+    X(SINTER_IQ4_XS,  unpack_iq4_xs,  256, 136, 32, 8,  0, false, false, false) \
+    X(SINTER_IQ1_S,   unpack_iq1_s,   256,  50, 32, 5,  9, false, false, false) \
+    X(SINTER_IQ1_M,   unpack_iq1_m,   256,  56, 16, 6,  9, false, false, false) \
+    X(SINTER_IQ2_XXS, unpack_iq2_xxs, 256,  66, 32, 7, 64, false, false, false) \
+    X(SINTER_IQ2_XS,  unpack_iq2_xs,  256,  74, 16, 7, 64, false, false, false) \
+    X(SINTER_IQ2_S,   unpack_iq2_s,   256,  82, 16, 7, 64, false, false, false) \
+    X(SINTER_IQ3_XXS, unpack_iq3_xxs, 256,  98, 32, 7, 64, false, false, false) \
+    X(SINTER_IQ3_S,   unpack_iq3_s,   256, 110, 32, 5, 16, false, false, false)
 
 // X(group, bits, has_minimums) for each combination above.
 #define PANEL_KINDS(X)                                                                            \
@@ -44,7 +44,8 @@ struct format {
     int group;        // values that share a scale: 16 or 32
     int bits, zero;   // quants fit in `bits`; a wider bound lets a format share code
     bool has_minimums;
-    bool unrolled; // a copy of the unpacker for each quad: a little faster, and several times longer to compile
+    bool has_codes; // a group's scale is a small integer, its code, times a factor that the whole span shares
+    bool unrolled;  // a copy of the unpacker for each quad: a little faster, and several times longer to compile
 };
 
 #define X(type, unpack, block, bytes, ...) _Static_assert(SPAN / (block) * (bytes) <= MAX_SPAN_BYTES, "span too large");
@@ -55,7 +56,15 @@ BLOCK_FORMATS(X)
 struct quad {
     bytes quants[8];
     floats scales, minimums;
+    ints codes;
+    floats factor;
 };
+
+INLINE void set_codes(struct quad *quad, floats factor, ints codes) {
+    quad->codes = codes;
+    quad->factor = factor;
+    quad->scales = factor * to_floats(codes);
+}
 
 // `span` is the start of SPAN values in each row, and `index` counts quads from there.
 typedef void unpacker(struct quad *quad, struct rows span, int index);
@@ -231,7 +240,7 @@ INLINE void unpack_k_header(struct quad *quad, struct rows span, int index) {
     bytes low_bits = bit_field((bytes)PICK(last, last >> 4, 0, 1, 6, 3), 0, 4, 0);
     bytes six_bits = index ? low_bits | bit_field((bytes)header, 6, 2, 4) : bit_field((bytes)header, 0, 6, 0);
     floats factors = four_f16(span, 0);
-    quad->scales = SPREAD(factors, 0) * to_floats(bytes_to_lanes(six_bits, 4, 0));
+    set_codes(quad, SPREAD(factors, 0), bytes_to_lanes(six_bits, 4, 0));
     quad->minimums = SPREAD(factors, 1) * to_floats(bytes_to_lanes(six_bits, 8, 0));
 }
 
@@ -269,7 +278,8 @@ INLINE void unpack_q6_k(struct quad *quad, struct rows span, int index) {
     floats last = four_f16(span, LAST_FOUR);
     // A scale keeps its sign at the top of a lane, and the factor brings it down for all quads at once.
     ints scales = bytes_to_lanes(piece(span, SCALES), 4 * (unsigned)index, 24);
-    quad->scales = SPREAD(last, 3) * 0x1p-24F * to_floats(scales);
+    set_codes(quad, SPREAD(last, 3), scales >> 24);
+    quad->scales = quad->factor * 0x1p-24F * to_floats(scales);
 }
 
 // Run i of a quad of 16s, where each 32 bytes hold 128 values, from their lowest bit pairs up.
@@ -284,7 +294,7 @@ INLINE void unpack_q2_k(struct quad *quad, struct rows span, int index) {
     for (int i = 0; i < 4; i++)
         quad->quants[i] = k_pairs(span, PAIRS, index, i);
     ints codes = bytes_to_lanes(piece(span, 0), 4 * (unsigned)index, 0);
-    quad->scales = f16_at(span, FACTORS) * to_floats(codes & 15);
+    set_codes(quad, f16_at(span, FACTORS), codes & 15);
     quad->minimums = f16_at(span, FACTORS + 2) * to_floats(codes >> 4);
 }
 
@@ -298,7 +308,7 @@ INLINE void unpack_q3_k(struct quad *quad, struct rows span, int index) {
     }
     lanes low = numbers(span, SCALES + index % 2 * 4, 1, 1) >> index / 2 * 4;
     lanes top = numbers(span, SCALE_TOPS, 1, 1) >> 2 * index;
-    quad->scales = f16_at(span, FACTOR) * to_floats((ints)((low & 15) | (top & 3) << 4) - 32);
+    set_codes(quad, f16_at(span, FACTOR), (ints)((low & 15) | (top & 3) << 4) - 32);
 }
 
 INLINE void unpack_tq2_0(struct quad *quad, struct rows span, int index) {

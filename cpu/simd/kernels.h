@@ -15,7 +15,7 @@ _Static_assert(PANEL_ROWS % MIN_PANEL_ROWS == 0, "panel too small");
 _Static_assert(MAX_PANEL_ROWS % PANEL_ROWS == 0 && sizeof(struct block_panel) <= MAX_PANEL_BYTES, "panel too large");
 
 #define BLOCK_ENTRY(type, unpack, ...) \
-    [type] = {quantise_##type, dot_rows_##type, decode_##type, pack_##type, MULTIPLY_NAME(__VA_ARGS__)},
+    [type] = {quantise_##type, dot_rows_##type, decode_##type, pack_##type, multiply_##type},
 #define KERNELS_OF(type) [type] = {widen_##type, widen_rows_##type, narrow_##type, dot_rows_##type, add_rows_##type},
 #define FLOAT_ENTRY(id, ...) KERNELS_OF(SINTER_##id)
 #define ELEMENT_ENTRY(op, ...) [OP_##op] = element_##op,

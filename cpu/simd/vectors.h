@@ -14,6 +14,7 @@
 //   widen_f16(at), narrow_f16(at, floats), f16_in_lanes(lanes)   the last ignores each lane's upper half
 //   dot_add(dot, weights, input, bits, step, steps)   adds four products to each lane, as step `step` of `steps`
 //   sum_quads(a, b, c, d, largest)   in each piece, the sums of a, b, c and d; no lane is above `largest` in size
+//   multiply_pairs(weights, input), scale_pairs(pairs, factors)   if HAS_PAIR_SUMS: each adds neighbouring products
 //   matrix_add(sums, a, b)      if HAS_MATRIX_ADD: adds the dot of a's half i and b's half j to lane 2i + j of 4
 #ifndef SINTER_CPU_SIMD_VECTORS_H
 #define SINTER_CPU_SIMD_VECTORS_H
