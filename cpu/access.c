@@ -60,6 +60,10 @@ static inline __attribute__((always_inline)) void copy_both_ends(struct copy cop
 static inline __attribute__((always_inline)) void copy_sheet(struct copy copy, int64_t size) {
     int64_t bytes = copy.length * size;
     bool contiguous = copy.length == 1 || (copy.to_step == size && copy.from_step == size);
+    if (contiguous && copy.to_pitch == bytes && copy.from_pitch == bytes) {
+        memcpy(copy.to, copy.from, (size_t)(bytes * copy.rows));
+        return;
+    }
     if (contiguous && bytes > SHORT_BYTES) {
         for (int64_t row = 0; row < copy.rows; row++)
             memcpy(copy.to + row * copy.to_pitch, copy.from + row * copy.from_pitch, (size_t)bytes);
@@ -101,6 +105,17 @@ void write_raw(const struct operand *operand, const struct sheet *sheet, const v
                size);
 }
 
+void clear_raw(void *packed, int64_t pitch, int64_t bytes, int64_t rows) {
+    static const uint8_t zeros[SHORT_BYTES];
+    if (pitch == bytes)
+        memset(packed, 0, (size_t)(bytes * rows));
+    else if (bytes <= SHORT_BYTES)
+        copy_sheet((struct copy){packed, zeros, 1, 1, bytes, pitch, 0, rows}, 1);
+    else
+        for (int64_t row = 0; row < rows; row++)
+            memset((uint8_t *)packed + row * pitch, 0, (size_t)bytes);
+}
+
 void fill_raw(void *packed, sinter_type type, float value, int64_t count) {
     int64_t size = type_info(type)->bytes;
     uint64_t pattern = 0;
@@ -113,6 +128,7 @@ void fill_raw(void *packed, sinter_type type, float value, int64_t count) {
         pattern |= pattern << 8 * known;
     const uint64_t line[] = {pattern, pattern, pattern, pattern};
     int64_t done = 0;
+#pragma GCC unroll 4
     for (; done + (int64_t)sizeof line <= count * size; done += (int64_t)sizeof line)
         memcpy((uint8_t *)packed + done, line, sizeof line);
     memcpy((uint8_t *)packed + done, line, (size_t)(count * size - done));
@@ -159,28 +175,41 @@ void write_floats(const struct variant *variant, const struct operand *operand, 
     }
 }
 
+// Runs a statement with `integer` as the C type of the operand's elements.
+#define WITH_INTEGER_TYPE(operand, statement)       \
+    do {                                            \
+        if ((operand)->type == SINTER_I32) {        \
+            typedef int32_t integer;                \
+            statement;                              \
+        } else if ((operand)->type == SINTER_I64) { \
+            typedef int64_t integer;                \
+            statement;                              \
+        } else if ((operand)->type == SINTER_I16) { \
+            typedef int16_t integer;                \
+            statement;                              \
+        } else {                                    \
+            typedef int8_t integer;                 \
+            statement;                              \
+        }                                           \
+    } while (0)
+
 void read_integers(int64_t *values, const struct operand *operand, const struct run *run) {
     const void *from = element_address(operand, run->offset);
-    for (int64_t i = 0; operand->type == SINTER_I8 && i < run->count; i++)
-        values[i] = (int64_t)((const int8_t *)from)[i * run->stride];
-    for (int64_t i = 0; operand->type == SINTER_I16 && i < run->count; i++)
-        values[i] = ((const int16_t *)from)[i * run->stride];
-    for (int64_t i = 0; operand->type == SINTER_I32 && i < run->count; i++)
-        values[i] = ((const int32_t *)from)[i * run->stride];
-    for (int64_t i = 0; operand->type == SINTER_I64 && i < run->count; i++)
-        values[i] = ((const int64_t *)from)[i * run->stride];
+    int64_t count = run->count, stride = run->stride;
+    WITH_INTEGER_TYPE(operand,
+                      for (int64_t i = 0; i < count; i++) values[i] = (int64_t)((const integer *)from)[i * stride]);
 }
 
 void write_integers(const struct operand *operand, const struct run *run, const int64_t *values) {
     void *to = element_address(operand, run->offset);
-    for (int64_t i = 0; operand->type == SINTER_I8 && i < run->count; i++)
-        ((int8_t *)to)[i * run->stride] = (int8_t)values[i];
-    for (int64_t i = 0; operand->type == SINTER_I16 && i < run->count; i++)
-        ((int16_t *)to)[i * run->stride] = (int16_t)values[i];
-    for (int64_t i = 0; operand->type == SINTER_I32 && i < run->count; i++)
-        ((int32_t *)to)[i * run->stride] = (int32_t)values[i];
-    for (int64_t i = 0; operand->type == SINTER_I64 && i < run->count; i++)
-        ((int64_t *)to)[i * run->stride] = values[i];
+    int64_t count = run->count, stride = run->stride;
+    WITH_INTEGER_TYPE(operand, for (int64_t i = 0; i < count; i++)((integer *)to)[i * stride] = (integer)values[i]);
+}
+
+void look_up_integers(int64_t *offsets, const struct operand *operand, int64_t count) {
+    const void *from = element_address(operand, 0);
+    WITH_INTEGER_TYPE(operand,
+                      for (int64_t i = 0; i < count; i++) offsets[i] = (int64_t)((const integer *)from)[offsets[i]]);
 }
 
 // Short or strided runs of floats are moved as they are, many at a time, and converted together.
@@ -209,11 +238,12 @@ static void scatter(const struct operand *operand, struct walk *walk, int64_t co
 }
 
 void read_positions(const struct variant *variant, void *values, const struct operand *operand,
-                    struct positions which) {
-    struct walk walk = walk_from(&operand->map, which.first);
-    if (moves_by_runs(operand, which.raw)) {
-        for (int64_t done = 0; done < which.count;) {
-            struct run run = run_ahead(&walk, which.count - done);
+                    const struct positions *which) {
+    struct walk walk;
+    walk_start(&walk, &operand->map, which->first);
+    if (moves_by_runs(operand, which->raw)) {
+        for (int64_t done = 0; done < which->count;) {
+            struct run run = run_ahead(&walk, which->count - done);
             if (is_integer(operand->type))
                 read_integers((int64_t *)values + done, operand, &run);
             else
@@ -221,23 +251,24 @@ void read_positions(const struct variant *variant, void *values, const struct op
             walk_on(&walk, 0, run.count);
             done += run.count;
         }
-    } else if (which.raw || operand->type == SINTER_F32) {
-        gather(values, operand, &walk, which.count);
+    } else if (which->raw || operand->type == SINTER_F32) {
+        gather(values, operand, &walk, which->count);
     } else {
         uint8_t stage[STAGE * sizeof(float)];
-        for (int64_t done = 0; done < which.count; done += STAGE) {
-            gather(stage, operand, &walk, min64(STAGE, which.count - done));
-            variant->floats[operand->type].widen((float *)values + done, stage, min64(STAGE, which.count - done));
+        for (int64_t done = 0; done < which->count; done += STAGE) {
+            gather(stage, operand, &walk, min64(STAGE, which->count - done));
+            variant->floats[operand->type].widen((float *)values + done, stage, min64(STAGE, which->count - done));
         }
     }
 }
 
-void write_positions(const struct variant *variant, const struct operand *operand, struct positions which,
+void write_positions(const struct variant *variant, const struct operand *operand, const struct positions *which,
                      const void *values) {
-    struct walk walk = walk_from(&operand->map, which.first);
-    if (moves_by_runs(operand, which.raw)) {
-        for (int64_t done = 0; done < which.count;) {
-            struct run run = run_ahead(&walk, which.count - done);
+    struct walk walk;
+    walk_start(&walk, &operand->map, which->first);
+    if (moves_by_runs(operand, which->raw)) {
+        for (int64_t done = 0; done < which->count;) {
+            struct run run = run_ahead(&walk, which->count - done);
             if (is_integer(operand->type))
                 write_integers(operand, &run, (const int64_t *)values + done);
             else
@@ -245,36 +276,44 @@ void write_positions(const struct variant *variant, const struct operand *operan
             walk_on(&walk, 0, run.count);
             done += run.count;
         }
-    } else if (which.raw || operand->type == SINTER_F32) {
-        scatter(operand, &walk, which.count, values);
+    } else if (which->raw || operand->type == SINTER_F32) {
+        scatter(operand, &walk, which->count, values);
     } else {
         uint8_t stage[STAGE * sizeof(float)];
-        for (int64_t done = 0; done < which.count; done += STAGE) {
+        for (int64_t done = 0; done < which->count; done += STAGE) {
             variant->floats[operand->type].narrow(stage, (const float *)values + done,
-                                                  min64(STAGE, which.count - done));
-            scatter(operand, &walk, min64(STAGE, which.count - done), stage);
+                                                  min64(STAGE, which->count - done));
+            scatter(operand, &walk, min64(STAGE, which->count - done), stage);
         }
     }
 }
 
+// The commonest rows need none of a run's tests: their elements are neighbours, and are copied or are floats.
+static bool are_plain(const struct operand *operand, const struct chosen_rows *rows) {
+    return (rows->stride == 1 || rows->length == 1) && (rows->raw || is_float(operand->type));
+}
+
 void read_chosen_rows(const struct variant *variant, void *values, const struct operand *operand,
                       const struct chosen_rows *rows) {
-    bool integer = is_integer(operand->type), raw = rows->raw || operand->type == SINTER_F32;
-    struct run run = rows->sheet.run;
-    int64_t bytes = run.count * value_bytes(operand, raw);
-    for (int64_t r = 0; r < rows->sheet.rows; r++, values = (char *)values + bytes) {
+    bool integer = is_integer(operand->type), raw = rows->raw || operand->type == SINTER_F32,
+         plain = are_plain(operand, rows);
+    int64_t bytes = rows->length * value_bytes(operand, raw), size = type_info(operand->type)->bytes;
+    const uint8_t *table = element_address(operand, 0);
+    for (int64_t r = 0; r < rows->count; r++, values = (char *)values + bytes) {
         int64_t id = rows->ids[r];
         if (id < 0 || id >= operand->ne[1]) {
             float missing = id == SKIPPED_ID ? rows->skipped : NAN;
             if (integer || (raw && operand->type != SINTER_F32))
-                fill_raw(values, raw ? operand->type : SINTER_I64, missing, run.count);
+                fill_raw(values, raw ? operand->type : SINTER_I64, missing, rows->length);
             else
-                variant->fill(values, missing, run.count);
+                variant->fill(values, missing, rows->length);
             continue;
         }
-        run.offset = rows->sheet.run.offset + r * rows->sheet.pitch + id * operand->stride[1];
-        if (raw && run.stride == 1)
-            memcpy(values, element_address(operand, run.offset), (size_t)bytes);
+        struct run run = {rows->starts[r] + id * operand->stride[1], rows->stride, rows->length};
+        if (plain && raw)
+            memcpy(values, table + run.offset * size, (size_t)bytes);
+        else if (plain)
+            variant->floats[operand->type].widen(values, table + run.offset * size, run.count);
         else if (raw)
             read_raw(values, 0, operand, &(struct sheet){run, 1, 0});
         else if (integer)
@@ -286,16 +325,18 @@ void read_chosen_rows(const struct variant *variant, void *values, const struct 
 
 void write_chosen_rows(const struct variant *variant, const struct operand *operand, const struct chosen_rows *rows,
                        const void *values) {
-    bool raw = rows->raw || operand->type == SINTER_F32;
-    struct run run = rows->sheet.run;
-    int64_t bytes = run.count * value_bytes(operand, raw);
-    for (int64_t r = 0; r < rows->sheet.rows; r++, values = (const char *)values + bytes) {
+    bool raw = rows->raw || operand->type == SINTER_F32, plain = are_plain(operand, rows);
+    int64_t bytes = rows->length * value_bytes(operand, raw), size = type_info(operand->type)->bytes;
+    uint8_t *table = element_address(operand, 0);
+    for (int64_t r = 0; r < rows->count; r++, values = (const char *)values + bytes) {
         int64_t id = rows->ids[r];
         if (id < 0 || id >= operand->ne[1])
             continue;
-        run.offset = rows->sheet.run.offset + r * rows->sheet.pitch + id * operand->stride[1];
-        if (raw && run.stride == 1)
-            memcpy(element_address(operand, run.offset), values, (size_t)bytes);
+        struct run run = {rows->starts[r] + id * operand->stride[1], rows->stride, rows->length};
+        if (plain && raw)
+            memcpy(table + run.offset * size, values, (size_t)bytes);
+        else if (plain)
+            variant->floats[operand->type].narrow(table + run.offset * size, values, run.count);
         else if (raw)
             write_raw(operand, &(struct sheet){run, 1, 0}, values);
         else if (is_integer(operand->type))

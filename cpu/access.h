@@ -26,9 +26,14 @@ void write_floats(const struct variant *variant, const struct operand *operand, 
 void read_integers(int64_t *values, const struct operand *operand, const struct run *run);
 void write_integers(const struct operand *operand, const struct run *run, const int64_t *values);
 
+// Replaces each of some offsets with the integer that lies there.
+void look_up_integers(int64_t *offsets, const struct operand *operand, int64_t count);
+
 // The elements as they are stored, for an operand that is not quantised. Each run's are `packed_pitch` elements on.
 void read_raw(void *packed, int64_t packed_pitch, const struct operand *operand, const struct sheet *sheet);
 void write_raw(const struct operand *operand, const struct sheet *sheet, const void *packed);
+// Zeroes `bytes` of each row. The pitch is in bytes too.
+void clear_raw(void *packed, int64_t pitch, int64_t bytes, int64_t rows);
 void fill_raw(void *packed, sinter_type type, float value, int64_t count);
 
 // Some positions of the operand's map. The values are floats, or int64_t for integers, unless they are raw.
@@ -36,15 +41,17 @@ struct positions {
     int64_t first, count;
     bool raw;
 };
-void read_positions(const struct variant *variant, void *values, const struct operand *operand, struct positions which);
-void write_positions(const struct variant *variant, const struct operand *operand, struct positions which,
+void read_positions(const struct variant *variant, void *values, const struct operand *operand,
+                    const struct positions *which);
+void write_positions(const struct variant *variant, const struct operand *operand, const struct positions *which,
                      const void *values);
 
-// Each run of the sheet lies in the row that its id names. One that names none is not written, and reads as NaN or 0.
+// Runs that each lie in the row that an id names. One that names none is not written, and reads as NaN or 0.
+enum { MOST_CHOSEN_ROWS = 256 };
 struct chosen_rows {
-    struct sheet sheet;
-    const int64_t *ids;
-    float skipped; // what SKIPPED_ID reads as
+    int64_t count, length, stride;
+    int64_t starts[MOST_CHOSEN_ROWS], ids[MOST_CHOSEN_ROWS]; // a start is as if the id were 0
+    float skipped;                                           // what SKIPPED_ID reads as
     bool raw;
 };
 void read_chosen_rows(const struct variant *variant, void *values, const struct operand *operand,

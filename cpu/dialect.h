@@ -8,17 +8,27 @@
 #include <math.h>
 #include <string.h>
 
+enum { MEMOS = 1024 };
+
 typedef uint32_t u32;
 typedef int32_t i32;
 typedef int64_t i64;
 typedef uint64_t Index;
 typedef const struct variant *Context;
 
+// A value that a thread has worked out for an earlier item. Names count from 1.
+struct memo {
+    Index name;
+    float value;
+};
+
 struct call {
     const union op_params *params;
     const struct operand *tensors;
     uint8_t *starts[ROUTINE_TENSORS];
     bool all_f32, all_i32; // of the sources; false if unknown
+    struct memo *memos;    // MEMOS of them, if the routine asks for any
+    bool plain_first;      // READ_HELD finds neighbouring F32 values at the first source's start
 };
 typedef const struct call *Call;
 
@@ -88,12 +98,16 @@ FUNCTION float read_float(Context ctx, Call call, u32 tensor, Index offset) {
 // Makes `length` values of each of `rows` rows, from `at` on.
 typedef void row_filler(float *values, Context ctx, Call call, Place at, Index length, Index rows);
 
-// The same place in the result's next row.
-FUNCTION Place next_row(Context ctx, Call call, Place at) {
-    at.i[1] = at.i[1] + 1 < SIZE(RESULT, 1) ? at.i[1] + 1 : 0;
-    at.i[2] = at.i[1] ? at.i[2] : at.i[2] + 1 < SIZE(RESULT, 2) ? at.i[2] + 1 : 0;
+// The same place in the tensor's next row.
+FUNCTION Place next_row_of(Context ctx, Call call, u32 tensor, Place at) {
+    at.i[1] = at.i[1] + 1 < SIZE(tensor, 1) ? at.i[1] + 1 : 0;
+    at.i[2] = at.i[1] ? at.i[2] : at.i[2] + 1 < SIZE(tensor, 2) ? at.i[2] + 1 : 0;
     at.i[3] += !at.i[1] && !at.i[2];
     return at;
+}
+
+FUNCTION Place next_row(Context ctx, Call call, Place at) {
+    return next_row_of(ctx, call, RESULT, at);
 }
 
 #endif

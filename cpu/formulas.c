@@ -3,6 +3,8 @@
 #include "cpu/depthwise.h"
 #include "cpu/tap_tables.h"
 
+enum { SHORT_ROW = 64 };
+
 // What a move says of an element. See kernels/ops/dialect.kernel.
 struct origin {
     u32 tensor; // RESULT for a constant
@@ -19,8 +21,8 @@ struct origin {
         struct origin from = origin_##op(ctx, call, at);                                             \
         return from.tensor == RESULT ? from.value : read_float(ctx, call, from.tensor, from.offset); \
     }                                                                                                \
-    FUNCTION struct origin origin_##op(__attribute__((unused)) Context ctx, Call call, Place at)
-#define MOVES(X) X(CONCAT) X(PAD) X(PAD_REFLECT_1D) X(ROLL) X(DIAG) X(WIN_PART) X(WIN_UNPART) X(GET_REL_POS)
+    FUNCTION struct origin origin_##op(__attribute__((unused)) Context ctx, Call call, __attribute__((unused)) Place at)
+#define MOVES(X) X(CONCAT) X(PAD) X(PAD_REFLECT_1D) X(ROLL) X(DIAG) X(WIN_PART) X(WIN_UNPART) X(GET_REL_POS) X(FILL)
 
 // All formulas have one signature, whatever they use of it.
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -33,6 +35,15 @@ struct origin {
 typedef float formula_function(Context ctx, Call call, Place at);
 typedef struct origin move_function(Context ctx, Call call, Place at);
 
+FUNCTION void copy_element(uint8_t *to, const uint8_t *from, Index offset, Index size) {
+    if (size == 4)
+        memcpy(to, from + offset * size, 4);
+    else if (size == 2)
+        memcpy(to, from + offset * size, 2);
+    else
+        memcpy(to, from + offset * size, size);
+}
+
 // Copies one piece of some rows, as elements of `type`.
 FUNCTION void copy_piece(uint8_t *to, Index pitch, sinter_type type, Context ctx, Call call,
                          const struct origin *from) {
@@ -40,8 +51,20 @@ FUNCTION void copy_piece(uint8_t *to, Index pitch, sinter_type type, Context ctx
     int64_t row_bytes = (int64_t)pitch * type_info(type)->bytes;
     struct sheet sheet = {
         {(int64_t)from->offset, (int64_t)from->step, (int64_t)from->length}, (int64_t)from->rows, source->stride[1]};
+    if (from->tensor != RESULT && source->type == type && from->length * from->rows == 1) {
+        copy_element(to, call->starts[from->tensor], from->offset, (Index)type_info(type)->bytes);
+        return;
+    }
     if (from->tensor != RESULT && source->type == type) {
         read_raw(to, (int64_t)pitch, source, &sheet);
+        return;
+    }
+    if (from->tensor == RESULT && f32_bits(from->value) == 0) {
+        clear_raw(to, row_bytes, sheet.run.count * type_info(type)->bytes, sheet.rows);
+        return;
+    }
+    if (from->tensor == RESULT && from->length == pitch) {
+        fill_raw(to, type, from->value, sheet.run.count * sheet.rows);
         return;
     }
     for (int64_t row = 0; row < sheet.rows; row++, to += row_bytes, sheet.run.offset += sheet.pitch) {
@@ -52,16 +75,24 @@ FUNCTION void copy_piece(uint8_t *to, Index pitch, sinter_type type, Context ctx
     }
 }
 
+// True if its constants are zeros, and clearing every row at once costs less than clearing each piece.
+FUNCTION bool is_sparse(enum op op, Index length) {
+    return op == OP_DIAG || (op == OP_PAD && length < SHORT_ROW);
+}
+
 // A piece may fill more rows than a later one allows, but rightly.
 FUNCTION void move_rows(move_function *move, uint8_t *to, sinter_type type, Context ctx, Call call, Place at,
-                        Index length, Index rows) {
+                        Index length, Index rows, bool sparse) {
+    if (sparse)
+        memset(to, 0, length * rows * (Index)type_info(type)->bytes);
     for (Index size = (Index)type_info(type)->bytes, alike; rows > 0; rows -= alike, to += alike * length * size) {
         alike = SMALLER(rows, SIZE(RESULT, 1) - at.i[1]);
         for (Index done = 0; done < length;) {
             struct origin from = move(ctx, call, (Place){{at.i[0] + done, at.i[1], at.i[2], at.i[3]}});
             from.length = from.length ? SMALLER(from.length, length - done) : 1;
             from.rows = alike = from.rows ? SMALLER(from.rows, alike) : 1;
-            copy_piece(to + done * size, length, type, ctx, call, &from);
+            if (!sparse || from.tensor != RESULT)
+                copy_piece(to + done * size, length, type, ctx, call, &from);
             done += from.length;
         }
         at.i[1] += alike - 1;
@@ -73,7 +104,7 @@ typedef void row_mover(void *to, sinter_type type, Context ctx, Call call, Place
 
 #define X(op)                                                                                                       \
     static void move_##op(void *to, sinter_type type, Context ctx, Call call, Place at, Index length, Index rows) { \
-        move_rows(origin_##op, to, type, ctx, call, at, length, rows);                                              \
+        move_rows(origin_##op, to, type, ctx, call, at, length, rows, is_sparse(OP_##op, length));                  \
     }
 MOVES(X)
 #undef X
@@ -165,13 +196,15 @@ static void make_elements(Context ctx, uint8_t *to, sinter_type type, row_mover 
 
 bool formula_copies(const struct group *group, const struct step *step, sinter_type type) {
     const struct operand *tensors = &group->operands[step->operand];
-    return movers[step->op] && tensors[FIRST].type == type && tensors[step->tensors - 1].type == type;
+    return movers[step->op] &&
+           (step->tensors == 1 ? is_float(type)
+                               : tensors[FIRST].type == type && tensors[step->tensors - 1].type == type);
 }
 
-void copy_by_formula(const struct variant *variant, void *packed, const struct group *group, const struct step *step,
-                     const struct run *run) {
+void copy_by_formula(const struct variant *variant, void *packed, sinter_type type, const struct group *group,
+                     const struct step *step, const struct run *run) {
     const struct operand *result = &group->operands[step->operand];
-    make_elements(variant, packed, result[FIRST].type, movers[step->op], result, step, run);
+    make_elements(variant, packed, type, movers[step->op], result, step, run);
 }
 
 void run_formula(const struct variant *variant, float *values, const struct group *group, const struct step *step,
@@ -179,6 +212,7 @@ void run_formula(const struct variant *variant, float *values, const struct grou
     if (step->op == OP_CONV_2D_DW && run_depthwise(variant, values, group, step, run))
         return;
     const struct operand *result = &group->operands[step->operand];
-    bool moves = movers[step->op] && is_float(result[FIRST].type) && is_float(result[step->tensors - 1].type);
+    bool moves =
+        movers[step->op] && is_float(result[step->tensors > 1].type) && is_float(result[step->tensors - 1].type);
     make_elements(variant, (uint8_t *)values, SINTER_F32, moves ? movers[step->op] : NULL, result, step, run);
 }

@@ -9,9 +9,9 @@
 void run_formula(const struct variant *variant, float *values, const struct group *group, const struct step *step,
                  const struct run *run);
 
-// True if the formula only copies elements of this type, or zeros. It can then give them as they are stored.
+// True if the formula only copies elements of this type, or constants. It can then give them as they are stored.
 bool formula_copies(const struct group *group, const struct step *step, sinter_type type);
-void copy_by_formula(const struct variant *variant, void *packed, const struct group *group, const struct step *step,
-                     const struct run *run);
+void copy_by_formula(const struct variant *variant, void *packed, sinter_type type, const struct group *group,
+                     const struct step *step, const struct run *run);
 
 #endif

@@ -64,10 +64,13 @@ static int64_t integer_at(const struct evaluation *at, int s, int64_t index, int
 // A step's values from the tile's number `index` on. For a store, those that it is given.
 static void *values_from(const struct evaluation *at, int s, void *values, int64_t index) {
     const struct step *step = &at->group->steps[s];
-    bool raw = at->program->raw[s], moves = raw || step->code == STEP_LOAD || step->code == STEP_STORE;
-    int64_t size = moves ? value_bytes(&at->group->operands[step->operand + (step->code == STEP_FORMULA)], raw)
-                         : (int64_t)sizeof(float);
-    return (char *)(step->code == STEP_STORE ? (void *)at->values[step->a] : values) + index * size;
+    char *start = step->code == STEP_STORE ? (void *)at->values[step->a] : values;
+    if (!index)
+        return start;
+    if (at->program->raw[s])
+        return start + index * type_info(at->program->raw_type[s])->bytes;
+    bool moves = step->code == STEP_LOAD || step->code == STEP_STORE;
+    return start + index * (moves ? value_bytes(&at->group->operands[step->operand], false) : (int64_t)sizeof(float));
 }
 
 // A run of a step that makes its values from their places.
@@ -83,7 +86,7 @@ static void make_run(const struct evaluation *at, int s, float *values, const st
         for (int64_t i = 0; i < run->count; i++)
             values[i] = at->program->computed[s][run->offset + i * run->stride];
     } else if (at->program->raw[s]) {
-        copy_by_formula(at->variant, values, at->group, step, run);
+        copy_by_formula(at->variant, values, at->program->raw_type[s], at->group, step, run);
     } else {
         run_formula(at->variant, values, at->group, step, run);
     }
@@ -91,7 +94,8 @@ static void make_run(const struct evaluation *at, int s, float *values, const st
 
 static void make_positions(const struct evaluation *at, int s, void *values, int64_t first) {
     const struct step *step = &at->group->steps[s];
-    struct walk walk = walk_from(&at->group->operands[step->operand].map, first);
+    struct walk walk;
+    walk_start(&walk, &at->group->operands[step->operand].map, first);
     for (int64_t done = 0; done < at->tile.length;) {
         struct run run = run_ahead(&walk, at->tile.length - done);
         run.count = step->code == STEP_SLOPE && run.stride ? 1 : run.count;
@@ -102,50 +106,49 @@ static void make_positions(const struct evaluation *at, int s, void *values, int
 }
 
 // One run of the tile, which starts at its value number `index`, for a step whose rows are chosen by ids.
-static void move_rows(const struct evaluation *at, int s, void *values, int64_t index, int64_t first) {
-    enum { MOST_ROWS = 256 };
+static void move_rows(const struct evaluation *at, int s, char *values, int64_t index, int64_t first) {
     const struct step *step = &at->group->steps[s];
     const struct operand *operand = &at->group->operands[step->operand];
-    bool listed = at->program->on_demand[step->b];
-    const struct operand *id_list = listed ? &at->group->operands[at->group->steps[step->b].operand] : operand;
-    const int64_t *made = listed ? NULL : (const int64_t *)at->values[step->b] + index;
-    struct walk walk = walk_from(&operand->map, first), list = walk_from(&id_list->map, first);
-    int64_t ids[MOST_ROWS], length = operand->ne[0];
-    struct chosen_rows rows = {.ids = ids, .skipped = step->op == OP_ADD_ID ? -0.0F : NAN, .raw = at->program->raw[s]};
-    for (int64_t done = 0; done < at->tile.length;) {
-        int64_t left = at->tile.length - done, in_row = length - (first + done) % length;
-        struct sheet *sheet = &rows.sheet, names = sheet_ahead(&list, left);
-        *sheet = sheet_ahead(&walk, left);
-        if (!listed && length == 1) {
-            // A sort's table, where each value has an id of its own.
-            rows.ids = made + done;
-            *sheet = (struct sheet){{sheet->run.offset, 1, 1}, sheet->run.count, sheet->run.stride};
+    const struct operand *list =
+        at->program->on_demand[step->b] ? &at->group->operands[at->group->steps[step->b].operand] : NULL;
+    // In a sort's table, each value has an id of its own.
+    int64_t length = operand->ne[0], size = value_bytes(operand, at->program->raw[s]);
+    bool regular = rows_are_runs(&operand->map, length) && (!list || rows_are_runs(&list->map, length));
+    struct chosen_rows rows;
+    rows.skipped = step->op == OP_ADD_ID ? -0.0F : NAN;
+    rows.raw = at->program->raw[s];
+    rows.stride = operand->map.rank ? operand->map.stride[0] : 0;
+    for (int64_t done = 0; done < at->tile.length; done += rows.count * rows.length) {
+        int64_t left = at->tile.length - done, row = (first + done) / length, within = (first + done) % length;
+        if (regular && !within && left >= length) {
+            rows.count = min64(left / length, MOST_CHOSEN_ROWS);
+            rows.length = length;
+            find_row_starts(rows.starts, &operand->map, length, row, rows.count);
+            if (list)
+                find_row_starts(rows.ids, &list->map, length, row, rows.count);
         } else {
-            bool alike = listed && sheet->run.count == length && names.run.count == length;
-            sheet->rows = alike ? min64(min64(sheet->rows, names.rows), MOST_ROWS) : 1;
-            sheet->run.count = min64(sheet->run.count, in_row);
-            if (listed)
-                read_integers(ids, id_list, &(struct run){names.run.offset, names.pitch, sheet->rows});
-            else
-                rows.ids = made + done;
+            struct run run = run_at(&operand->map, first + done, min64(left, length - within));
+            rows.count = 1;
+            rows.length = run.count;
+            rows.starts[0] = run.offset;
+            rows.ids[0] = list ? map_apply(&list->map, first + done) : 0;
         }
+        if (list)
+            look_up_integers(rows.ids, list, rows.count);
+        for (int64_t r = 0; !list && r < rows.count; r++)
+            rows.ids[r] = ((const int64_t *)at->values[step->b])[index + done + r * length];
         if (step->code == STEP_STORE)
-            write_chosen_rows(at->variant, operand, &rows, values_from(at, s, values, index + done));
+            write_chosen_rows(at->variant, operand, &rows, values + done * size);
         else
-            read_chosen_rows(at->variant, values_from(at, s, values, index + done), operand, &rows);
-        int64_t moved = sheet->rows * sheet->run.count;
-        walk_on(&walk, 0, moved);
-        if (listed)
-            walk_on(&list, 0, moved);
-        done += moved;
+            read_chosen_rows(at->variant, values + done * size, operand, &rows);
     }
 }
 
 // Loads a tile whose runs lie side by side in memory, as those of a transposed tensor do.
 static bool load_crosswise(const struct evaluation *at, const struct operand *operand, float *values) {
-    struct tile tile = at->tile;
-    if (operand->type != SINTER_F32 || tile.length % PADDING || tile.runs % 4 || operand->map.rank < 2)
+    if (at->tile.runs % 4 || operand->type != SINTER_F32 || at->tile.length % PADDING || operand->map.rank < 2)
         return false;
+    struct tile tile = at->tile;
     struct run run = run_at(&operand->map, tile.first, tile.length);
     for (int64_t r = 0; r < tile.runs; r++) {
         struct run next = run_at(&operand->map, tile.first + r * tile.pitch, tile.length);
@@ -177,11 +180,11 @@ static void move_tile(const struct evaluation *at, int s, void *values) {
         if (step->code != STEP_LOAD && step->code != STEP_STORE)
             make_positions(at, s, run_values, which.first);
         else if (step->b != NONE)
-            move_rows(at, s, values, r * which.count, which.first);
+            move_rows(at, s, run_values, r * which.count, which.first);
         else if (step->code == STEP_LOAD)
-            read_positions(at->variant, run_values, operand, which);
+            read_positions(at->variant, run_values, operand, &which);
         else
-            write_positions(at->variant, operand, which, run_values);
+            write_positions(at->variant, operand, &which, run_values);
     }
 }
 
@@ -193,7 +196,7 @@ static uint8_t *find_whole_tile(const struct evaluation *at, int s) {
         return NULL;
     // A kernel reads and writes its padding too.
     bool padded = at->program->raw[s] || at->count % PADDING == 0 ||
-                  (!operand_is_written(operand) &&
+                  (!operand_is_written(operand) && !at->program->overwrites &&
                    (run.offset + round_up(at->count, PADDING)) * (int64_t)sizeof(float) <= operand->region.bytes);
     return padded ? element_address(operand, run.offset) : NULL;
 }
@@ -217,17 +220,16 @@ static const float *gather_dots(const struct evaluation *at, int s, float *value
     return values;
 }
 
-// Converts to an integer, towards zero. A C cast would be undefined for NaN and for values out of range.
-static int64_t float_to_integer(float value) {
-    return fabsf(value) < 0x1p63F ? (int64_t)value : 0;
-}
-
 static int64_t wrap_integer(int64_t value, int bits) {
     return bits == 8 ? (int8_t)value : bits == 16 ? (int16_t)value : bits == 32 ? (int32_t)value : value;
 }
 
 static void convert(const struct evaluation *at, const struct step *step, void *values) {
     bool from_integer = is_integer(at->group->steps[step->a].type);
+    if (at->program->raw[step - at->group->steps]) {
+        (from_integer ? at->variant->from_i32 : at->variant->to_i32)(values, at->values[step->a], at->count);
+        return;
+    }
     const int64_t *integers = at->values[step->a];
     const float *floats = at->values[step->a];
     if (is_integer(step->type)) {

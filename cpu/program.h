@@ -22,9 +22,11 @@ struct program {
     uint8_t steps[MAX_STEPS];
     bool in_place[MAX_STEPS];         // a load or conversion whose source can be used where it lies
     bool on_demand[MAX_STEPS];        // row ids or positions, which their users fetch once for each row or token
-    bool raw[MAX_STEPS];              // the two ends of a plain copy, between which elements keep their stored form
+    bool raw[MAX_STEPS];              // the steps of a plain copy or cast, whose elements have their stored form
+    sinter_type raw_type[MAX_STEPS];  // for such a step: the type that is stored
     int store_of[MAX_STEPS];          // NONE, or a store in whose operand the step may make its values; or that store
     const float *computed[MAX_STEPS]; // a formula's whole result, if the job has made it beforehand
+    bool overwrites;                  // its last step stores over what some loads read, each element in its own place
     int64_t capacity;                 // positions in a tile: whole heads, and whole rows if they are short enough
 
     // Offsets of scratch.

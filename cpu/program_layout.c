@@ -3,8 +3,6 @@
 
 #include "cpu/formulas.h"
 
-enum { FEW_STEPS = 3 }; // a map of so few may have larger tiles
-
 static bool is_written_by_group(const struct group *group, const struct operand *operand) {
     for (int i = 0; i < group->operand_count; i++)
         if (operand_is_written(&group->operands[i]) && regions_overlap(&operand->region, &group->operands[i].region))
@@ -12,9 +10,30 @@ static bool is_written_by_group(const struct group *group, const struct operand 
     return false;
 }
 
-static bool loads_in_place(const struct group *group, const struct step *step) {
-    return step->code == STEP_LOAD && step->b == NONE && group->operands[step->operand].type == SINTER_F32 &&
-           !is_written_by_group(group, &group->operands[step->operand]);
+// The operand of a store that ends the group's only part, if whatever else it meets is loaded from the same places.
+static const struct operand *find_overwritten(const struct program *program) {
+    const struct group *group = program->job->group;
+    const struct step *last = &group->steps[program->steps[program->count - 1]];
+    bool alone = group->part_count == 1 && (group->anchor == ANCHOR_MAP || group->anchor == ANCHOR_ROW);
+    if (!alone || last->code != STEP_STORE || last->b != NONE || group->steps[last->a].code == STEP_LOAD ||
+        group->steps[last->a].code == STEP_CONVERT)
+        return NULL;
+    const struct operand *to = &group->operands[last->operand];
+    bool meets = false;
+    for (const struct operand *other = group->operands; other < group->operands + group->operand_count; other++) {
+        if (other == to || !regions_overlap(&to->region, &other->region))
+            continue;
+        if (other->access != ACCESS_READ || to->access != ACCESS_WRITE || !same_elements(other, to))
+            return NULL;
+        meets = true;
+    }
+    return meets ? to : NULL;
+}
+
+static bool loads_in_place(const struct group *group, const struct step *step, const struct operand *overwritten) {
+    const struct operand *from = step->code == STEP_LOAD && step->b == NONE ? &group->operands[step->operand] : NULL;
+    return from && from->type == SINTER_F32 &&
+           ((overwritten && same_elements(from, overwritten)) || !is_written_by_group(group, from));
 }
 
 // A store rounds floats to its own type anyway.
@@ -58,21 +77,33 @@ static bool only_copies(const struct group *group, const struct step *step, sint
                                    : step->code == STEP_FORMULA && formula_copies(group, step, type);
 }
 
+static bool is_plain_cast(sinter_type from, sinter_type to) {
+    return (from == SINTER_F32 && to == SINTER_I32) || (from == SINTER_I32 && to == SINTER_F32);
+}
+
 static void shorten_store(struct program *program, const uint8_t *uses, int s) {
     const struct group *group = program->job->group;
     const struct step *store = &group->steps[s], *last = &group->steps[store->a];
     const struct operand *to = &group->operands[store->operand];
     int source = last->code == STEP_CONVERT && last->type == to->type ? last->a : store->a;
-    if (uses[store->a] == 1 && uses[source] == 1 && only_copies(group, &group->steps[source], to->type)) {
-        const struct step *from = &group->steps[source];
-        program->raw[s] = program->raw[source] = program->in_place[store->a] = true;
+    const struct step *from = &group->steps[source];
+    bool casts =
+        source != store->a && from->code == STEP_LOAD && is_plain_cast(group->operands[from->operand].type, to->type);
+    if (uses[store->a] == 1 && uses[source] == 1 && (casts || only_copies(group, from, to->type))) {
+        program->raw[s] = program->raw[source] = program->raw[store->a] = true;
+        program->raw_type[s] = program->raw_type[source] = to->type;
+        program->in_place[store->a] = !casts;
         program->in_place[source] =
             from->code == STEP_LOAD && from->b == NONE && !is_written_by_group(group, &group->operands[from->operand]);
+        source = casts ? store->a : source;
     } else {
         source = store->a;
     }
     bool same_form = program->raw[s] || (to->type == SINTER_F32 && !is_integer(last->type));
-    if (same_form && store->b == NONE && program->store_of[source] == NONE && !meets_another(group, to))
+    // Only an element-wise step can make its values where its sources lie, and only if no later step needs those.
+    bool in_place = program->overwrites && last->code == STEP_ELEMENT && !program->raw[s] &&
+                    s == program->steps[program->count - 1] && source == program->steps[program->count - 2];
+    if (same_form && store->b == NONE && program->store_of[source] == NONE && (in_place || !meets_another(group, to)))
         program->store_of[source] = program->store_of[s] = s;
 }
 
@@ -91,6 +122,26 @@ static void shorten_stores(struct program *program) {
             shorten_store(program, uses, program->steps[i]);
 }
 
+// The fewer steps have values of their own, the larger a tile may be. But a load can be used where it lies only if no
+// tile crosses the end of one of its runs, such as a repeated row.
+static int64_t map_tile_size(const struct program *program) {
+    const struct group *group = program->job->group;
+    int64_t arrays = 0, run = 0;
+    for (int i = 0; i < program->count; i++) {
+        const struct step *step = &group->steps[program->steps[i]];
+        const struct index_map *map =
+            step->code == STEP_LOAD && step->b == NONE ? &group->operands[step->operand].map : NULL;
+        arrays += step->code != STEP_STORE && step->code != STEP_CONVERT && !is_integer(step->type);
+        if (map && map->rank > 1 && map->stride[0] == 1 && map->size[0] >= TILE / 2)
+            run = map->size[0];
+    }
+    int64_t size = arrays <= 2 ? 8 * TILE : arrays <= 4 ? 2 * TILE : TILE;
+    for (int64_t tiles = divide_up(run, 2 * size), most = 2 * tiles; run && arrays > 2 && tiles <= most; tiles++)
+        if (run % (tiles * PADDING) == 0)
+            return run / tiles;
+    return size;
+}
+
 static struct part input_part(const struct product *product) {
     return (struct part){.anchor = ANCHOR_ROW, .row_length = product->depth, .reduction = product->norm};
 }
@@ -106,8 +157,10 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
         if (step->part == part && step->code != STEP_EXPERT_IDS && step->code != STEP_SOURCE)
             program->steps[program->count++] = (uint8_t)s;
     }
-    int64_t least = program->part.anchor == ANCHOR_MAP && program->count <= FEW_STEPS ? 8 * TILE : TILE;
+    int64_t least = program->part.anchor == ANCHOR_MAP ? map_tile_size(program) : TILE;
     int64_t row = program->part.anchor == ANCHOR_ROW ? min64(program->part.row_length, LONGEST_ROW) : 0;
+    const struct operand *overwritten = job->pool && program->count ? find_overwritten(program) : NULL;
+    program->overwrites = overwritten;
     program->capacity = round_up(max64(least, max64(row, longest_run)), max64(program->part.head_size, 1));
     for (int i = 0; i < program->count; i++) {
         int s = program->steps[i];
@@ -115,7 +168,8 @@ void program_lay_out(struct program *program, struct job *job, int part, int64_t
         program->computed[s] = NULL;
         program->raw[s] = false;
         program->store_of[s] = NONE;
-        program->in_place[s] = job->pool && (loads_in_place(group, step) || is_needless_rounding(group, s));
+        program->in_place[s] =
+            job->pool && (loads_in_place(group, step, overwritten) || is_needless_rounding(group, s));
         program->on_demand[s] = job->pool && is_fetched_on_demand(group, s);
         int64_t floats = step->code == STEP_STORE ? 0 : program->capacity * (is_integer(step->type) ? 2 : 1);
         program->values[s] = claim_floats(&job->private_bytes, floats);

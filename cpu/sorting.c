@@ -6,25 +6,57 @@
 #include <string.h>
 
 enum {
-    SORTED_RUN = 8,       // entries that are sorted before merging starts
-    SKIPPED_RUN = 16,     // values that one comparison of vectors can rule out
-    FEW_KEPT = 16,        // so few are kept in order as they come
-    SHORT_ROW = 16,       // values of a row that is ranked side by side with others
-    PIECE = 1024,         // values of a long row that are read at a time
-    FEWEST_VALUES = 8192, // that are worth a task of their own
+    SORTED_RUN = 8,        // entries that are sorted before merging starts
+    SKIPPED_RUN = 16,      // values that one comparison of vectors can rule out
+    FEW_KEPT = 16,         // so few are kept in order as they come
+    SHORT_ROW = 64,        // values of a row that is ranked side by side with others
+    SHORT_SORT = 256,      // and the most that they times the places kept may be
+    FEWEST_BY_DIGITS = 48, // entries that repay a radix sort's tables
+    LEAST_ROOM = 256,      // for candidates: finding the losers has a fixed cost
+    PIECE = 1024,          // values of a long row that are read at a time
+    FEWEST_VALUES = 8192,  // that are worth a task of their own
 };
 
-// An entry has a key that sorts as the value does, with both zeros alike and NaN last. Its index, in the low half,
-// settles ties.
+// Falls as the value rises, with both zeros alike and NaN last.
+static inline int32_t falling_key(float value) {
+    int32_t bits = (int32_t)f32_bits(value), magnitude = bits & INT32_MAX, sign = bits >> 31;
+    return magnitude > (int32_t)f32_bits(INFINITY) ? INT32_MAX : sign - (magnitude ^ sign);
+}
+
+// An entry has a key that sorts as the value does. Its index, in the low half, settles ties.
 static uint64_t entry_of(float value, int64_t index) {
-    uint32_t middle = 1U << 31, magnitude = f32_bits(value) & ~middle;
-    uint32_t key = isnan(value) ? UINT32_MAX : value < 0 ? middle - magnitude : middle + magnitude;
-    return (uint64_t)key << 32 | (uint32_t)index;
+    return (uint64_t)((uint32_t)falling_key(-value) ^ 1U << 31) << 32 | (uint32_t)index;
 }
 
 static float value_of(uint64_t entry) {
     uint32_t middle = 1U << 31, key = (uint32_t)(entry >> 32);
     return key < middle ? -f32_from_bits(middle - key) : f32_from_bits(key - middle);
+}
+
+// A radix sort, of entries that are in the order of their indices. Returns the array that has the result.
+static uint64_t *sort_by_digits(uint64_t *from, uint64_t *to, int64_t count) {
+    enum { DIGITS = 4, DIGIT_BITS = 8, RADIX = 1 << DIGIT_BITS };
+    uint32_t places[RADIX][DIGITS] = {0}, totals[DIGITS] = {0};
+#define DIGIT(entry, d) ((entry) >> (32 + (d)*DIGIT_BITS) & (RADIX - 1))
+    for (int64_t i = 0; i < count; i++)
+        for (int d = 0; d < DIGITS; d++)
+            places[DIGIT(from[i], d)][d]++;
+    for (int digit = 0; digit < RADIX; digit++) {
+        for (int d = 0; d < DIGITS; d++) {
+            uint32_t alike = places[digit][d];
+            places[digit][d] = totals[d];
+            totals[d] += alike;
+        }
+    }
+    for (int d = 0; d < DIGITS; d++) {
+        uint64_t *sorted = to;
+        for (int64_t i = 0; i < count; i++)
+            sorted[places[DIGIT(from[i], d)][d]++] = from[i];
+        to = from;
+        from = sorted;
+    }
+#undef DIGIT
+    return from;
 }
 
 // A merge sort, without branches on the entries. Returns the array that has the result.
@@ -64,36 +96,45 @@ struct selection {
     float limit; // a later value that is not below this has lost already; NaN until enough have come
 };
 
-static int64_t room_for(int64_t kept) {
-    return 2 * kept + SKIPPED_RUN;
+static int64_t room_for(int64_t kept, int64_t length) {
+    return min64(max64(2 * kept, LEAST_ROOM), length) + SKIPPED_RUN;
 }
 
-// Quickselect, which leaves the last that is kept in its place. A run of bad pivots gives way to the merge sort.
-static void drop_losers(struct selection *selection) {
-    uint64_t *entries = selection->entries;
-    int64_t low = 0, high = selection->count, last = selection->kept - 1;
-    for (int tries = 64; high - low > 1; tries--) {
-        if (!tries) {
-            memmove(entries + low, sort_entries(entries + low, selection->spare, high - low),
-                    (size_t)(high - low) * sizeof *entries);
-            break;
+// The entry that would come at `place`, found a byte at a time among those that agree with it so far.
+static uint64_t entry_at(const uint64_t *entries, uint64_t *spare, int64_t count, int64_t place) {
+    for (; count > SORTED_RUN; entries = spare) {
+        uint64_t differences = 0;
+        for (int64_t i = 0; i < count; i++)
+            differences |= entries[i] ^ entries[0];
+        int shift = (int)max64(56 - __builtin_clzll(differences), 0);
+        uint32_t alike[256] = {0}, byte = 0;
+        for (int64_t i = 0; i < count; i++)
+            alike[entries[i] >> shift & 255]++;
+        for (; place >= alike[byte]; byte++)
+            place -= alike[byte];
+        int64_t held = 0;
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t entry = spare[held] = entries[i];
+            held += (entry >> shift & 255) == byte;
         }
-        int64_t below = low, chosen = low + (high - low) / 2;
-        uint64_t pivot = entries[chosen];
-        entries[chosen] = entries[high - 1];
-        for (int64_t i = low; i < high - 1; i++) {
-            uint64_t entry = entries[i];
-            entries[i] = entries[below];
-            entries[below] = entry;
-            below += entry < pivot;
-        }
-        entries[high - 1] = entries[below];
-        entries[below] = pivot;
-        low = below <= last ? below + 1 : low;
-        high = below >= last ? below : high;
+        count = held;
     }
-    selection->count = selection->kept;
-    selection->limit = value_of(entries[last]);
+    uint64_t few[2][SORTED_RUN];
+    memcpy(few[0], entries, (size_t)count * sizeof *entries);
+    return sort_entries(few[0], few[1], count)[place];
+}
+
+// Those that are kept stay in order.
+static void drop_losers(struct selection *selection) {
+    uint64_t *entries = selection->entries,
+             last = entry_at(entries, selection->spare, selection->count, selection->kept - 1);
+    int64_t held = 0;
+    for (int64_t i = 0, count = selection->count; i < count; i++) {
+        uint64_t entry = entries[held] = entries[i];
+        held += entry <= last;
+    }
+    selection->count = held;
+    selection->limit = value_of(last);
 }
 
 static void insert_entry(struct selection *selection, uint64_t entry) {
@@ -125,11 +166,14 @@ static void consider(struct selection *selection, const float *values, int64_t f
                     insert_entry(selection, entry_of(values[i] * sign, first + i));
             continue;
         }
-        int64_t held = selection->count;
-        for (int64_t i = done; i < done + length; i++) {
-            selection->entries[held] = entry_of(values[i] * sign, first + i);
-            held += !(values[i] * sign >= limit);
+        int64_t held = selection->count, count_left = 0;
+        uint8_t left[SKIPPED_RUN] = {0};
+        for (int64_t i = 0; i < length; i++) {
+            left[count_left] = (uint8_t)i;
+            count_left += !(values[done + i] * sign >= limit);
         }
+        for (int64_t i = 0; i < count_left; i++)
+            selection->entries[held++] = entry_of(values[done + left[i]] * sign, first + done + left[i]);
         selection->count = held;
         if (held + SKIPPED_RUN > selection->room)
             drop_losers(selection);
@@ -141,12 +185,13 @@ static const uint64_t *winners(struct selection *selection) {
         return selection->entries;
     if (selection->count > selection->kept)
         drop_losers(selection);
-    return sort_entries(selection->entries, selection->spare, selection->count);
+    return (selection->count < FEWEST_BY_DIGITS ? sort_entries : sort_by_digits)(selection->entries, selection->spare,
+                                                                                 selection->count);
 }
 
 void rank_row(float *ranks, const float *values, int count, int kept, float sign) {
     uint64_t lists[2][MAX_SORTED + SKIPPED_RUN];
-    struct selection selection = {lists[0], lists[1], 0, kept, min64(room_for(kept), count + SKIPPED_RUN), NAN};
+    struct selection selection = {lists[0], lists[1], 0, kept, room_for(kept, count), NAN};
     if (kept)
         consider(&selection, values, 0, count, sign);
     const uint64_t *best = winners(&selection);
@@ -162,13 +207,16 @@ struct top_k_job {
     struct index_map values, rows; // from a value's position: to the value, and to its row of the result
     int64_t length, row_count, kept, result_step;
     float sign;                   // -1 for the largest first
-    int64_t rows_per_task, lists; // the last is an offset of private scratch
+    int64_t rows_per_task, lists; // the last is an offset of shared scratch
+    int tasks;
 };
 
 static void select_rows(void *context, int task, int thread) {
     const struct top_k_job *top = context;
-    int64_t room = room_for(top->kept), first = task * top->rows_per_task;
-    uint64_t *lists = private_at(top->job, thread, top->lists);
+    int64_t room = room_for(top->kept, top->length), first = task * top->rows_per_task;
+    // A row may be huge, so there are no more lists than can be in use.
+    uint64_t *lists =
+        (uint64_t *)shared_at(top->job, top->lists) + 2 * room * (top->tasks < top->job->threads ? task : thread);
     for (int64_t row = first; row < min64(first + top->rows_per_task, top->row_count); row++) {
         struct selection selection = {lists, lists + room, 0, top->kept, room, NAN};
         for (int64_t done = 0; done < top->length;) {
@@ -190,17 +238,11 @@ static void select_rows(void *context, int task, int thread) {
     }
 }
 
-enum { ABREAST = PIECE / SHORT_ROW };
-
-// Falls as the value rises, with both zeros alike and NaN last.
-static inline int32_t falling_key(float value) {
-    int32_t bits = (int32_t)f32_bits(value), magnitude = bits & INT32_MAX, sign = bits >> 31;
-    return magnitude > (int32_t)f32_bits(INFINITY) ? INT32_MAX : sign - (magnitude ^ sign);
-}
+enum { ABREAST = 32 };
 
 // An insertion sort of the best `kept`, in which each comparison serves a vector of rows and nothing branches.
 static void sort_abreast(int32_t indices[restrict][ABREAST], const float *values, int64_t length, int64_t kept) {
-    int32_t by_row[PIECE], keys[SHORT_ROW][ABREAST], newcomer[ABREAST], key[ABREAST], index[ABREAST];
+    int32_t by_row[SHORT_ROW * ABREAST], keys[SHORT_ROW][ABREAST], newcomer[ABREAST], key[ABREAST], index[ABREAST];
     for (int64_t i = 0; i < length * ABREAST; i++)
         by_row[i] = falling_key(values[i]);
     for (int i = 0; i < length; i++) {
@@ -218,8 +260,10 @@ static void sort_abreast(int32_t indices[restrict][ABREAST], const float *values
                 index[r] ^= index_change, indices[place][r] ^= index_change;
             }
         }
-        memcpy(keys[i], key, sizeof key);
-        memcpy(indices[i], index, sizeof index);
+        if (i < kept) {
+            memcpy(keys[i], key, sizeof key);
+            memcpy(indices[i], index, sizeof index);
+        }
     }
 }
 
@@ -227,7 +271,7 @@ static void select_short_rows(void *context, int task, int thread) {
     const struct top_k_job *top = context;
     int64_t length = top->length, end = min64((task + 1) * top->rows_per_task, top->row_count);
     bool evenly_spaced = top->rows.rank == 2 && top->rows.size[0] == length;
-    float values[PIECE] = {0};
+    float values[SHORT_ROW * ABREAST] = {0};
     int32_t indices[SHORT_ROW][ABREAST] = {0};
     (void)thread;
     for (int64_t first = task * top->rows_per_task, count; first < end; first += count) {
@@ -256,7 +300,7 @@ static struct top_k_job routine_job(const struct group *group) {
                             .result = result,
                             .length = source->ne[0],
                             .kept = result->ne[0],
-                            .sign = -1,
+                            .sign = group->steps[0].op == OP_TOP_K || group->steps[0].params.descending ? -1 : 1,
                             .row_count = source->ne[1] * source->ne[2] * source->ne[3],
                             .result_step = result->stride[0]};
     for (int d = 0; d < 4; d++) {
@@ -288,7 +332,7 @@ static struct top_k_job steps_job(const struct group *group) {
 bool is_lone_top_k(const struct group *group) {
     const struct step *steps = group->steps;
     if (group->anchor == ANCHOR_ROUTINE)
-        return steps[0].op == OP_TOP_K;
+        return steps[0].op == OP_TOP_K || steps[0].op == OP_ARGSORT;
     bool alone = group->anchor == ANCHOR_ROW && group->step_count == COUNT_OF(lone_steps);
     for (int s = 0; alone && s < COUNT_OF(lone_steps); s++)
         alone = (int)steps[s].code == lone_steps[s];
@@ -299,9 +343,11 @@ void run_top_k(struct job *job) {
     struct top_k_job top = job->group->anchor == ANCHOR_ROUTINE ? routine_job(job->group) : steps_job(job->group);
     top.job = job;
     top.rows_per_task = items_per_task(job, top.row_count, FEWEST_VALUES / max64(top.length, 1));
-    top.lists = claim_bytes(&job->private_bytes, 2 * room_for(top.kept) * (int64_t)sizeof(uint64_t));
-    bool abreast = top.length <= SHORT_ROW && top.row_count >= ABREAST && top.result->type == SINTER_I32;
+    top.tasks = (int)divide_up(top.row_count, top.rows_per_task);
+    top.lists = claim_bytes(&job->shared_bytes, min64(top.tasks, job->threads) * 2 * room_for(top.kept, top.length) *
+                                                    (int64_t)sizeof(uint64_t));
+    bool abreast = top.length <= SHORT_ROW && top.length * top.kept <= SHORT_SORT && top.row_count >= ABREAST &&
+                   top.result->type == SINTER_I32;
     if (job->pool && top.kept)
-        pool_run(job->pool, (int)divide_up(top.row_count, top.rows_per_task), abreast ? select_short_rows : select_rows,
-                 &top);
+        pool_run(job->pool, top.tasks, abreast ? select_short_rows : select_rows, &top);
 }

@@ -1,4 +1,5 @@
 // IM2COL and UPSCALE. All their rows tap the source alike, so a table of the taps saves working them out for each.
+// Where a tap falls, and what it weighs, is said only in kernels/ops/.
 #ifndef SINTER_CPU_TAP_TABLES_H
 #define SINTER_CPU_TAP_TABLES_H
 

@@ -22,14 +22,24 @@
 // Unrolled, so that small arrays stay in registers.
 #undef EACH
 #define EACH(i, count) _Pragma("GCC unroll 4") FOR_HELD(i, count)
-#define READ_HELD(array, tensor, offset, count) \
-    read_floats(ctx, array, &call->tensors[tensor], &(struct run){(i64)(offset), (i64)STRIDE(tensor, 0), count})
+#define READ_HELD(array, tensor, offset, count)                                                                   \
+    (call->plain_first ? (void)memcpy(array, floats_of(call, tensor) + (offset), (size_t)(count) * sizeof(float)) \
+                       : read_floats(ctx, array, &call->tensors[tensor],                                          \
+                                     &(struct run){(i64)(offset), (i64)STRIDE(tensor, 0), count}))
+#define WRITE_BYTES(tensor, offset, array, count) \
+    FOR_HELD(i, count)                            \
+        call->starts[tensor][(offset) + i] = (uint8_t)(array)[i];
 #define EXPECT_TO_READ(tensor, offset) \
     __builtin_prefetch((const void *)((uintptr_t)call->starts[tensor] + (offset) * sizeof(float)))
+#define REMEMBERED(place, id, work)                                                                                  \
+    (call->memos[(place) % MEMOS].name == (id) + 1 ? call->memos[(place) % MEMOS]                                    \
+                                                   : (call->memos[(place) % MEMOS] = (struct memo){(id) + 1, work})) \
+        .value
 #define TYPE(tensor) ((u32)call->tensors[tensor].type)
 #define BLOCK_VALUES(tensor) ((u32)type_info((int)TYPE(tensor))->block)
 #define BLOCK_BYTES(tensor) ((u32)type_info((int)TYPE(tensor))->bytes)
 #define f32_to_half f32_to_f16
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
 
 // This one vectorises, and libm's does not.
 #define expf plain_exp
@@ -107,27 +117,31 @@ FUNCTION float sum_of_slice(const Slice *slice) {
     return sums[0] + sums[1];
 }
 
+// Both give the second if the first is NaN.
+#if defined(__x86_64__)
+#define smaller_four __builtin_ia32_minps
+#define larger_four __builtin_ia32_maxps
+#else
+#define FOUR_OF(f, a, b) ((half_slice){f((a)[0], (b)[0]), f((a)[1], (b)[1]), f((a)[2], (b)[2]), f((a)[3], (b)[3])})
+#define smaller_four(a, b) FOUR_OF(SMALLER, a, b)
+#define larger_four(a, b) FOUR_OF(LARGER, a, b)
+#endif
+
 // Takes whole slices. Only zeros are equal without being the same, so only they need their order.
 #define WIDEN_RANGE(low, high, array, count) widen_range(&(low), &(high), array, count);
 FUNCTION void widen_range(float *low, float *high, const float *values, u32 count) {
-    float lows[SLICE], highs[SLICE];
-    FOR_HELD(lane, SLICE) {
-        lows[lane] = *low;
-        highs[lane] = *high;
-    }
-    FOR_SLICES(k, count) {
-#pragma GCC unroll 1
-        for (u32 lane = 0; lane < SLICE; lane++) {
-            float value = values[k * SLICE + lane];
-            lows[lane] = value < lows[lane] ? value : lows[lane];
-            highs[lane] = value > highs[lane] ? value : highs[lane];
-        }
-    }
+    half_slice lows[2] = {*low - (half_slice){0}, *low - (half_slice){0}};
+    half_slice highs[2] = {*high - (half_slice){0}, *high - (half_slice){0}}, four;
 #pragma GCC unroll 8
-    for (u32 lane = 0; lane < SLICE; lane++) {
-        *low = lows[lane] < *low ? lows[lane] : *low;
-        *high = highs[lane] > *high ? highs[lane] : *high;
+    for (u32 i = 0; i < count / 4; i++) {
+        memcpy(&four, values + 4L * i, sizeof four);
+        lows[i % 2] = smaller_four(four, lows[i % 2]);
+        highs[i % 2] = larger_four(four, highs[i % 2]);
     }
+    lows[0] = smaller_four(lows[0], lows[1]);
+    highs[0] = larger_four(highs[0], highs[1]);
+    *low = SMALLER(SMALLER(lows[0][0], lows[0][1]), SMALLER(lows[0][2], lows[0][3]));
+    *high = LARGER(LARGER(highs[0][0], highs[0][1]), LARGER(highs[0][2], highs[0][3]));
     for (u32 i = count; (*low == 0 || *high == 0) && i-- > 0;) {
         *low = values[i] == *low ? values[i] : *low;
         *high = values[i] == *high ? values[i] : *high;

@@ -121,12 +121,17 @@ struct tile_kernels {
     void (*multiply)(const struct tile_product *product, struct upcoming upcoming);
 };
 
+// Converts to an integer, towards zero. A C cast would be undefined for NaN and for values out of range.
+static inline int64_t float_to_integer(float value) {
+    return value > -0x1p63F && value < 0x1p63F ? (int64_t)value : 0;
+}
+
 // The running softmax of each of a panel's rows.
 struct panel_softmax {
     float top[MAX_PANEL_ROWS], total[MAX_PANEL_ROWS];
 };
 
-// All three arrays are padded, and the result overlaps neither source.
+// All three arrays are padded. The result may be a source, but overlaps none otherwise.
 typedef void element_kernel(float *result, const float *xs, const float *ys, const float *k, int64_t count);
 
 struct variant {
@@ -144,6 +149,8 @@ struct variant {
     // None of these needs padding. `largest` passes over NaN.
     void (*fill)(float *values, float value, int64_t count);
     void (*scale)(float *result, const float *values, float factor, int64_t count);
+    void (*to_i32)(void *integers, const void *floats, int64_t count);
+    void (*from_i32)(void *floats, const void *integers, int64_t count);
     float (*sum_squares)(const float *values, int64_t count);
     // The mean, and the sum of squared differences from it.
     void (*moments)(const float *values, int64_t count, double *mean, double *squares);

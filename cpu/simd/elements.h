@@ -17,15 +17,16 @@ INLINE int64_t padded(int64_t count) {
 #define erff plain_erf
 #define fminf plain_min
 #define fmaxf plain_max
-#define X(op, sources, params, expression)                                                               \
-    static void element_##op(float *restrict result, const float *restrict xs, const float *restrict ys, \
-                             const float *k, int64_t count) {                                            \
-        const float k0 = k[0], k1 = k[1], k2 = k[2], k3 = k[3];                                          \
-        for (int64_t i = 0; i < padded(count); i++) {                                                    \
-            float x = xs[i], y = ys[i];                                                                  \
-            (void)y, (void)k0, (void)k1, (void)k2, (void)k3;                                             \
-            result[i] = (expression);                                                                    \
-        }                                                                                                \
+#define X(op, sources, params, expression)                                                                     \
+    static void element_##op(float *result, const float *xs, const float *ys, const float *k, int64_t count) { \
+        const float k0 = k[0], k1 = k[1], k2 = k[2], k3 = k[3];                                                \
+        int64_t end = padded(count);                                                                           \
+        INDEPENDENT                                                                                            \
+        for (int64_t i = 0; i < end; i++) {                                                                    \
+            float x = xs[i], y = ys[i];                                                                        \
+            (void)y, (void)k0, (void)k1, (void)k2, (void)k3;                                                   \
+            result[i] = (expression);                                                                          \
+        }                                                                                                      \
     }
 ELEMENT_OPS(X)
 #undef X
@@ -60,6 +61,23 @@ static void scale(float *result, const float *values, float factor, int64_t coun
         store_floats(result + i, load_floats(values + i) * factor);
     for (; i < count; i++)
         result[i] = values[i] * factor;
+}
+
+static void to_i32(void *restrict integers, const void *restrict from, int64_t count) {
+    const float *values = from;
+    int32_t misfits = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t fits = -((int32_t)(f32_bits(values[i]) & INT32_MAX) < (int32_t)f32_bits(0x1p31F));
+        ((int32_t *)integers)[i] = (int32_t)f32_from_bits(f32_bits(values[i]) & (uint32_t)fits);
+        misfits |= ~fits;
+    }
+    for (int64_t i = 0; misfits && i < count; i++)
+        ((int32_t *)integers)[i] = (int32_t)float_to_integer(values[i]);
+}
+
+static void from_i32(void *restrict values, const void *restrict integers, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        ((float *)values)[i] = (float)((const int32_t *)integers)[i];
 }
 
 static float sum_squares(const float *values, int64_t count) {
@@ -163,16 +181,34 @@ static void sines(float *restrict cosines, float *restrict sines, const double *
     }
 }
 
-static void rotate(float *restrict result, const float *restrict values, const float *restrict cosines,
-                   const float *restrict sines, int64_t pairs, bool split) {
-    for (int64_t i = 0; split && i < pairs; i++)
-        result[i] = values[i] * cosines[i] - values[i + pairs] * sines[i];
-    for (int64_t i = 0; split && i < pairs; i++)
-        result[i + pairs] = values[i] * sines[i] + values[i + pairs] * cosines[i];
-    for (int64_t i = 0; !split && i < pairs; i++) {
-        result[2 * i] = values[2 * i] * cosines[i] - values[2 * i + 1] * sines[i];
-        result[2 * i + 1] = values[2 * i] * sines[i] + values[2 * i + 1] * cosines[i];
+INLINE void rotate_pairs(float *restrict result, const float *restrict values, const float *restrict cosines,
+                         const float *restrict sines, int64_t first, int64_t count, int64_t pairs, bool split) {
+    int64_t step = split ? 1 : 2, apart = split ? pairs : 1;
+    INDEPENDENT
+    KEEP_LOOP
+    for (int64_t n = 0; n < count; n++) {
+        int64_t i = first + n;
+        float x = values[step * i], y = values[step * i + apart];
+        result[step * i] = x * cosines[i] - y * sines[i];
+        result[step * i + apart] = x * sines[i] + y * cosines[i];
     }
+}
+
+// The last vector may overlap the one before.
+INLINE void rotate_head(float *result, const float *values, const float *cosines, const float *sines, int64_t pairs,
+                        bool split) {
+    if (pairs < LANES)
+        rotate_pairs(result, values, cosines, sines, 0, pairs, pairs, split);
+    for (int64_t first = 0; pairs >= LANES && first < pairs; first += LANES)
+        rotate_pairs(result, values, cosines, sines, min64(first, pairs - LANES), LANES, pairs, split);
+}
+
+static void rotate(float *result, const float *values, const float *cosines, const float *sines, int64_t pairs,
+                   bool split) {
+    if (split)
+        rotate_head(result, values, cosines, sines, pairs, true);
+    else
+        rotate_head(result, values, cosines, sines, pairs, false);
 }
 
 static void mask_scores(float *scores, const float *mask, int64_t count) {

@@ -37,13 +37,19 @@ INLINE floats widen_last(const uint8_t *row, int64_t index, int64_t end, sinter_
 }
 
 INLINE void narrow_bf16(uint8_t *at, floats values) {
-    lanes bits = (lanes)values, is_nan = (lanes)((ints)(bits & INT32_MAX) > (int32_t)f32_bits(INFINITY));
-    lanes rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-    narrow_words(at, (is_nan & (bits >> 16 | 0x40)) | (~is_nan & rounded));
+    lanes bits = (lanes)values, is_nan = (lanes)(values != values); // NOLINT(misc-redundant-expression)
+    narrow_words(at, ((bits + (~is_nan & (0x7fff + (bits >> 16 & 1)))) | (is_nan & 0x400000)) >> 16);
+}
+
+INLINE void narrow_vector(uint8_t *at, floats values, sinter_type type) {
+    if (type == SINTER_F16)
+        narrow_f16(at, values);
+    else
+        narrow_bf16(at, values);
 }
 
 INLINE void widen(float *values, const uint8_t *from, int64_t count, sinter_type type) {
-    for (int64_t i = 0; i + LANES < count; i += LANES)
+    _Pragma("GCC unroll 2") for (int64_t i = 0; i + LANES < count; i += LANES)
         store_floats(values + i, widen_vector(from, i, type));
     // The last vector may overlap the one before.
     if (count >= LANES)
@@ -57,12 +63,13 @@ INLINE void narrow(uint8_t *to, const float *values, int64_t count, sinter_type 
         memcpy(to, values, (size_t)count * sizeof *values);
         return;
     }
-    int64_t i = 0;
-    for (; type == SINTER_F16 && i + LANES <= count; i += LANES)
-        narrow_f16(to + 2 * i, load_floats(values + i));
-    for (; type == SINTER_BF16 && i + LANES <= count; i += LANES)
-        narrow_bf16(to + 2 * i, load_floats(values + i));
-    for (; i < count; i++)
+    bool by_vectors = (type == SINTER_F16 || type == SINTER_BF16) && count >= LANES;
+    int64_t before_last = by_vectors ? count - LANES : 0;
+    _Pragma("GCC unroll 2") for (int64_t i = 0; i < before_last; i += LANES)
+        narrow_vector(to + 2 * i, load_floats(values + i), type);
+    if (by_vectors)
+        narrow_vector(to + 2 * (count - LANES), load_floats(values + count - LANES), type);
+    for (int64_t i = 0; !by_vectors && i < count; i++)
         float_store(type, to + i * float_bytes(type), values[i]);
 }
 

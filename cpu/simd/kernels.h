@@ -32,6 +32,8 @@ _Static_assert(MAX_PANEL_ROWS % PANEL_ROWS == 0 && sizeof(struct block_panel) <=
         .multiply = multiply_floats,                \
         .fill = fill,                               \
         .scale = scale,                             \
+        .to_i32 = to_i32,                           \
+        .from_i32 = from_i32,                       \
         .sum_squares = sum_squares,                 \
         .moments = moments,                         \
         .centre = centre,                           \

@@ -27,6 +27,13 @@
 #define UNROLL _Pragma("GCC unroll 32")
 // A short loop that is unrolled first may never be vectorised.
 #define KEEP_LOOP _Pragma("GCC unroll 1")
+// No turn of the loop reads what another writes.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
 
 enum { PIECE_BYTES = 16, PIECES = LANES / 4, VECTOR_BYTES = 4 * LANES, LARGEST_INPUT = 127 };
 

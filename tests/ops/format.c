@@ -50,7 +50,15 @@ static void extreme_scales(struct scene *s) {
     }
 }
 
+// Whole groups have the largest quant, or the smallest, and every input rounds to the largest code.
+static void largest_sums(struct scene *s, sinter_type type, uint8_t byte) {
+    CASE(s, "MUL_MAT", "w=%s,bytes=%#x,largest_sums", type_info(type)->name, byte)
+        mul_mat(s, filled(s, TENSOR(type, 256, 16), BYTES(byte)), filled(s, F32(256, 5), VALUES(1)));
+}
+
 void format_cases(struct scene *s) {
+    largest_sums(s, SINTER_Q5_K, 0x2f);
+    largest_sums(s, SINTER_Q6_K, 0x10);
     for_each_format(s, gather);
     extreme_scales(s);
     multiply_and_gather(s, SINTER_MXFP4);

@@ -149,6 +149,8 @@ void scan_cases(struct scene *s) {
         int x = filled(s, F32(7, 70), VALUES(NAN, 0.0, -1, -0.0, -INFINITY, 2, -1));
         expect_answer(s, build_top_k(&s->graph, x, 6), VALUES(5, 1, 3, 2, 6, 4));
     }
+    CASE(s, "TOP_K", "many_kept,ties_and_nan")
+        build_top_k(&s->graph, filled(s, F32(900, 2), VALUES(NAN, 0.0, -1, -0.0, -INFINITY, 2, -1)), 300);
     worked_cases(s);
     steady_sum(s, 49152, 13);
     along_rows(s, OP_CUMSUM, ARRANGED(PERMUTED, SINTER_F32, 2100, 3, 2));
