@@ -57,14 +57,17 @@ static int64_t end_of_values(const struct schedule *schedule, const struct buffe
 
 // Returns its size. A NULL buffer only measures it.
 static int64_t place_scratch(struct plan *plan, struct buffer *buffer, int64_t start) {
-    int64_t size = 0;
+    int64_t size = 0, below = 0;
+    for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++)
+        for (int i = 0; i < launch->memory_count; i++)
+            below = launch->memory[i].buffer ? below : max64(below, -launch->memory[i].offset);
     for (struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++) {
         for (struct binding *binding = launch->memory; binding < launch->memory + launch->memory_count; binding++) {
             if (binding->buffer)
                 continue;
-            size = max64(size, binding->offset + binding->bytes);
+            size = max64(size, below + binding->offset + binding->bytes);
             binding->buffer = buffer;
-            binding->offset += start;
+            binding->offset += buffer ? start + below : 0;
         }
     }
     return size;

@@ -79,7 +79,7 @@ static void guess(const struct guesser *guesser, struct batch_shape shape, enum 
     struct buffer arena = {.transient = true};
     int count = extent == WHOLE_GRAPH ? guesser->graph.count : guesser->step.attention_nodes;
     if (resize_graph(&guesser->graph, count, &guesser->step.shape, &shape, &resized) == SINTER_OK &&
-        fuse(&resized, guesser->fusion, &schedule) == SINTER_OK &&
+        fuse(&resized, guesser->fusion, guesser->target.norm_columns, &schedule) == SINTER_OK &&
         (!guesser->fusion || hand_over_inputs(&guesser->target, &schedule) == SINTER_OK) &&
         place_values(&schedule, &arena, MAX_TENSOR_SIZE, 0, &arena_bytes) == SINTER_OK) {
         describe_layouts(&schedule);

@@ -92,15 +92,21 @@ static bool disturbs(const struct launch *later, const struct launch *earlier) {
     return false;
 }
 
+// A layer may have both a mask's summary and a grouping of its experts.
 static void empty_repeats(struct plan *plan) {
-    const struct launch *standing = NULL;
+    enum { MOST_STANDING = 4 };
+    const struct launch *standing[MOST_STANDING];
+    int count = 0;
     for (struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++) {
-        if (standing && is_repeat(standing, launch))
-            launch->blocks = 0;
-        else if (launch->need_not_repeat)
-            standing = launch;
-        else if (standing && disturbs(launch, standing))
-            standing = NULL;
+        for (int i = 0; i < count; i++)
+            launch->blocks = is_repeat(standing[i], launch) ? 0 : launch->blocks;
+        if (!launch->blocks)
+            continue;
+        for (int i = count - 1; i >= 0; i--)
+            if (disturbs(launch, standing[i]))
+                standing[i] = standing[--count];
+        if (launch->need_not_repeat && count < MOST_STANDING)
+            standing[count++] = launch;
     }
 }
 

@@ -77,7 +77,7 @@ static bool fusion_is_too_costly(sinter_device *device, const struct plan *plan,
 static sinter_status schedule_and_place(sinter_device *device, const struct graph *graph, struct plan *plan,
                                         int64_t *moved_bytes) {
     const struct observer *observer = observer_of(device);
-    TRY(fuse(graph, plan->fusion, &plan->schedule));
+    TRY(fuse(graph, plan->fusion, device->target.norm_columns, &plan->schedule));
     TRY(label_groups(plan, &plan->schedule.graph));
     if (observer)
         TRY(observer->on_plan(device, plan));

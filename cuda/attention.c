@@ -35,13 +35,21 @@ static bool wants_summary(const struct attention_plan *plan) {
            queries * split_keys(plan->group, plan->choice.splits) >= MIN_SCANNED;
 }
 
-static void write_summary(struct writer *writer, const struct attention_plan *plan, enum summary_use use) {
+// The summary lasts, so that the layers which share a mask also share the launch that writes it.
+static int write_summary(struct writer *writer, const struct attention_plan *plan, enum summary_use use) {
+    int64_t bytes = use == NO_SUMMARY ? 0 : 2 * summary_verdicts(plan);
+    int slot = bind_scratch(writer, -round_up(bytes, SCRATCH_ALIGNMENT), bytes, use == WRITES_SUMMARY);
     define(writer, "HAS_SUMMARY", boolean(can_summarise(plan)));
-    define(writer, "SUMMARY",
-           constant(bind_scratch(writer, end_of_partials(plan->group, plan->choice.splits),
-                                 use == NO_SUMMARY ? 0 : 2 * summary_verdicts(plan), use == WRITES_SUMMARY)));
+    define(writer, "SUMMARY", constant(slot));
     define(writer, "SUMMARY_USE", word_argument(writer, use));
     define(writer, "SUMMARY_LINES", word_argument(writer, summary_lines(plan)));
+    return slot;
+}
+
+static void bind_only(struct launch *launch, int mask, int summary) {
+    for (int slot = 0; slot < launch->memory_count; slot++)
+        launch->memory[slot] = launch->memory[slot == summary ? summary : mask];
+    launch->need_not_repeat = true;
 }
 
 static sinter_status lower_pass(const struct attention_plan *plan, enum summary_use use, struct launch_sink *sink) {
@@ -51,7 +59,7 @@ static sinter_status lower_pass(const struct attention_plan *plan, enum summary_
     writer_start(&writer, plan->target, group);
     writer_configure(&writer, &plan->choice);
     write_attention(&writer, plan->choice.splits);
-    write_summary(&writer, plan, use);
+    int summary = write_summary(&writer, plan, use);
     write_exact_attention(&writer, true);
     write_attention_tiles(&writer, plan);
     define(&writer, "RESULT_IN_PAIRS", constant(rows_are_aligned(&group->operands[attention->result], 2)));
@@ -65,6 +73,8 @@ static sinter_status lower_pass(const struct attention_plan *plan, enum summary_
     list_tile_templates(plan, templates + 3);
     int64_t blocks = use == WRITES_SUMMARY ? divide_up(summary_verdicts(plan), plan->choice.config.threads)
                                            : plan->blocks * plan->choice.splits;
+    if (use == WRITES_SUMMARY)
+        bind_only(&writer.launch, attention->mask, summary);
     return writer_finish(&writer, blocks, templates, sink);
 }
 

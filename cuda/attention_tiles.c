@@ -11,7 +11,11 @@ EMBED_TEXT(warpgroup_attention_text, "cuda/attention_warpgroups.kernel");
 EMBED_TEXT(wide_attention_text, "cuda/attention_wide.kernel");
 
 enum { TINY_HEAD = 64, SMALL_HEAD = 128, LARGE_HEAD = 256, PANEL = 64 };
-enum { SPARE_BYTES = MAX_SPLIT_KEYS / 8 + MAX_SPLIT_KEYS / 16 / 8 + 512 }; // for the bitmaps, barriers and factors
+
+// For the bitmaps, barriers and factors.
+static int spare_bytes(const struct kernel_config *config) {
+    return most_split_keys(config) / 8 + most_split_keys(config) / 16 / 8 + 512;
+}
 
 static int64_t head_size(const struct attention_plan *plan) {
     return max64(plan->k->ne[0], plan->v->ne[0]);
@@ -109,7 +113,7 @@ static bool reads_raw_rows(const struct attention_plan *plan, const struct kerne
         return true;
     return !tiles_are_f16(plan->group) && has_raw_rows(plan) && plan->k->ne[0] % grain == 0 &&
            plan->v->ne[0] % grain == 0 &&
-           4 * (tile_words(plan, config) + raw_words(plan, config) + score_words(config)) + SPARE_BYTES <=
+           4 * (tile_words(plan, config) + raw_words(plan, config) + score_words(config)) + spare_bytes(config) <=
                plan->target->shared_bytes;
 }
 
@@ -141,7 +145,7 @@ static int64_t pipeline_words(const struct attention_plan *plan, const struct ke
 }
 
 static int64_t block_bytes(const struct attention_plan *plan, const struct kernel_config *config) {
-    return 4 * (pipeline_words(plan, config) + query_words(plan, config) + score_words(config)) + SPARE_BYTES;
+    return 4 * (pipeline_words(plan, config) + query_words(plan, config) + score_words(config)) + spare_bytes(config);
 }
 
 // Gives up stages, or decoding warps, until the block fits.
@@ -264,8 +268,8 @@ void write_attention_tiles(struct writer *writer, const struct attention_plan *p
     define_shared(writer, "QUERIES", query_words(plan, config));
     define_shared(writer, "SCORE_PARTS", score_words(config));
     define_shared(writer, "FACTORS", is_wide_wgmma(config) ? config->tile_m : 0);
-    define_shared(writer, "OPEN", round_up(MAX_SPLIT_KEYS, config->tile_n) / 32);
-    define_shared(writer, "MIXED", MAX_SPLIT_KEYS / 16 / 32);
+    define_shared(writer, "OPEN", round_up(most_split_keys(config), config->tile_n) / 32);
+    define_shared(writer, "MIXED", most_split_keys(config) / 16 / 32);
     define_shared(writer, "BARRIERS", 4 * config->stages + 6);
     define(writer, "STAGES", constant(config->stages));
     write_mma(writer, SINTER_F16, wgmma);

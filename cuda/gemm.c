@@ -204,13 +204,20 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
     return gemm;
 }
 
+// See gemm.kernel.
+static bool stages_sums(const struct gemm *gemm) {
+    const struct kernel_config *config = &gemm->plan.choice.config;
+    return gemm->tile_n >= NARROW_TILE &&
+           config->stages * stage_bytes(gemm, gemm->tile_n) >= 4 * config->tile_m * gemm->tile_n;
+}
+
 static bool can_cluster(const struct gemm *gemm) {
-    return gemm->plan.choice.config.family == FAMILY_WGMMA && gemm->tile_n >= NARROW_TILE;
+    return gemm->plan.choice.config.family == FAMILY_WGMMA && stages_sums(gemm);
 }
 
 // A cluster of two splits adds up its own sums, which saves a launch and a trip through memory.
 static bool is_clustered(const struct gemm *gemm) {
-    return can_cluster(gemm) && gemm->plan.choice.splits == 2 && !gemm->plan.whole_tiles;
+    return can_cluster(gemm) && gemm->plan.choice.splits == 2 && gemm->plan.whole_tiles % 2 == 0;
 }
 
 static int64_t all_k_blocks(const struct gemm *gemm) {
@@ -260,14 +267,16 @@ static bool has_one_narrow_tile(const struct gemm *gemm) {
 
 bool cuda_product_narrowed_form(const struct target *target, const struct group *group, struct narrowed_form *form) {
     struct gemm gemm = shape_gemm(target, group);
-    *form = (struct narrowed_form){
-        .depth = gemm.depth, .tile_columns = gemm.tile_n, .stage_k_blocks = stage_k_blocks(&gemm, gemm.tile_n)};
+    *form = (struct narrowed_form){.depth = gemm.depth,
+                                   .columns = all_columns(&gemm),
+                                   .is_wide = !has_one_narrow_tile(&gemm),
+                                   .stage_k_blocks = stage_k_blocks(&gemm, gemm.tile_n)};
     for (int p = 0; p < group->part_count; p++) {
         form->run_gaps[p] = part_run_gap(group, gemm.copies[p]);
         form->copies = (int)max64(form->copies, gemm.copies[p] + 1);
     }
     form->scaled_columns = gemm.quantised ? 0 : all_columns(&gemm);
-    return (!gemm.quantised || has_one_narrow_tile(&gemm)) && gemm.depth == all_k_blocks(&gemm) * K_BLOCK;
+    return gemm.depth == all_k_blocks(&gemm) * K_BLOCK;
 }
 
 // One for each of the merge's blocks that has the column.
@@ -399,6 +408,13 @@ static void write_tiles(struct writer *writer, const struct gemm *gemm) {
     write_first_tiles(writer, &gemm->plan);
     define(writer, "SPLIT_K", word_argument(writer, gemm->plan.choice.splits));
     define(writer, "WHOLE_TILES", word_argument(writer, gemm->plan.whole_tiles));
+    const struct narrowed_form *handed = &gemm->group->handed;
+    if (gemm->quantised && gemm->group->part_count == 1 && gemm->group->product.expert_ids == NONE) {
+        if (!writer->group->handed.copies)
+            write_narrowed_order(writer);
+        define(writer, "HANDED_ORDER",
+               word_argument(writer, handed->copies && handed->is_wide ? handed->run_gaps[0] : 0));
+    }
     CODE(writer, gemm_tile_text);
 }
 
@@ -472,6 +488,7 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
            literal(streams_weights(gemm, gemm->tile_n) ? "LOAD_TWO_LINES_U32X4" : "LOAD_U32X4"));
     define(&writer, "GAINS", bare_number(gemm->f32 || (gemm->quantised && gemm->half == SINTER_F16)));
     define(&writer, "FINISHES", bare_number(finishes));
+    define(&writer, "STAGES_SUMS", bare_number(finishes && stages_sums(gemm)));
     define(&writer, "CAN_CLUSTER", bare_number(finishes && can_cluster(gemm)));
     define(&writer, "CLUSTERED", word_argument(&writer, is_clustered(gemm)));
     // A spare stage lets the warpgroups drift apart. The widest tiles gain more by loading further ahead, and so do

@@ -63,6 +63,7 @@ struct target cuda_target(int compute_capability, int sm_count) {
                            .norm_records = cuda_norm_records,
                            .narrows_to_bf16 = cuda_narrows_to_bf16,
                            .takes_arranged = cuda_takes_arranged,
+                           .norm_columns = row->features & ~unwanted & FEATURE_WGMMA ? INT64_MAX : 0,
                            .compute_capability = compute_capability};
 }
 

@@ -68,7 +68,7 @@ static sinter_status explain_launches(sinter_device *device, const struct graph 
     struct text text = {0};
     struct schedule unplaced;
     (void)snprintf(title, sizeof title, "plan %" PRId64 " on %s", device->counters.plans, device->info.name);
-    TRY(fuse(graph, plan->fusion, &unplaced));
+    TRY(fuse(graph, plan->fusion, plan->schedule.norm_columns, &unplaced));
     os_lock(&inspection.lock);
     sinter_status status =
         explain(&(struct explanation){title, &unplaced, plan->fusion, plan->launches, plan->launch_count},

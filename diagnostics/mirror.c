@@ -48,7 +48,7 @@ sinter_status mirror_open(struct mirror *mirror, const struct graph *graph, cons
                               .marked = allocate(count, sizeof(uint8_t *))};
     if (!mirror->memory || !mirror->last_use || !mirror->computed || !mirror->due || !mirror->marked)
         return SINTER_NO_MEMORY;
-    TRY(fuse(graph, plan->fusion, &mirror->unplaced));
+    TRY(fuse(graph, plan->fusion, plan->schedule.norm_columns, &mirror->unplaced));
     find_last_uses(mirror);
     return SINTER_OK;
 }

@@ -10,7 +10,8 @@ enum { MAX_DRAFT_OPERANDS = 48 };
 struct draft {
     const struct graph *graph;
     const int *references; // for each root, how often nodes with work read it or write into it
-    bool may_absorb_norm;  // into the input of a mat-vec
+    bool may_absorb_norm;  // into the input of a product
+    int64_t norm_columns;  // the most that such a norm may have
     const char *refusal;   // why the latest node cannot join; the draft is then spoilt, and must be restored
     struct group group;
     struct step steps[MAX_STEPS];

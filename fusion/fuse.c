@@ -326,6 +326,7 @@ static sinter_status make_groups(bool fusion, struct schedule *schedule) {
         fuser->graph = graph;
         fuser->schedule = schedule;
         fuser->work = work;
+        fuser->draft.norm_columns = max64(schedule->norm_columns, NORM_COLUMNS);
         fuser->written_by = tables;
         fuser->references = tables + count;
         fuser->group_of = tables + 2 * count;
@@ -340,8 +341,8 @@ static sinter_status make_groups(bool fusion, struct schedule *schedule) {
     return status;
 }
 
-sinter_status fuse(const struct graph *graph, bool fusion, struct schedule *schedule) {
-    *schedule = (struct schedule){0};
+sinter_status fuse(const struct graph *graph, bool fusion, int64_t norm_columns, struct schedule *schedule) {
+    *schedule = (struct schedule){.norm_columns = norm_columns};
     sinter_status status = restate(graph, fusion, schedule);
     if (status == SINTER_OK)
         status = make_groups(fusion, schedule);

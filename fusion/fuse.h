@@ -11,11 +11,13 @@ struct schedule {
     int count, capacity;
     const char **refusals; // for each node, why it did not join a group next to it; else NULL
     struct rewrite_log rewrites;
+    int64_t norm_columns;   // as given to fuse
     struct region roomiest; // the largest home that the host gave a temporary, before the rewrites
 };
 
-// Without `fusion`, every node is its own group. Takes time linear in the node count.
-sinter_status fuse(const struct graph *graph, bool fusion, struct schedule *schedule);
+// Without `fusion`, every node is its own group. A product absorbs a norm of up to `norm_columns`, or of
+// NORM_COLUMNS if that is more. Takes time linear in the node count.
+sinter_status fuse(const struct graph *graph, bool fusion, int64_t norm_columns, struct schedule *schedule);
 void schedule_free(struct schedule *schedule);
 // Adds a label, such as "mat-vec: RMS_NORM 'norm', MUL, MUL_MAT 'q'".
 void group_describe(const struct group *group, const struct graph *graph, struct text *text);

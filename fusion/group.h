@@ -15,7 +15,7 @@ enum {
     MAX_TOTAL_RANK = 48,         // of a group's maps. Each digit takes four words of a launch's arguments
     MAX_FORMULAS = 3,            // each formula puts the shapes of its tensors among those arguments
     MATVEC_COLUMNS = 4,          // a product with more columns is usually a GEMM: see is_gemm()
-    NORM_COLUMNS = 64,           // a product with more columns leaves the norm before it to a group of its own
+    NORM_COLUMNS = 64,           // on every device, a product of up to so many absorbs the norm before it
     LONGEST_CROSSWISE_ROW = 512, // a few threads can hold it, so that neighbouring rows may be the neighbours in memory
     MOST_NORMED_EXPERTS = 16,    // of one token, that can each repeat the norm before them. They are never a GEMM
 };
@@ -88,10 +88,11 @@ struct window {
 // A GEMM's input in BF16, in one tile of columns: see kernels/handover.h. Weights of each run gap have a copy.
 // For F16 weights it is instead in F16, in any number of tiles, and each column has a scale.
 struct narrowed_form {
-    int64_t depth;
-    int64_t scaled_columns; // for F16, with those that fill up the tiles. Else 0
+    int64_t depth, columns; // with those that fill up the tiles
+    int64_t scaled_columns; // for F16, all of them. Else 0
     int copies;             // 0 if there is no such form
-    int tile_columns, stage_k_blocks, run_gaps[MAX_PARTS];
+    bool is_wide;           // scattered stores would cost more than a launch that narrows it
+    int stage_k_blocks, run_gaps[MAX_PARTS];
     int operand;         // that holds it
     int records, normed; // for a norm: the sums of squares that each column has, and the writer's step. Else 0
 };

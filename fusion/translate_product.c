@@ -25,7 +25,7 @@ static bool only_multiplies(const struct draft *draft, int value, int norm) {
 }
 
 // Whatever reads or narrows a product's input has whole columns, so it can take the norm too and save a launch.
-static void absorb_norm(struct draft *draft, int input, struct product *product, int most_columns) {
+static void absorb_norm(struct draft *draft, int input, struct product *product, int64_t most_columns) {
     const struct part *part = &draft->group.parts[0];
     if (draft->group.part_count != 1 || part->anchor != ANCHOR_ROW || part->head_size ||
         draft->steps[part->reduction].code != STEP_RMS_NORM || part->row_length != product->depth)
@@ -76,7 +76,7 @@ static void translate_product_input(struct translation *at) {
         product.input = load_from_memory(at, &x, NONE);
     else if (shared->input == NONE)
         absorb_norm(draft, product.input, &product,
-                    at->node->op != OP_MUL_MAT_ID ? NORM_COLUMNS
+                    at->node->op != OP_MUL_MAT_ID ? draft->norm_columns
                     : product.columns == ne[1]    ? MOST_NORMED_EXPERTS
                                                   : MATVEC_COLUMNS);
     if (at->node->op == OP_MUL_MAT_ID) {

@@ -164,7 +164,7 @@ sinter_status fuse_scene(struct fused_scene *fused, const struct scene *scene, e
     if (status == SINTER_OK)
         status = homes_apply(scene, &homes, (struct buffer *[]){&fused->pools[0], &fused->pools[1]}, 0, &graph);
     if (status == SINTER_OK)
-        status = fuse(&graph, fusion, &fused->schedule);
+        status = fuse(&graph, fusion, 0, &fused->schedule);
     graph_free(&graph);
     free(homes.of);
     return status;

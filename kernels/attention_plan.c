@@ -44,7 +44,8 @@ bool plan_attention(struct attention_plan *plan, const struct candidates *candid
     int64_t keys = plan->group->attention.keys, splits = plan->wave / plan->blocks;
     if (forced)
         splits = min64(choice->splits, MAX_WAVES * plan->wave / plan->blocks);
-    splits = max64(min64(splits, keys / min_keys), scans_mask ? max64(divide_up(keys, MAX_SPLIT_KEYS), 1) : 1);
+    splits = max64(min64(splits, keys / min_keys),
+                   scans_mask ? max64(divide_up(keys, most_split_keys(&choice->config)), 1) : 1);
     if (!forced && !few && plan->blocks < (splits > 1 ? MAX_WAVES / 2 : 1) * plan->wave)
         splits = better_splits(plan, splits);
     choice->splits = (int)splits;

@@ -21,12 +21,17 @@ struct attention_plan {
 
 // Fills in the shape, from which the candidates are made.
 struct attention_plan start_attention_plan(const struct target *target, const struct group *group);
-// False if there is no candidate. With `scans_mask`, no split has more than MAX_SPLIT_KEYS.
+// False if there is no candidate. With `scans_mask`, no split has more than most_split_keys.
 bool plan_attention(struct attention_plan *plan, const struct candidates *candidates, bool scans_mask);
 // Launches the plan's blocks, which have its last `row_tiles` tiles of rows.
 typedef sinter_status attention_lowering(const struct attention_plan *plan, struct launch_sink *sink);
 // Adds what the plan needs around those: a last wave that is split further, and merging.
 sinter_status lower_attention_plan(struct attention_plan plan, attention_lowering *lower, struct launch_sink *sink);
+
+// Hopper's tiles of many rows leave shared memory for a longer bitmap, which saves them splitting and merging.
+static inline int most_split_keys(const struct kernel_config *config) {
+    return config->family == FAMILY_WGMMA && config->tile_m > FEW_ROWS ? 4 * MAX_SPLIT_KEYS : MAX_SPLIT_KEYS;
+}
 
 static inline int64_t gqa_rows(const struct attention_plan *plan) {
     return plan->queries * plan->gqa;

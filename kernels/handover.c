@@ -47,12 +47,16 @@ static bool stores_matrix(const struct group *writer, int operand, const struct 
            is_in_order(&writer->operands[operand].map, reader->depth * reader->columns);
 }
 
-static bool can_narrow(const struct group *writer, int operand, const struct product *reader,
-                       const struct narrowed_form *form) {
+static bool can_narrow(const struct target *target, const struct group *writer, int operand,
+                       const struct product *reader, const struct narrowed_form *form) {
     if (form->scaled_columns)
         return suits_scaled_store(writer) && plain_store(writer, operand) &&
                writer->parts[0].row_length == reader->depth &&
                is_in_order(&writer->operands[operand].map, reader->depth * reader->columns);
+    // Only such a GEMM can take its rows in the reader's order, and so store whole pieces.
+    if (form->is_wide)
+        return form->copies == 1 && writer->part_count == 1 && !writer->parts[0].head_size &&
+               stores_matrix(writer, operand, reader) && target->narrows_to_bf16(target, writer);
     if (writer->anchor == ANCHOR_ATTENTION)
         return operand == writer->attention.result && form->copies == 1 &&
                rows_are_aligned(&writer->operands[operand], 4);
@@ -64,7 +68,7 @@ static bool can_narrow(const struct group *writer, int operand, const struct pro
 // The value may be larger than the node's own, so it leaves the home that a host gave that.
 static struct region narrowed_region(struct graph *graph, int node, const struct narrowed_form *form) {
     graph->nodes[node].buffer = NULL;
-    int64_t floats = (int64_t)form->records * form->tile_columns + form->scaled_columns;
+    int64_t floats = form->records * form->columns + form->scaled_columns;
     return (struct region){NULL, node, 0, narrowed_form_bytes(form) + 4 * floats};
 }
 
@@ -97,7 +101,7 @@ static bool try_handover(const struct target *target, struct graph *graph, const
     struct operand *result = private_result(graph, uses, reader);
     struct narrowed_form form;
     if (!result || writer->handed.copies || !target->narrowed_form(target, reader, &form) ||
-        !can_narrow(writer, uses->operand, product, &form))
+        !can_narrow(target, writer, uses->operand, product, &form))
         return false;
     result->region = input->region = narrowed_region(graph, input->region.value, &form);
     result->access = ACCESS_WRITE_NARROWED;
@@ -191,7 +195,7 @@ static sinter_status try_handing_norm(const struct target *target, struct graph 
         reader->operand_count == MAX_OPERANDS || !stores_matrix(writer, uses->operand, product) ||
         !is_whole_value(graph, &writer->operands[uses->operand], product->depth * product->columns) ||
         count_writes(writer, reader, &input->region) != 1 || count_writes(writer, reader, &weights->region) ||
-        !target->narrowed_form(target, reader, &form) || form.scaled_columns ||
+        !target->narrowed_form(target, reader, &form) || form.scaled_columns || form.is_wide ||
         !(form.records = target->norm_records(target, writer)))
         return SINTER_OK;
     struct operand added[] = {*weights, {.type = SINTER_F32, .access = ACCESS_WRITE_NARROWED, .tile = 1}};

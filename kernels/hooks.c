@@ -46,6 +46,10 @@ static int rope_arguments(struct writer *writer, const struct part *part) {
     return first;
 }
 
+void write_narrowed_order(struct writer *writer) {
+    CODE(writer, narrowed_text);
+}
+
 void write_narrowed_store(struct writer *writer, const struct narrowed_form *form) {
     struct term gaps[MAX_PARTS];
     for (int copy = 0; copy < form->copies; copy++)
@@ -53,13 +57,13 @@ void write_narrowed_store(struct writer *writer, const struct narrowed_form *for
     define_table(writer, "HANDED_GAP", gaps, form->copies);
     define(writer, "HANDED_SLOT", constant(form->operand));
     define(writer, "HANDED_COPIES", constant(form->copies));
-    define(writer, "HANDED_PITCH", word_argument(writer, form->depth * form->tile_columns));
+    define(writer, "HANDED_PITCH", word_argument(writer, form->depth * form->columns));
     define(writer, "HANDED_STAGE", word_argument(writer, form->stage_k_blocks));
-    define(writer, "HANDED_TILE", word_argument(writer, form->tile_columns));
+    define(writer, "HANDED_COLUMNS", word_argument(writer, form->columns));
     define(writer, "HANDED_DEPTH", constant(divisor_argument(writer, form->depth)));
     if (form->scaled_columns)
         define(writer, "HANDED_SCALES", word_argument(writer, narrowed_form_bytes(form) / 4));
-    CODE(writer, narrowed_text);
+    write_narrowed_order(writer);
     CODE(writer, handover_text);
 }
 

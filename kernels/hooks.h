@@ -25,6 +25,7 @@ struct body {
 // Also `FOR_PARTS(X)`, which spells out X(part) for each part, as compilers may not unroll a loop that holds others.
 void write_helpers(struct writer *writer);
 // Writes portable/handover.kernel. The helpers include it if the group hands a result over, except in attention.
+void write_narrowed_order(struct writer *writer);
 void write_narrowed_store(struct writer *writer, const struct narrowed_form *form);
 void write_body(struct writer *writer, const struct body *body);
 // The store of a result that is handed over in this way, or NULL.

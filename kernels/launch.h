@@ -8,7 +8,8 @@
 
 enum { MAX_MEMORY = MAX_OPERANDS + 6, MAX_WORDS = 640 };
 
-// Bytes that a kernel uses. Until the plan is placed, a NULL buffer means the plan's scratch space.
+// Bytes that a kernel uses. Until the plan is placed, a NULL buffer means the plan's scratch space. Groups
+// take that from 0 up, so what one leaves for later groups lies at negative offsets.
 struct binding {
     struct buffer *buffer;
     int64_t offset, bytes;

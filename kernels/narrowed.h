@@ -12,9 +12,9 @@ typedef uint32_t u32;
 // In the first copy.
 static inline int64_t narrowed_offset(const struct narrowed_form *form, int64_t element) {
     u32 k = (u32)(element % form->depth), column = (u32)(element / form->depth);
-    u32 stage = (u32)form->stage_k_blocks, tile = (u32)form->tile_columns;
-    return form->scaled_columns ? scaled_place(k, column, (u32)form->depth, stage, tile)
-                                : narrowed_place(k, column, (u32)form->run_gaps[0], stage, tile);
+    u32 stage = (u32)form->stage_k_blocks, columns = (u32)form->columns;
+    return form->scaled_columns ? scaled_place(k, column, stage, columns)
+                                : narrowed_place(k, column, (u32)form->run_gaps[0], stage, columns);
 }
 
 #endif

@@ -71,6 +71,7 @@ struct target {
     bool (*takes_arranged)(const struct target *target, const struct group *group);
     // CUDA: finds an algorithm of cuBLASLt's, or with no device says whether the library is there. NULL avoids it.
     bool (*choose_blas)(struct sinter_device *device, struct blas_call *call);
+    int64_t norm_columns;   // a product of up to so many absorbs the norm before it. See fuse
     int compute_capability; // CUDA: what to compile for, such as 90
     int64_t slice_work; // the most multiply-adds in a launch, if the dialect has SLICED and the card a watchdog; or 0
     bool wide_index;    // forces 64-bit indices, for tests

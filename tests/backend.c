@@ -410,7 +410,7 @@ static int64_t bytes_of_temporaries(const struct graph *graph, bool fusion) {
     struct schedule schedule;
     struct buffer arena = {0};
     int64_t bytes = 0;
-    bool placed = fuse(graph, fusion, &schedule) == SINTER_OK &&
+    bool placed = fuse(graph, fusion, 0, &schedule) == SINTER_OK &&
                   place_values(&schedule, &arena, INT64_MAX, 0, &bytes) == SINTER_OK;
     schedule_free(&schedule);
     return placed ? bytes : -1;
@@ -591,7 +591,7 @@ static void lowers_for_cuda(struct scene *s) {
     tests_run++;
     struct target target = cuda_target(90, 132);
     struct schedule schedule;
-    CHECK(fuse(&s->graph, true, &schedule) == SINTER_OK && schedule.count > 0);
+    CHECK(fuse(&s->graph, true, 0, &schedule) == SINTER_OK && schedule.count > 0);
     for (int g = 0; g < schedule.count; g++)
         CHECK(cuda_driver.lower(&target, &schedule.groups[g], &(struct launch_sink){ignore_launch}) == SINTER_OK);
     schedule_free(&schedule);

@@ -108,7 +108,7 @@ static sinter_status note_launch(struct launch_sink *sink, const struct launch *
 static bool uses_tensor_cores(const struct scene *scene, const struct target *target) {
     struct schedule schedule;
     run.uses_tensor_cores = false;
-    if (fuse(&scene->graph, true, &schedule) != SINTER_OK)
+    if (fuse(&scene->graph, true, target->norm_columns, &schedule) != SINTER_OK)
         return true;
     for (int g = 0; g < schedule.count; g++)
         cuda_driver.lower(target, &schedule.groups[g], &(struct launch_sink){note_launch});

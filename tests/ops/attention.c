@@ -49,6 +49,20 @@ static void attend(struct scene *s, struct attention_case c) {
     }
 }
 
+// Layers that share a mask share its summary, unless another mask's comes between them.
+static void attend_in_layers(struct scene *s, bool alternate) {
+    enum { QUERIES = 70, KEYS = 2100, LAYERS = 3 };
+    CASE(s, "FLASH_ATTN_EXT", "layers=%d,masks=%d", LAYERS, 1 + alternate) {
+        int masks[2] = {filled(s, F16(KEYS, QUERIES), CAUSAL_MASK(300))};
+        masks[1] = alternate ? filled(s, F16(KEYS, QUERIES), CAUSAL_MASK(2000)) : masks[0];
+        for (int layer = 0; layer < LAYERS; layer++) {
+            int qkv[3] = {filled(s, F32(16, QUERIES, 2), UNIFORM(-5, 5)), input(s, F16(16, KEYS, 2)),
+                          input(s, F16(16, KEYS, 2))};
+            build_attention(&s->graph, qkv, masks[layer % 2], NO_NODE, (struct softmax_params){.scale = 0.25F});
+        }
+    }
+}
+
 void attention_cases(struct scene *s) {
     CASE(s, "FLASH_ATTN_EXT", "worked") {
         // Scores of 0 and log 3, and a sink of log 4, give weights of 1/8 and 3/8.
@@ -80,6 +94,8 @@ void attention_cases(struct scene *s) {
     ATTEND(s, .size = 128, .queries = 1, .keys = 1100, .k_type = TYPE(SINTER_Q8_0), .v_type = TYPE(SINTER_Q4_0));
     ATTEND(s, .size = 64, .queries = 33, .keys = 100, .k_type = TYPE(SINTER_F8_E4M3), .v_type = TYPE(SINTER_F16));
     ATTEND(s, .size = 320, .v_size = 256, .queries = 17, .keys = 200, .heads = 5, .kv_heads = 1, .latent = true);
+    attend_in_layers(s, false);
+    attend_in_layers(s, true);
 }
 
 void attention_full_cases(struct scene *s) {
@@ -132,6 +148,7 @@ void attention_full_cases(struct scene *s) {
     ATTEND(s, .size = 16, .queries = 130, .keys = 4104, .heads = 2, .batches = 2);
     ATTEND(s, .size = 16, .queries = 200, .keys = 4001, .heads = 4, .max_bias = 8);
     ATTEND(s, .size = 64, .queries = 512, .keys = 4096, .heads = 32, .kv_heads = 8);
+    ATTEND(s, .size = 16, .queries = 128, .keys = 40000, .heads = 128, .kv_heads = 8);
     // Caches that take several rounds: by their length, and by the size of their copy.
     ATTEND(s, .size = 8, .queries = 9, .keys = 9000000, .heads = 1, .kv_heads = 1);
     ATTEND(s, .size = 64, .queries = 128, .keys = 20000, .heads = 64, .kv_heads = 16, .k_type = TYPE(SINTER_Q8_0));

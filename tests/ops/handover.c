@@ -58,6 +58,8 @@ static void from_attention(struct scene *s, int queries, int sequences, int keys
 void handover_cases(struct scene *s) {
     from_product(s, SINTER_Q4_K, SINTER_Q6_K, 7, true);
     from_product(s, SINTER_Q4_K, SINTER_Q4_K, 50, false);
+    from_product(s, SINTER_Q4_K, SINTER_Q6_K, 150, true);
+    from_product(s, SINTER_Q8_0, SINTER_Q4_K, 70, false);
     through_norm(s, SINTER_Q6_K, 5, 1);
     through_norm(s, SINTER_Q6_K, 5, 1e25);
     from_rows(s, SINTER_Q6_K, 5, true);
@@ -66,6 +68,7 @@ void handover_cases(struct scene *s) {
     to_f16(s, 640, 5, 1e-7, 100);
     from_attention(s, 1, 6, 700);
     from_attention(s, 40, 1, 70);
+    from_attention(s, 75, 2, 70);
 }
 
 void handover_full_cases(struct scene *s) {
@@ -96,4 +99,5 @@ void handover_full_cases(struct scene *s) {
     through_norm(s, SINTER_Q4_K, 40, 1e-25);
     through_norm(s, SINTER_Q6_K, 5, 1e-25);
     from_attention(s, 4, 1, 3000);
+    from_attention(s, 300, 1, 3000);
 }
