@@ -17,12 +17,12 @@ static atomic_int running, stalled;
 static _Thread_local bool compiling;
 
 static struct compilation *add_compilation(const sinter_device *device, const char *source, bool skips_disk) {
-    size_t source_size = strlen(source) + 1, identity_size = strlen(device->identity) + 1;
+    size_t source_size = strlen(source) + 1, identity_size = strlen(binary_identity(device)) + 1;
     struct compilation *added = allocate(1, sizeof *added + source_size + identity_size);
     if (!added)
         return NULL;
     memcpy(added->source, source, source_size);
-    added->identity = memcpy(added->source + source_size, device->identity, identity_size);
+    added->identity = memcpy(added->source + source_size, binary_identity(device), identity_size);
     added->skips_disk = skips_disk;
     added->next = claimed;
     return claimed = added;
@@ -32,7 +32,7 @@ struct compilation *compilation_claim(const sinter_device *device, const char *s
     os_lock(&lock);
     struct compilation *found = claimed;
     while (found && (found->skips_disk != skips_disk || strcmp(found->source, source) != 0 ||
-                     strcmp(found->identity, device->identity) != 0))
+                     strcmp(found->identity, binary_identity(device)) != 0))
         found = found->next;
     if (!found)
         found = add_compilation(device, source, skips_disk);

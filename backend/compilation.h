@@ -20,7 +20,12 @@ struct compilation {
     char source[];
 };
 
-// Shares the compilation of anyone else who has claimed this source for a device of this identity.
+// All that a binary depends on, bar its source.
+static inline const char *binary_identity(const sinter_device *device) {
+    return device->identity + device->card_length;
+}
+
+// Shares the compilation of anyone else who has claimed this source for the same binary identity.
 // NULL comes with a message.
 struct compilation *compilation_claim(const sinter_device *device, const char *source, bool skips_disk);
 // Does the work on this thread, and returns true, unless another thread has begun it.

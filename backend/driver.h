@@ -107,7 +107,8 @@ struct sinter_device {
     void *state;
     struct target target;
     int64_t max_buffer_size;
-    char identity[512]; // the card, driver, compiler and options: all that a binary depends on, bar its source
+    char identity[512]; // the card, driver, compiler and options: all that a tuning depends on
+    int card_length;    // of the front of that, if binaries do not depend on it: see binary_identity()
 
     int threads;          // that the host asks the CPU device to use; 0 leaves the choice to it
     struct openmp openmp; // whose threads the CPU device may borrow; zeroed if there is none

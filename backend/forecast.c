@@ -60,7 +60,7 @@ static void await_spare_core(const struct guesser *guesser) {
 static sinter_status note_source(struct forecast *forecast, const char *prefix, struct recipe recipe) {
     struct hash hash = {0};
     hash_string(&hash, prefix);
-    hash_string(&hash, forecast->device->identity);
+    hash_string(&hash, binary_identity(forecast->device));
     hash_bytes(&hash, recipe.terms, (size_t)recipe.count * sizeof *recipe.terms);
     TRY(reserve((void *)&forecast->sources, &forecast->capacity, forecast->count, sizeof(char *)));
     if (!is_new(hash))
@@ -68,7 +68,7 @@ static sinter_status note_source(struct forecast *forecast, const char *prefix, 
     struct text source = {0};
     text_add(&source, prefix);
     recipe_print(recipe, &source);
-    if (source.failed || disk_cache_has(forecast->device->identity, source.data))
+    if (source.failed || disk_cache_has(binary_identity(forecast->device), source.data))
         text_free(&source);
     else
         forecast->sources[forecast->count++] = source.data;

@@ -61,6 +61,7 @@ static sinter_status read_limits(sinter_device *device) {
     device->max_buffer_size = MAX_TENSOR_SIZE;
     (void)snprintf(device->identity, sizeof device->identity, "%s, sm_%d%d, driver for CUDA %d.%d, %s",
                    device->info.description, major, minor, version / 1000, version % 1000 / 10, compiler);
+    device->card_length = (int)(strlen(device->identity) - strlen(compiler));
     return SINTER_OK;
 }
 

@@ -321,6 +321,15 @@ static void warming_compiles_them_before_it_returns(void) {
     close_card();
 }
 
+static void another_card_of_the_architecture_compiles_nothing(void) {
+    CHECK(open_card() && run_step(first_step, false));
+    int64_t finished = compiler.finished, reads = device->counters.cache_reads;
+    device_forget_plans(device);
+    device->identity[0]++; // of its name
+    CHECK(run_step(first_step, false) && compiler.finished == finished && device->counters.cache_reads > reads);
+    close_card();
+}
+
 static void nothing_starts_unless_it_should(void) {
     struct model model = {0};
     CHECK(open_card() && run_step(first_step, false));
@@ -398,6 +407,7 @@ int main(void) {
     RUN_AND_LET_GO(a_core_that_the_host_uses_is_not_spare());
     RUN_AND_LET_GO(the_background_has_an_environment_of_its_own());
     RUN_AND_LET_GO(warming_compiles_them_before_it_returns());
+    RUN_AND_LET_GO(another_card_of_the_architecture_compiles_nothing());
     RUN_AND_LET_GO(nothing_starts_unless_it_should());
     RUN_AND_LET_GO(exit_waits_for_the_compiler());
     RUN_AND_LET_GO(a_compiler_that_exits_ends_the_process());
