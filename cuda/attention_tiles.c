@@ -3,6 +3,8 @@
 #include "base/os.h"
 #include "cuda/lower.h"
 
+#include <math.h>
+
 EMBED_TEXT(raw_rows_text, "cuda/attention_raw.kernel");
 EMBED_TEXT(decode_attention_text, "cuda/attention_decode.kernel");
 EMBED_TEXT(warp_attention_text, "cuda/attention_warps.kernel");
@@ -22,12 +24,12 @@ static int64_t head_size(const struct attention_plan *plan) {
 }
 
 static bool is_wide_wgmma(const struct kernel_config *config) {
-    return config->family == FAMILY_WGMMA && config->threads == 4 * WARPGROUP;
+    return config->family == FAMILY_WGMMA && config->tile_m == 64;
 }
 
-// Whether four warpgroups multiply, which then have few registers.
+// Whether three or four warpgroups multiply, which then have few registers.
 static bool is_tall_wgmma(const struct kernel_config *config) {
-    return config->family == FAMILY_WGMMA && config->threads == 5 * WARPGROUP;
+    return config->family == FAMILY_WGMMA && config->tile_m > 128;
 }
 
 // How many warps share each 16 rows.
@@ -188,12 +190,29 @@ static void list_decoding(const struct attention_plan *plan, struct candidates *
         add_tile(plan, tile(FAMILY_DECODE, 16, 16, 2, warps[i] * WARP), 2, candidates);
 }
 
-// Tiny heads wait for their softmax, whose delays four warpgroups hide better than two. The tall block must still
-// fill the card, with little padding.
-static bool gains_by_tall_blocks(const struct attention_plan *plan, int tile_m) {
-    int64_t rows = gqa_rows(plan);
-    return 4 * divide_up(rows, tile_m) * plan->kv_heads >= 3L * plan->target->sm_count &&
-           7 * round_up(rows, tile_m) <= 8 * round_up(rows, tile_m / 2);
+// Tiny heads wait for their softmax, whose delays more warpgroups hide better. Each has 64 rows.
+static int best_consumers(const struct attention_plan *plan) {
+    static const double wave_times[] = {[2] = 1, [3] = 1.25, [4] = 1.6};
+    enum { KEYS_WORTH_A_MERGE = 768 };
+    int best = 2;
+    double least = INFINITY;
+    for (int consumers = 2; consumers <= 4; consumers++) {
+        double waves = (double)(divide_up(gqa_rows(plan), 64L * consumers) * plan->kv_heads) / plan->target->sm_count;
+        // Many keys can be split among the SMs that a wave leaves idle, at the cost of a merge.
+        double split = waves + KEYS_WORTH_A_MERGE / (double)max64(plan->group->attention.keys, 1);
+        double time = wave_times[consumers] * fmin(ceil(waves), split);
+        best = time < least ? consumers : best;
+        least = fmin(time, least);
+    }
+    return best;
+}
+
+static void add_consumers(const struct attention_plan *plan, int consumers, struct candidates *candidates) {
+    enum { FEWER_KEYS = 96 }; // that four consumers have registers for
+    bool fewer = consumers == 4 || (consumers == 3 && plan->group->attention.keys <= FEWER_KEYS);
+    int keys = fewer ? FEWER_KEYS : head_size(plan) <= SMALL_HEAD ? 128 : 64;
+    add_tile(plan, tile(FAMILY_WGMMA, 64 * consumers, keys, consumers > 2 ? 8 : 6, (consumers + 1) * WARPGROUP), 4,
+             candidates);
 }
 
 static void list_warpgroups(const struct attention_plan *plan, struct candidates *candidates) {
@@ -204,13 +223,11 @@ static void list_warpgroups(const struct attention_plan *plan, struct candidates
         add_tile(plan, tile(FAMILY_WGMMA, 64, 64, 4, 4 * WARPGROUP), 2, candidates);
         return;
     }
-    struct kernel_config tall = tile(FAMILY_WGMMA, 256, 96, 8, 5 * WARPGROUP);
     bool may_be_tall = head_size(plan) <= TINY_HEAD && plan->group->attention.mask == NONE;
-    if (may_be_tall && gains_by_tall_blocks(plan, tall.tile_m))
-        add_tile(plan, tall, 4, candidates);
-    add_tile(plan, tile(FAMILY_WGMMA, 128, head_size(plan) <= SMALL_HEAD ? 128 : 64, 6, 3 * WARPGROUP), 4, candidates);
     if (may_be_tall)
-        add_tile(plan, tall, 4, candidates);
+        add_consumers(plan, best_consumers(plan), candidates);
+    for (int consumers = 2; consumers <= (may_be_tall ? 4 : 2); consumers++)
+        add_consumers(plan, consumers, candidates);
 }
 
 // Only blocks of which `sharing` fit on an SM.

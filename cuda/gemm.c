@@ -2,6 +2,7 @@
 #include "cuda/lower.h"
 
 #include "base/os.h"
+#include "cuda/gemm_shapes.h"
 #include "kernels/gemm_plan.h"
 
 EMBED_TEXT(gemm_order_text, "cuda/gemm_order.kernel");
@@ -127,17 +128,6 @@ static int balanced_rows(const struct gemm *gemm, int tile_n) {
     return best;
 }
 
-// A shallow product of an image's tokens takes about as long for a wave that is nearly empty as for a full one.
-static bool odd_tiles_save_a_wave(const struct gemm *gemm) {
-    enum { FEWEST_COLUMNS = 2048 };
-    const struct group *group = gemm->group;
-    int64_t wave = 2L * gemm->target->sm_count;
-    return (gemm->target->features & FEATURE_WGMMA) && gemm->weight_bytes == 2 && !is_convolution(group) &&
-           gemm->depth <= gemm->target->thresholds->shallow_gemm && columns_per_matrix(group) >= FEWEST_COLUMNS &&
-           ODD_TILE * divide_up(count_gemm_tiles(group, TILE_M, ODD_TILE), wave) <
-               WIDE_TILE * divide_up(count_gemm_tiles(group, TILE_M, WIDE_TILE), wave);
-}
-
 static void list_candidates(const struct gemm *gemm, struct candidates *candidates) {
     const struct target *target = gemm->target;
     enum family family = target->features & FEATURE_WGMMA ? FAMILY_WGMMA : FAMILY_MMA;
@@ -153,8 +143,6 @@ static void list_candidates(const struct gemm *gemm, struct candidates *candidat
     // A wgmma of few columns costs more to start and await than to run.
     if (best <= WIDEST_MMA_TILE && gemm->quantised)
         add_tile(gemm, FAMILY_MMA, balanced_rows(gemm, best), best, blocks_per_sm, candidates);
-    if (odd_tiles_save_a_wave(gemm))
-        add_tile(gemm, family, TILE_M, ODD_TILE, 2, candidates);
     add_tile(gemm, family, TILE_M, best, blocks_per_sm, candidates);
     add_tile(gemm, family, TILE_M, best, 1, candidates);
     add_tile(gemm, FAMILY_MMA, TILE_M, best, blocks_per_sm, candidates);
@@ -183,6 +171,8 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
                         .half = bf16 ? SINTER_BF16 : SINTER_F16,
                         .depth = group->product.depth};
     gemm.step_k_blocks = gemm.weight_bytes ? 4 / gemm.weight_bytes : 4;
+    if (gemm.weight_bytes == 2 && !is_convolution(group) && gemm.depth % (2 * K_BLOCK) == K_BLOCK)
+        gemm.step_k_blocks = 1; // so that no step is half empty
     gemm.scaled = (group->product.norm != NONE && !group->product.narrowed_input.copies) ||
                   (!bf16 && (gemm.f32 || gemm.scales_images || !fits_f16(group->operands[input->operand].type)));
     if (is_convolution(group)) {
@@ -196,8 +186,15 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
             gemm.copies[p]++;
     }
     struct candidates candidates = {0};
+    struct gemm_shape fastest =
+        gemm.weight_bytes == 2 ? fastest_shape(target, group, gemm.depth) : (struct gemm_shape){0};
+    if (fastest.tile_n)
+        add_tile(&gemm, FAMILY_WGMMA, TILE_M, fastest.tile_n, fastest.blocks_per_sm, &candidates);
+    bool takes_fastest = candidates.count;
     list_candidates(&gemm, &candidates);
     gemm.plan = plan_gemm(target, group, &candidates);
+    if (takes_fastest && !gemm.plan.choice.candidate && gemm.plan.choice.splits == ANY)
+        gemm.plan.choice.splits = fastest.splits;
     plan_split_k(&gemm.plan, gemm.depth, 1);
     gemm.tile_n = gemm.plan.choice.config.tile_n;
     gemm.step_k_blocks = gemm.plan.choice.config.tile_k / K_BLOCK;

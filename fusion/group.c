@@ -1,6 +1,15 @@
 #include "fusion/group.h"
 
 #include <math.h>
+#include <string.h>
+
+struct group *copy_group(const struct group *group, struct group_copy *copy) {
+    copy->group = *group;
+    copy->group.steps = memcpy(copy->steps, group->steps, (size_t)group->step_count * sizeof *group->steps);
+    copy->group.operands =
+        memcpy(copy->operands, group->operands, (size_t)group->operand_count * sizeof *group->operands);
+    return &copy->group;
+}
 
 sinter_status group_allocate(struct group *group) {
     group->operands = allocate(1, (size_t)group->operand_count * sizeof(struct operand) +

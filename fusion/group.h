@@ -152,6 +152,8 @@ struct group_copy {
     struct operand operands[MAX_OPERANDS];
 };
 
+struct group *copy_group(const struct group *group, struct group_copy *copy);
+
 // Makes room for the group's counts of operands and steps, in one allocation that `operands` owns.
 sinter_status group_allocate(struct group *group);
 int count_steps(const struct step *steps, int step_count, enum step_code code);

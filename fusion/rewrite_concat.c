@@ -30,12 +30,13 @@ static int destination_of(const struct rewriter *rewriter, int concat) {
     return suits ? copy : concat;
 }
 
-// Such a reader takes the CONCAT into its own group, or has a rewrite for it.
+// Such a reader takes the CONCAT into its own group, or has a rewrite for it. A GROUP_NORM could too, but reads its
+// long rows twice.
 static bool is_absorbed(const struct rewriter *rewriter, int concat) {
     int reader = rewriter->next_touch[concat];
     enum op op = reader == NO_NODE ? OP_NONE : node_at(rewriter, reader)->op;
-    bool joins = op_table[op].expression || op == OP_CPY || op == OP_NORM || op == OP_RMS_NORM || op == OP_GROUP_NORM ||
-                 op == OP_SET_ROWS || op == OP_ROPE;
+    bool joins = op_table[op].expression || op == OP_CPY || op == OP_NORM || op == OP_RMS_NORM || op == OP_SET_ROWS ||
+                 op == OP_ROPE;
     return (joins && reads_whole(rewriter, reader, 0, concat)) || is_window(rewriter, concat);
 }
 

@@ -4,6 +4,7 @@
 #include "base/os.h"
 #include "kernels/depthwise.h"
 #include "kernels/swap.h"
+#include "kernels/upscale.h"
 
 EMBED_TEXT(map_text, "kernels/portable/map.kernel");
 EMBED_TEXT(arranging_text, "kernels/portable/arranging.kernel");
@@ -157,6 +158,15 @@ static bool has_crosswise_rows(const struct group *group) {
            length <= LONGEST_CROSSWISE_ROW && group->parts[0].positions >= FEWEST_ROWS * length;
 }
 
+// Such rows take several waves, whose length a team's idle threads would multiply.
+static bool has_many_norms(const struct group *group) {
+    enum { FEWEST_ROWS = 1024 };
+    const struct part *part = &group->parts[0];
+    enum step_code code = group->steps[part->reduction].code;
+    return group->part_count == 1 && (code == STEP_NORM || code == STEP_RMS_NORM) &&
+           part->positions >= FEWEST_ROWS * part->row_length;
+}
+
 // True if a team could not keep a row in its registers.
 static bool has_long_rows(const struct group *group) {
     enum step_code code = group->steps[group->parts[0].reduction].code;
@@ -248,6 +258,8 @@ static sinter_status generate_row(const struct target *target, const struct grou
     int width = sorts || group->in_series ? 1 : lane_width(group, length);
     int64_t per_thread = divide_up(length / width, KEPT);
     int team = per_thread <= SMALL_TEAM ? SMALL_TEAM : per_thread <= MIDDLE_TEAM ? MIDDLE_TEAM : LARGE_TEAM;
+    if (team == MIDDLE_TEAM && has_many_norms(group))
+        team = (int)power_of_two_above(per_thread);
     // Ranking is slow enough to want a thread for each value.
     if (sorts && team == SMALL_TEAM && length > SMALL_TEAM)
         team = SORTING_TEAM;
@@ -261,7 +273,9 @@ static sinter_status generate_row(const struct target *target, const struct grou
     bool crosswise = !spread && has_crosswise_rows(group);
     team = spread ? (int)wide_team : crosswise ? (int)power_of_two_above(divide_up(items, CROSSWISE_KEPT)) : team;
     bool several_in_series = group->in_series && all_rows > (int64_t)group->part_count * group->slices;
-    int threads = writer_threads(&writer, (int)max64(team, several_in_series ? SERIES_THREADS : 128));
+    int threads = writer_threads(&writer, team > SMALL_TEAM && !several_in_series
+                                              ? team
+                                              : (int)max64(team, several_in_series ? SERIES_THREADS : 128));
     team = (int)min64(team, threads);
     int kept = sorts || spread ? (int)power_of_two_above(divide_up(items, team)) : KEPT, row_keys = kept * team;
     kept = crosswise ? (int)divide_up(items, team) : kept;
@@ -287,11 +301,12 @@ static sinter_status generate_row(const struct target *target, const struct grou
 }
 
 sinter_status generate_group(const struct target *target, const struct group *group, struct launch_sink *sink) {
-    struct group_copy swapped;
-    group = swap_convolution(group, &swapped);
+    struct group_copy restated;
+    group = swap_convolution(group, &restated);
     switch (group->anchor) {
     case ANCHOR_MAP:
-        return (suits_depthwise(group) ? generate_depthwise : generate_map)(target, group, sink);
+        return suits_depthwise(group) ? generate_depthwise(target, group, sink)
+                                      : generate_map(target, restate_upscale(group, &restated), sink);
     case ANCHOR_ROW:
         return generate_row(target, group, sink);
     case ANCHOR_PRODUCT:

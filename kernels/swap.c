@@ -41,10 +41,7 @@ const struct group *swap_convolution(const struct group *group, struct group_cop
     int64_t filters = group->product.columns / images;
     if (2 * places > filters)
         return group;
-    struct group *made = &swapped->group;
-    *made = *group;
-    made->steps = memcpy(swapped->steps, group->steps, (size_t)group->step_count * sizeof *group->steps);
-    made->operands = memcpy(swapped->operands, group->operands, (size_t)group->operand_count * sizeof *group->operands);
+    struct group *made = copy_group(group, swapped);
     struct step *dot = &made->steps[group->parts[0].dots[0]], *input = &made->steps[group->product.input];
     dot->operand = group->steps[group->product.input].operand;
     input->operand = group->steps[group->parts[0].dots[0]].operand;

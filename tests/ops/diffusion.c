@@ -190,6 +190,13 @@ static void wide_concats(struct scene *s) {
         mul_mat(s, weights(s, F16(96, 8)), WITH_PARAMS(s, OP_CONCAT, first, unary(s, OP_GELU, second), .dim = 0));
         expect_groups(s, 3);
     }
+    // As a UNet joins a skip connection.
+    CASE(s, "STRIDED_CHAIN", "concat_for_a_group_norm") {
+        int skipped = input(s, F32(40, 36, 16)), made = unary(s, OP_NEG, input(s, F32(40, 36, 32)));
+        WITH_PARAMS(s, OP_GROUP_NORM, WITH_PARAMS(s, OP_CONCAT, made, skipped, .dim = 2), NO_NODE,
+                    .groups = {1e-6F, 4});
+        expect_groups(s, 3);
+    }
     CASE(s, "STRIDED_CHAIN", "concat_of_a_source_that_changes") {
         int first = unary(s, OP_NEG, input(s, F32(48, TOKENS))), second = unary(s, OP_ABS, input(s, F32(48, TOKENS)));
         int row = slice(s, second, NE(48), 1, 3);
@@ -257,10 +264,21 @@ static void strided_chains(struct scene *s) {
     }
 }
 
+// With an image's many tokens, a norm has smaller teams, and a GEMM tiles of other widths.
+static void project_tokens(struct scene *s, int tokens, int width, int outputs) {
+    CASE(s, "NORM_MUL_MAT", "tokens=%d,width=%d,outputs=%d", tokens, width, outputs) {
+        int normed = build_op(&s->graph, OP_NORM, input(s, F32(width, tokens)), NO_NODE, 1e-5F, 0);
+        binary(s, OP_ADD, mul_mat(s, weights(s, F16(width, outputs)), normed), input(s, F32(outputs, tokens)));
+        expect_groups(s, 2);
+    }
+}
+
 void diffusion_cases(struct scene *s) {
     attend(s, 40, 2, 70, 77, 0);
     attend(s, 40, 3, 230, 500, 0);
+    attend(s, 64, 4, 190, 200, 0); // three warpgroups, on the emulator's four SMs
     attend(s, 64, 3, 20, 20, 1);
+    project_tokens(s, 1050, 64, 100);
     attention_hazards(s);
     convolve(s, F32(9, 9, 20, 2), 1, 7, 2);
     convolve_small(s, F16(7, 5, 24, 2), F16(3, 2, 24, 70), 2);
@@ -300,6 +318,11 @@ void diffusion_full_cases(struct scene *s) {
     convolve_causally(s, 40, 96);
     depthwise_by_patches(s, true);
     arranged_images(s, 1502);
+    attend(s, 64, 20, 1024, 77, 0);
+    attend(s, 64, 20, 1024, 1000, 0);
+    project_tokens(s, 1050, 640, 100);
+    project_tokens(s, 1024, 1280, 1280);
+    project_tokens(s, 4096, 640, 640);
     flux_rope(s, 128, 24, 100);
     snake(s, ARRANGED(PADDED, SINTER_F32, 16, 8), SINTER_F32);
     snake(s, F16(16, 8), SINTER_F16);

@@ -94,6 +94,7 @@ void formula_cases(struct scene *s) {
     concat(s, TENSOR(SINTER_MXFP4, 32, 3), TENSOR(SINTER_MXFP4, 96, 3), 0);
     EACH(int, mode, sampling_modes)
         resize(s, OP_UPSCALE, F32(7, 23, 3), F32(17, 5, 7), *mode);
+    resize(s, OP_UPSCALE, ARRANGED(PERMUTED, SINTER_F32, 4, 5, 3, 2), F32(12, 5, 6, 2), SAMPLE_NEAREST);
     CASE(s, "TIMESTEP_EMBEDDING", "late_steps")
         WITH_PARAMS(s, OP_TIMESTEP_EMBEDDING, filled(s, F32(3), UNIFORM(0, 1000)), NO_NODE, .timesteps = {321, 10000});
 }
