@@ -22,8 +22,8 @@ static void read_blocks(const struct variant *variant, float *values, const stru
         const uint8_t *blocks = element_address(operand, run->offset + done);
         int64_t skipped = (run->offset + done) % type->block;
         count = min64(SPAN - skipped, run->count - done);
-        if (count == SPAN) {
-            kernels->decode(values + done, blocks, SPAN);
+        if (count == SPAN || (count == SPAN / 2 && !skipped && type->block <= count)) {
+            kernels->decode(values + done, blocks, count);
             continue;
         }
         uint8_t whole[MAX_SPAN_BYTES] = {0};

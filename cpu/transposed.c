@@ -46,10 +46,14 @@ static void read_channels(const struct variant *variant, float *values, int64_t 
 static void add_products(const struct transposed *t, float *planes, const float *sums, struct stretch pixels,
                          struct stretch columns) {
     int64_t taps = t->size[0] * t->size[1], pitch = t->job->variant->panel_rows;
+    int64_t plane = columns.first / taps, down = columns.first % taps / t->size[0], right = columns.first % t->size[0];
+    int64_t first_x = pixels.first % t->from[0], first_y = pixels.first / t->from[0];
     for (int64_t c = 0; c < columns.count; c++, sums += pitch) {
-        int64_t column = columns.first + c, tap = column % taps;
-        float *corner = planes + (column / taps * t->to[1] + tap / t->size[0]) * t->to[0] + tap % t->size[0];
-        int64_t x = pixels.first % t->from[0], y = pixels.first / t->from[0];
+        float *corner = planes + (plane * t->to[1] + down) * t->to[0] + right;
+        int64_t x = first_x, y = first_y;
+        right = right + 1 < t->size[0] ? right + 1 : 0;
+        down = right ? down : down + 1 < t->size[1] ? down + 1 : 0;
+        plane += !right && !down;
         for (int64_t done = 0, count = 0; done < pixels.count; done += count, x = 0, y++) {
             float *line = corner + (y * t->to[0] + x) * t->stride;
             count = min64(pixels.count - done, t->from[0] - x);

@@ -61,7 +61,8 @@ struct block_kernels {
     // Span s of the input is input[s * step].
     void (*dot_rows)(float *dots, struct rows weights, int64_t count, int64_t depth, const struct input_span *input,
                      int64_t step);
-    // Dequantises at least `count` values, exactly. It may read and write a whole span.
+    // Dequantises at least `count` values, exactly. It may read and write a whole span, unless asked for whole
+    // blocks that make just half of one.
     void (*decode)(float *values, const uint8_t *blocks, int64_t count);
     // Reads a whole span of each row.
     void (*pack)(void *panel, struct rows weights);

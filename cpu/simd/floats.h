@@ -2,6 +2,8 @@
 #ifndef SINTER_CPU_SIMD_FLOATS_H
 #define SINTER_CPU_SIMD_FLOATS_H
 
+enum { LONG_RUN = 1024 };
+
 INLINE int64_t float_bytes(sinter_type type) {
 #define X(id, name, bytes, ...) type == SINTER_##id ? (bytes):
     return FLOAT_TYPES(X) 0;
@@ -49,12 +51,20 @@ INLINE void narrow_vector(uint8_t *at, floats values, sinter_type type) {
 }
 
 INLINE void widen(float *values, const uint8_t *from, int64_t count, sinter_type type) {
-    _Pragma("GCC unroll 2") for (int64_t i = 0; i + LANES < count; i += LANES)
+    int64_t i = 0, line = CACHE_LINE / float_bytes(type);
+    // A long run is a tile, and memory should not stand idle while the other steps work on it.
+    for (; count >= LONG_RUN && i + line < count; i += line) {
+        __builtin_prefetch(from + (i + count) * float_bytes(type), 0, 2);
+        UNROLL
+        for (int64_t j = 0; j < line; j += LANES)
+            store_floats(values + i + j, widen_vector(from, i + j, type));
+    }
+    for (; i + LANES < count; i += LANES)
         store_floats(values + i, widen_vector(from, i, type));
     // The last vector may overlap the one before.
     if (count >= LANES)
         store_floats(values + count - LANES, widen_vector(from, count - LANES, type));
-    for (int64_t i = 0; count < LANES && i < count; i++)
+    for (i = 0; count < LANES && i < count; i++)
         values[i] = float_load(type, from + i * float_bytes(type));
 }
 
