@@ -33,7 +33,7 @@ static sinter_status grow(struct buffer *buffer, int64_t size) {
     if (buffer->size && size <= buffer->size)
         return SINTER_OK;
     if (buffer->size) {
-        plans_unbind(buffer->device, buffer, false);
+        plans_unbind(buffer->device, buffer);
         buffer_release(buffer);
     }
     int64_t ample =

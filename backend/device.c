@@ -57,6 +57,7 @@ static sinter_status add_buffer(sinter_device *device, int64_t size, struct buff
     struct buffer *made = buffer_record(device, size);
     if (!made)
         return SINTER_NO_MEMORY;
+    uint64_t recorded_address = made->address;
     sinter_status status = buffer_allocate(made, size);
     if (status == SINTER_NO_MEMORY && size <= device->max_buffer_size) {
         release_temporaries(device);
@@ -67,6 +68,8 @@ static sinter_status add_buffer(sinter_device *device, int64_t size, struct buff
         buffer_discard(made);
         return status;
     }
+    if (recorded_address && recorded_address != made->address)
+        plans_unbind(device, made);
     device->buffer_count++;
     *buffer = made;
     return SINTER_OK;

@@ -28,14 +28,18 @@ void trim_parked(sinter_device *device, int kept) {
 void buffer_retire(struct buffer *buffer) {
     sinter_device *device = buffer->device;
     // Plans rely on how weights are packed, and on the alignment of a caller's memory.
-    if (buffer->borrowed || buffer->range_count || !plans_unbind(device, buffer, true)) {
+    if (buffer->borrowed || buffer->range_count || !plans_park(device, buffer)) {
         buffer_discard(buffer);
         return;
     }
-    int64_t size = buffer->size;
+    // Without a handle, a recording knows the buffer only by its address, which the next one often gets again.
+    if (buffer->handle)
+        plans_unbind(device, buffer);
+    struct buffer parked = {
+        .device = device, .address = buffer->address, .parked_size = buffer->size, .next = device->parked};
     buffer_release(buffer);
     free(buffer->ranges);
-    *buffer = (struct buffer){.device = device, .parked_size = size, .next = device->parked};
+    *buffer = parked;
     device->parked = buffer;
     trim_parked(device, MOST_PARKED);
 }
@@ -48,6 +52,6 @@ struct buffer *buffer_record(sinter_device *device, int64_t size) {
     if (*link)
         *link = record->next;
     if (record)
-        *record = (struct buffer){.device = device};
+        *record = (struct buffer){.device = device, .address = record->address};
     return record;
 }

@@ -100,20 +100,28 @@ void plans_drop(sinter_device *device, const struct buffer *buffer) {
             remove_plan(device, i);
 }
 
-bool plans_unbind(sinter_device *device, const struct buffer *buffer, bool freed) {
-    bool used = false;
+void plans_unbind(sinter_device *device, const struct buffer *buffer) {
     device->plan_drops++;
     for (struct cached_plan *entry = device->plans; entry < device->plans + device->plan_count; entry++) {
         struct plan *plan = entry->plan;
         if (!plan_uses(plan, buffer))
             continue;
-        used = true;
         wait_for_idle(device);
         if (plan->recording)
             device->driver->discard(device, plan->recording);
         plan->recording = NULL;
         plan->runs = 0;
-        entry->uid = freed ? 0 : entry->uid;
+    }
+}
+
+bool plans_park(sinter_device *device, const struct buffer *buffer) {
+    bool used = false;
+    device->plan_drops++;
+    for (struct cached_plan *entry = device->plans; entry < device->plans + device->plan_count; entry++) {
+        if (plan_uses(entry->plan, buffer)) {
+            used = true;
+            entry->uid = 0;
+        }
     }
     return used;
 }

@@ -13,8 +13,9 @@ struct plan *plans_find_uid(const sinter_device *device, uint64_t uid, bool fusi
 sinter_status plans_add(sinter_device *device, struct plan *plan, const struct graph *graph, uint64_t uid, bool fusion);
 // Those that use this buffer, or all of them if it is NULL.
 void plans_drop(sinter_device *device, const struct buffer *buffer);
-// Lets the plans that use a buffer outlive its memory, by discarding their recordings. If it is `freed`, no uid finds
-// them until their keys have matched again. False if there are none.
-bool plans_unbind(sinter_device *device, const struct buffer *buffer, bool freed);
+// Lets the plans that use a buffer outlive a move of its memory, by discarding their recordings.
+void plans_unbind(sinter_device *device, const struct buffer *buffer);
+// No uid then finds the plans that use the buffer until their keys have matched again. False if there are none.
+bool plans_park(sinter_device *device, const struct buffer *buffer);
 
 #endif

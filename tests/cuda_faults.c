@@ -5,6 +5,7 @@
 #include "backend/device.h"
 #include "backend/memory.h"
 #include "backend/registry.h"
+#include "graph/build.h"
 #include "tests/apart.h"
 #include "tests/stand_ins/stand_in.h"
 
@@ -223,6 +224,36 @@ static void a_second_queue_that_was_refused_waits_for_freed_memory(void) {
     probe_close(&probe);
 }
 
+// In every other round, something else takes the freed memory first.
+static void a_recording_serves_only_the_same_address(void) {
+    enum { BYTES = 1 << 12, RUNS = 3 };
+    struct probe_graph probe;
+    struct graph graph = {0};
+    struct layout row = {.type = SINTER_F32, .ne = {2, 1, 1, 1}};
+    CHECK(probe_open(&probe, "cuda0") == SINTER_OK && layout_make_contiguous(&row) == SINTER_OK);
+    uint64_t earlier = 0;
+    for (int round = 0; round < 6; round++) {
+        struct buffer *buffer, other = {.device = probe.device};
+        CHECK(round % 2 == 0 || buffer_allocate(&other, BYTES) == SINTER_OK);
+        CHECK(buffer_new(probe.device, BYTES, &buffer) == SINTER_OK);
+        graph_clear(&graph);
+        int sum = build_op(&graph, OP_SUM, graph_leaf(&graph, &row, buffer, 0), NO_NODE, 0, 0);
+        build_op(&graph, OP_SUM, sum, NO_NODE, 0, 0);
+        struct node *result = &graph.nodes[graph.count - 1];
+        result->kept = true, result->buffer = buffer, result->home = BUFFER_ALIGNMENT;
+        for (int run = 0; run < RUNS; run++) {
+            CHECK(device_compute(probe.device, &graph, 0, true) == SINTER_OK);
+            CHECK((probe.device->last_started->recording != NULL) == (run || buffer->address == earlier));
+        }
+        earlier = buffer->address;
+        buffer_free(buffer);
+        buffer_release(&other);
+    }
+    graph_free(&graph);
+    probe_close(&probe);
+    CHECK(stand_in->live_objects == 0);
+}
+
 int main(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     stand_in = library ? dlsym(library, "stand_in") : NULL;
@@ -238,6 +269,7 @@ int main(void) {
     RUN_APART(any_allocation_may_fail(false));
     RUN_APART(refused_work_loses_the_device());
     RUN_APART(a_plan_that_cannot_be_recorded_is_launched());
+    RUN_APART(a_recording_serves_only_the_same_address());
     RUN_APART(cublas_is_optional("STAND_IN_CARD", "120", true));
     RUN_APART(cublas_is_optional("STAND_IN_BLAS_FAILS", "start", false));
     RUN_APART(cublas_is_optional("STAND_IN_BLAS_FAILS", "choice", false));
