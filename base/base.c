@@ -146,11 +146,6 @@ void text_free(struct text *text) {
     *text = (struct text){0};
 }
 
-static uint64_t folded_product(uint64_t a, uint64_t b) {
-    __extension__ unsigned __int128 product = (unsigned __int128)a * b;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
 // The halves are independent hashes of the same words. The constants keep zeros from wiping out what came before.
 static struct hash hash_pair(struct hash hash, const uint64_t words[2]) {
     return (struct hash){folded_product(hash.low ^ words[0] ^ 0x9e3779b97f4a7c15, words[1] ^ 0xd6e8feb86659fd93),

@@ -61,6 +61,11 @@ void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_clear(struct text *text);
 void text_free(struct text *text);
 
+static inline uint64_t folded_product(uint64_t a, uint64_t b) {
+    __extension__ unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 // Start from zero.
 struct hash {
     uint64_t low, high;

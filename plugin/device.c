@@ -99,24 +99,42 @@ static void log_refusal_once(const char *op_name, const char *message) {
     log_info("declined %s: %s", op_name, message);
 }
 
-static void hash_layouts(struct hash *key, const struct host_tensor *tensor, size_t place) {
-    const struct host_tensor *root = host_root(tensor);
-    uint64_t words[20] = {place << 2 | (size_t)!tensor->view_src << 1 | !root->view_src, tensor->view_offs,
-                          (uint64_t)tensor->type, (uint64_t)root->type};
-    memcpy(words + 4, tensor->ne, sizeof tensor->ne);
-    memcpy(words + 8, tensor->nb, sizeof tensor->nb);
-    memcpy(words + 12, root->ne, sizeof root->ne);
-    memcpy(words + 16, root->nb, sizeof root->nb);
-    hash_bytes(key, words, (tensor->view_src ? 20 : 12) * sizeof *words);
+// Of pairs of words. Their products do not wait for each other, as those of hash_bytes() do.
+struct fingerprint {
+    uint64_t sum, salt;
+};
+
+static inline void add_words(struct fingerprint *print, uint64_t first, uint64_t second) {
+    print->salt += 0x9e3779b97f4a7c15;
+    print->sum += folded_product(first ^ print->salt, second ^ print->salt * 0xd6e8feb86659fd93);
 }
 
-// Of all that import_check() reads of an op and its sources.
-static void hash_op(struct hash *key, const struct host_tensor *op) {
-    hash_bytes(key, (const char *)op + offsetof(struct host_tensor, op), sizeof op->op + sizeof op->op_params);
-    hash_layouts(key, op, HOST_MAX_SRC);
+static inline void add_layout(struct fingerprint *print, const struct host_tensor *tensor) {
+    for (int d = 0; d < 4; d++)
+        add_words(print, (uint64_t)tensor->ne[d], tensor->nb[d]);
+}
+
+static inline void add_tensor(struct fingerprint *print, const struct host_tensor *tensor, size_t place) {
+    const struct host_tensor *root = host_root(tensor);
+    add_words(print, place << 2 | (size_t)!tensor->view_src << 1 | !root->view_src, tensor->view_offs);
+    add_words(print, (uint64_t)tensor->type, (uint64_t)root->type);
+    add_layout(print, tensor);
+    if (tensor->view_src)
+        add_layout(print, root);
+}
+
+// All that import_check() reads of an op and its sources.
+static struct fingerprint with_op(struct fingerprint print, const struct host_tensor *op) {
+    uint64_t params[HOST_OP_PARAMS / 2];
+    memcpy(params, op->op_params, sizeof params);
+    add_words(&print, (uint64_t)op->op, 0);
+    for (int i = 0; i < COUNT_OF(params); i += 2)
+        add_words(&print, params[i], params[i + 1]);
+    add_tensor(&print, op, HOST_MAX_SRC);
     for (size_t s = 0; s < HOST_MAX_SRC; s++)
         if (op->src[s])
-            hash_layouts(key, op->src[s], s);
+            add_tensor(&print, op->src[s], s);
+    return print;
 }
 
 // A scheduler puts the result in a buffer of this device, and each source too, or a copy of just its bytes.
@@ -130,30 +148,37 @@ static sinter_status check_sizes(const sinter_device *device, const struct host_
     return SINTER_OK;
 }
 
-// Some hosts ask about every node at every run.
-static bool on_supports_op(struct host_backend_device *face, const struct host_tensor *op) {
+static bool check_op(const sinter_device *device, const struct host_tensor *op) {
     static os_mutex lock = OS_MUTEX_INIT;
     static struct importer scratch;
-    static struct hash accepted[REMEMBERED_OPS];
+    os_lock(&lock);
+    bool supported = check_sizes(device, op) == SINTER_OK && audit_permits(op) == SINTER_OK &&
+                     import_check(&scratch, op) == SINTER_OK;
+    if (!supported && log_enabled())
+        log_refusal_once(host.op_desc(op), sinter_last_error());
+    os_unlock(&lock);
+    return supported;
+}
+
+// Some hosts ask about every node at every run.
+static bool on_supports_op(struct host_backend_device *face, const struct host_tensor *op) {
+    static atomic_uint_fast64_t accepted[REMEMBERED_OPS];
+    const sinter_device *device = port_of(face)->device;
     if (serves_experts(port_of(face)) && !experts_include(op))
         return false;
     if (is_view(find_mapping(op)))
         return true;
     audit_host();
-    struct hash key = {0};
-    hash_op(&key, op);
+    struct fingerprint print = with_op((struct fingerprint){.sum = (uint64_t)device->max_buffer_size}, op);
     if (op->view_src && !op->view_src->buffer)
-        hash_op(&key, op->view_src);
-    struct hash *place = &accepted[key.low % REMEMBERED_OPS];
-    os_lock(&lock);
-    bool supported = check_sizes(port_of(face)->device, op) == SINTER_OK && audit_permits(op) == SINTER_OK &&
-                     (hash_equal(*place, key) || import_check(&scratch, op) == SINTER_OK);
-    if (supported)
-        *place = key;
-    else if (log_enabled())
-        log_refusal_once(host.op_desc(op), sinter_last_error());
-    os_unlock(&lock);
-    return supported;
+        print = with_op(print, op->view_src);
+    atomic_uint_fast64_t *place = &accepted[print.sum % REMEMBERED_OPS];
+    if (*place == print.sum && audit_permits(op) == SINTER_OK)
+        return true;
+    if (!check_op(device, op))
+        return false;
+    *place = print.sum;
+    return true;
 }
 
 static bool on_supports_buft(struct host_backend_device *face, struct host_backend_buffer_type *type) {
