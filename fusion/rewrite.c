@@ -254,9 +254,9 @@ static sinter_status run_pass(struct rewriter *rewriter, void (*pass)(struct rew
 
 sinter_status rewrite_and_log(struct graph *graph, struct rewrite_log *log) {
     static void (*const passes[])(struct rewriter *, int) = {
-        rewrite_attention, rewrite_convolution, rewrite_volume,     rewrite_transposed,
-        rewrite_hadamard,  rewrite_copy,        rewrite_product,    rewrite_concat,
-        rewrite_late_norm, rewrite_norm,        rewrite_state_move, rewrite_recurrence};
+        rewrite_attention, rewrite_convolution, rewrite_volume,    rewrite_transposed, rewrite_hadamard,
+        rewrite_copy,      rewrite_rows,        rewrite_product,   rewrite_concat,     rewrite_late_norm,
+        rewrite_norm,      rewrite_state_move,  rewrite_recurrence};
     struct rewriter rewriter = {.graph = graph, .log = log};
     sinter_status status = SINTER_OK;
     for (int i = 0; i < COUNT_OF(passes) && status == SINTER_OK; i++)

@@ -47,6 +47,7 @@ void rewrite_copy(struct rewriter *rewriter, int node);
 void rewrite_hadamard(struct rewriter *rewriter, int node);
 void rewrite_concat(struct rewriter *rewriter, int node);
 void rewrite_late_norm(struct rewriter *rewriter, int node);
+void rewrite_rows(struct rewriter *rewriter, int node);
 void rewrite_product(struct rewriter *rewriter, int node);
 void rewrite_norm(struct rewriter *rewriter, int node);
 void rewrite_state_move(struct rewriter *rewriter, int node);

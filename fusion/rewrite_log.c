@@ -10,6 +10,7 @@ const char *const rewrite_names[REWRITE_KINDS] = {
     [REWRITE_CONCAT] = "concat in place",
     [REWRITE_LATE_NORM] = "late norm",
     [REWRITE_COPY] = "copy elision",
+    [REWRITE_ROWS] = "rows first",
     [REWRITE_PRODUCT] = "product split",
     [REWRITE_STATE_FETCH] = "state fetch",
     [REWRITE_STATE_STORE] = "state store",

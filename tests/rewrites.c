@@ -133,6 +133,8 @@ static void two_copies_make_one_note(void) {
 static const struct expectation {
     const char *name, *words;
 } expectations[] = {
+    {"MUL_MAT_GET_ROWS(w=q4_K", "rewritten by rows first"},
+    {"MUL_MAT_GET_ROWS(w=f16,tokens=2,", "not rewritten by rows first: more rows are taken than there are"},
     {"ATTENTION_CHAIN(keys_change_meanwhile", NO_ATTENTION "the keys change"},
     {"CONV_CHAIN(upscaled_then_transposed", "  rewritten by convolution\n"},
     {"CONV_CHAIN(volume,width=43,planes=5,batch=1", "  rewritten by convolution by frames"},

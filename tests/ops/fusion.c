@@ -111,6 +111,15 @@ static void interleaved_chains(struct scene *s) {
     }
 }
 
+// As a model's last layer does. An id of -1 must still give NaN.
+static void rows_of_product(struct scene *s, sinter_type type, int tokens, int wanted) {
+    CASE(s, "MUL_MAT_GET_ROWS", "w=%s,tokens=%d,wanted=%d", type_info(type)->name, tokens, wanted) {
+        int ids = filled(s, I32(wanted), wanted == 3 ? VALUES(tokens - 1, -1, 0) : IDS(tokens));
+        int y = binary(s, OP_GET_ROWS, project(s, type, 256, 48, input(s, F32(256, tokens))), ids);
+        binary(s, OP_ADD, y, binary(s, OP_GET_ROWS, input(s, F32(48, tokens)), ids));
+    }
+}
+
 static void norm_into_product(struct scene *s, sinter_type type, int tokens) {
     CASE(s, "RMS_NORM_MUL_MAT", "w=%s,tokens=%d", type_info(type)->name, tokens) {
         int y = project(s, type, 512, 48, scaled_norm(s, 512, tokens));
@@ -217,6 +226,8 @@ void fusion_cases(struct scene *s) {
     norm_into_product(s, SINTER_F16, 66);
     epilogue(s, SINTER_Q5_0, 3);
     epilogue(s, SINTER_F16, 17);
+    rows_of_product(s, SINTER_Q4_K, 20, 3);
+    rows_of_product(s, SINTER_F16, 2, 7);
     gate_and_up(s, SINTER_Q4_K, SINTER_Q6_K, 1);
     rotated_product(s, SINTER_Q8_0, SINTER_ROPE_NEOX, 2);
     rotated_product(s, SINTER_F16, SINTER_ROPE_NEOX, 17);
@@ -231,6 +242,7 @@ static void fused_products(struct scene *s, sinter_type type) {
     EACH(int, tokens, counts) {
         norm_into_product(s, type, *tokens);
         epilogue(s, type, *tokens);
+        rows_of_product(s, type, 70, (int)min64(*tokens, 70));
         gate_and_up(s, type, type, *tokens);
         rotated_product(s, type, *tokens == 4 ? SINTER_ROPE_ADJACENT : SINTER_ROPE_NEOX, *tokens);
     }
