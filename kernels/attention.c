@@ -107,6 +107,7 @@ static void write_results(struct writer *writer, int64_t splits, bool merging) {
     write_helpers(writer);
     define_operand(writer, "SINKS", attention->sinks);
     define_operand(writer, "RESULT", attention->result);
+    define(writer, "RESULT_IN_FOURS", boolean(rows_are_aligned(&group->operands[attention->result], 4)));
     define(writer, "V_SIZE", constant(group->operands[attention->result].ne[0]));
     define(writer, "KV_SPLITS", word_argument(writer, splits));
     write_handover(writer);
@@ -132,7 +133,6 @@ sinter_status generate_attention_merge(const struct target *target, const struct
     define_shared(&writer, "TEAM_RESULTS", 6L * threads);
     write_results(&writer, splits, true);
     define(&writer, "MERGE_TEAMS", word_argument(&writer, teams));
-    define(&writer, "RESULT_IN_FOURS", boolean(rows_are_aligned(&operands[0], 4)));
     define(&writer, "ROWS", index_argument(&writer, attention->rows));
     define(&writer, "ROUND", word_argument(&writer, attention->round));
     define(&writer, "LATER_ROUNDS", word_argument(&writer, attention->later_rounds));
