@@ -63,16 +63,16 @@ static void add_experts(struct scene *s, const struct problem *p) {
 }
 
 // A 3 x 3 window if the depth allows one, over an image as near to square as may be. See kernels/swap.h.
-static void add_convolution(struct scene *s, const struct problem *p, bool turned) {
-    int64_t places = turned ? p->n : p->m, filters = turned ? p->m : p->n, height = (int64_t)sqrt((double)places);
+static void add_convolution(struct scene *s, const struct problem *p, bool swapped) {
+    int64_t places = swapped ? p->n : p->m, filters = swapped ? p->m : p->n, height = (int64_t)sqrt((double)places);
     while (places % height)
         height--;
     int side = p->k % 9 ? 1 : 3;
     int64_t channels = p->k / side / side;
     double range = sqrt(3.0 / (double)p->k);
     sinter_type type = (sinter_type)p->type;
-    int kernel = filled(s, TENSOR(turned ? type : SINTER_F16, side, side, channels, filters), UNIFORM(-range, range));
-    int image = input(s, TENSOR(turned ? SINTER_F32 : type, places / height, height, channels, p->batch));
+    int kernel = filled(s, TENSOR(swapped ? type : SINTER_F16, side, side, channels, filters), UNIFORM(-range, range));
+    int image = input(s, TENSOR(swapped ? SINTER_F32 : type, places / height, height, channels, p->batch));
     WITH_PARAMS(s, OP_CONV_2D, kernel, image,
                 .window = {.stride = {1, 1}, .pad = {side / 2, side / 2}, .dilation = {1, 1}});
 }
@@ -87,7 +87,7 @@ static void add_attention(struct scene *s, const struct problem *p) {
 }
 
 // Sizes are tried at the top of their buckets first. Work that large may be cut into slices, which are other problems.
-enum variant { TOP_OF_BUCKET, TURNED, BOTTOM_OF_BUCKET, VARIANTS };
+enum variant { TOP_OF_BUCKET, SWAPPED, BOTTOM_OF_BUCKET, VARIANTS };
 
 static sinter_status build_variant(struct scene *scene, struct problem shape, enum variant variant) {
     graph_free(&scene->graph);
@@ -97,7 +97,7 @@ static sinter_status build_variant(struct scene *scene, struct problem shape, en
     if (shape.work == WORK_ATTENTION)
         add_attention(scene, &shape);
     else if (shape.work == WORK_CONVOLUTION)
-        add_convolution(scene, &shape, variant == TURNED);
+        add_convolution(scene, &shape, variant == SWAPPED);
     else if (shape.work == WORK_EXPERTS)
         add_experts(scene, &shape);
     else
