@@ -3,6 +3,7 @@
 #include "backend/packing.h"
 #include "backend/placement.h"
 #include "kernels/handover.h"
+#include "kernels/mixed_formats.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,7 @@ static void guess(const struct guesser *guesser, struct batch_shape shape, enum 
         (!guesser->fusion || hand_over_inputs(&guesser->target, &schedule) == SINTER_OK) &&
         place_values(&schedule, &arena, MAX_TENSOR_SIZE, 0, &arena_bytes) == SINTER_OK) {
         describe_layouts(&schedule);
+        share_formats(&guesser->target, &schedule);
         for (const struct group *group = schedule.groups; group < schedule.groups + schedule.count; group++)
             if (extent == WHOLE_GRAPH || group_attends(&schedule, group))
                 (void)guesser->lower(&guesser->target, group, sink);
@@ -108,7 +110,7 @@ enum { FEW = 8, DENSE_QUERIES = 64, KEY_GRAIN = 256 };
 static struct batch_shape batch_of(const struct guesser *guesser, int64_t queries, int64_t sequences) {
     const struct batch_shape *seen = &guesser->step.shape;
     int64_t tokens = queries * sequences;
-    bool all = seen->outputs == seen->queries * seen->sequences;
+    bool all = seen->outputs > 1 && seen->outputs == seen->queries * seen->sequences;
     return (struct batch_shape){queries, sequences, all ? tokens : min64(seen->outputs, tokens), seen->keys};
 }
 

@@ -7,6 +7,7 @@
 #include "backend/packing.h"
 #include "backend/placement.h"
 #include "kernels/handover.h"
+#include "kernels/mixed_formats.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -112,6 +113,7 @@ static sinter_status fill_plan(sinter_device *device, const struct graph *graph,
     TRY(note_buffers(device, plan));
     if (device->driver->lower) {
         TRY(pack_weights(device, &plan->schedule));
+        share_formats(&device->target, &plan->schedule);
         uint64_t drops = device->plan_drops;
         int most_threads = device->target.max_threads;
         TRY(launches_lower(device, plan));

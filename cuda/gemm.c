@@ -36,8 +36,8 @@ struct gemm {
     bool scaled;         // each column of the input has a scale, for a norm or to lie within F16's range
     sinter_type half;
     int step_k_blocks;     // in a step, for which a thread loads its weights at once
-    int orders[MAX_PARTS]; // the first part whose weights are laid out alike
-    int copies[MAX_PARTS]; // the first whose weights take the depth in the same order, and so share a narrowed input
+    int copies[MAX_PARTS]; // the first part whose weights take the depth in the same order, and so share a narrowed
+                           // input
     int64_t depth;         // a convolution's counts the channels that fill up the last run
     struct gemm_plan plan;
     int tile_n;
@@ -179,12 +179,9 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
         gemm.depth = gemm.depth / first->ne[2] * round_up(first->ne[2], RUN);
         gemm.band.rows = first->ne[1];
     }
-    for (int p = 0; p < group->part_count; p++) {
-        while (!parts_are_laid_out_alike(group, gemm.orders[p], p))
-            gemm.orders[p]++;
+    for (int p = 0; p < group->part_count; p++)
         while (part_run_gap(group, gemm.copies[p]) != part_run_gap(group, p))
             gemm.copies[p]++;
-    }
     struct candidates candidates = {0};
     struct gemm_shape fastest =
         gemm.weight_bytes == 2 ? fastest_shape(target, group, gemm.depth) : (struct gemm_shape){0};
@@ -316,18 +313,11 @@ static void write_image(struct writer *writer, const struct gemm *gemm) {
 
 static void write_common(struct writer *writer, const struct gemm *gemm, bool multiplies) {
     const struct group *group = gemm->group;
-    struct term orders[MAX_PARTS], copies[MAX_PARTS];
-    for (int p = 0; p < group->part_count; p++) {
-        orders[p] = constant(gemm->orders[p]);
-        copies[p] = constant(gemm->copies[p]);
-    }
     write_scratch(writer, gemm);
     writer->narrows = gemm->half == SINTER_F16;
     writer->has_exact_norm = !group->product.narrowed_input.records;
     write_product(writer, word_argument(writer, group->product.depth));
     write_mma(writer, gemm->half, multiplies && gemm->plan.choice.config.family == FAMILY_WGMMA);
-    define_table(writer, "PART_ORDER", orders, group->part_count);
-    define_table(writer, "PART_COPY", copies, group->part_count);
     define(writer, "QUANTISED", bare_number(gemm->quantised));
     define(writer, "F32_WEIGHTS", bare_number(gemm->f32));
     define(writer, "WEIGHT_BYTES", constant(gemm->weight_bytes));
@@ -365,6 +355,14 @@ static int scaling_threads(const struct gemm *gemm, int columns, int threads) {
     return threads;
 }
 
+static void write_copies(struct writer *writer, const struct gemm *gemm) {
+    bool vary = writer->shares_formats && writer->group->product.formats[0];
+    struct term copies[MAX_PARTS];
+    for (int p = 0; p < writer->group->part_count; p++)
+        copies[p] = p && vary ? word_argument(writer, gemm->copies[p]) : constant(gemm->copies[p]);
+    define_table(writer, "PART_COPY", copies, writer->group->part_count);
+}
+
 static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *sink) {
     struct writer writer;
     writer_start(&writer, gemm->target, gemm->group);
@@ -372,6 +370,7 @@ static sinter_status lower_input(const struct gemm *gemm, struct launch_sink *si
     int64_t places = all_columns(gemm);
     int64_t blocks = divide_up(places / 8 * all_k_blocks(gemm), warps);
     write_common(&writer, gemm, false);
+    write_copies(&writer, gemm);
     if (gemm->scaled) {
         int columns = block_columns(gemm, threads);
         blocks = places / columns;
@@ -406,11 +405,14 @@ static void write_tiles(struct writer *writer, const struct gemm *gemm) {
     define(writer, "SPLIT_K", word_argument(writer, gemm->plan.choice.splits));
     define(writer, "WHOLE_TILES", word_argument(writer, gemm->plan.whole_tiles));
     const struct narrowed_form *handed = &gemm->group->handed;
-    if (gemm->quantised && gemm->group->part_count == 1 && gemm->group->product.expert_ids == NONE) {
+    bool only_dots = writer->group->product.input == NONE; // such a kernel may serve any count of parts
+    if (gemm->quantised && (gemm->group->part_count == 1 || only_dots) && gemm->group->product.expert_ids == NONE) {
         if (!writer->group->handed.copies)
             write_narrowed_order(writer);
         define(writer, "HANDED_ORDER",
-               word_argument(writer, handed->copies && handed->is_wide ? handed->run_gaps[0] : 0));
+               word_argument(writer, gemm->group->part_count == 1 && handed->copies && handed->is_wide
+                                         ? handed->run_gaps[0]
+                                         : 0));
     }
     CODE(writer, gemm_tile_text);
 }
@@ -424,26 +426,42 @@ static bool weights_must_wait(const struct group *group) {
 }
 
 // In the registers of two blocks on an SM. Formats that keep their high bits apart fetch half as much again as others.
-static bool has_room_for_two_steps(const struct gemm *gemm) {
-    bool fetches_much = false;
-    for (int p = 0; p < gemm->group->part_count; p++) {
-        sinter_type type = product_weights(gemm->group, p, 0)->type;
-        fetches_much |= type == SINTER_Q3_K || type == SINTER_Q5_K || type == SINTER_Q6_K;
-    }
+static bool has_room_for_two_steps(const struct gemm *gemm, sinter_type type) {
+    bool fetches_much = type == SINTER_Q3_K || type == SINTER_Q5_K || type == SINTER_Q6_K;
     return gemm->plan.choice.config.blocks_per_sm == 1 || gemm->tile_n < (fetches_much ? NARROW_TILE : WIDE_TILE);
 }
 
-// See gemm_norm.kernel. The records are counted in floats from the start of the narrowed form. A model's first
-// layer has none, and shares the other layers' kernel if that leaves the epilogue to the merge.
+// Parts of one type that are laid out alike share a main loop.
+static void write_main_loops(struct writer *writer, const struct gemm *gemm) {
+    struct term layouts[MAX_PARTS];
+    uint64_t formats[MAX_PARTS] = {0};
+    for (int p = 0; p < writer->group->part_count; p++) {
+        int first = first_part_tiled_like(writer->group, p);
+        layouts[p] = constant(first);
+        formats[first] |= part_formats(writer, p);
+    }
+    define_table(writer, "PART_LAYOUT", layouts, writer->group->part_count);
+    CODE(writer, "#define FOR_MAIN_LOOPS(X)");
+    for (int p = 0; p < MAX_PARTS; p++)
+        for (int type = 0; formats[p] >> type; type++)
+            if (formats[p] >> type & 1)
+                CODE(writer, " X($u, $, $)", p, type_name(type), boolean(has_room_for_two_steps(gemm, type)));
+    CODE(writer, "\n");
+}
+
+// See gemm_norm.kernel. The records are counted in floats from the start of the narrowed form. A product that has
+// none shares the kernel of those that do, if that leaves the epilogue to the merge.
 static void write_norm_scales(struct writer *writer, const struct gemm *gemm, bool finishes) {
     const struct product *product = &gemm->group->product;
-    bool shares = !finishes && product->norm != NONE && gemm->quantised && has_one_narrow_tile(gemm);
+    bool has_norm = product->norm != NONE;
+    bool shares = !finishes && (has_norm || product->formats[0]) && gemm->quantised && gemm->half == SINTER_BF16 &&
+                  has_one_narrow_tile(gemm);
     if (!product->narrowed_input.records && !shares)
         return;
     define_shared(writer, "NORM_SCALES", gemm->tile_n);
     define(writer, "NORM_RECORDS", word_argument(writer, product->narrowed_input.records));
     define(writer, "NORM_SQUARES", word_argument(writer, narrowed_form_bytes(&product->narrowed_input) / 4));
-    define(writer, "NORM_EPSILON", float_argument(writer, gemm->group->steps[product->norm].k[0]));
+    define(writer, "NORM_EPSILON", float_argument(writer, has_norm ? gemm->group->steps[product->norm].k[0] : 0));
     CODE(writer, gemm_norm_text);
 }
 
@@ -472,7 +490,10 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
         define_shared(&writer, "BARRIERS", (int64_t)4 * config->stages);
     define(&writer, "STAGES", constant(config->stages));
     writer.input_is_made = true;
+    writer.shares_formats = writer.group->part_count > 1;
     write_common(&writer, gemm, true);
+    write_copies(&writer, gemm);
+    write_main_loops(&writer, gemm);
     bool by_quarters = gemm->group->product.expert_ids != NONE && gemm->tile_n >= NARROW_TILE;
     define(&writer, "BY_QUARTERS", bare_number(by_quarters));
     for (int quarters = by_quarters ? 2 : 4; wgmma && quarters <= 4; quarters++)
@@ -493,7 +514,6 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
     bool spare =
         wgmma && gemm->tile_n < THIRD_TILE && config->stages > (gemm->group->product.expert_ids != NONE ? 3 : 2);
     define(&writer, "LEAD", constant(config->stages - 1 - spare));
-    define(&writer, "DOUBLE_BUFFERS", constant(has_room_for_two_steps(gemm)));
     define(&writer, "WHOLE_STEPS", constant(gemm->depth % config->tile_k == 0));
     return writer_finish(&writer, gemm_blocks(&gemm->plan),
                          (const char *[]){gemm_order_text, gemm_weights_text, tensor_gemm_text, NULL}, sink);
@@ -501,10 +521,14 @@ static sinter_status lower_multiplication(const struct gemm *gemm, struct launch
 
 // A block takes a quarter of a tile's tasks and eight columns, so that a few tiles still spread over the card.
 static sinter_status lower_merge(const struct gemm *gemm, struct launch_sink *sink) {
+    struct group_copy copy;
     struct writer writer;
-    writer_start(&writer, gemm->target, gemm->group);
+    bool reads_weights =
+        gemm->group->product.narrowed_input.records || gemm->group->product.weighs_values || !gemm->quantised;
+    writer_start(&writer, gemm->target, reads_weights ? gemm->group : without_weights(gemm->group, &copy));
     writer.launch.threads = gemm->plan.choice.config.tile_m;
     writer.input_is_made = true;
+    writer.shares_formats = reads_weights && gemm->group->part_count > 1;
     write_common(&writer, gemm, false);
     write_tiles(&writer, gemm);
     write_norm_handover(&writer, &gemm->group->handed);

@@ -112,6 +112,7 @@ struct product {
     // Set by kernels/ if these columns are only a slice of the group's. Else zero.
     int64_t first_column, all_columns;
     struct narrowed_form narrowed_input; // set by kernels/handover.h
+    uint64_t formats[MAX_PARTS];         // a bit for each type, or 0. Set by kernels/mixed_formats.h
 };
 
 // Each operand's map takes a row of the result (head, then query, then batch) to the start of what that row uses.

@@ -6,14 +6,17 @@ bool suits_narrowing(const struct target *target, const struct group *group) {
            (is_gemm(group) || (product->expert_ids == NONE && matvec_is_slower(target, group)));
 }
 
-bool weights_are_laid_out_alike(const struct operand *a, const struct operand *b) {
-    return a->type == b->type && a->tile == b->tile && rows_start_tiles(a) == rows_start_tiles(b) &&
+bool weights_are_tiled_alike(const struct operand *a, const struct operand *b) {
+    return a->tile == b->tile && rows_start_tiles(a) == rows_start_tiles(b) &&
            rows_are_aligned(a, 8) == rows_are_aligned(b, 8);
 }
 
-bool parts_are_laid_out_alike(const struct group *group, int part, int other) {
-    return weights_are_laid_out_alike(product_weights(group, part, 0), product_weights(group, other, 0)) &&
-           weights_are_laid_out_alike(product_weights(group, part, 1), product_weights(group, other, 1));
+int first_part_tiled_like(const struct group *group, int part) {
+    int first = 0;
+    while (!weights_are_tiled_alike(product_weights(group, first, 0), product_weights(group, part, 0)) ||
+           !weights_are_tiled_alike(product_weights(group, first, 1), product_weights(group, part, 1)))
+        first++;
+    return first;
 }
 
 // A tile has the rows of one part.
@@ -88,9 +91,9 @@ int64_t write_gemm_scratch(struct writer *writer, const struct gemm_plan *plan, 
 
 void write_first_tiles(struct writer *writer, const struct gemm_plan *plan) {
     struct term first_tiles[MAX_PARTS + 1] = {constant(0)};
-    for (int p = 1; p <= plan->group->part_count; p++)
-        first_tiles[p] = word_argument(writer, plan->first_tiles[p]);
-    define_table(writer, "FIRST_TILE", first_tiles, plan->group->part_count + 1);
+    for (int p = 1; p <= writer->group->part_count; p++)
+        first_tiles[p] = word_argument(writer, plan->first_tiles[min64(p, plan->group->part_count)]);
+    define_table(writer, "FIRST_TILE", first_tiles, writer->group->part_count + 1);
 }
 
 static void keep_step(const struct group *group, int *step, struct group *kept) {
@@ -100,6 +103,23 @@ static void keep_step(const struct group *group, int *step, struct group *kept) 
     kept->steps[kept->step_count].operand = kept->step_count;
     kept->operands[kept->operand_count++] = group->operands[group->steps[*step].operand];
     *step = kept->step_count++;
+}
+
+// Empty parts make the other products of a layer look like q, k and v, and every part may have any of their formats.
+static void generalise_parts(struct group *kept) {
+    enum { USUAL_PARTS = 3 };
+    uint64_t formats = 0;
+    for (int p = 0; p < kept->part_count; p++)
+        formats |= kept->product.formats[p];
+    for (; formats && kept->part_count < USUAL_PARTS; kept->part_count++) {
+        kept->parts[kept->part_count] = kept->parts[0];
+        kept->parts[kept->part_count].row_length = 0;
+    }
+    for (int p = 0; p < kept->part_count; p++) {
+        kept->product.formats[p] = formats;
+        if (kept->parts[p].rope.mode == SINTER_ROPE_ADJACENT) // its pairs are those of any part
+            kept->parts[p].head_size = 0;
+    }
 }
 
 const struct group *only_the_dots(const struct group *group, struct group_copy *copy) {
@@ -113,7 +133,8 @@ const struct group *only_the_dots(const struct group *group, struct group_copy *
     kept->step_count = kept->operand_count = kept->handed.copies = kept->handed.records = 0;
     kept->product.input = kept->product.norm = NONE;
     keep_step(group, &kept->product.expert_ids, kept);
-    for (int matrix = 0; matrix < 2 * group->part_count; matrix++)
+    generalise_parts(kept);
+    for (int matrix = 0; matrix < 2 * kept->part_count; matrix++)
         keep_step(group, &kept->parts[matrix / 2].dots[matrix % 2], kept);
     // Its blocks still prefetch for the merge, whose own start too late. A fixed count of operands keeps the text
     // alike.
@@ -129,6 +150,16 @@ const struct group *only_the_dots(const struct group *group, struct group_copy *
         }
     }
     return kept;
+}
+
+const struct group *without_weights(const struct group *group, struct group_copy *copy) {
+    copy_group(group, copy);
+    for (int matrix = 0; matrix < 2 * group->part_count; matrix++) {
+        struct operand *weights = &copy->operands[product_weights(group, matrix / 2, matrix % 2) - group->operands];
+        weights->type = SINTER_F16;
+        weights->tile = 1;
+    }
+    return &copy->group;
 }
 
 sinter_status lower_columns(const struct target *target, const struct group *group, int64_t most, group_lowering *lower,

@@ -16,9 +16,9 @@ struct gemm_plan {
 
 // Whether the group is work for a GEMM, and may have its operands narrowed.
 bool suits_narrowing(const struct target *target, const struct group *group);
-// True if the same code can load both sides of both parts.
-bool parts_are_laid_out_alike(const struct group *group, int part, int other);
-bool weights_are_laid_out_alike(const struct operand *a, const struct operand *b);
+// True if the same code can load both, if they are of one type.
+bool weights_are_tiled_alike(const struct operand *a, const struct operand *b);
+int first_part_tiled_like(const struct group *group, int part);
 
 // Counts the tiles of the first candidate or of a rule's, and splits none.
 struct gemm_plan plan_gemm(const struct target *target, const struct group *group, const struct candidates *candidates);
@@ -47,6 +47,8 @@ void write_first_tiles(struct writer *writer, const struct gemm_plan *plan);
 // The product without its input and epilogue, for a launch that uses neither: others that differ only in those then
 // share its kernel. A convolution is returned as it is.
 const struct group *only_the_dots(const struct group *group, struct group_copy *copy);
+// Likewise for a launch that reads no weights, and so can serve every format.
+const struct group *without_weights(const struct group *group, struct group_copy *copy);
 
 // Lowers the product in even slices of at most this many columns.
 sinter_status lower_columns(const struct target *target, const struct group *group, int64_t most, group_lowering *lower,

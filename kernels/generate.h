@@ -24,6 +24,8 @@ int64_t part_tasks(const struct part *part);
 int64_t product_tasks(const struct group *group);
 // The operand that serves one side of a part's tasks.
 const struct operand *product_weights(const struct group *group, int part, int side);
+// A bit for each type that the kernel must take for the part: see kernels/mixed_formats.h.
+uint64_t part_formats(const struct writer *writer, int part);
 // True if the weights are quantised, and each row starts a tile of blocks.
 bool rows_start_tiles(const struct operand *weights);
 // True if some weights are floats with a wider range than F16's.

@@ -276,7 +276,13 @@ static sinter_status finish_quantised_matvec(struct writer *writer, struct launc
     define_shared(writer, "LARGEST", writer->has_exact_norm ? (int64_t)config->tile_n * crews.teams : 0);
     define_shared(writer, "SQUARES", (int64_t)crews.teams * columns);
     define_shared(writer, "PARTIALS", 2 * crews.most_jobs * crews.slices * columns);
+    writer->shares_formats = group->part_count > 1;
     write_product(writer, constant(group->product.depth));
+    CODE(writer, "#define FOR_PART_FORMATS(X)");
+    for (int p = 0; p < group->part_count; p++)
+        for (uint64_t types = part_formats(writer, p); types; types &= types - 1)
+            CODE(writer, " X($u, $)", p, type_name(__builtin_ctzll(types)));
+    CODE(writer, "\n");
     write_prefetch(writer);
     struct term jobs[MAX_PARTS + 1] = {constant(0)};
     for (int p = 1; p <= group->part_count; p++)

@@ -24,6 +24,11 @@ const struct operand *product_weights(const struct group *group, int part, int s
     return &group->operands[group->steps[dots[dots[1] == NONE ? 0 : side]].operand];
 }
 
+uint64_t part_formats(const struct writer *writer, int part) {
+    uint64_t own = 1ULL << product_weights(writer->group, part, 0)->type;
+    return writer->shares_formats ? own | writer->group->product.formats[part] : own;
+}
+
 int64_t columns_per_matrix(const struct group *group) {
     if (group->product.expert_ids != NONE)
         return 1;
@@ -77,7 +82,8 @@ static void write_part_tables(struct writer *writer) {
     int64_t first_task = 0;
     for (int p = 0; p < group->part_count; p++) {
         const struct part *part = &group->parts[p];
-        tables[TYPE][p] = type_name(product_weights(group, p, 0)->type);
+        sinter_type type = product_weights(group, p, 0)->type;
+        tables[TYPE][p] = part_formats(writer, p) == 1ULL << type ? type_name(type) : word_argument(writer, type);
         tables[ROWS][p] = word_argument(writer, part->row_length);
         tables[TASKS][p] = word_argument(writer, part_tasks(part));
         tables[FIRST_TASK][p] = p ? word_argument(writer, first_task) : constant(0);

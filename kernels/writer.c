@@ -141,12 +141,15 @@ void define_table(struct writer *writer, const char *name, const struct term *en
 }
 
 // Types that the group does not use would only slow the compiler. Tensor cores take 16-bit floats for any group.
-static struct term used_types(const struct group *group) {
+static struct term used_types(const struct writer *writer) {
+    const struct group *group = writer->group;
     int64_t used = 1LL << SINTER_F32 | 1LL << SINTER_F16 | 1LL << SINTER_BF16;
     for (int i = 0; group && i < group->operand_count; i++)
         used |= 1LL << group->operands[i].type;
     for (int i = 0; group && i < group->step_count; i++)
         used |= 1LL << group->steps[i].type;
+    for (int p = 0; group && writer->shares_formats && p < group->part_count; p++)
+        used |= (int64_t)group->product.formats[p];
     return (struct term){type_definitions, used};
 }
 
@@ -161,7 +164,7 @@ static void write_head(struct writer *writer) {
          writer->target->subgroup, writer->wide_index, writer->wide_index ? "u64" : "u32");
     const char *coherent = writer->group && writer->group->in_series ? "#define COHERENT\n" : "";
     CODE(writer, "$$$$$$\n// Generated for this group.\n", coherent, writer->target->prelude, common_text,
-         used_types(writer->group), elements_text, positions_text);
+         used_types(writer), elements_text, positions_text);
     writer->term_count = count;
 }
 

@@ -15,6 +15,7 @@ struct writer {
     bool narrows;        // a product's weights are multiplied as F16
     bool has_exact_norm; // a product's norm needs no recheck, as the launch that finds it handles any range
     bool input_is_made;  // by an earlier launch, so that only a recheck would load it
+    bool shares_formats; // its kernel has a loop for each of a product's `formats`
     int rope_word[MAX_PARTS];
 };
 

@@ -36,7 +36,7 @@ static struct {
     bool compiles;
     const char *only_model;
     struct hash compiled[4096];
-    int compiled_count, faults, launches;
+    int compiled_count, faults, launches, product_kernels;
 } run;
 
 static bool has_better_kernel(const struct target *target, const struct problem *problem) {
@@ -180,6 +180,14 @@ static void models_suit(const struct card *card) {
 static sinter_status count_launches(sinter_device *device, struct plan *plan) {
     (void)device;
     run.launches = plan->launch_count;
+    run.product_kernels = 0;
+    for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++) {
+        const struct launch *first = plan->launches;
+        while (first->kernel != launch->kernel)
+            first++;
+        run.product_kernels +=
+            first == launch && launch->choice.candidates && launch->choice.problem.work != WORK_ATTENTION;
+    }
     return SINTER_OK;
 }
 
@@ -192,6 +200,22 @@ static void small_batches_need_no_narrowing(const struct card *card) {
         CASE(&scene, "LAYERS", "tokens=%d", tokens)
             layer_whole(&scene, &layer, layer_whole(&scene, &layer, input(&scene, F32(layer.width, tokens))));
         CHECK(run.launches > 2 * 5 && run.launches <= 2 * 9 + 1);
+    }
+}
+
+// Compiling these is most of a cold start. Split GEMMs of any parts share one, and so do both kinds of q, k and v.
+static void mixed_formats_share_kernels(const struct card *card) {
+    static struct scene scene = {.visit = plan_scene};
+    static const struct { int tokens, kernels; } budgets[] = {{1, 5}, {8, 2}, {64, 2}, {512, 4}};
+    scene.visitor = dry_device(card, count_launches);
+    for (int i = 0; i < COUNT_OF(budgets); i++) {
+        struct layer layer = {LLAMA, 4096, 32, 8, 128, 14336, SINTER_Q4_K, SINTER_Q6_K, budgets[i].tokens, 2048, true};
+        CASE(&scene, "LAYERS", "tokens=%d", layer.tokens) {
+            int x = layer_whole(&scene, &layer, input(&scene, F32(layer.width, layer.tokens)));
+            layer.fine_type = SINTER_Q4_K;
+            layer_whole(&scene, &layer, x);
+        }
+        CHECK(run.product_kernels <= budgets[i].kernels);
     }
 }
 
@@ -216,6 +240,7 @@ int main(int count, char **arguments) {
             RUN(models_suit(&cards[i]));
         if (strcmp(cards[i].name, "sm_90") == 0) {
             RUN(small_batches_need_no_narrowing(&cards[i]));
+            RUN(mixed_formats_share_kernels(&cards[i]));
             RUN(norms_narrow_for_f16_weights(&cards[i]));
         }
     }

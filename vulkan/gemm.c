@@ -213,8 +213,9 @@ static void write_layouts(struct writer *writer, int together) {
     for (int set = 0; set < sets; set++) {
         int first = 0;
         for (int i = 0; i < together;) {
-            bool alike = weights_are_laid_out_alike(weights_of(group, first * together + i),
-                                                    weights_of(group, set * together + i));
+            const struct operand *a = weights_of(group, first * together + i),
+                                 *b = weights_of(group, set * together + i);
+            bool alike = a->type == b->type && weights_are_tiled_alike(a, b);
             first += !alike;
             i = alike ? i + 1 : 0;
         }

@@ -27,6 +27,19 @@ static void through_norm(struct scene *s, sinter_type other, int tokens, double 
     }
 }
 
+// Each of the two layers' products shares its kernel with the other's, and so does the mat-vec.
+static void mixed_layers(struct scene *s, sinter_type other, int tokens, double size) {
+    CASE(s, "MUL_MAT_RMS_NORM_MUL_MAT", "layers=q4_K+%s,tokens=%d,near=%g", type_info(other)->name, tokens, size) {
+        for (int layer = 0; layer < 4; layer++) {
+            sinter_type type = layer % 2 ? other : SINTER_Q4_K;
+            int y = project(s, type, 1536, 512, filled(s, F32(1536, layer < 2 ? tokens : 1), UNIFORM(-size, size)));
+            y = binary(s, OP_MUL, rms_norm(s, keep(s, y), 1e-5F), input(s, F32(512)));
+            project(s, SINTER_Q4_K, 512, 40, y);
+            project(s, type, 512, 24, y);
+        }
+    }
+}
+
 static void from_rows(struct scene *s, sinter_type other, int tokens, bool normed) {
     CASE(s, normed ? "RMS_NORM_MUL_MAT" : "SILU_MUL_MAT", "by_heads,w=q4_K+%s,tokens=%d", type_info(other)->name,
          tokens) {
@@ -62,6 +75,7 @@ void handover_cases(struct scene *s) {
     from_product(s, SINTER_Q8_0, SINTER_Q4_K, 70, false);
     through_norm(s, SINTER_Q6_K, 5, 1);
     through_norm(s, SINTER_Q6_K, 5, 1e25);
+    mixed_layers(s, SINTER_Q6_K, 5, 1e23);
     from_rows(s, SINTER_Q6_K, 5, true);
     from_rows(s, SINTER_Q6_K, 130, true);
     to_f16(s, 256, 150, 1e7, 0);
@@ -87,6 +101,7 @@ void handover_full_cases(struct scene *s) {
     static const int counts[] = {4, 16, 23, 64};
     EACH(int, tokens, counts) {
         through_norm(s, *tokens % 2 ? SINTER_Q4_K : SINTER_Q8_0, *tokens, 1);
+        mixed_layers(s, *tokens % 2 ? SINTER_Q5_K : SINTER_Q6_K, *tokens, 1);
         from_rows(s, SINTER_Q8_0, *tokens, *tokens > 16);
         from_attention(s, *tokens, 1, 100);
         from_attention(s, 1, *tokens, 64);
@@ -95,6 +110,7 @@ void handover_full_cases(struct scene *s) {
         to_f16(s, depth, 9, 1, 0);
         to_f16(s, depth, 300, 1e-20, 1000);
     }
+    mixed_layers(s, SINTER_Q3_K, 130, 1);
     to_f16(s, 320, 2100, 1, 0);
     through_norm(s, SINTER_Q4_K, 40, 1e-25);
     through_norm(s, SINTER_Q6_K, 5, 1e-25);
