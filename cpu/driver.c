@@ -13,6 +13,7 @@ struct cpu {
     struct thread_pool pool, borrowed;
     const struct variant *variant;
     int allowance, usual_threads;
+    bool has_large_cache;
     char *scratch;
     int64_t scratch_bytes;
 };
@@ -37,6 +38,7 @@ static sinter_status cpu_open(sinter_device *device) {
     *cpu = (struct cpu){.variant = variant, .allowance = (int)min64(os_core_allowance(), MAX_POOL_THREADS)};
     // Two hardware threads of a core share its arithmetic units and its caches.
     cpu->usual_threads = (int)min64(cpu->allowance, os_physical_core_count(""));
+    cpu->has_large_cache = has_large_shared_cache();
     device->state = cpu;
     device->target.features = variant->tiles ? FEATURE_MMA_BF16 : 0;
     device->max_buffer_size = INT64_MAX / 2;
@@ -112,7 +114,9 @@ static sinter_status cpu_write(struct buffer *buffer, int64_t offset, const void
         return SINTER_OK;
     }
     bool borrows = can_borrow_threads(buffer->device);
-    struct shared_copy copy = {{.threads = thread_count(buffer->device, borrows)}, to, data, size};
+    const struct cpu *cpu = buffer->device->state;
+    struct shared_copy copy = {
+        {.threads = thread_count(buffer->device, borrows)}, to, data, size, cpu->has_large_cache};
     run_on_threads(buffer->device, borrows, &copy.job, run_shared_copy, &copy);
     return SINTER_OK;
 }

@@ -2,10 +2,26 @@
 
 #include <string.h>
 
-enum { SMALLEST_PIECE = 32 << 10, PIECES_PER_THREAD = 2 };
+enum {
+    SMALLEST_PIECE = 32 << 10,
+    PIECES_PER_THREAD = 2,
+    // A card reads a copy from a large shared cache at the link's rate. But it would find a small one still in the
+    // cores' own caches, which it reads slowly.
+    LARGE_CACHE = 96 << 20,
+    SMALLEST_CACHED = 2 << 20,
+};
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <emmintrin.h>
+
+// Only Intel's processors answer this. AMD's divide their cache among groups of cores.
+bool has_large_shared_cache(void) {
+    enum { CACHES = 4, THIRD_LEVEL = 3 };
+    unsigned kind = 0, shape = 0, sets = 0, flags = 0;
+    return __get_cpuid_count(CACHES, THIRD_LEVEL, &kind, &shape, &sets, &flags) && kind % 32 &&
+           ((shape >> 22) + 1LL) * ((shape >> 12 & 1023) + 1) * ((shape & 4095) + 1) * (sets + 1LL) >= LARGE_CACHE;
+}
 
 // Ordinary stores would first read every line that they replace, and the memory's rate is the limit.
 static void copy_past_caches(char *to, const char *from, int64_t size) {
@@ -21,6 +37,10 @@ static void copy_past_caches(char *to, const char *from, int64_t size) {
     _mm_sfence();
 }
 #else
+bool has_large_shared_cache(void) {
+    return false;
+}
+
 static void copy_past_caches(char *to, const char *from, int64_t size) {
     memcpy(to, from, (size_t)size);
 }
@@ -34,7 +54,11 @@ static void copy_piece(void *context, int task, int thread) {
     (void)thread;
     const struct shared_copy *copy = context;
     int64_t piece = piece_of(copy), first = task * piece;
-    copy_past_caches(copy->to + first, copy->from + first, min64(piece, copy->size - first));
+    int64_t size = min64(piece, copy->size - first);
+    if (copy->has_large_cache && copy->size >= SMALLEST_CACHED)
+        memcpy(copy->to + first, copy->from + first, (size_t)size);
+    else
+        copy_past_caches(copy->to + first, copy->from + first, size);
 }
 
 void run_shared_copy(void *context) {

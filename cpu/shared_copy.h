@@ -9,7 +9,11 @@ struct shared_copy {
     char *to;
     const char *from;
     int64_t size;
+    bool has_large_cache;
 };
+
+// Slow in a virtual machine, so ask once.
+bool has_large_shared_cache(void);
 
 void run_shared_copy(void *context);
 
