@@ -4,13 +4,19 @@
 #include <string.h>
 
 enum {
-    STAGE = 512,     // scattered elements pass through a buffer of this many, which the vector kernels then convert
-    SHORT_RUN = 32,  // a shorter one does not repay a call of its own
+    STAGE = 512,    // scattered elements pass through a buffer of this many, which the vector kernels then convert
+    SHORT_RUN = 32, // a shorter one does not repay a call of its own
+    ROWS_AHEAD = 16,
     SHORT_BYTES = 64 // two moves of a fixed size cover as many
 };
 
 struct rows rows_at(const struct operand *operand, int64_t offset) {
     return (struct rows){element_address(operand, offset), bytes_of(operand, operand->stride[1])};
+}
+
+// A decoder may read that far, however few values it is asked for.
+static bool span_lies_within(const struct operand *operand, const uint8_t *blocks) {
+    return blocks + MAX_SPAN_BYTES <= element_address(operand, 0) + operand->region.bytes;
 }
 
 // A quantised operand's runs have stride 1, but may start and end within a block.
@@ -22,7 +28,7 @@ static void read_blocks(const struct variant *variant, float *values, const stru
         const uint8_t *blocks = element_address(operand, run->offset + done);
         int64_t skipped = (run->offset + done) % type->block;
         count = min64(SPAN - skipped, run->count - done);
-        if (count == SPAN || (count == SPAN / 2 && !skipped && type->block <= count)) {
+        if (count == SPAN || (!skipped && count % PADDING == 0 && span_lies_within(operand, blocks))) {
             kernels->decode(values + done, blocks, count);
             continue;
         }
@@ -354,7 +360,20 @@ void read_rows(const struct variant *variant, float *values, int64_t pitch, cons
         variant->floats[operand->type].widen_rows(values, pitch, rows_at(operand, offset), count, length);
         return;
     }
-    for (int64_t row = 0; row < count; row++)
+    int64_t row = 0;
+    // Short rows of blocks, such as a cache's heads, cannot afford a run's tests.
+    if (is_quantised(operand->type) && length <= SPAN && length % PADDING == 0 &&
+        offset % type_info(operand->type)->block == 0) {
+        struct rows rows = rows_at(operand, offset);
+        int64_t within = count;
+        while (within > 0 && !span_lies_within(operand, rows.at + (within - 1) * rows.pitch))
+            within--;
+        for (; row < within; row++) {
+            prefetch_rows((struct rows){rows.at + (row + ROWS_AHEAD) * rows.pitch, 0}, 1, 2L * CACHE_LINE);
+            variant->blocks[operand->type].decode(values + row * pitch, rows.at + row * rows.pitch, length);
+        }
+    }
+    for (; row < count; row++)
         read_floats(variant, values + row * pitch, operand,
                     &(struct run){offset + row * operand->stride[1], operand->stride[0], length});
 }

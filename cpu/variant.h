@@ -61,8 +61,7 @@ struct block_kernels {
     // Span s of the input is input[s * step].
     void (*dot_rows)(float *dots, struct rows weights, int64_t count, int64_t depth, const struct input_span *input,
                      int64_t step);
-    // Dequantises at least `count` values, exactly. It may read and write a whole span, unless asked for whole
-    // blocks that make just half of one.
+    // Dequantises `count` values exactly, and on to a multiple of 16. It may read a whole span.
     void (*decode)(float *values, const uint8_t *blocks, int64_t count);
     // Reads a whole span of each row.
     void (*pack)(void *panel, struct rows weights);

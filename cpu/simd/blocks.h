@@ -134,6 +134,8 @@ INLINE void decode(float *restrict values, const uint8_t *blocks, int64_t count,
         unpack(&quad, (struct rows){blocks, 0}, index);
         UNROLL
         for (int run = 0; run < 4 * format.group / PIECE_BYTES; run++) {
+            if (index * 4L * format.group + (int64_t)run * PIECE_BYTES >= count)
+                return;
             int g = run * PIECE_BYTES / format.group;
             floats scale = repeat_float(quad.scales[g]);
             floats minimum = repeat_float(format.has_minimums ? quad.minimums[g] : 0);
