@@ -11,8 +11,10 @@
 enum {
     // Up to this many columns, reading the weights for each costs less than making panels of them.
     QUANTISED_MATVEC_COLUMNS = 2,
+    FLOAT_MATVEC_COLUMNS = 3 * FEW_COLUMNS,
     MATVEC_BLOCK_ROWS = 1024,
     MATVEC_SHARED_ROWS = 64, // rows that stay in the cache while each column uses them
+    FLOAT_SHARED_ROWS = 16,
     // A block's sums and its slice of the input stay in the second-level cache, and a panel in the first.
     GEMM_BLOCK_ROWS = 128,
     GEMM_BLOCK_COLUMNS = 256,
@@ -97,9 +99,17 @@ static struct columns float_columns(const struct block *block, int64_t k) {
 }
 
 static void dot_float_rows(const struct block *block) {
-    struct columns input = float_columns(block, 0);
-    block->variant->floats[block->weights->type].dot_rows(
-        block->sums, block->part->pitch, rows_at(block->weights, block->offset), block->rows, block->depth, &input);
+    const struct float_kernels *kernels = &block->variant->floats[block->weights->type];
+    int64_t at_once = block->columns <= FEW_COLUMNS ? block->rows : FLOAT_SHARED_ROWS, pitch = block->part->pitch;
+    for (int64_t row = 0; row < block->rows; row += at_once) {
+        struct rows weights = rows_at(block->weights, block->offset + row * block->weights->stride[1]);
+        struct columns input = float_columns(block, 0);
+        for (int64_t c = 0; c < block->columns; c += FEW_COLUMNS, input.at += FEW_COLUMNS * input.pitch) {
+            input.count = min64(FEW_COLUMNS, block->columns - c);
+            kernels->dot_rows(block->sums + c * pitch + row, pitch, weights, min64(at_once, block->rows - row),
+                              block->depth, &input);
+        }
+    }
 }
 
 // True if the matrix is transposed: neighbouring rows have their values side by side.
@@ -441,7 +451,7 @@ static void choose_method(struct product_part *part, const struct job *job, cons
     part->quantised = is_quantised(first->type) && may_narrow && !part->tiled;
     part->matvec_columns = !plain || part->tiled   ? 0
                            : part->quantised       ? QUANTISED_MATVEC_COLUMNS
-                           : is_float(first->type) ? FEW_COLUMNS
+                           : is_float(first->type) ? FLOAT_MATVEC_COLUMNS
                                                    : 0;
 }
 

@@ -93,7 +93,7 @@ INLINE const float *column_at(const struct columns *columns, int c) {
     return columns->at + min64(c, columns->count - 1) * columns->pitch;
 }
 
-// The tile is four rows by one column, or some rows by four columns. A dot has the same bits in either.
+// The tile is four rows by up to three columns, or some rows by four columns. A dot has the same bits in each.
 INLINE void dot_tile(float *dots, int64_t pitch, struct rows weights, int taken, int64_t depth,
                      const struct columns *input, int rows, int columns, sinter_type type) {
     floats sums[4 * FEW_COLUMNS] = {0};
@@ -194,6 +194,10 @@ INLINE void add_tiles(float *sums, int64_t pitch, struct rows rows, int64_t coun
                                 const struct columns *input) {                                                     \
         if (input->count == 1)                                                                                     \
             dot_tiles(dots, pitch, weights, count, depth, *input, 4, 1, type);                                     \
+        else if (input->count == 2)                                                                                \
+            dot_tiles(dots, pitch, weights, count, depth, *input, 4, 2, type);                                     \
+        else if (input->count == 3)                                                                                \
+            dot_tiles(dots, pitch, weights, count, depth, *input, 4, 3, type);                                     \
         else                                                                                                       \
             dot_tiles(dots, pitch, weights, count, depth, *input, PANEL_VECTORS, FEW_COLUMNS, type);               \
     }                                                                                                              \
