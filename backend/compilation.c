@@ -109,13 +109,16 @@ void count_stalled_requests(int change) {
 
 // The process's use of the cores is measured over several ticks of a scheduler's clock.
 bool watch_for_spare_core(void) {
-    enum { WATCH_MICROSECONDS = 30000 };
+    enum { WATCH_MICROSECONDS = 30000, GLANCE_MICROSECONDS = 3000 };
     int cores = os_core_allowance();
-    if (stalled && running < cores)
-        return true;
+    // The host is then idle, so only compilations count.
+    if (stalled) {
+        os_pause(running < cores ? 0 : GLANCE_MICROSECONDS);
+        return running < cores;
+    }
     double start = os_seconds(), used = os_process_seconds();
     os_pause(WATCH_MICROSECONDS);
-    return running < max64(cores - !stalled, 1) && os_process_seconds() - used < (cores - 0.5) * (os_seconds() - start);
+    return running < max64(cores - 1, 1) && os_process_seconds() - used < (cores - 0.5) * (os_seconds() - start);
 }
 
 void compilations_forget(void) {
