@@ -128,7 +128,7 @@ FUNCTION void quantise_row(Context ctx, Call call, u32 type, u32 size, Index sou
     for (Index done = 0, at_once; done < count; done += at_once, source += at_once * size * STRIDE(FIRST, 0)) {
         at_once = SMALLER(count - done, WIDENED_VALUES / size);
         if (!in_place)
-            READ_HELD(widened, FIRST, source, (i64)(at_once * size));
+            READ_HELD(widened, FIRST, source, (u32)at_once * size);
         blocks.starts[FIRST] = (uint8_t *)(in_place ? floats_of(call, FIRST) + source : widened);
         for (Index b = 0; b < at_once; b++)
             quantise_block(ctx, &blocks, type, size, b * size, start + (done + b) * bytes);

@@ -22,10 +22,7 @@
 // Unrolled, so that small arrays stay in registers.
 #undef EACH
 #define EACH(i, count) _Pragma("GCC unroll 4") FOR_HELD(i, count)
-#define READ_HELD(array, tensor, offset, count)                                                                   \
-    (call->plain_first ? (void)memcpy(array, floats_of(call, tensor) + (offset), (size_t)(count) * sizeof(float)) \
-                       : read_floats(ctx, array, &call->tensors[tensor],                                          \
-                                     &(struct run){(i64)(offset), (i64)STRIDE(tensor, 0), count}))
+#define READ_HELD(array, tensor, offset, count) read_held(ctx, call, array, tensor, offset, count)
 #define WRITE_BYTES(tensor, offset, array, count) \
     FOR_HELD(i, count)                            \
         call->starts[tensor][(offset) + i] = (uint8_t)(array)[i];
@@ -109,6 +106,17 @@ typedef Slice unaligned_slice __attribute__((aligned(sizeof(float))));
         FOR_SLICES(k, size)                                \
             (target) = decoded[k];                         \
     }
+
+// Plain values are whole slices, and are stored as such: a slice that is read back from narrower stores would wait.
+FUNCTION void read_held(Context ctx, Call call, float *values, u32 tensor, Index offset, u32 count) {
+    if (!call->plain_first) {
+        read_floats(ctx, values, &call->tensors[tensor], &(struct run){(i64)offset, (i64)STRIDE(tensor, 0), count});
+        return;
+    }
+#pragma GCC unroll 4
+    for (u32 i = 0; i < count; i += SLICE)
+        *(unaligned_slice *)(values + i) = *(const unaligned_slice *)(floats_of(call, tensor) + offset + i);
+}
 
 FUNCTION float sum_of_slice(const Slice *slice) {
     Slice all = *slice;
