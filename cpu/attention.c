@@ -8,9 +8,10 @@
 #include <string.h>
 
 enum {
-    CHUNK = 96,      // keys
-    SINGLE_ROWS = 8, // rows that go singly in one task, which reads each chunk from memory once
-    BAND_ROWS = 384, // rows that go as panels in one task, which converts each chunk to F32 once
+    CHUNK = 96,           // keys
+    FEW_OPEN = CHUNK / 4, // so few open keys of a chunk are picked out
+    SINGLE_ROWS = 8,      // rows that go singly in one task, which reads each chunk from memory once
+    BAND_ROWS = 384,      // rows that go as panels in one task, which converts each chunk to F32 once
     MAX_PANELS = BAND_ROWS / MIN_PANEL_ROWS,
     FEWEST_MULTIPLIES = 1 << 16,
 };
@@ -115,6 +116,27 @@ static void find_cells(const struct band *band, int64_t key, struct cells *cells
     }
 }
 
+// If few of a chunk's keys are open to any of `rows` rows, only those stay in the cells and in the mask, which has
+// `width` values for each key.
+static bool drop_closed_keys(const struct band *band, struct cells *cells, int64_t rows, int64_t width) {
+    uint8_t open[CHUNK];
+    int64_t kept = 0, first = cells->at[0];
+    for (int64_t key = 0; key < cells->count && kept <= FEW_OPEN; key++) {
+        const float *mask = band->mask + key * width;
+        open[kept] = (uint8_t)key;
+        kept += rows == 1 ? *mask != -INFINITY : !band->job->variant->all_equal(mask, -INFINITY, rows);
+    }
+    if (kept == 0 || kept > FEW_OPEN || cells->count <= FEW_OPEN)
+        return false;
+    for (int64_t i = 0; i < kept; i++) {
+        cells->at[i] = cells->neighbours ? first + open[i] : cells->at[open[i]];
+        memmove(band->mask + i * width, band->mask + open[i] * width, (size_t)width * sizeof(float));
+    }
+    cells->count = kept;
+    cells->neighbours = false;
+    return true;
+}
+
 static void stage_chunk(const struct attention_job *job, const struct operand *cache, int64_t offset,
                         const struct cells *cells, float *stage) {
     int64_t size = cache->ne[0], together = cells->neighbours ? cells->count : 1;
@@ -156,17 +178,20 @@ static bool has_mask_of_previous(const struct band *band, int r) {
 static void meet_chunk_singly(const struct band *band, int first, int rows, struct softmax *softmax, int64_t key) {
     const struct attention_job *job = band->job;
     const struct variant *variant = job->variant;
-    int64_t count = min64(CHUNK, job->keys - key);
     struct chunk keys = {0}, values = {0};
+    bool has_all = false;
     for (int r = 0, few = 0; r < rows; r += few) {
         for (few = 1; few < FEW_COLUMNS && r + few < rows && has_mask_of_previous(band, first + r + few);)
             few++;
-        enum openness openness = read_mask(band, first + r, band->mask, key, count);
+        enum openness openness = read_mask(band, first + r, band->mask, key, min64(CHUNK, job->keys - key));
         if (openness == ALL_MASKED)
             continue;
-        if (!keys.kernels) {
-            struct cells cells;
-            find_cells(band, key, &cells);
+        struct cells cells;
+        find_cells(band, key, &cells);
+        bool sparse = openness == MIXED && drop_closed_keys(band, &cells, 1, 1);
+        int64_t count = cells.count;
+        if (sparse || !has_all) {
+            has_all = !sparse;
             keys = find_chunk(job, job->k, band->keys, &cells, band->stage);
             values = find_chunk(job, job->v, band->values, &cells, band->stage + CHUNK * job->key_size);
         }
@@ -230,19 +255,22 @@ static enum openness read_panel_mask(const struct band *band, const struct panel
 static void meet_chunk_as_panels(const struct band *band, struct panel *panels, int panel_count, int64_t key) {
     const struct attention_job *job = band->job;
     const struct variant *variant = job->variant;
-    int64_t count = min64(CHUNK, job->keys - key), width = variant->panel_rows;
+    int64_t width = variant->panel_rows;
     float *keys = band->stage, *values = keys + CHUNK * job->key_size;
-    bool staged = false;
+    bool has_all = false;
     for (struct panel *panel = panels; panel < panels + panel_count; panel++) {
-        enum openness openness = job->mask ? read_panel_mask(band, panel, key, count) : ALL_OPEN;
+        enum openness openness =
+            job->mask ? read_panel_mask(band, panel, key, min64(CHUNK, job->keys - key)) : ALL_OPEN;
         if (openness == ALL_MASKED)
             continue;
-        if (!staged) {
-            struct cells cells;
-            find_cells(band, key, &cells);
+        struct cells cells;
+        find_cells(band, key, &cells);
+        bool sparse = openness == MIXED && drop_closed_keys(band, &cells, panel->count, width);
+        int64_t count = cells.count;
+        if (sparse || !has_all) {
             stage_chunk(job, job->k, band->keys, &cells, keys);
             stage_chunk(job, job->v, band->values, &cells, values);
-            staged = true;
+            has_all = !sparse;
         }
         memset(band->scores, 0, (size_t)(count * width) * sizeof(float));
         variant->multiply(band->scores, width, panel->queries, job->key_size,

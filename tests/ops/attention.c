@@ -49,6 +49,24 @@ static void attend(struct scene *s, struct attention_case c) {
     }
 }
 
+// Each query has its own few keys, with biases. Every third also has all of the first hundred.
+static double sparse_mask(const int64_t at[4], const double *k) {
+    (void)k;
+    bool open = (at[0] + 5 * at[1]) % 37 == 0 || (at[1] % 3 == 1 && at[0] < 100);
+    return open ? (double)-(at[0] % 3) : -INFINITY;
+}
+
+static void attend_sparsely(struct scene *s, int heads) {
+    enum { QUERIES = 3, KEYS = 300 };
+    CASE(s, "FLASH_ATTN_EXT", "heads=%d,sparse_mask", heads) {
+        int qkv[3] = {filled(s, F32(16, QUERIES, heads), UNIFORM(-5, 5))};
+        qkv[1] = input(s, F16(16, KEYS));
+        qkv[2] = input(s, F16(16, KEYS));
+        build_listed_attention(&s->graph, qkv, filled(s, F16(KEYS, QUERIES), FORMULA(sparse_mask, 0)), NO_NODE, NO_NODE,
+                               (struct softmax_params){.scale = 0.25F});
+    }
+}
+
 // Layers that share a mask share its summary, unless another mask's comes between them.
 static void attend_in_layers(struct scene *s, bool alternate) {
     enum { QUERIES = 70, KEYS = 2100, LAYERS = 3 };
@@ -64,6 +82,8 @@ static void attend_in_layers(struct scene *s, bool alternate) {
 }
 
 void attention_cases(struct scene *s) {
+    attend_sparsely(s, 2);
+    attend_sparsely(s, 12);
     CASE(s, "FLASH_ATTN_EXT", "worked") {
         // Scores of 0 and log 3, and a sink of log 4, give weights of 1/8 and 3/8.
         int qkv[3] = {filled(s, F32(2), VALUES(1, 2))};
