@@ -41,6 +41,7 @@ struct gemm {
     int64_t depth;         // a convolution's counts the channels that fill up the last run
     struct gemm_plan plan;
     int tile_n;
+    int ruled_splits; // forced or tuned, or ANY
     struct {
         int64_t first_task, first_row, rows; // of the result, and of the images under it
     } band;                                  // the part of a convolution that these launches compute
@@ -94,13 +95,6 @@ static void add_tile(const struct gemm *gemm, enum family family, int tile_m, in
                                              blocks_per_sm, stages * bytes});
 }
 
-// True if the widest tiles are too many to split and too few for the card, and three tiles for each two still fit it.
-static bool fills_wave_in_thirds(const struct gemm *gemm) {
-    int64_t sms = gemm->target->sm_count, tiles = count_gemm_tiles(gemm->group, TILE_M, WIDEST_TILE);
-    return gemm->quantised && gemm->group->product.expert_ids == NONE && 2 * tiles > sms &&
-           count_gemm_tiles(gemm->group, TILE_M, THIRD_TILE) <= sms;
-}
-
 // A wider tile dequantises each weight fewer times. The widest is taken only where it adds little padding, and not
 // for shallow products, which need a second block on each SM to hide their epilogues.
 static int widest_useful_tile(const struct gemm *gemm) {
@@ -109,7 +103,7 @@ static int widest_useful_tile(const struct gemm *gemm) {
     bool deep =
         gemm->depth > target->thresholds->shallow_gemm && target->shared_bytes > 3 * stage_bytes(gemm, WIDEST_TILE);
     if (deep && 7 * round_up(columns, WIDEST_TILE) <= 8 * round_up(columns, WIDE_TILE))
-        return fills_wave_in_thirds(gemm) ? THIRD_TILE : WIDEST_TILE;
+        return WIDEST_TILE;
     // A convolution's columns are its filters, which never change, so a width of their own costs no more kernels.
     if (deep && is_convolution(gemm->group) && round_up(columns, ODD_TILE) <= round_up(columns, WIDE_TILE))
         return ODD_TILE;
@@ -152,6 +146,16 @@ static void list_candidates(const struct gemm *gemm, struct candidates *candidat
             add_tile(gemm, family, TILE_M, tile_n, blocks, candidates);
 }
 
+// All zeros where no costs are known.
+static struct gemm_shape fastest_shape(const struct gemm *gemm) {
+    bool is_known = (gemm->target->features & FEATURE_WGMMA) && gemm->group->product.expert_ids == NONE;
+    if (is_known && gemm->weight_bytes == 2)
+        return fastest_plain_shape(gemm->target, gemm->group, gemm->depth);
+    if (is_known && gemm->quantised && widest_useful_tile(gemm) == WIDEST_TILE)
+        return fastest_prompt_shape(gemm->target, gemm->group, gemm->depth);
+    return (struct gemm_shape){0};
+}
+
 static int part_run_gap(const struct group *group, int part) {
     return decoder_run_gap(product_weights(group, part, 0)->type);
 }
@@ -183,13 +187,13 @@ static struct gemm shape_gemm(const struct target *target, const struct group *g
         while (part_run_gap(group, gemm.copies[p]) != part_run_gap(group, p))
             gemm.copies[p]++;
     struct candidates candidates = {0};
-    struct gemm_shape fastest =
-        gemm.weight_bytes == 2 ? fastest_shape(target, group, gemm.depth) : (struct gemm_shape){0};
+    struct gemm_shape fastest = fastest_shape(&gemm);
     if (fastest.tile_n)
         add_tile(&gemm, FAMILY_WGMMA, TILE_M, fastest.tile_n, fastest.blocks_per_sm, &candidates);
     bool takes_fastest = candidates.count;
     list_candidates(&gemm, &candidates);
     gemm.plan = plan_gemm(target, group, &candidates);
+    gemm.ruled_splits = gemm.plan.choice.splits;
     if (takes_fastest && !gemm.plan.choice.candidate && gemm.plan.choice.splits == ANY)
         gemm.plan.choice.splits = fastest.splits;
     plan_split_k(&gemm.plan, gemm.depth, 1);
@@ -555,7 +559,7 @@ static struct gemm band_of(struct gemm gemm, int64_t first, int64_t count) {
     gemm.band.rows = max64(min64(bottom + 1, height) - gemm.band.first_row, 1);
     gemm.plan.first_tiles[1] = count;
     gemm.plan.tiles = count * gemm.plan.column_tiles;
-    gemm.plan.choice.splits = ANY;
+    gemm.plan.choice.splits = gemm.ruled_splits;
     plan_split_k(&gemm.plan, gemm.depth, 1);
     return gemm;
 }
