@@ -223,6 +223,12 @@ static bool needs_rounding_mode(const struct report *report) {
            (!is_from(report, VENDOR_NVIDIA) || report->nv.shaderWarpsPerSM == 32);
 }
 
+// A driver may otherwise flush F16's subnormal numbers to zero. NVIDIA's does not.
+static bool needs_subnormal_mode(const struct report *report) {
+    return report->v12.shaderDenormPreserveFloat16 && !is_from(report, VENDOR_NVIDIA) &&
+           report->v12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+}
+
 // A queue without graphics does not hold up the desktop.
 static sinter_status choose_queue_family(VkPhysicalDevice physical, uint32_t *chosen, uint32_t *timestamp_bits) {
     VkQueueFamilyProperties families[16];
@@ -243,6 +249,7 @@ static unsigned choose_features(const struct report *report) {
     offered |= guaranteed_subgroup(report) ? VULKAN_SUBGROUPS : 0;
     offered |= has_integer_dot(report) ? VULKAN_INTEGER_DOT : 0;
     offered |= needs_rounding_mode(report) ? VULKAN_ROUNDING_MODE : 0;
+    offered |= needs_subnormal_mode(report) ? VULKAN_SUBNORMAL_MODE : 0;
     offered |= report->features.v11.storageBuffer16BitAccess ? VULKAN_16_BIT_STORAGE : 0;
     offered |= shares_host_memory(report) ? VULKAN_UNIFIED_MEMORY : 0;
     return offered & ~turned_off;
@@ -393,8 +400,8 @@ static void write_identity(const struct report *report, const char *compiler, si
     const struct vulkan_state *state = device->state;
     struct hash cache = {0};
     hash_bytes(&cache, report->head.properties.pipelineCacheUUID, VK_UUID_SIZE);
-    unsigned compiled_in =
-        state->can.features & (VULKAN_SUBGROUPS | VULKAN_INTEGER_DOT | VULKAN_16_BIT_STORAGE | VULKAN_ROUNDING_MODE);
+    unsigned compiled_in = state->can.features & (VULKAN_SUBGROUPS | VULKAN_INTEGER_DOT | VULKAN_16_BIT_STORAGE |
+                                                  VULKAN_ROUNDING_MODE | VULKAN_SUBNORMAL_MODE);
     (void)snprintf(device->identity, sizeof device->identity, "%s; %.60s %.100s (%x, %016llx); %s; features %x",
                    device->info.description, report->v12.driverName, report->v12.driverInfo,
                    report->head.properties.driverVersion, (unsigned long long)cache.low, compiler, compiled_in);

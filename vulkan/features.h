@@ -11,7 +11,8 @@ enum vulkan_feature {
     VULKAN_UNIFIED_MEMORY = 1 << 3,
     VULKAN_LARGE_SUBMISSIONS = 1 << 4, // without it, small plans are split as large ones are
     VULKAN_MATRICES = 1 << 5,
-    VULKAN_ROUNDING_MODE = 1 << 6, // for F16
+    VULKAN_ROUNDING_MODE = 1 << 6,  // for F16
+    VULKAN_SUBNORMAL_MODE = 1 << 7, // likewise
 };
 
 // Devices opened from now on go without these features. For tests.

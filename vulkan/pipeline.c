@@ -35,7 +35,8 @@ sinter_status vulkan_make_spirv(const struct vulkan_capabilities *can, const cha
     struct text text = {0};
     text_printf(&text, "#version 460\n#define DEVICE_SUBGROUP %d\n#define INTEGER_DOT %d\n#define SHORT_STORAGE %d\n",
                 can->subgroup, (can->features & VULKAN_INTEGER_DOT) != 0, (can->features & VULKAN_16_BIT_STORAGE) != 0);
-    text_printf(&text, "#define ROUNDING_MODE %d\n#line 1\n", (can->features & VULKAN_ROUNDING_MODE) != 0);
+    text_printf(&text, "#define ROUNDING_MODE %d\n#define SUBNORMAL_MODE %d\n#line 1\n",
+                (can->features & VULKAN_ROUNDING_MODE) != 0, (can->features & VULKAN_SUBNORMAL_MODE) != 0);
     text_add(&text, source);
     sinter_status status = text.failed ? SINTER_NO_MEMORY : glsl_compile(text.data, spirv);
     text_free(&text);
