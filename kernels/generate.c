@@ -197,6 +197,17 @@ bool suits_scaled_store(const struct group *group) {
            lane_width(group, part->row_length) == 4;
 }
 
+// The pixels of a plane, if the group stores an image with its channels innermost. Else 0.
+static int64_t transposed_pixels(const struct group *group) {
+    for (const struct operand *operand = group->operands; operand < group->operands + group->operand_count; operand++) {
+        const struct index_map *map = &operand->map;
+        if (operand->access == ACCESS_WRITE && map->rank > 1 && map->stride[0] > 1 && map->stride[1] == 1 &&
+            map->size[0] % 4 == 0 && map->size[1] % 8 == 0)
+            return map->size[0];
+    }
+    return 0;
+}
+
 // See long_row.kernel.
 enum long_row_stage { RECORDING, COMBINING, FINISHING };
 
@@ -205,7 +216,8 @@ static sinter_status generate_long_rows(const struct target *target, const struc
     const struct part *part = &group->parts[0];
     int threads = fitting_threads(target, MIDDLE_TEAM), width = lane_width(group, part->row_length);
     int64_t pieces = divide_up(part->row_length / width, KEPT * threads), rows = part->positions / part->row_length;
-    bool combines = group->arranged_pixels || pieces > MIDDLE_TEAM,
+    int64_t transposed = width == 4 && !group->arranged_pixels ? transposed_pixels(group) : 0;
+    bool combines = group->arranged_pixels || transposed || pieces > MIDDLE_TEAM,
          arranges = stage == FINISHING && group->arranged_pixels;
     if (stage == COMBINING && !combines)
         return SINTER_OK;
@@ -224,10 +236,17 @@ static sinter_status generate_long_rows(const struct target *target, const struc
     define(&writer, "COMBINING", bare_number(stage == COMBINING));
     define(&writer, "COMBINED", bare_number(stage == FINISHING && combines));
     define(&writer, "ARRANGES", bare_number(arranges));
-    if (arranges)
+    bool transposes = stage == FINISHING && transposed;
+    define(&writer, "TRANSPOSES", bare_number(transposes));
+    if (transposes)
+        define(&writer, "BY_QUADS", constant(divisor_argument(&writer, transposed / 4)));
+    if (arranges || transposes)
         define(&writer, "BY_ROW", constant(divisor_argument(&writer, part->row_length / width)));
     write_row_hooks(&writer, width);
-    int64_t blocks = arranges ? write_arranging(&writer) : stage == COMBINING ? rows : rows * pieces;
+    int64_t blocks = arranges             ? write_arranging(&writer)
+                     : transposes         ? divide_up(part->positions / width, threads)
+                     : stage == COMBINING ? rows
+                                          : rows * pieces;
     return writer_finish(&writer, blocks,
                          (const char *[]){reductions_text, long_row_text, arranges ? arranging_text : NULL, NULL},
                          sink);

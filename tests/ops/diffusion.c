@@ -158,6 +158,12 @@ static void arranged_images(struct scene *s, int height) {
         diffusion_conv(s, unary(s, OP_SILU, binary(s, OP_MUL, x, input(s, F32(1, 1, 48)))), 3, 5, 2);
         expect_groups(s, 2);
     }
+    CASE(s, "STRIDED_CHAIN", "norm_then_channels_innermost,height=%d", height) {
+        int x = WITH_PARAMS(s, OP_GROUP_NORM, input(s, F32(70, height, 24, 2)), NO_NODE, .groups = {1e-6F, 2});
+        x = binary(s, OP_MUL, x, input(s, F32(1, 1, 24)));
+        build_cont(&s->graph, build_permute(&s->graph, x, (const int[]){1, 2, 0, 3}));
+        expect_groups(s, 1);
+    }
     CASE(s, "CONV_CHAIN", "arranged_by_a_map,height=%d", height) {
         diffusion_conv(s, keep(s, unary(s, OP_NEG, input(s, F32(70, height, 16, 2)))), 3, 5, 2);
         expect_groups(s, 2);
