@@ -69,22 +69,6 @@ static void fusions(struct scene *s) {
     fusions_of(s, with_tokens(llama_8b, PROMPT_TOKENS, PROMPT_TOKENS));
 }
 
-// Qwen3.5's.
-static void delta_prompt(struct scene *s) {
-    enum { SIZE = 128, HEADS = 32 };
-    CASE(s, "DELTA_NET", "size=%d,heads=%d,tokens=%d", SIZE, HEADS, PROMPT_TOKENS) {
-        struct node_request request = node_request(OP_GATED_DELTA_NET);
-        request.params.recurrence.snapshots = 1;
-        for (int i = 0; i < 2; i++)
-            request.sources[i] = filled(s, F32(SIZE, HEADS / 2, PROMPT_TOKENS), UNIFORM(-0.15, 0.15));
-        request.sources[2] = input(s, F32(SIZE, HEADS, PROMPT_TOKENS));
-        request.sources[3] = filled(s, F32(1, HEADS, PROMPT_TOKENS), UNIFORM(-0.2, 0));
-        request.sources[4] = filled(s, F32(1, HEADS, PROMPT_TOKENS), UNIFORM(0, 1));
-        request.sources[5] = input(s, F32(SIZE, SIZE, HEADS));
-        graph_add(&s->graph, &request);
-    }
-}
-
 static void language_blocks(struct scene *s) {
     struct experts prompt = qwen3_30b;
     prompt.tokens = PROMPT_TOKENS;
@@ -99,7 +83,7 @@ static void language_blocks(struct scene *s) {
     layer_case(s, with_tokens(llama_1b, PROMPT_TOKENS, PROMPT_TOKENS));
     experts_case(s, gpt_oss_20b);
     experts_case(s, prompt);
-    delta_prompt(s);
+    delta_net_case(s, PROMPT_TOKENS);
 }
 
 // pytorch_blocks.py has twins of the full sizes.

@@ -112,3 +112,18 @@ void layer_case(struct scene *s, struct layer layer) {
         expect_at_most_groups(s, promised_groups(&layer));
     }
 }
+
+void delta_net_case(struct scene *s, int tokens) {
+    enum { SIZE = 128, HEADS = 32 };
+    CASE(s, "DELTA_NET", "size=%d,heads=%d,tokens=%d", SIZE, HEADS, tokens) {
+        struct node_request request = node_request(OP_GATED_DELTA_NET);
+        request.params.recurrence.snapshots = 1;
+        for (int i = 0; i < 2; i++)
+            request.sources[i] = filled(s, F32(SIZE, HEADS / 2, tokens), UNIFORM(-0.15, 0.15));
+        request.sources[2] = input(s, F32(SIZE, HEADS, tokens));
+        request.sources[3] = filled(s, F32(1, HEADS, tokens), UNIFORM(-0.2, 0));
+        request.sources[4] = filled(s, F32(1, HEADS, tokens), UNIFORM(0, 1));
+        request.sources[5] = input(s, F32(SIZE, SIZE, HEADS));
+        graph_add(&s->graph, &request);
+    }
+}

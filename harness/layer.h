@@ -27,6 +27,8 @@ int layer_whole(struct scene *s, const struct layer *layer, int x);
 
 // One case: the whole layer, which must fuse into as few groups as Sinter promises.
 void layer_case(struct scene *s, struct layer layer);
+// One case: Qwen3.5's gated delta rule.
+void delta_net_case(struct scene *s, int tokens);
 
 // Multiplies x by new weights.
 int project(struct scene *s, sinter_type type, int64_t from, int64_t to, int x);

@@ -53,5 +53,6 @@ int main(int count, char **arguments) {
     for (int i = 1; i < count; i++)
         layer_case(&scene, (struct layer){LLAMA, 4096, 32, 8, 128, 14336, SINTER_Q4_K, SINTER_Q6_K,
                                           (int)strtol(arguments[i], NULL, 10), 4096, true});
+    delta_net_case(&scene, 512);
     return failures != 0;
 }
