@@ -41,7 +41,8 @@ void write_wgmma(struct writer *writer, const char *name, int columns, enum wgmm
 }
 
 static void write_integer_mma(struct writer *writer) {
-    write_mma(writer, SINTER_BF16, false);
+    write_mma(writer, SINTER_F16, false);
+    define(writer, "TURING", bare_number(!(writer->target->features & FEATURE_MMA_BF16)));
     CODE(writer, integer_mma_text);
 }
 

@@ -34,7 +34,7 @@ static const struct row {
     {61, 48, 96, 0, 2048, FEATURE_DOT4, &hopper},
     {62, 48, 64, 0, 2048, FEATURE_DOT4, &hopper},
     {70, 96, 96, 0, 2048, FEATURE_DOT4, &hopper},
-    {75, 64, 64, 0, 1024, TURING, &hopper},
+    {75, 64, 64, 0, 1024, TURING | FEATURE_MMA_INT8, &hopper},
     {80, 163, 164, 1, 2048, AMPERE, &hopper},
     {86, 99, 100, 1, 1536, GEFORCE, &hopper},
     {87, 163, 164, 1, 1536, AMPERE, &hopper},
@@ -93,7 +93,7 @@ sinter_status cuda_target_of_card(int compute_capability, int sm_count, const ch
         return FAIL(SINTER_INVALID, "SINTER_CUDA_TARGET must name a generation such as sm_86, not '%s'", held);
     *target = cuda_target((int)wanted, sm_count);
     target->compute_capability = compute_capability;
-    target->features &= own.features | (own.features & FEATURE_MMA_BF16 ? FEATURE_MMA_INT8 : 0);
+    target->features &= own.features | (own.features & FEATURE_MMA_F16 ? FEATURE_MMA_INT8 : 0);
     target->sm.shared_bytes = (int)min64(target->sm.shared_bytes, own.sm.shared_bytes);
     target->sm.threads = (int)min64(target->sm.threads, own.sm.threads);
     return SINTER_OK;

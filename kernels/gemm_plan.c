@@ -64,8 +64,11 @@ static int64_t best_splits(const struct gemm_plan *plan, int64_t wave) {
 }
 
 void plan_split_k(struct gemm_plan *plan, int64_t depth, int64_t grain) {
+    plan_split_k_in_waves(plan, depth, grain, (int64_t)plan->target->sm_count * plan->choice.config.blocks_per_sm);
+}
+
+void plan_split_k_in_waves(struct gemm_plan *plan, int64_t depth, int64_t grain, int64_t wave) {
     struct config_choice *choice = &plan->choice;
-    int64_t wave = (int64_t)plan->target->sm_count * choice->config.blocks_per_sm;
     plan->k_tiles = divide_up(depth, choice->config.tile_k);
     plan->whole_tiles = plan->tiles / wave * wave / grain * grain;
     // Splitting more than a wave would gain nothing, and take scratch space without bound.

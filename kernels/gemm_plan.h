@@ -26,6 +26,8 @@ int64_t count_gemm_tiles(const struct group *group, int tile_m, int tile_n);
 // Splits the tiles that would leave the last wave partly empty. A multiple of `grain` tiles stay whole.
 // `depth` counts any padding.
 void plan_split_k(struct gemm_plan *plan, int64_t depth, int64_t grain);
+// With a wave of this many blocks, rather than of all that the card holds.
+void plan_split_k_in_waves(struct gemm_plan *plan, int64_t depth, int64_t grain, int64_t wave);
 
 static inline int64_t split_tiles(const struct gemm_plan *plan) {
     return plan->tiles - plan->whole_tiles;

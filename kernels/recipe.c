@@ -15,11 +15,11 @@ EMBED_TEXT(formats_text, "kernels/portable/formats.kernel");
 // X(type, name, run gap, quant bits, scale span, centre): see portable/formats.kernel.
 // clang-format off
 #define DECODERS(X)                                                                                                \
-    X(Q1_0, q1_0, 1, 1, 32, 0.0f)        X(Q2_0, q2_0, 1, 2, 32, 0.0f)        X(Q4_0, q4_0, 1, 4, 32, 0.0f)        \
-    X(Q4_1, q4_1, 1, 4, 32, 7.5f)        X(Q5_0, q5_0, 1, 5, 32, 0.0f)        X(Q5_1, q5_1, 1, 5, 32, 15.5f)       \
-    X(Q8_0, q8_0, 1, 8, 32, 0.0f)        X(Q2_K, q2_K, 2, 2, 16, 1.5f)        X(Q3_K, q3_K, 2, 3, 16, 0.0f)        \
-    X(Q4_K, q4_K, 2, 4, 32, 7.5f)        X(Q5_K, q5_K, 2, 5, 32, 15.5f)       X(Q6_K, q6_K, 4, 6, 16, 0.0f)        \
-    X(TQ1_0, tq1_0, 1, 2, 32, 0.0f)      X(TQ2_0, tq2_0, 2, 2, 32, 0.0f)      X(MXFP4, mxfp4, 1, 8, 32, 0.0f)      \
+    X(Q1_0, q1_0, 1, 1, 32, 0.5f)        X(Q2_0, q2_0, 1, 2, 32, 1.0f)        X(Q4_0, q4_0, 1, 4, 32, 8.0f)        \
+    X(Q4_1, q4_1, 1, 4, 32, 7.5f)        X(Q5_0, q5_0, 1, 5, 32, 16.0f)       X(Q5_1, q5_1, 1, 5, 32, 15.5f)       \
+    X(Q8_0, q8_0, 1, 8, 32, 0.0f)        X(Q2_K, q2_K, 2, 2, 16, 1.5f)        X(Q3_K, q3_K, 2, 3, 16, 4.0f)        \
+    X(Q4_K, q4_K, 2, 4, 32, 7.5f)        X(Q5_K, q5_K, 2, 5, 32, 15.5f)       X(Q6_K, q6_K, 4, 6, 16, 32.0f)       \
+    X(TQ1_0, tq1_0, 1, 2, 32, 1.0f)      X(TQ2_0, tq2_0, 2, 2, 32, 1.0f)      X(MXFP4, mxfp4, 1, 8, 32, 0.0f)      \
     X(NVFP4, nvfp4, 1, 8, 16, 0.0f)      X(IQ1_S, iq1_s, 1, 5, 32, IQ1_ZERO)  X(IQ1_M, iq1_m, 1, 5, 16, IQ1_ZERO)  \
     X(IQ2_XXS, iq2_xxs, 1, 8, 32, 0.0f)  X(IQ2_XS, iq2_xs, 1, 8, 16, 0.0f)    X(IQ2_S, iq2_s, 1, 8, 16, 0.0f)      \
     X(IQ3_XXS, iq3_xxs, 1, 8, 32, 0.0f)  X(IQ3_S, iq3_s, 1, 8, 32, 0.0f)      X(IQ4_NL, iq4_nl, 1, 8, 32, 0.0f)    \

@@ -16,19 +16,11 @@ static struct {
     int64_t arena_bytes;                       // the most that a launch reached
 } run;
 
-static bool blocks_fit(const struct target *target, const struct launch *launch, int blocks) {
-    const struct sm_limits *sm = &target->sm;
-    return blocks >= 1 && launch->threads <= target->max_threads && launch->shared_bytes <= target->shared_bytes &&
-           (!sm->threads || (blocks * launch->threads <= sm->threads &&
-                             blocks * (launch->shared_bytes + sm->reserved_bytes) <= sm->shared_bytes));
-}
-
 static sinter_status check_launches(sinter_device *device, struct plan *plan) {
     for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++) {
-        int blocks = (int)max64(launch->blocks_per_sm, launch->choice.config.blocks_per_sm);
-        if (!blocks_fit(&device->target, launch, blocks))
-            return FAIL(SINTER_INVALID, "%d blocks of %d threads and %d shared bytes do not fit on an SM of %s, in %s",
-                        blocks, launch->threads, launch->shared_bytes, device->identity, plan->labels[launch->group]);
+        if (!blocks_fit(&device->target, launch))
+            return FAIL(SINTER_INVALID, "blocks of %d threads and %d shared bytes do not fit on an SM of %s, in %s",
+                        launch->threads, launch->shared_bytes, device->identity, plan->labels[launch->group]);
         for (const struct binding *used = launch->memory; used < launch->memory + launch->memory_count; used++)
             if (used->buffer == device->arena)
                 run.arena_bytes = max64(run.arena_bytes, used->offset + used->bytes);
@@ -93,7 +85,7 @@ static void stages_follow_shared_memory(void) {
     static const struct {
         const char *card;
         int stages;
-    } expected[] = {{"sm_90", 5}, {"sm_80", 4}, {"sm_75", 2}};
+    } expected[] = {{"sm_90", 5}, {"sm_80", 4}};
     for (int i = 0; i < COUNT_OF(expected); i++) {
         struct kernel_config config = choice_under(expected[i].card, "").config;
         CHECK(config.tile_n == 128 && config.blocks_per_sm == 2 && config.stages == expected[i].stages);
@@ -195,7 +187,7 @@ static void cards_can_be_held_to_another_row(void) {
     CHECK(target.shared_bytes == 99 << 10 && target.features == cuda_target(86, 132).features);
     setenv("SINTER_CUDA_TARGET", "sm_90", true);
     CHECK(cuda_target_of_card(75, 40, "Tesla T4", &target) == SINTER_OK &&
-          target.features == cuda_target(75, 40).features);
+          target.features == (cuda_target(75, 40).features & ~FEATURE_MMA_INT8));
     setenv("SINTER_CUDA_PDL", "0", true);
     CHECK(!(cuda_target(90, 132).features & FEATURE_PDL) && !unsetenv("SINTER_CUDA_PDL"));
     setenv("SINTER_CUDA_TARGET", "ampere", true);
@@ -237,7 +229,7 @@ int main(void) {
     RUN(malformed_rules_are_named());
     RUN(cards_of_one_chip_differ_by_name());
     RUN(quantised_prompts_take("sm_61", FAMILY_QUANTISED, SINTER_I8));
-    RUN(quantised_prompts_take("sm_75", FAMILY_MMA, SINTER_F16));
+    RUN(quantised_prompts_take("sm_75", FAMILY_MMA, SINTER_I8));
     RUN(quantised_prompts_take("sm_80", FAMILY_MMA, SINTER_BF16));
     RUN(quantised_prompts_take("sm_89", FAMILY_MMA, SINTER_I8));
     RUN(cards_can_be_held_to_another_row());

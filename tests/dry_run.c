@@ -142,3 +142,11 @@ sinter_status dry_run(sinter_device *device, const struct scene *scene, bool fus
     trial_close(&trial);
     return status;
 }
+
+bool blocks_fit(const struct target *target, const struct launch *launch) {
+    int blocks = (int)max64(launch->blocks_per_sm, launch->choice.config.blocks_per_sm);
+    const struct sm_limits *sm = &target->sm;
+    return blocks >= 1 && launch->threads <= target->max_threads && launch->shared_bytes <= target->shared_bytes &&
+           (!sm->threads || (blocks * launch->threads <= sm->threads &&
+                             blocks * (launch->shared_bytes + sm->reserved_bytes) <= sm->shared_bytes));
+}

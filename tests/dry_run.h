@@ -26,5 +26,7 @@ typedef sinter_status plan_visitor(sinter_device *device, struct plan *plan);
 sinter_device *dry_device(const struct card *card, plan_visitor *visit);
 // Plans the scene. With `raw`, no weights are packed.
 sinter_status dry_run(sinter_device *device, const struct scene *scene, bool fusion, bool raw);
+// True if an SM holds as many of its blocks as the launch counts on.
+bool blocks_fit(const struct target *target, const struct launch *launch);
 
 #endif

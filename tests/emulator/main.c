@@ -23,7 +23,10 @@ typedef const char *(*emulation)(char *const *memory, const int64_t *bytes, cons
                                  uint32_t together);
 
 // Few SMs make a block take many steps, and many make the work split.
-static const struct { int generation, sm_count; } cards[] = {{90, 4}, {86, 48}, {75, 12}};
+static const struct {
+    int generation, sm_count;
+    const char *name;
+} cards[] = {{90, 4, "H100"}, {86, 48, "GeForce RTX 3070"}, {75, 12, "Tesla T4"}, {75, 30, "GeForce RTX 2060"}};
 
 static struct {
     struct filter filter;
@@ -178,11 +181,12 @@ int main(int count, char **arguments) {
         return 1;
     for (int i = 0; i < (run.through_blas ? 1 : COUNT_OF(cards)); i++, run.turn++) {
         device_forget_plans(&device);
-        device.target = cuda_target(cards[i].generation, cards[i].sm_count);
+        if (cuda_target_of_card(cards[i].generation, cards[i].sm_count, cards[i].name, &device.target) != SINTER_OK)
+            return 1;
         device.target.prelude = emulated_prelude;
         device.target.choose_blas = run.through_blas ? choose_blas : NULL;
         device.target.rules = &device.rules;
-        (void)snprintf(device.identity, sizeof device.identity, "sm_%d", cards[i].generation);
+        (void)snprintf(device.identity, sizeof device.identity, "sm_%d (%s)", cards[i].generation, cards[i].name);
         every_case(&scene);
     }
     os_trim_directory(run.folder, ".so", 0);
