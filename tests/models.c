@@ -1,10 +1,11 @@
 // Plans the products and attention of well-known models for each card, and runs nothing. None may take a generic kernel
-// where the card has a better one, or leave most of the card idle. `--spills` also has NVRTC's ptxas compile those of a
-// CUDA card, and bounds their stack frames.
+// where the card has a better one, exceed its occupancy, or leave most of the card idle. `--spills` also has NVRTC's
+// ptxas compile those of a CUDA card, and bounds their stack frames.
 // usage: test-models [--spills CARD [MODEL]]
 #include "backend/tuning.h"
 #include "base/escape.h"
 #include "cuda/compiler.h"
+#include "cuda/targets.h"
 #include "harness/diffusion.h"
 #include "harness/layer.h"
 #include "harness/scene.h"
@@ -82,6 +83,8 @@ static const char *find_fault(const struct target *target, const struct launch *
     const struct config_choice *choice = &launch->choice;
     if (choice->config.family == FAMILY_PORTABLE && has_better_kernel(target, &choice->problem))
         return "is generic";
+    if (!blocks_fit(target, launch))
+        return "exceeds the card's occupancy";
     if (2 * launch->blocks < target->sm_count && could_fill_card(&choice->problem))
         return "leaves most of the card idle";
     return run.compiles && spills(target, launch->kernel->handle) ? "spills" : NULL;
@@ -177,6 +180,20 @@ static void models_suit(const struct card *card) {
     CHECK(run.faults == 0);
 }
 
+// The rows that list_cards leaves out, and a Turing without int8 or without tensor cores.
+static void models_suit_rarer_cards(const struct driver *cuda) {
+    static const struct {
+        const char *name;
+        int generation, sm_count;
+    } rarer[] = {{"GTX 970", 52, 13},  {"Jetson TX2", 62, 2},   {"V100", 70, 80},   {"GeForce GTX 1660", 75, 22},
+                 {"Tesla T4", 75, 40}, {"Jetson Orin", 87, 16}, {"B200", 100, 148}, {"Jetson Thor", 110, 20}};
+    for (int i = 0; i < COUNT_OF(rarer); i++) {
+        struct card card = {.name = rarer[i].name, .driver = cuda};
+        CHECK(cuda_target_of_card(rarer[i].generation, rarer[i].sm_count, card.name, &card.target) == SINTER_OK);
+        models_suit(&card);
+    }
+}
+
 static sinter_status count_launches(sinter_device *device, struct plan *plan) {
     (void)device;
     run.launches = plan->launch_count;
@@ -244,5 +261,7 @@ int main(int count, char **arguments) {
             RUN(norms_narrow_for_f16_weights(&cards[i]));
         }
     }
+    if (!run.compiles)
+        RUN(models_suit_rarer_cards(cards[0].driver));
     return finish_tests();
 }
