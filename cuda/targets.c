@@ -80,7 +80,7 @@ sinter_status cuda_target_of_card(int compute_capability, int sm_count, const ch
     const char *held = os_variable("SINTER_CUDA_TARGET");
     struct target own = cuda_target(compute_capability, sm_count);
     if (lacks_tensor_cores(compute_capability, name))
-        own.features &= ~FEATURE_MMA_F16;
+        own.features &= ~(FEATURE_MMA_F16 | FEATURE_MMA_INT8);
     // The same chips in other cards multiply 16-bit floats twice as fast.
     if (!strstr(name, "GeForce"))
         own.features &= ~FEATURE_MMA_INT8;
