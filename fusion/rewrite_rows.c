@@ -2,6 +2,8 @@
 // spares the others' work, and lets the ops after the product join it as they do in every other layer.
 #include "fusion/rewrite.h"
 
+#include "fusion/group.h"
+
 static const char *find_refusal(const struct rewriter *rewriter, int product, int gather) {
     int weights = source_of(rewriter, product, 0), input = source_of(rewriter, product, 1);
     const struct layout *all = &node_at(rewriter, input)->layout;
@@ -14,6 +16,13 @@ static const char *find_refusal(const struct rewriter *rewriter, int product, in
     if (!stays_unchanged(rewriter, weights, product, gather) || !stays_unchanged(rewriter, input, product, gather))
         return "a source of the product changes meanwhile";
     return NULL;
+}
+
+// A mat-vec may round its input to 8 bits, which a GEMM on tensor cores would not have done.
+static bool would_lose_bits(const struct rewriter *rewriter, int product, const struct layout *result) {
+    struct op_call call = node_call(rewriter->graph, node_at(rewriter, product));
+    return is_quantised(call.sources[0]->type) && product_precision(&call) == PRECISION_Q8 &&
+           call.sources[1]->ne[1] > MATVEC_COLUMNS && result->ne[1] <= MATVEC_COLUMNS;
 }
 
 void rewrite_rows(struct rewriter *rewriter, int gather) {
@@ -31,6 +40,8 @@ void rewrite_rows(struct rewriter *rewriter, int gather) {
     rows.sources[0] = source_of(rewriter, product, 1);
     rows.sources[1] = source_of(rewriter, gather, 1);
     fewer.params = node_at(rewriter, product)->params;
+    if (would_lose_bits(rewriter, product, &result))
+        fewer.params.precision.input = PRECISION_F16;
     fewer.layout = &result;
     fewer.sources[0] = source_of(rewriter, product, 0);
     fewer.sources[1] = graph_add(rewriter->graph, &rows);

@@ -57,6 +57,29 @@ static int promised_hadamard(int rows, int length) {
     return WITH_PARAMS(s, OP_MUL_MAT, matrix, input(s, F32(length, 5)), .precision = {.is_hadamard = 1});
 }
 
+// The precision of a quantised product, once some of its columns are taken first.
+static enum precision precision_of_rows(int tokens, int wanted) {
+    int product = project(s, SINTER_Q4_K, 256, 48, input(s, F32(256, tokens)));
+    binary(s, OP_GET_ROWS, product, filled(s, I32(wanted), IDS(tokens)));
+    graph_keep_unread(&scene.graph);
+    struct fused_scene fused;
+    enum precision precision = PRECISION_ANY;
+    if (fuse_scene(&fused, s, PLACE_APART, true) == SINTER_OK) {
+        const struct group *last = &fused.schedule.groups[fused.schedule.count - 1];
+        precision = last->product.columns == wanted ? last->product.precision : precision;
+    }
+    schedule_free(&fused.schedule);
+    graph_free(&scene.graph);
+    scene.note_count = 0;
+    return precision;
+}
+
+static void rows_taken_first_keep_their_precision(void) {
+    CHECK(precision_of_rows(20, 3) == PRECISION_F16);
+    CHECK(precision_of_rows(20, 9) == PRECISION_Q8);
+    CHECK(precision_of_rows(4, 1) == PRECISION_Q8);
+}
+
 static void a_hadamard_matrix_is_not_multiplied(void) {
     promised_hadamard(64, 64);
     CHECK(graph_says(AS_TEXT, "HADAMARD f32 [64,5,1,1]"));
@@ -181,6 +204,7 @@ static void a_case_says(struct expectation expectation) {
 int main(void) {
     RUN(a_broken_attention_chain_names_its_link());
     RUN(a_hadamard_matrix_is_not_multiplied());
+    RUN(rows_taken_first_keep_their_precision());
     RUN(a_whole_attention_chain_names_its_operand());
     RUN(every_notation_has_both_outcomes());
     RUN(what_is_no_near_match_is_not_mentioned());
