@@ -160,7 +160,8 @@ caches() {
     check "a changed byte" recovers_from sh -c 'printf x | dd of="$0" bs=1 seek=$(($(stat -c %s "$0") - 100)) conv=notrunc status=none'
     check "an entry that others may write" recovers_from chmod o+w
     check "a pipe in an entry's place" recovers_from sh -c 'rm "$0" && mkfifo "$0"'
-    check "a new driver" compiles STAND_IN_DRIVER=13010
+    check "a new driver keeps the kernels" reads_the_cache STAND_IN_DRIVER=13010
+    check "another architecture" compiles STAND_IN_CARD=80
     check "eight cold processes" eight_cold_processes_agree
     check "a bounded cache" cache_is_bounded
     chmod a-w "$work/cache"
