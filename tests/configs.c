@@ -70,24 +70,30 @@ static void plan_scene(struct scene *scene) {
 }
 
 // For a product of quantised weights and 100 tokens.
-static struct config_choice choice_under(const char *card, const char *rules) {
+static struct config_choice choice_on(sinter_device *device) {
     static struct scene scene = {.visit = plan_scene};
-    scene.visitor = device_with_rules(card, rules);
+    scene.visitor = device;
     run.last = (struct config_choice){0};
-    CASE(&scene, "MUL_MAT", "%s", card) {
+    CASE(&scene, "MUL_MAT", "%s", device->identity) {
         int matrix = weights(&scene, TENSOR(SINTER_Q4_K, 4096, 4096));
         mul_mat(&scene, matrix, input(&scene, F32(4096, 100)));
     }
     return run.last;
 }
 
+static struct config_choice choice_under(const char *card, const char *rules) {
+    return choice_on(device_with_rules(card, rules));
+}
+
 static void stages_follow_shared_memory(void) {
     static const struct {
         const char *card;
         int stages;
-    } expected[] = {{"sm_90", 5}, {"sm_80", 4}};
+    } expected[] = {{"sm_90", 5}, {"sm_80", 4}, {"sm_75", 2}};
     for (int i = 0; i < COUNT_OF(expected); i++) {
-        struct kernel_config config = choice_under(expected[i].card, "").config;
+        sinter_device *device = device_with_rules(expected[i].card, "");
+        device->target.features &= ~FEATURE_MMA_INT8; // as on a T4
+        struct kernel_config config = choice_on(device).config;
         CHECK(config.tile_n == 128 && config.blocks_per_sm == 2 && config.stages == expected[i].stages);
     }
 }
